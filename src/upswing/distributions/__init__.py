@@ -1,0 +1,18 @@
+"""The values that a parameter may take."""
+
+from upswing.distributions.base import BaseDistribution, check_distribution_compatibility
+from upswing.distributions.categorical import CategoricalChoiceType, CategoricalDistribution
+from upswing.distributions.numeric import FloatDistribution, IntDistribution, NumericDistribution
+from upswing.distributions.serial import distribution_to_json, json_to_distribution
+
+__all__ = [
+    "BaseDistribution",
+    "CategoricalChoiceType",
+    "CategoricalDistribution",
+    "FloatDistribution",
+    "IntDistribution",
+    "NumericDistribution",
+    "check_distribution_compatibility",
+    "distribution_to_json",
+    "json_to_distribution",
+]

@@ -1,0 +1,52 @@
+"""Trials as columns of floats, so that a sampler reads the whole study without a Python loop."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from upswing.distributions import BaseDistribution, CategoricalDistribution
+from upswing.distributions.categorical import ChoiceKey, choice_key
+from upswing.history.records import Setting
+
+
+class Column:
+    """One float per trial number, NaN where none was set. A write takes constant time."""
+
+    def __init__(self) -> None:
+        self._cells: NDArray[np.float64] = np.empty(0)
+
+    def __setitem__(self, number: int, value: float) -> None:
+        self._reserve(number + 1)
+        self._cells[number] = value
+
+    def head(self, count: int) -> NDArray[np.float64]:
+        """A view of the first ``count`` cells."""
+        self._reserve(count)
+        return self._cells[:count]
+
+    def _reserve(self, count: int) -> None:
+        if count > len(self._cells):
+            self._cells = np.concatenate([self._cells, np.full(count, np.nan)])
+
+
+class ParameterColumn(Column):
+    """One parameter over all trials: numbers as they are, and choices by code.
+
+    A choice keeps its code when the list of choices changes, so past trials stay comparable.
+    """
+
+    def __init__(self, distribution: BaseDistribution) -> None:
+        super().__init__()
+        self.distribution = distribution
+        """The distribution that was last asked for."""
+        self._codes: dict[ChoiceKey, int] = {}
+
+    def put(self, number: int, setting: Setting) -> None:
+        value, distribution = setting
+        if isinstance(distribution, CategoricalDistribution):
+            value = self._codes.setdefault(choice_key(value), len(self._codes))
+        self[number] = value
+
+    def codes(self, distribution: CategoricalDistribution) -> list[int]:
+        """The code of each choice. Those that no trial has had get codes that no trial has."""
+        codes = dict(self._codes)
+        return [codes.setdefault(key, len(codes)) for key in distribution.keys]

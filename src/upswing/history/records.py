@@ -1,0 +1,124 @@
+"""The plain records of a study: its direction, and each trial's state and contents."""
+
+import enum
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from upswing.distributions import BaseDistribution
+from upswing.history.suggest import BaseTrial, given_value
+
+
+class StudyDirection(enum.IntEnum):
+    """Which way is better. Each member also equals its name in lower case."""
+
+    MINIMIZE = 1
+    MAXIMIZE = 2
+
+    @property
+    def sign(self) -> int:
+        """The factor that turns a value into a score. Below the study, larger is always better."""
+        return 1 if self is StudyDirection.MAXIMIZE else -1
+
+    def __eq__(self, other: object) -> bool:
+        return other == (self.name.lower() if isinstance(other, str) else self.value)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.name.lower())
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+    def __format__(self, spec: str) -> str:
+        return format(str(self), spec)
+
+
+class TrialState(enum.IntEnum):
+    """Where a trial stands. A queued trial is WAITING, then RUNNING, then one of the others."""
+
+    RUNNING = 0
+    COMPLETE = 1
+    PRUNED = 2
+    FAIL = 3
+    WAITING = 4
+
+    def is_finished(self) -> bool:
+        """Whether the trial has ended, well or not."""
+        return self not in (TrialState.RUNNING, TrialState.WAITING)
+
+    __str__ = enum.Enum.__str__
+
+
+class Setting(NamedTuple):
+    """A parameter's value, with the distribution that it was chosen from."""
+
+    value: Any
+    distribution: BaseDistribution
+
+
+@dataclass
+class FrozenTrial(BaseTrial):
+    """A snapshot of a trial. Pass it to the objective to run the same parameters again."""
+
+    number: int
+    state: TrialState
+    values: list[float] | None = None
+    datetime_start: datetime | None = None
+    datetime_complete: datetime | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    distributions: dict[str, BaseDistribution] = field(default_factory=dict)
+    user_attrs: dict[str, Any] = field(default_factory=dict)
+    system_attrs: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def value(self) -> float | None:
+        """The objective's value, if the trial has one."""
+        return None if self.values is None else self.values[0]
+
+    @property
+    def duration(self) -> timedelta | None:
+        """How long the trial took, once it has finished."""
+        if self.datetime_start is None or self.datetime_complete is None:
+            return None
+        return self.datetime_complete - self.datetime_start
+
+    @property
+    def settings(self) -> dict[str, Setting]:
+        """Each parameter with its distribution, in the order they were asked for."""
+        return {name: Setting(self.params[name], self.distributions[name]) for name in self.params}
+
+    def set_user_attr(self, key: str, value: Any) -> None:
+        """Keep a note with this snapshot. The study is not changed."""
+        self.user_attrs[key] = value
+
+    def _suggest(self, name: str, distribution: BaseDistribution) -> Any:
+        return given_value(name, distribution, self.params)
+
+    def __lt__(self, other: "FrozenTrial") -> bool:
+        return self.number < other.number
+
+    def __hash__(self) -> int:
+        return hash(self.number)
+
+
+def as_values(result: Any) -> list[float]:
+    """What an objective returned, as a list of floats. Raises ``ValueError`` with the reason."""
+    several = isinstance(result, Sequence) or getattr(result, "ndim", 0) > 0
+    items = result if several and not isinstance(result, str | bytes) else [result]
+    return [as_value(item) for item in items]
+
+
+def as_value(item: Any) -> float:
+    """One result as a float. Infinity is a result; NaN, None and text are not."""
+    try:
+        value = math.nan if isinstance(item, str | bytes) else float(item)
+    except (TypeError, ValueError, OverflowError):
+        value = math.nan
+    if math.isnan(value):
+        raise ValueError(f"The result {item!r} is not a number.")
+    return value

@@ -1,0 +1,67 @@
+"""The interface that an objective sees, shared by live, fixed and finished trials."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from upswing.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from upswing.distributions.base import naming
+
+Choice = TypeVar("Choice")
+
+
+class BaseTrial(ABC):
+    """Hands an objective its parameters. Asking for a name twice gives the same value."""
+
+    def suggest_float(
+        self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False
+    ) -> float:
+        """A float from ``low`` to ``high``, both included.
+
+        ``step`` allows only ``low + k * step``, and ``log`` searches evenly over orders of
+        magnitude. The two can be combined.
+        """
+        with naming(name):
+            distribution = FloatDistribution(low, high, log, step)
+        value: float = self._suggest(name, distribution)
+        return value
+
+    def suggest_int(
+        self, name: str, low: int, high: int, *, step: int = 1, log: bool = False
+    ) -> int:
+        """An integer from ``low`` to ``high``, with ``step`` and ``log`` as for floats."""
+        with naming(name):
+            distribution = IntDistribution(low, high, log, step)
+        value: int = self._suggest(name, distribution)
+        return value
+
+    def suggest_categorical(self, name: str, choices: Iterable[Choice]) -> Choice:
+        """One of ``choices``."""
+        with naming(name):
+            distribution = CategoricalDistribution(choices)
+        value: Choice = self._suggest(name, distribution)
+        return value
+
+    @abstractmethod
+    def set_user_attr(self, key: str, value: Any) -> None:
+        """Keep a note of your own with the trial."""
+
+    @abstractmethod
+    def _suggest(self, name: str, distribution: BaseDistribution) -> Any: ...
+
+
+def given_value(name: str, distribution: BaseDistribution, params: dict[str, Any]) -> Any:
+    """The value that the user chose for a parameter. It is used even if it is out of range."""
+    with naming(name):
+        if name not in params:
+            raise ValueError(f"this trial has no value for it, only for {list(params)}")
+        value = distribution.cast(params[name])
+    if not distribution.contains(value):
+        warnings.warn(f"Parameter {name!r}: {value} lies outside {distribution}.", stacklevel=2)
+    return value
