@@ -1,0 +1,122 @@
+"""Where the search may go: for each coordinate an interval, a grid or a set of categories."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from upswing.numerics import Array
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Any number from ``low`` to ``high``. If they are equal, the coordinate is pinned."""
+
+    low: float = 0.0
+    high: float = 1.0
+
+
+@dataclass(frozen=True)
+class Categories:
+    """Distinct whole-number codes, in no order."""
+
+    codes: tuple[int, ...]
+
+
+class Grid(Protocol):
+    """Ordered levels, each inside its own cell of the unit interval.
+
+    Upswing's integer and stepped distributions are grids.
+    """
+
+    @property
+    def size(self) -> int | float: ...
+
+    def index_at(self, shares: Array) -> Array:
+        """The index of the cell that holds each coordinate."""
+
+    def share_at(self, index: Array) -> Array:
+        """The coordinate of each level."""
+
+
+Axis = Interval | Categories | Grid
+
+
+class Domain:
+    """The product of some axes. Points are the rows of arrays (m, d)."""
+
+    def __init__(self, axes: Sequence[Axis]) -> None:
+        self.axes = tuple(axes)
+        self._grids: dict[int, Grid] = {}
+        self._categories: dict[int, Array] = {}
+        bounds, sizes = [], []
+        for k, axis in enumerate(axes):
+            if isinstance(axis, Interval):
+                bounds.append((axis.low, axis.high))
+                sizes.append(1 if axis.low == axis.high else math.inf)
+            elif isinstance(axis, Categories):
+                self._categories[k] = np.array(axis.codes, float)
+                bounds.append((min(axis.codes), max(axis.codes)))
+                sizes.append(len(axis.codes))
+            else:
+                self._grids[k] = axis
+                bounds.append(tuple(axis.share_at(np.array([0.0, axis.size - 1.0]))))
+                sizes.append(axis.size)
+        self.bounds = np.array(bounds, float).T.copy()
+        """The lowest and highest of each coordinate. (2, d)"""
+        self.size = math.prod(map(float, sizes))
+        """The number of points, which may be infinite."""
+        self.categorical = np.array([k in self._categories for k in range(len(axes))])
+        self.continuous = np.isinf(np.array(sizes, float))
+        self.ordered = ~self.categorical & (self.bounds[0] < self.bounds[1])
+        """The coordinates that have a gradient: continuous ones, and grids."""
+
+    @cached_property
+    def has_discrete(self) -> bool:
+        """Whether any grid or set of categories offers a choice."""
+        return bool(np.any(~self.continuous & (self.bounds[0] < self.bounds[1])))
+
+    def spread(self, shares: Array) -> Array:
+        """Points of the domain, evenly spread if ``shares`` are so in the unit cube."""
+        points: Array = self.bounds[0] + shares * (self.bounds[1] - self.bounds[0])
+        for k, grid in self._grids.items():
+            points[:, k] = grid.share_at(grid.index_at(shares[:, k]))
+        for k, codes in self._categories.items():
+            points[:, k] = codes[(shares[:, k] * len(codes)).astype(int) % len(codes)]
+        return points
+
+    def snap(self, points: Array) -> Array:
+        """The nearest points of the domain. A code that it lacks becomes its first."""
+        points = np.minimum(np.maximum(points, self.bounds[0]), self.bounds[1])
+        for k, grid in self._grids.items():
+            points[:, k] = grid.share_at(grid.index_at(points[:, k]))
+        for k, codes in self._categories.items():
+            if len(codes) <= np.ptp(codes):
+                points[~np.isin(points[:, k], codes), k] = codes[0]
+        return points
+
+    def every_point(self) -> Array:
+        """All points of a finite domain."""
+        points = self.bounds[:1]
+        levels = {k: g.share_at(np.arange(float(g.size))) for k, g in self._grids.items()}
+        for k, values in (levels | self._categories).items():
+            points = np.repeat(points, len(values), axis=0)
+            points[:, k] = np.tile(values, len(points) // len(values))
+        return points
+
+    def neighbours(self, points: Array) -> Array:
+        """The points one category, or 1, 2, 4 or 8 levels, away from each point. (m, c, d)"""
+        moves = {k: np.tile(codes, (len(points), 1)) for k, codes in self._categories.items()}
+        for k, grid in self._grids.items():
+            strides = [sign * 2**i for i in range(4) if 2**i < grid.size for sign in (-1, 1)]
+            index = grid.index_at(points[:, k])[:, None] + strides
+            moves[k] = grid.share_at(np.minimum(np.maximum(index, 0.0), grid.size - 1.0))
+        total = sum(values.shape[1] for values in moves.values())
+        result, start = np.repeat(points[:, None], total, axis=1), 0
+        for k, values in moves.items():
+            result[:, start : start + values.shape[1], k] = values
+            start += values.shape[1]
+        return result

@@ -1,0 +1,27 @@
+"""The worth of one new point, integrated exactly."""
+
+from dataclasses import dataclass
+
+from upswing.acquisition.rules import Rule
+from upswing.gp import GaussianProcess
+from upswing.numerics import Array
+
+
+@dataclass(frozen=True)
+class Pointwise:
+    """A rule applied to a model's belief at each point."""
+
+    model: GaussianProcess
+    rule: Rule
+
+    @property
+    def logarithmic(self) -> bool:
+        return self.rule.logarithmic
+
+    def value(self, x: Array) -> Array:
+        return self.rule(*self.model.predict(x))[0]
+
+    def value_and_grad(self, x: Array) -> tuple[Array, Array]:
+        mean, sd, pullback = self.model.predict_with_pullback(x)
+        value, by_mean, by_sd = self.rule(mean, sd)
+        return value, pullback(by_mean, by_sd)

@@ -1,0 +1,29 @@
+"""Telling new points from old ones."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from upswing.numerics import Array, Mask
+
+
+class Tried:
+    """A set of points, for telling quickly which of many others are new."""
+
+    def __init__(self, points: Array) -> None:
+        self._keys = np.unique(self._key(points))
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def holds(self, points: Array) -> Mask:
+        """Whether each point is in the set, to nine decimal places."""
+        if not len(self._keys):
+            return np.zeros(len(points), bool)
+        keys = self._key(points)
+        return self._keys.take(self._keys.searchsorted(keys), mode="clip") == keys
+
+    @staticmethod
+    def _key(points: Array) -> NDArray[np.int64]:
+        """A polynomial hash modulo 2^64 of the rounded coordinates."""
+        digits = np.rint(np.minimum(np.maximum(points, -1e9), 1e9) * (1e9 + 7)).astype(np.int64)
+        return digits @ np.full(points.shape[1], 0x2545F4914F6CDD1D).cumprod()

@@ -1,0 +1,77 @@
+"""The normal distribution's tails in log space, with slopes that stay accurate far into them.
+
+With phi and Phi the density and the CDF, ``h(z) = phi(z) + z Phi(z)`` is the expected improvement
+of a standard normal over -z (Ament et al. 2023).
+"""
+
+import math
+
+import numpy as np
+
+from upswing.numerics import Array
+from upswing.numerics.jit import compiled, helper
+
+_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+_SQRT_HALF = math.sqrt(0.5)
+_TAIL = -4.0
+"""Below this z, h cancels too badly to be formed directly."""
+
+
+def log_h(z: Array) -> tuple[Array, Array, Array]:
+    """``log h(z)``, its slope ``Phi / h``, and ``phi / h``, each shaped like ``z``."""
+    out = np.empty((3, *z.shape))
+    _log_h(z.ravel(), out.reshape(3, -1))
+    return out[0], out[1], out[2]
+
+
+def log_cdf(z: Array) -> tuple[Array, Array]:
+    """``log Phi(z)`` and its slope ``phi / Phi``, each shaped like ``z``."""
+    out = np.empty((2, *z.shape))
+    _log_cdf(z.ravel(), out.reshape(2, -1))
+    return out[0], out[1]
+
+
+@helper
+def _fraction(x: float) -> float:
+    """``T = x + 2/(x + 3/(x + ...))``, which is ``Phi / h`` at -x, for x from 4 up.
+
+    The paper's formula for the tail has accurate values, but its slope loses z^2 ulps.
+    """
+    t = x
+    for k in range(5 + int(150.0 / x) if x < 1e3 else 5, 1, -1):
+        t = x + k / t
+    return t
+
+
+@compiled
+def _log_h(zs: Array, out: Array) -> None:
+    for i in range(len(zs)):
+        z = zs[i]
+        log_density = -0.5 * z * z - _LOG_SQRT_2PI
+        if z <= _TAIL:
+            t = _fraction(-z)
+            out[0, i] = log_density - math.log1p(-z * t)
+            out[1, i] = t
+            out[2, i] = 1.0 - z * t
+        else:
+            density = math.exp(log_density)
+            cdf = 0.5 * math.erfc(-z * _SQRT_HALF)
+            h = density + z * cdf
+            out[0, i] = math.log(h)
+            out[1, i] = cdf / h
+            out[2, i] = density / h
+
+
+@compiled
+def _log_cdf(zs: Array, out: Array) -> None:
+    for i in range(len(zs)):
+        z = zs[i]
+        log_density = -0.5 * z * z - _LOG_SQRT_2PI
+        if z <= _TAIL:
+            slope = 1.0 / _fraction(-z) - z
+            out[0, i] = log_density - math.log(slope)
+            out[1, i] = slope
+        else:
+            tail = 0.5 * math.erfc(abs(z) * _SQRT_HALF)
+            out[0, i] = math.log(tail) if z < 0 else math.log1p(-tail)
+            out[1, i] = math.exp(log_density - out[0, i])

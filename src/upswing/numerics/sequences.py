@@ -1,0 +1,47 @@
+"""Low-discrepancy points in the unit cube."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from upswing.numerics import Array
+
+_COLUMNS = 32
+_ROWS = 256
+
+
+def coordinate(kind: str, seed: int | None, index: int, dimension: int) -> float:
+    """One coordinate of one point of a ``"sobol"`` or ``"halton"`` sequence, scrambled by a seed.
+
+    It does not depend on how many dimensions there are, which a define-by-run study cannot know.
+    """
+    block = _block(kind, seed, index // _ROWS, dimension // _COLUMNS)
+    return float(block[index % _ROWS, dimension % _COLUMNS])
+
+
+def sobol(count: int, dimensions: int, rng: np.random.Generator) -> Array:
+    """Scrambled Sobol points, shifted at random around the torus. (count, dimensions)"""
+    points = _net(count, dimensions) + rng.random(dimensions)
+    points -= points >= 1.0
+    return points
+
+
+@lru_cache(maxsize=64)
+def _block(kind: str, seed: int | None, down: int, across: int) -> Array:
+    from scipy.stats import qmc
+
+    engine = (qmc.Sobol if kind == "sobol" else qmc.Halton)(
+        (across + 1) * _COLUMNS, scramble=seed is not None, rng=np.random.default_rng(seed)
+    )
+    if down:
+        engine.fast_forward(down * _ROWS)
+    return np.array(engine.random(_ROWS)[:, -_COLUMNS:])
+
+
+@lru_cache(maxsize=16)
+def _net(count: int, dimensions: int) -> Array:
+    """Scrambling takes longer than a whole suggestion, so it is done once for each shape."""
+    from scipy.stats import qmc
+
+    engine = qmc.Sobol(dimensions, rng=np.random.default_rng(0))
+    return engine.random_base2((count - 1).bit_length())[:count]

@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+from oracles import finite_differences, matern, posterior, toy_model
+from scipy import stats
+
+from upswing import gp
+from upswing.gp.fit import Evidence
+from upswing.numerics import linalg
+
+MIXED = np.array([False, True, False])
+
+
+def mixed_points(rng, n):
+    return np.where(MIXED, rng.integers(0, 4, (n, 3)), rng.random((n, 3)))
+
+
+@pytest.mark.parametrize("scale", [0.02, 0.3, 50.0])
+def test_the_kernel_is_the_formula(scale, rng):
+    kernel = gp.Matern52(scale * np.array([1.0, 2.0, 0.5]), 1.7, MIXED)
+    a, b = mixed_points(rng, 21), mixed_points(rng, 37)
+    np.testing.assert_allclose(kernel(a, b.T.copy()), matern(kernel, a, b), rtol=1e-13, atol=1e-30)
+
+
+def test_predictions_are_the_textbook_ones(rng):
+    model, points = toy_model(rng, n=40), rng.random((9, 3))
+    mean, covariance = posterior(model, points)
+    np.testing.assert_allclose(model.predict(points), [mean, np.sqrt(covariance.diagonal())])
+    np.testing.assert_allclose(model.fitted(), posterior(model, model.columns.T)[0])
+
+
+def test_the_pullback_matches_finite_differences(rng):
+    kernel = gp.Matern52(np.array([0.4, 1.5, 0.7]), 1.2, MIXED)
+    model = gp.GaussianProcess.given(mixed_points(rng, 20), rng.normal(size=20), kernel, 0.01)
+    points, weights = mixed_points(rng, 6), rng.normal(size=(2, 6))
+
+    def weighted(numeric):
+        moved = points.copy()
+        moved[:, ~MIXED] = numeric
+        return (weights * model.predict(moved)).sum(axis=0)
+
+    gradient = model.predict_with_pullback(points)[2](*weights)
+    expected = finite_differences(weighted, points[:, ~MIXED])
+    np.testing.assert_allclose(gradient[:, ~MIXED], expected, rtol=1e-5, atol=1e-7)
+    assert not gradient[:, MIXED].any()
+
+
+def test_believing_equals_observing_the_mean(rng):
+    model, extra, points = toy_model(rng), rng.random((4, 3)), rng.random((9, 3))
+    believer = model.believing(extra)
+    mean, covariance = posterior(believer, points)
+    np.testing.assert_allclose(believer.predict(points), [mean, np.sqrt(covariance.diagonal())])
+    np.testing.assert_allclose(mean, model.predict(points)[0])
+
+
+class TestFit:
+    @pytest.fixture
+    def data(self, rng):
+        x = mixed_points(rng, 40)
+        return x, -np.exp(2 * x[:, 0]) + 0.3 * x[:, 1] + 0.1 * rng.normal(size=40)
+
+    def test_the_evidence_is_the_density_of_the_raw_values(self, data, rng):
+        x, y = data
+
+        def density(logs):
+            fitted = gp.Hyperparameters(logs)
+            model = fitted.posterior(x, y, MIXED)
+            covariance = matern(model.kernel, x, x) + model.noise * np.eye(40)
+            # The targets are a log of the values, stretched to unit variance.
+            shifted = gp.Warp.of(y).gaps + fitted.offset
+            jacobian = -np.log(shifted * np.log(shifted).std()).sum()
+            return (
+                stats.multivariate_normal.logpdf(model.targets - model.prior_mean, cov=covariance)
+                + jacobian
+            )
+
+        a, b = rng.normal(-0.5, 0.5, (2, 6))
+        evidence = Evidence(x, y, MIXED)
+        difference = evidence(gp.Hyperparameters(a))[0] - evidence(gp.Hyperparameters(b))[0]
+        assert difference == pytest.approx(density(a) - density(b))
+
+    def test_gradients_match_finite_differences(self, data, rng):
+        evidence, prior = Evidence(*data, MIXED), gp.Prior.default(data[0], MIXED)
+        logs = rng.normal(-0.5, 0.5, 6)
+        for function in (lambda v: evidence(gp.Hyperparameters(v)), prior.log_density):
+            expected = finite_differences(lambda v, f=function: f(v)[0], logs)
+            np.testing.assert_allclose(function(logs)[1], expected, rtol=1e-5, atol=1e-6)
+
+    @pytest.mark.parametrize("noise_sd", [0.0, 0.3])
+    def test_it_learns_the_noise_and_which_inputs_matter(self, noise_sd, rng):
+        x = rng.random((120, 4))
+        y = np.sin(6 * x[:, 0]) + x[:, 1] + noise_sd * rng.normal(size=120)
+        fitted = gp.fit(x, y, np.zeros(4, bool))
+        assert np.sqrt(fitted.noise) * y.std() == pytest.approx(noise_sd, rel=0.25, abs=0.003)
+        assert fitted.lengthscales[0] < fitted.lengthscales[2:].min() / 3
+
+    def test_the_expected_lengthscale_grows_as_the_root_of_the_dimension(self, rng):
+        small, large = (gp.Prior.default(rng.random((5, d)), np.zeros(d, bool)) for d in (4, 100))
+        assert np.exp(large.centre[0] - small.centre[0]) == pytest.approx(5)
+
+
+class TestTame:
+    @pytest.mark.parametrize("outlier", [-1e12, -1e300, -np.inf, 1e12, 1e300, np.inf])
+    def test_an_outlier_does_not_flatten_the_rest(self, outlier, rng):
+        clean = 1 + rng.random(20)
+        y = gp.tame(np.append(clean, outlier))
+        assert np.corrcoef(y[:-1] / np.abs(y[:-1]).max(), clean)[0, 1] == pytest.approx(1)
+        assert np.ptp(y[:-1]) > 0.4 * (np.nanmax(y) - np.nanmin(y))
+        assert np.nanargmax(y) == 20 if outlier > 0 else np.isnan(y[-1])
+
+    def test_penalties_are_set_aside_even_when_they_are_the_majority(self, rng):
+        y = rng.permutation(np.append(rng.random(6), [-1e9] * 14))
+        np.testing.assert_array_equal(np.isnan(gp.tame(y)), y == -1e9)
+
+    def test_converging_on_an_optimum_makes_no_outliers_of_the_early_values(self, rng):
+        assert not np.isnan(gp.tame(-np.append(rng.random(10), 1e-9 * rng.random(100)))).any()
+
+
+def test_cholesky_mends_a_singular_matrix_and_refuses_an_indefinite_one():
+    factor = linalg.cholesky(np.ones((5, 5)))
+    np.testing.assert_allclose(factor @ factor.T, 1, atol=1e-9)
+    for matrix in (-np.eye(2), np.full((2, 2), np.nan)):
+        with pytest.raises(np.linalg.LinAlgError):
+            linalg.cholesky(matrix)

@@ -1,0 +1,56 @@
+"""Slow, plain versions of what the engine does quickly, and small problems to try it on."""
+
+import numpy as np
+
+import upswing
+from upswing.gp import GaussianProcess, Matern52
+
+
+def finite_differences(function, x, step=1e-6):
+    """The gradient in the last axis of x, of a function that maps that axis to a number."""
+    shifts = step * np.eye(x.shape[-1])
+    return np.stack([(function(x + h) - function(x - h)) / (2 * step) for h in shifts], axis=-1)
+
+
+def matern(kernel, a, b):
+    gaps = a[:, None] - b[None]
+    gaps = np.where(kernel.categorical, gaps != 0, gaps)
+    t = np.sqrt(5 * ((gaps / kernel.lengthscales) ** 2).sum(axis=-1))
+    return kernel.variance * (1 + t + t**2 / 3) * np.exp(-t)
+
+
+def posterior(model, points):
+    """The textbook joint mean and covariance."""
+    kernel, x = model.kernel, model.columns.T
+    cross = matern(kernel, points, x)
+    gain = np.linalg.solve(matern(kernel, x, x) + model.noise * np.eye(len(x)), cross.T).T
+    mean = model.prior_mean + gain @ (model.targets - model.prior_mean)
+    return mean, matern(kernel, points, points) - gain @ cross.T
+
+
+def toy_model(rng, n=15, d=3, noise=1e-3, x=None):
+    x = rng.random((n, d)) if x is None else x
+    d = x.shape[1]
+    y = np.sin(x @ rng.normal(0, 3, d)) + np.sqrt(noise) * rng.normal(size=len(x))
+    kernel = Matern52(rng.uniform(0.4, 0.9, d), 1.3, np.zeros(d, bool))
+    return GaussianProcess.given(x, y, kernel, noise, prior_mean=-0.2)
+
+
+def unit_point(trial, d):
+    return np.array([trial.suggest_float(f"x{i}", 0, 1) for i in range(d)])
+
+
+def bowl(trial, centre=(0.3, 0.6, 0.45)):
+    return float(((unit_point(trial, len(centre)) - centre) ** 2).sum())
+
+
+def run(objective, n_trials, seed=0, **options):
+    """A finished study, checked to have never fallen back from its model."""
+    study = upswing.create_study(seed=seed, **options)
+    study.optimize(objective, n_trials)
+    assert not any("fallback" in trial.system_attrs for trial in study.trials)
+    return study
+
+
+def settings_of(study):
+    return [tuple(trial.params.items()) for trial in study.trials]
