@@ -1,0 +1,65 @@
+"""The contract between a study and its sampler."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from upswing.distributions import BaseDistribution
+from upswing.history import History, Setting
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a trial asks for now, and what it cannot change any more."""
+
+    number: int
+    wanted: Mapping[str, BaseDistribution]
+    pinned: Mapping[str, Setting]
+    """Values already handed out, or queued by the user."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A sampler's answer."""
+
+    settings: dict[str, Setting]
+    """All that was wanted, and whatever else the sampler expects the objective to ask for."""
+    memos: dict[str, Any] = field(default_factory=dict)
+    """Plain JSON data, which later calls find in ``history.memos``."""
+    system_attrs: dict[str, Any] = field(default_factory=dict)
+    """Notes for the user, kept with the trial."""
+
+
+class BaseSampler(ABC):
+    """Chooses parameters from a study's history.
+
+    A sampler keeps no state: its randomness comes from `rng`, and its memory from the memos. So a
+    resumed study goes on exactly as an uninterrupted one would.
+    """
+
+    def __init__(self, seed: int | None = None) -> None:
+        self.seed = checked_seed(seed)
+
+    @abstractmethod
+    def plan(self, history: History, request: Request) -> Plan:
+        """Answer a request. It is called again only if the objective leaves the plan."""
+
+    def seed_for(self, history: History) -> int:
+        """The sampler's own seed, or else the study's."""
+        return history.seed if self.seed is None else self.seed
+
+    def rng(self, history: History, request: Request) -> "np.random.Generator":
+        """A generator that depends only on the seed, the trial's number and the names wanted."""
+        key = repr((self.seed_for(history), request.number, list(request.wanted)))
+        return np.random.default_rng(int.from_bytes(hashlib.sha256(key.encode()).digest()))
+
+
+def checked_seed(seed: int | None) -> int | None:
+    if seed is not None and not (isinstance(seed, Integral) and int(seed) >= 0):
+        raise ValueError(f"seed must be None or an integer from 0 up, not {seed!r}.")
+    return None if seed is None else int(seed)

@@ -1,0 +1,5 @@
+"""The default sampler."""
+
+from upswing.samplers.gp.sampler import GPSampler
+
+__all__ = ["GPSampler"]

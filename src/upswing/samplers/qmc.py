@@ -1,0 +1,42 @@
+"""Quasi-random search."""
+
+from collections.abc import Mapping
+
+from upswing.distributions import BaseDistribution
+from upswing.history import History, Setting
+from upswing.numerics.sequences import coordinate
+from upswing.samplers.base import BaseSampler, Plan, Request
+
+
+class QMCSampler(BaseSampler):
+    """Fills the space more evenly than random search: trial i takes point i of a sequence.
+
+    Args:
+        qmc_type: ``"sobol"``, which is most even after 2, 4, 8, ... trials, or ``"halton"``.
+        scramble: Randomise the sequence. Without it, trial 0 is the lowest corner.
+        seed: Seeds the scrambling, in place of the study's seed.
+    """
+
+    def __init__(
+        self, *, qmc_type: str = "sobol", scramble: bool = False, seed: int | None = None
+    ) -> None:
+        super().__init__(seed)
+        if qmc_type not in ("sobol", "halton"):
+            raise ValueError(f"qmc_type is 'sobol' or 'halton', not {qmc_type!r}.")
+        self.qmc_type = qmc_type
+        self.scramble = scramble
+
+    def plan(self, history: History, request: Request) -> Plan:
+        seed = self.seed_for(history) if self.scramble else None
+        return Plan(quasi_random(history, request.wanted, self.qmc_type, seed, request.number))
+
+
+def quasi_random(
+    history: History, space: Mapping[str, BaseDistribution], kind: str, seed: int | None, index: int
+) -> dict[str, Setting]:
+    """A point of a sequence whose dimensions are the study's parameters, in order of appearance."""
+    dimensions = {name: k for k, name in enumerate(dict.fromkeys([*history.columns, *space]))}
+    return {
+        name: Setting(d.quantile(coordinate(kind, seed, index, dimensions[name])), d)
+        for name, d in space.items()
+    }

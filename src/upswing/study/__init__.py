@@ -1,0 +1,7 @@
+"""Studies: an objective's trials, and the loop that runs them."""
+
+from upswing.history import StudyDirection
+from upswing.study.create import create_study
+from upswing.study.study import Study
+
+__all__ = ["Study", "StudyDirection", "create_study"]

@@ -1,0 +1,47 @@
+"""Trials as a pandas table, with Optuna's column names."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from upswing.history import FrozenTrial, TrialState
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ATTRS = (
+    "number",
+    "value",
+    "datetime_start",
+    "datetime_complete",
+    "duration",
+    "params",
+    "user_attrs",
+    "system_attrs",
+    "state",
+)
+
+
+def trials_dataframe(
+    trials: Sequence[FrozenTrial], attrs: Sequence[str], multi_index: bool
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    columns = {}
+    for attr in attrs:
+        rows = [_cells(getattr(trial, attr)) for trial in trials]
+        for key in sorted({key for row in rows for key in row}, key=str):
+            cells = [row.get(key) for row in rows]
+            # Left to itself, pandas would make one type of the choices 1 and 2.5, or 1 and None.
+            mixed = attr == "params" and len({type(row[key]) for row in rows if key in row}) > 1
+            columns[attr, key] = pd.Series(cells, dtype=object if mixed else None)
+    frame = pd.DataFrame(columns)
+    if not multi_index:
+        frame.columns = pd.Index([attr if key == "" else f"{attr}_{key}" for attr, key in columns])
+    return frame
+
+
+def _cells(content: Any) -> dict[Any, Any]:
+    """A trial's attribute by column: one for each key of a dict, or else a single one."""
+    if isinstance(content, dict):
+        return content
+    return {"": content.name if isinstance(content, TrialState) else content}

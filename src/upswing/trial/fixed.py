@@ -1,0 +1,25 @@
+"""A trial that needs no study."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from upswing.distributions import BaseDistribution
+from upswing.history import FrozenTrial, TrialState
+from upswing.history.suggest import given_value
+
+
+class FixedTrial(FrozenTrial):
+    """Hands an objective the given values, to test it or to rerun the best settings.
+
+    ``params`` and ``distributions`` fill up as the objective asks.
+    """
+
+    def __init__(self, params: Mapping[str, Any], number: int = 0) -> None:
+        super().__init__(number, TrialState.RUNNING, datetime_start=datetime.now())
+        self._given = dict(params)
+
+    def _suggest(self, name: str, distribution: BaseDistribution) -> Any:
+        self.params[name] = given_value(name, distribution, self._given)
+        self.distributions[name] = distribution
+        return self.params[name]

@@ -1,0 +1,108 @@
+"""A running trial, which gets its values from the queue or from a sampler's plan."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from copy import deepcopy
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from upswing.distributions import BaseDistribution
+from upswing.history import BaseTrial, FrozenTrial, History, Setting, events
+from upswing.history.suggest import given_value
+from upswing.samplers import Request
+from upswing.storages.journal import Journal
+
+if TYPE_CHECKING:
+    from upswing.study import Study
+
+
+class Trial(BaseTrial):
+    """One evaluation of the objective. `Study.optimize` and `Study.ask` make these."""
+
+    def __init__(self, study: "Study", journal: Journal, number: int) -> None:
+        self.study = study
+        self.number = number
+        self._journal = journal
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The values handed out so far."""
+        return dict(self._record().params)
+
+    @property
+    def distributions(self) -> dict[str, BaseDistribution]:
+        """The distribution of each value handed out so far."""
+        return dict(self._record().distributions)
+
+    @property
+    def user_attrs(self) -> dict[str, Any]:
+        """A copy of the notes kept with `set_user_attr`."""
+        return deepcopy(self._record().user_attrs)
+
+    @property
+    def datetime_start(self) -> datetime | None:
+        """When the trial started, in local time."""
+        return self._record().datetime_start
+
+    def set_user_attr(self, key: str, value: Any) -> None:
+        self._journal.record(events.TrialAttrSet(self.number, key, deepcopy(value)))
+
+    def _record(self) -> FrozenTrial:
+        with self._journal.reading() as history:
+            return history.trials[self.number]
+
+    def _suggest(self, name: str, distribution: BaseDistribution) -> Any:
+        return self._suggest_all({name: distribution})[name]
+
+    def _suggest_all(self, space: Mapping[str, BaseDistribution]) -> dict[str, Any]:
+        """Hand out several parameters, planned together."""
+        with self._journal.reading() as history:
+            trial = history.trials[self.number]
+            new = {}
+            for name, distribution in space.items():
+                history.check_kind(name, distribution)
+                if name not in trial.params:
+                    new[name] = distribution
+                elif distribution != trial.distributions[name]:
+                    warnings.warn(
+                        f"Parameter {name!r} already has a value from {trial.distributions[name]} "
+                        f"in this trial, so {distribution} is ignored.",
+                        stacklevel=4,
+                    )
+            if new:
+                history.check_running(self.number)
+                for name, setting in self._choose(history, new).items():
+                    self._journal.record(events.ParamSet(self.number, name, setting))
+            return {name: trial.params[name] for name in space}
+
+    def _choose(self, history: History, space: dict[str, BaseDistribution]) -> dict[str, Setting]:
+        """Queued values come first, then the plan. If the objective has left it, plan again."""
+        trial = history.trials[self.number]
+        queued = trial.system_attrs.get("fixed_params", {})
+        given = {n: Setting(given_value(n, d, queued), d) for n, d in space.items() if n in queued}
+        wanted = {name: space[name] for name in space if name not in queued}
+        planned = history.plans.get(self.number, {})
+        if any(n not in planned or planned[n].distribution != d for n, d in wanted.items()):
+            pinned = _foreseen(history, queued) | trial.settings | given
+            plan = self.study.sampler.plan(history, Request(self.number, wanted, pinned))
+            planned = plan.settings
+            self._journal.record(
+                events.TrialPlanned(self.number, planned, plan.memos, plan.system_attrs)
+            )
+        # Casting hands out the very object that is among this call's choices.
+        chosen = given | {n: Setting(d.cast(planned[n].value), d) for n, d in wanted.items()}
+        return {name: chosen[name] for name in space}
+
+
+def _foreseen(history: History, queued: Mapping[str, Any]) -> dict[str, Setting]:
+    """The queued values that fit a known parameter, so that a plan can be built around them."""
+    settings = {}
+    for name, column in history.columns.items():
+        if name in queued:
+            # A value that does not fit may yet fit what the objective asks for this time.
+            with suppress(ValueError):
+                settings[name] = Setting(
+                    column.distribution.cast(queued[name]), column.distribution
+                )
+    return settings

@@ -1,0 +1,64 @@
+"""Trials made by hand, to bring earlier results into a study."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from upswing.distributions import BaseDistribution
+from upswing.distributions.base import check_is_distribution, naming
+from upswing.history import FrozenTrial, TrialState
+from upswing.history.records import as_values
+
+
+def create_trial(
+    *,
+    state: TrialState = TrialState.COMPLETE,
+    value: float | None = None,
+    values: Sequence[float] | None = None,
+    params: Mapping[str, Any] | None = None,
+    distributions: Mapping[str, BaseDistribution] | None = None,
+    user_attrs: Mapping[str, Any] | None = None,
+    system_attrs: Mapping[str, Any] | None = None,
+) -> FrozenTrial:
+    """A trial for `Study.add_trial`. Each parameter needs a distribution that contains it."""
+    if value is not None and values is not None:
+        raise ValueError("Give value or values, not both.")
+    result = values if value is None else value
+    now = datetime.now()
+    trial = checked_copy(
+        FrozenTrial(
+            number=-1,
+            state=state,
+            values=None if result is None else as_values(result),
+            datetime_start=None if state == TrialState.WAITING else now,
+            datetime_complete=now if TrialState(state).is_finished() else None,
+            params=dict(params or {}),
+            distributions=dict(distributions or {}),
+            user_attrs=dict(user_attrs or {}),
+            system_attrs=dict(system_attrs or {}),
+        )
+    )
+    for name, (setting, distribution) in trial.settings.items():
+        if not distribution.contains(setting):
+            raise ValueError(f"Parameter {name!r}: {setting!r} lies outside {distribution}.")
+    return trial
+
+
+def checked_copy(trial: FrozenTrial) -> FrozenTrial:
+    """A copy that is fit to be logged, with its values cast to their distributions' types."""
+    state = TrialState(trial.state)
+    if state is TrialState.COMPLETE and trial.values is None:
+        raise ValueError("A COMPLETE trial needs a value.")
+    if state not in (TrialState.COMPLETE, TrialState.PRUNED) and trial.values is not None:
+        raise ValueError(f"A {state.name} trial cannot have a value.")
+    params = {}
+    for name in trial.params | trial.distributions:
+        with naming(name):
+            if name not in trial.params or name not in trial.distributions:
+                raise ValueError("it must be in both params and distributions")
+            check_is_distribution(trial.distributions[name])
+            params[name] = trial.distributions[name].cast(trial.params[name])
+    values = None if trial.values is None else as_values(trial.values)
+    return replace(deepcopy(trial), state=state, params=params, values=values)

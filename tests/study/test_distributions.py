@@ -1,0 +1,76 @@
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from upswing.distributions import (
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+    distribution_to_json,
+    json_to_distribution,
+)
+
+
+@st.composite
+def ranges(draw):
+    log, count = draw(st.booleans()), draw(st.integers(0, 10**6))
+    if draw(st.booleans()):
+        low, step = draw(st.integers(1 if log else -(2**62), 2**62)), draw(st.integers(1, 1000))
+        return IntDistribution(low, low + count * step, log, step)
+    low = draw(st.floats(1e-9 if log else -1e3, 1e3))
+    step = draw(st.sampled_from([1e-5, 0.1, 0.3, 1 / 3, 7.0]))
+    return FloatDistribution(low, low + count * step, log, draw(st.sampled_from([None, step])))
+
+
+@given(ranges(), st.floats(0, 1))
+def test_every_quantile_is_a_value_of_the_distribution(distribution, share):
+    value = distribution.quantile(share)
+    assert distribution.low <= value <= distribution.high
+    assert distribution.contains(value)
+    assert type(value) is type(distribution.low)
+
+
+@given(ranges())
+def test_a_range_survives_json(distribution):
+    assert json_to_distribution(distribution_to_json(distribution)) == distribution
+
+
+def test_json_written_by_optuna_is_read():
+    text = (
+        '{"name": "IntDistribution", "attributes": {"log": true, "step": 1, "low": 1, "high": 9}}'
+    )
+    assert json_to_distribution(text) == IntDistribution(1, 9, log=True)
+    with pytest.raises(ValueError, match="describes none of"):
+        json_to_distribution('{"name": "eval", "attributes": {}}')
+
+
+def shares(distribution, count=6000):
+    drawn = Counter(distribution.quantile(u) for u in (np.arange(count) + 0.5) / count)
+    return {value: times / count for value, times in drawn.items()}
+
+
+def test_a_grid_starts_at_low_and_its_ends_get_a_fair_share():
+    with pytest.warns(UserWarning, match="ends at 17"):
+        stepped = IntDistribution(2, 20, step=5)
+    assert shares(stepped) == dict.fromkeys([2, 7, 12, 17], 1 / 4)
+    assert shares(IntDistribution(100, 102)) == dict.fromkeys([100, 101, 102], 1 / 3)
+    assert shares(FloatDistribution(0, 0.3, step=0.1)) == dict.fromkeys([0, 0.1, 0.2, 0.3], 1 / 4)
+
+
+def test_a_log_grid_gives_each_value_the_log_width_of_its_cell():
+    expected = {k: math.log((k + 0.5) / (k - 0.5), 9) for k in range(1, 5)}
+    assert shares(IntDistribution(1, 4, log=True)) == pytest.approx(expected, abs=1e-3)
+    assert list(shares(IntDistribution(1, 16, log=True, step=5))) == [1, 6, 11, 16]
+    assert list(shares(FloatDistribution(0.1, 0.4, log=True, step=0.1))) == [0.1, 0.2, 0.3, 0.4]
+
+
+def test_choices_that_python_finds_equal_stay_apart():
+    distribution = CategoricalDistribution([0, 1, 1.0, True, math.nan, None, "1"])
+    assert [distribution.to_internal_repr(c) for c in distribution.choices] == list(range(7))
+    assert json_to_distribution(distribution_to_json(distribution)) == distribution
+    assert CategoricalDistribution([0, 1]) != CategoricalDistribution([False, True])
+    assert type(CategoricalDistribution(["a", 2.0]).cast(np.int64(2))) is float

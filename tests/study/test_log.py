@@ -1,0 +1,82 @@
+"""A study is its log: whoever reads the log sees the same study."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from oracles import bowl
+
+import upswing
+from upswing.distributions import FloatDistribution
+from upswing.history import History, events
+from upswing.storages import InMemoryStorage
+from upswing.trial import TrialState
+
+
+def opened(storage, **options):
+    return upswing.create_study(storage=storage, study_name="s", load_if_exists=True, **options)
+
+
+@given(st.lists(st.tuples(st.integers(0, 1), st.sampled_from("aqtf"), st.integers(-3, 3))))
+def test_two_writers_and_a_late_reader_agree(actions):
+    storage, running, told = InMemoryStorage(), [], []
+    writers = [opened(storage, sampler=upswing.samplers.RandomSampler()) for _ in range(2)]
+    for writer, action, value in actions:
+        study = writers[writer]
+        if action == "a":
+            running.append(study.ask({"x": FloatDistribution(-3, 3)}).number)
+        elif action == "q":
+            study.enqueue_trial({"x": value})
+        elif running:
+            told.append(study.tell(running.pop(), value if action == "t" else None).value)
+    reader = opened(storage)
+    assert writers[0].trials == writers[1].trials == reader.trials
+    assert [trial.number for trial in reader.get_trials(states=[TrialState.RUNNING])] == running
+    if values := [value for value in told if value is not None]:
+        assert reader.best_value == min(values)
+
+
+def test_of_two_results_in_the_log_the_first_stands():
+    storage = InMemoryStorage()
+    study = opened(storage)
+    study.ask()
+    for value in (1.0, 0.0):
+        storage.append("s", events.TrialFinished(0, TrialState.COMPLETE, (value,), datetime.now()))
+    assert study.best_value == 1.0
+
+
+def test_ctrl_c_half_way_through_an_event_loses_nothing(monkeypatch):
+    study = upswing.create_study()
+    trial = study.ask()
+    with monkeypatch.context() as patch:
+
+        def interrupt(*arguments):
+            raise KeyboardInterrupt
+
+        patch.setattr(History, "_enter", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            study.tell(trial, 3.0)
+    assert study.best_value == 3.0
+
+
+def test_threads_can_share_a_study():
+    study = upswing.create_study(seed=0)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: study.optimize(bowl, 6), range(4)))
+    assert len({trial.value for trial in study.trials}) == 24
+    assert all(trial.value == bowl(trial) for trial in study.trials)
+
+
+def test_a_study_resumes_only_on_request_and_on_its_own_terms():
+    storage = InMemoryStorage()
+    opened(storage, direction="maximize", seed=3)
+    assert opened(storage).direction == "maximize"
+    assert storage.study_names() == ["s"]
+    with pytest.raises(upswing.exceptions.DuplicatedStudyError):
+        upswing.create_study(storage=storage, study_name="s")
+    with pytest.raises(ValueError, match="MAXIMIZE.*MINIMIZE"):
+        opened(storage, direction="minimize")
+    with pytest.raises(ValueError, match="seed=3.*seed=4"):
+        opened(storage, seed=4)
