@@ -1,0 +1,66 @@
+"""Start-up times and peak memory, each in a new process.
+
+python -m benchmarks.footprint
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+
+IMPORT = """
+import time
+start = time.perf_counter()
+import upswing
+print(time.perf_counter() - start)
+"""
+
+FIRST_SUGGESTION = """
+import time
+start = time.perf_counter()
+import upswing
+study = upswing.create_study(seed=0)
+study.optimize(
+    lambda t: t.suggest_float("x", -1, 1) ** 2 + t.suggest_int("n", 1, 9)
+    + len(t.suggest_categorical("c", ["a", "bb"])),
+    n_trials=study.sampler.n_startup_trials + 1,
+)
+print(time.perf_counter() - start)
+"""
+
+PEAK_MEGABYTES = """
+import resource, sys
+import numpy as np
+from benchmarks.speed import milliseconds, upswing_step
+milliseconds(upswing_step(np.random.default_rng(0).random((500, 20))), 40)
+unit = 1 if sys.platform == "darwin" else 1024
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6)
+"""
+
+
+def run(script: str, cache: str) -> float:
+    """The number that the script prints, with compiled code kept in the folder ``cache``."""
+    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+    command = [sys.executable, "-c", script]
+    return float(subprocess.run(command, env=environment, capture_output=True, check=True).stdout)
+
+
+def main() -> None:
+    results: dict[str, list[float]] = {}
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as empty:
+            for label, script, folder in (
+                ("`import upswing`, s", IMPORT, cache),
+                ("First GP suggestion ever, s", FIRST_SUGGESTION, cache),
+                ("First GP suggestion in a later process, s", FIRST_SUGGESTION, cache),
+                ("Peak memory at n = 500, d = 20, compilation included, MB", PEAK_MEGABYTES, empty),
+            ):
+                results.setdefault(label, []).append(run(script, folder))
+    print("| What | Median of 3 |\n|---|---|")
+    for label, figures in results.items():
+        print(f"| {label} | {statistics.median(figures):.3g} |")
+
+
+if __name__ == "__main__":
+    main()

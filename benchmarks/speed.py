@@ -1,0 +1,116 @@
+"""CPU time per trial, fit included, beside Optuna's GPSampler and BoTorch.
+
+    python -m benchmarks.speed
+
+Each library gets the same n random trials of the same function, makes one untimed suggestion to
+warm up, and is then timed for 40 trials in a row.
+"""
+
+import argparse
+import logging
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+SIZES = ((50, 6), (200, 16), (500, 20))
+
+Step = Callable[[], object]
+
+
+def levy(unit: np.ndarray) -> float:
+    """The Levy function, with the unit cube standing for [-10, 10]^d."""
+    w = 1 + (20 * unit - 11) / 4
+    middle = (w[:-1] - 1) ** 2 * (1 + 10 * np.sin(np.pi * w[:-1] + 1) ** 2)
+    last = (w[-1] - 1) ** 2 * (1 + np.sin(2 * np.pi * w[-1]) ** 2)
+    return float(np.sin(np.pi * w[0]) ** 2 + middle.sum() + last)
+
+
+def study_step(library: Any, x: np.ndarray) -> Step:
+    """Upswing and Optuna run the very same script."""
+    library.logging.set_verbosity(logging.ERROR)
+    space = {f"x{i}": library.distributions.FloatDistribution(0, 1) for i in range(x.shape[1])}
+    study = library.create_study(sampler=library.samplers.GPSampler(seed=0))
+    for row in x:
+        params = dict(zip(space, row.tolist(), strict=True))
+        study.add_trial(library.create_trial(params=params, distributions=space, value=levy(row)))
+
+    def objective(trial: Any) -> float:
+        return levy(np.array([trial.suggest_float(name, 0, 1) for name in space]))
+
+    return partial(study.optimize, objective, n_trials=1)
+
+
+def upswing_step(x: np.ndarray) -> Step:
+    import upswing
+
+    return study_step(upswing, x)
+
+
+def optuna_step(x: np.ndarray) -> Step:
+    import optuna
+
+    return study_step(optuna, x)
+
+
+def botorch_step(x: np.ndarray) -> Step:
+    """BoTorch's usual loop: a new SingleTaskGP, then LogEI from 10 restarts of 512 samples."""
+    import torch
+    from botorch.acquisition import LogExpectedImprovement
+    from botorch.fit import fit_gpytorch_mll
+    from botorch.models import SingleTaskGP
+    from botorch.optim import optimize_acqf
+    from gpytorch.mlls import ExactMarginalLogLikelihood
+
+    torch.manual_seed(0)
+    points, values = list(x), [-levy(row) for row in x]
+    bounds = torch.tensor([[0.0], [1.0]], dtype=torch.float64).repeat(1, x.shape[1])
+
+    def step() -> None:
+        model = SingleTaskGP(torch.tensor(np.array(points)), torch.tensor(np.c_[values]))
+        fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
+        acquisition = LogExpectedImprovement(model, best_f=max(values))
+        point = optimize_acqf(acquisition, bounds, q=1, num_restarts=10, raw_samples=512)[0]
+        points.append(point[0].numpy())
+        values.append(-levy(points[-1]))
+
+    return step
+
+
+LIBRARIES = {"upswing": upswing_step, "optuna": optuna_step, "botorch": botorch_step}
+
+
+def milliseconds(step: Step, repeats: int) -> np.ndarray:
+    """The CPU time of each call after the first."""
+    step()
+    stamps = [time.process_time()]
+    for _ in range(repeats):
+        step()
+        stamps.append(time.process_time())
+    return 1e3 * np.diff(stamps)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--peers", nargs="*", default=["optuna", "botorch"], choices=LIBRARIES)
+    parser.add_argument("--trials", type=int, default=40)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print(
+        "| n, d | Library | Mean, ms | Slowest, ms | Times Upswing's mean |\n|---|---|---|---|---|"
+    )
+    for n, d in SIZES:
+        x = np.random.default_rng(0).random((n, d))
+        means = {}
+        for name in ("upswing", *options.peers):
+            times = milliseconds(LIBRARIES[name](x), options.trials)
+            means[name] = times.mean()
+            cells = f"{times.mean():.1f} | {times.max():.1f} | {means[name] / means['upswing']:.0f}"
+            print(f"| {n}, {d} | {name} | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
