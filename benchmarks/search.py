@@ -10,7 +10,7 @@ import argparse
 import json
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -67,8 +67,8 @@ def upswing_finals(problems: list[Problem], seeds: int, data: Path) -> tuple[Fin
 def report(problems: list[Problem], ours: Finals, peers: dict[str, Finals]) -> None:
     """Print the share of runs won against the peer's run of the same seed; a tie counts half."""
 
-    def row(label: str, chosen: Callable[[Problem], bool], summary: bool) -> None:
-        names = {problem.name for problem in problems if chosen(problem)}
+    def row(label: str, chosen: list[Problem], summary: bool) -> None:
+        names = {problem.name for problem in chosen}
         runs = [run for run in ours if run[0] in names]
         cells = []
         for theirs in peers.values():
@@ -80,10 +80,10 @@ def report(problems: list[Problem], ours: Finals, peers: dict[str, Finals]) -> N
 
     print(f"| Problem | {' | '.join(peers)} |\n|---|{'---|' * len(peers)}")
     for problem in problems:
-        row(problem.name, problem.__eq__, summary=False)
+        row(problem.name, [problem], summary=False)
     for kind in dict.fromkeys(problem.kind for problem in problems):
-        row(f"All {kind}", lambda problem, kind=kind: problem.kind == kind, summary=True)
-    row("All", lambda _: True, summary=True)
+        row(f"All {kind}", [p for p in problems if p.kind == kind], summary=True)
+    row("All", problems, summary=True)
 
 
 def _runs(problems: list[Problem], seeds: int) -> Iterator[tuple[Problem, int]]:
