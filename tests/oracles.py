@@ -1,5 +1,7 @@
 """Slow, plain versions of what the engine does quickly, and small problems to try it on."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
 import upswing
@@ -34,6 +36,23 @@ def toy_model(rng, n=15, d=3, noise=1e-3, x=None):
     y = np.sin(x @ rng.normal(0, 3, d)) + np.sqrt(noise) * rng.normal(size=len(x))
     kernel = Matern52(rng.uniform(0.4, 0.9, d), 1.3, np.zeros(d, bool))
     return GaussianProcess.given(x, y, kernel, noise, prior_mean=-0.2)
+
+
+def peer_case():
+    """The models and points on which BoTorch's values were recorded."""
+    rng = np.random.default_rng(4)
+    x = rng.random((10, 3))
+    return SimpleNamespace(
+        x=x,
+        exact=[toy_model(rng, x=x, noise=1e-6) for _ in range(3)],
+        noisy=[toy_model(rng, x=x, noise=0.05) for _ in range(2)],
+        points=rng.random((4, 3)),
+        batch=rng.random((3, 3)),
+        normals=rng.standard_normal((64, 3)),
+        reference=np.array([-1.2, -1.1, -1.3]),
+        optima=rng.random((3, 3)),
+        maxima=np.array([1.3, 1.6, 2.1]),
+    )
 
 
 def unit_point(trial, d):

@@ -4,7 +4,6 @@ from oracles import finite_differences, matern, posterior, toy_model
 from scipy import stats
 
 from upswing import gp
-from upswing.gp.fit import Evidence
 from upswing.numerics import linalg
 
 MIXED = np.array([False, True, False])
@@ -44,9 +43,9 @@ def test_the_pullback_matches_finite_differences(rng):
     assert not gradient[:, MIXED].any()
 
 
-def test_believing_equals_observing_the_mean(rng):
+def test_observing_the_mean_changes_only_the_uncertainty(rng):
     model, extra, points = toy_model(rng), rng.random((4, 3)), rng.random((9, 3))
-    believer = model.believing(extra)
+    believer = model.observing(extra)
     mean, covariance = posterior(believer, points)
     np.testing.assert_allclose(believer.predict(points), [mean, np.sqrt(covariance.diagonal())])
     np.testing.assert_allclose(mean, model.predict(points)[0])
@@ -63,10 +62,10 @@ class TestFit:
 
         def density(logs):
             fitted = gp.Hyperparameters(logs)
-            model = fitted.posterior(x, y, MIXED)
+            model = gp.Data(x, y, MIXED).surrogate(fitted).process
             covariance = matern(model.kernel, x, x) + model.noise * np.eye(40)
             # The targets are a log of the values, stretched to unit variance.
-            shifted = gp.Warp.of(y).gaps + fitted.offset
+            shifted = (y.max() - y) / gp.Data(x, y).warp.unit + fitted.offset
             jacobian = -np.log(shifted * np.log(shifted).std()).sum()
             return (
                 stats.multivariate_normal.logpdf(model.targets - model.prior_mean, cov=covariance)
@@ -74,14 +73,21 @@ class TestFit:
             )
 
         a, b = rng.normal(-0.5, 0.5, (2, 6))
-        evidence = Evidence(x, y, MIXED)
+        evidence = gp.Data(x, y, MIXED).evidence
         difference = evidence(gp.Hyperparameters(a))[0] - evidence(gp.Hyperparameters(b))[0]
         assert difference == pytest.approx(density(a) - density(b))
 
-    def test_gradients_match_finite_differences(self, data, rng):
-        evidence, prior = Evidence(*data, MIXED), gp.Prior.default(data[0], MIXED)
+    @pytest.mark.parametrize("threshold", [None, -2.0])
+    def test_gradients_match_finite_differences(self, data, threshold, rng):
+        evidence = gp.Data(*data, MIXED, threshold).evidence
+        prior = gp.Prior.default(data[0], MIXED)
+        sparse = gp.SparsePrior.ensemble(prior)[1]
         logs = rng.normal(-0.5, 0.5, 6)
-        for function in (lambda v: evidence(gp.Hyperparameters(v)), prior.log_density):
+        for function in (
+            lambda v: evidence(gp.Hyperparameters(v)),
+            prior.log_density,
+            sparse.log_density,
+        ):
             expected = finite_differences(lambda v, f=function: f(v)[0], logs)
             np.testing.assert_allclose(function(logs)[1], expected, rtol=1e-5, atol=1e-6)
 
@@ -89,7 +95,7 @@ class TestFit:
     def test_it_learns_the_noise_and_which_inputs_matter(self, noise_sd, rng):
         x = rng.random((120, 4))
         y = np.sin(6 * x[:, 0]) + x[:, 1] + noise_sd * rng.normal(size=120)
-        fitted = gp.fit(x, y, np.zeros(4, bool))
+        fitted = gp.fit(gp.Data(x, y))
         assert np.sqrt(fitted.noise) * y.std() == pytest.approx(noise_sd, rel=0.25, abs=0.003)
         assert fitted.lengthscales[0] < fitted.lengthscales[2:].min() / 3
 

@@ -9,14 +9,14 @@ from upswing import gp
 from upswing.acquisition import (
     UCB,
     Categories,
-    Cautious,
     Domain,
     Interval,
     LogEI,
     LogPI,
     Pointwise,
+    Search,
     Tried,
-    maximize,
+    weighed,
 )
 from upswing.acquisition.candidates import boltzmann
 from upswing.distributions import IntDistribution
@@ -46,7 +46,7 @@ def test_lbfgs_leaves_frozen_coordinates_alone(rng):
 @pytest.mark.parametrize("rule", [LogEI(1.0), LogEI(6.0), UCB(2.0, -3.0)])
 def test_acquisition_gradients_match_finite_differences(rule, rng):
     plain, points = Pointwise(toy_model(rng), rule), rng.random((8, 3))
-    for acquisition in (plain, Cautious(plain, Pointwise(toy_model(rng), LogPI(-0.5)))):
+    for acquisition in (plain, weighed(plain, Pointwise(toy_model(rng), LogPI(-0.5)), 6)):
         value, gradient = acquisition.value_and_grad(points)
         np.testing.assert_allclose(value, acquisition.value(points))
         expected = finite_differences(acquisition.value, points)
@@ -60,12 +60,13 @@ def test_the_search_matches_brute_force_on_a_mixed_domain(axis, seed):
     domain = Domain([axis, IntDistribution(0, 11), Categories((0, 2, 3, 7)), Interval(0.3, 0.3)])
     x = domain.spread(rng.random((25, 4)))
     y = np.sin(5 * x[:, 0]) + np.cos(4 * x[:, 1]) + (x[:, 2] == 3)
-    model = gp.fit(x, y, domain.categorical).posterior(x, y, domain.categorical)
+    data = gp.Data(x, y, domain.categorical)
+    model = data.surrogate(gp.fit(data)).process
     acquisition = Pointwise(model, LogEI(model.targets.max()))
     first = np.linspace(0, 1, 401) if axis == Interval() else axis.to_unit(np.arange(1.0, 61))
     grid = np.array([*itertools.product(first, (np.arange(12) + 0.5) / 12, (0, 2, 3, 7), [0.3])])
 
-    point = maximize(acquisition, domain, rng, around=x[np.argsort(-y)[:3]])
+    point = Search(domain, rng, around=x[np.argsort(-y)[:3]]).maximize(acquisition)
 
     assert np.abs(grid - point).max(axis=1).min() <= (1 / 800 if axis == Interval() else 1e-15)
     assert acquisition.value(point[None])[0] >= acquisition.value(grid).max() - 0.01
@@ -77,7 +78,7 @@ def test_the_search_passes_over_tried_points(levels, rng):
     acquisition = Pointwise(toy_model(rng), LogEI(1.0))
     points = np.empty((0, 3))
     for _ in range(6):
-        points = np.vstack([points, maximize(acquisition, domain, rng, tried=Tried(points))])
+        points = np.vstack([points, Search(domain, rng, tried=Tried(points)).maximize(acquisition)])
     assert len(np.unique(points, axis=0)) == 6
 
 

@@ -4,16 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from upswing.acquisition.domain import Domain
-from upswing.acquisition.tried import Tried
 from upswing.numerics import Array
 from upswing.numerics.sequences import sobol
-
-_FEW = 2048
-
-
-def is_small(domain: Domain, tried: Tried) -> bool:
-    """Whether to list every point: there are few, or so many are tried that sampling could fail."""
-    return domain.size <= max(_FEW, 4 * len(tried))
 
 
 def everywhere(domain: Domain, count: int, rng: np.random.Generator) -> Array:

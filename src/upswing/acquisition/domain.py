@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -45,26 +45,49 @@ class Grid(Protocol):
 Axis = Interval | Categories | Grid
 
 
-class Domain:
-    """The product of some axes. Points are the rows of arrays (m, d)."""
+class _Levels(NamedTuple):
+    """The part of a grid inside a window, by coordinate and by index."""
 
-    def __init__(self, axes: Sequence[Axis]) -> None:
+    grid: Grid
+    low: float
+    high: float
+    first: float
+    last: float
+
+    def nearest(self, shares: Array) -> Array:
+        return self.grid.share_at(self.grid.index_at(shares))
+
+    def moved(self, shares: Array, strides: Sequence[int]) -> Array:
+        index = self.grid.index_at(shares)[:, None] + strides
+        return self.grid.share_at(np.minimum(np.maximum(index, self.first), self.last))
+
+
+class Domain:
+    """The product of some axes. Points are the rows of arrays (m, d).
+
+    A ``window`` (2, d) of lower and upper coordinates narrows the intervals and the grids.
+    """
+
+    def __init__(self, axes: Sequence[Axis], window: Array | None = None) -> None:
         self.axes = tuple(axes)
-        self._grids: dict[int, Grid] = {}
+        self._window = np.full((2, len(axes)), [[-np.inf], [np.inf]]) if window is None else window
+        self._grids: dict[int, _Levels] = {}
         self._categories: dict[int, Array] = {}
         bounds, sizes = [], []
-        for k, axis in enumerate(axes):
+        for k, (axis, ends) in enumerate(zip(axes, self._window.T.tolist(), strict=True)):
             if isinstance(axis, Interval):
-                bounds.append((axis.low, axis.high))
-                sizes.append(1 if axis.low == axis.high else math.inf)
+                bounds.append([min(max(end, axis.low), axis.high) for end in ends])
+                sizes.append(1 if bounds[k][0] == bounds[k][1] else math.inf)
             elif isinstance(axis, Categories):
                 self._categories[k] = np.array(axis.codes, float)
-                bounds.append((min(axis.codes), max(axis.codes)))
+                bounds.append([min(axis.codes), max(axis.codes)])
                 sizes.append(len(axis.codes))
             else:
-                self._grids[k] = axis
-                bounds.append(tuple(axis.share_at(np.array([0.0, axis.size - 1.0]))))
-                sizes.append(axis.size)
+                low, high = (min(max(end, 0.0), 1.0) for end in ends)
+                indices = axis.index_at(np.array([low, high]))
+                self._grids[k] = _Levels(axis, low, high, *indices.tolist())
+                bounds.append(axis.share_at(indices).tolist())
+                sizes.append(indices[1] - indices[0] + 1)
         self.bounds = np.array(bounds, float).T.copy()
         """The lowest and highest of each coordinate. (2, d)"""
         self.size = math.prod(map(float, sizes))
@@ -73,6 +96,10 @@ class Domain:
         self.continuous = np.isinf(np.array(sizes, float))
         self.ordered = ~self.categorical & (self.bounds[0] < self.bounds[1])
         """The coordinates that have a gradient: continuous ones, and grids."""
+
+    def repeated(self, count: int) -> "Domain":
+        """The domain of flattened batches of this many points."""
+        return self if count == 1 else Domain(self.axes * count, np.tile(self._window, count))
 
     @cached_property
     def has_discrete(self) -> bool:
@@ -83,7 +110,7 @@ class Domain:
         """Points of the domain, evenly spread if ``shares`` are so in the unit cube."""
         points: Array = self.bounds[0] + shares * (self.bounds[1] - self.bounds[0])
         for k, grid in self._grids.items():
-            points[:, k] = grid.share_at(grid.index_at(shares[:, k]))
+            points[:, k] = grid.nearest(grid.low + shares[:, k] * (grid.high - grid.low))
         for k, codes in self._categories.items():
             points[:, k] = codes[(shares[:, k] * len(codes)).astype(int) % len(codes)]
         return points
@@ -92,7 +119,7 @@ class Domain:
         """The nearest points of the domain. A code that it lacks becomes its first."""
         points = np.minimum(np.maximum(points, self.bounds[0]), self.bounds[1])
         for k, grid in self._grids.items():
-            points[:, k] = grid.share_at(grid.index_at(points[:, k]))
+            points[:, k] = grid.nearest(points[:, k])
         for k, codes in self._categories.items():
             if len(codes) <= np.ptp(codes):
                 points[~np.isin(points[:, k], codes), k] = codes[0]
@@ -101,19 +128,20 @@ class Domain:
     def every_point(self) -> Array:
         """All points of a finite domain."""
         points = self.bounds[:1]
-        levels = {k: g.share_at(np.arange(float(g.size))) for k, g in self._grids.items()}
+        levels = {
+            k: g.grid.share_at(np.arange(g.first, g.last + 1)) for k, g in self._grids.items()
+        }
         for k, values in (levels | self._categories).items():
             points = np.repeat(points, len(values), axis=0)
             points[:, k] = np.tile(values, len(points) // len(values))
         return points
 
-    def neighbours(self, points: Array) -> Array:
-        """The points one category, or 1, 2, 4 or 8 levels, away from each point. (m, c, d)"""
+    def neighbours(self, points: Array, strides: Sequence[int] = (1, 2, 4, 8)) -> Array:
+        """The points that differ from each in one category, or by a stride on a grid. (m, c, d)"""
         moves = {k: np.tile(codes, (len(points), 1)) for k, codes in self._categories.items()}
         for k, grid in self._grids.items():
-            strides = [sign * 2**i for i in range(4) if 2**i < grid.size for sign in (-1, 1)]
-            index = grid.index_at(points[:, k])[:, None] + strides
-            moves[k] = grid.share_at(np.minimum(np.maximum(index, 0.0), grid.size - 1.0))
+            steps = [sign * s for s in strides if s <= grid.last - grid.first for sign in (-1, 1)]
+            moves[k] = grid.moved(points[:, k], steps)
         total = sum(values.shape[1] for values in moves.values())
         result, start = np.repeat(points[:, None], total, axis=1), 0
         for k, values in moves.items():

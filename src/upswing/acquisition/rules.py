@@ -1,7 +1,7 @@
 """Closed forms for the worth of a normal belief. Throughout, ``z = (mean - best) / sd``."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -13,7 +13,8 @@ Worth = tuple[Array, Array, Array]
 
 
 class Rule(Protocol):
-    logarithmic: ClassVar[bool]
+    @property
+    def logarithmic(self) -> bool: ...
 
     def __call__(self, mean: Array, sd: Array) -> Worth: ...
 
@@ -22,8 +23,8 @@ class Rule(Protocol):
 class LogEI:
     """``log h(z) + log sd``: expected improvement that never goes flat (Ament et al. 2023)."""
 
-    best: float
-    logarithmic: ClassVar[bool] = True
+    best: float | Array
+    logarithmic = True
 
     def __call__(self, mean: Array, sd: Array) -> Worth:
         value, by_mean, by_sd = log_h((mean - self.best) / sd)
@@ -34,8 +35,8 @@ class LogEI:
 class LogPI:
     """``log Phi(z)``: the log of the probability of improvement."""
 
-    best: float
-    logarithmic: ClassVar[bool] = True
+    best: float | Array
+    logarithmic = True
 
     def __call__(self, mean: Array, sd: Array) -> Worth:
         z = (mean - self.best) / sd
@@ -48,8 +49,8 @@ class LogPI:
 class EI:
     """``sd h(z)``. It and its slopes underflow to zero below z = -39."""
 
-    best: float
-    logarithmic: ClassVar[bool] = False
+    best: float | Array
+    logarithmic = False
 
     def __call__(self, mean: Array, sd: Array) -> Worth:
         return _exponentiated(LogEI(self.best)(mean, sd))
@@ -59,8 +60,8 @@ class EI:
 class PI:
     """``Phi(z)``."""
 
-    best: float
-    logarithmic: ClassVar[bool] = False
+    best: float | Array
+    logarithmic = False
 
     def __call__(self, mean: Array, sd: Array) -> Worth:
         return _exponentiated(LogPI(self.best)(mean, sd))
@@ -72,7 +73,7 @@ class UCB:
 
     kappa: float
     floor: float = 0.0
-    logarithmic: ClassVar[bool] = False
+    logarithmic = False
 
     def __call__(self, mean: Array, sd: Array) -> Worth:
         value = mean + self.kappa * sd - self.floor

@@ -1,20 +1,20 @@
 """Maximising an acquisition function over a domain."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
 from upswing.acquisition import candidates
 from upswing.acquisition.domain import Domain
+from upswing.acquisition.region import Region
 from upswing.acquisition.tried import Tried
 from upswing.numerics import Array, Mask, lbfgs
 
-_CANDIDATES = 256
-"""Of each kind: spread over the domain, and near the best points."""
-_STARTS = 4
-"""Of each kind."""
-_MAX_STEPS = 40
+_FEW = 2048
+"""This many points are scored in full."""
+_LISTABLE = 100_000
+"""This many are checked against known constraints, in case few remain."""
 _MAX_HOPS = 20
 _BLOCK = 512
 """Points scored at once, which bounds the memory."""
@@ -34,86 +34,139 @@ class Acquisition(Protocol):
         """(m,) and (m, d)"""
 
 
-def maximize(
-    acquisition: Acquisition,
-    domain: Domain,
-    rng: np.random.Generator,
-    *,
-    around: Array | None = None,
-    scales: Array | None = None,
-    tried: Tried | None = None,
-) -> Array:
-    """The best point (d,) of the domain that the search finds, exactly as it was scored.
+@dataclass(frozen=True)
+class Effort:
+    """Candidates and starts of each kind (spread out, and near the best), and gradient steps."""
 
-    Args:
-        acquisition: The function.
-        domain: A small one is searched exhaustively.
-        rng: The only source of randomness.
-        around: Good points (c, d), best first, whose surroundings deserve a closer look.
-        scales: The distances (d,) over which the function changes, such as lengthscales.
-        tried: Points to leave out, unless there are no others.
-    """
-    scales = np.ones(len(domain.axes)) if scales is None else scales
-    search = _Search(acquisition, domain, scales, tried or Tried(domain.bounds[:0]))
-    if candidates.is_small(domain, search.tried):
-        points = rng.permutation(domain.every_point())
-        new = ~search.tried.holds(points)
-        points = points[new] if new.any() else points
-        return points[np.argmax(search.values(points))]
-    pools = [candidates.everywhere(domain, _CANDIDATES, rng)]
-    if around is not None:
-        pools.append(candidates.nearby(around, domain, scales, _CANDIDATES, rng))
-    scores = [search.score(pool) for pool in pools]
-    starts = [p[candidates.boltzmann(s, _STARTS, rng)] for p, s in zip(pools, scores, strict=True)]
-    ends = search.climb(np.vstack(starts))
-    best = np.argmax(np.concatenate([search.score(ends), *scores]))
-    return np.vstack([ends, *pools])[best]
+    candidates: int = 256
+    starts: int = 4
+    steps: int = 40
+    tolerance: float = 1e-2
+    """A relative gain too small to matter."""
 
 
 @dataclass(frozen=True)
-class _Search:
-    acquisition: Acquisition
+class Search:
+    """Where to look, and how hard."""
+
     domain: Domain
-    scales: Array
-    tried: Tried
+    rng: np.random.Generator
+    around: Array | None = None
+    """Good points (c, d), best first, whose surroundings deserve a closer look."""
+    scales: Array | None = None
+    """The distances (d,) over which the function changes, such as lengthscales."""
+    tried: Tried = field(default_factory=lambda: Tried(np.empty((0, 1))))
+    """Points to leave out, unless there are no others."""
+    region: Region | None = None
+    effort: Effort = Effort()
+
+    def maximize(self, acquisition: Acquisition) -> Array:
+        """The best point (d,) that is found, exactly as it was scored."""
+        if (points := self._listed()) is not None:
+            return points[np.argmax(_in_blocks(acquisition, points))]
+        pools = [self._spread()]
+        if self.around is not None and len(self.around):
+            count = self.effort.candidates
+            near = candidates.nearby(self.around, self.domain, self._scales, count, self.rng)
+            pools.append(near if self.region is None else self.region.feasible(near))
+        pools = [pool for pool in pools if len(pool)]
+        scores = [self.score(acquisition, pool) for pool in pools]
+        picks = [candidates.boltzmann(each, self.effort.starts, self.rng) for each in scores]
+        starts = np.vstack([pool[rows] for pool, rows in zip(pools, picks, strict=True)])
+        ends = self.climb(acquisition, starts)
+        best = np.argmax(np.concatenate([self.score(acquisition, ends), *scores]))
+        return np.vstack([ends, *pools])[best]
+
+    def any_new(self, preferred: Array, taken: Array) -> Array:
+        """The preferred point (d,) if it is allowed and untried. Else one far from those taken."""
+        allowed = self.region is None or self.region.holds(preferred[None])[0]
+        if allowed and not self.tried.holds(preferred[None])[0]:
+            return preferred
+        if (points := self._listed()) is None:
+            points = self._untried(self.rng.permutation(self._spread()))
+        # The farthest of all would always be a corner.
+        points = points[:8]
+        gaps = np.minimum(np.abs(points[:, None] - taken), 1.0)
+        return points[np.argmax((gaps**2).sum(axis=2).min(axis=1, initial=np.inf))]
+
+    def score(self, acquisition: Acquisition, points: Array) -> Array:
+        """The values, with tried points ruled out."""
+        return np.where(self.tried.holds(points), -np.inf, _in_blocks(acquisition, points))
+
+    def climb(self, acquisition: Acquisition, points: Array, hop: bool = True) -> Array:
+        """Follow the gradient, grids included. Then settle on real levels, and polish the rest."""
+        ends = self._slide(acquisition, points, self.domain.ordered)
+        if self.domain.has_discrete:
+            ends = self._hop(acquisition, ends) if hop else ends
+            ends = self._slide(acquisition, ends, self.domain.continuous)
+        return ends
 
     @property
-    def tolerance(self) -> float:
-        """A gain too small to matter."""
-        return 1e-2 if self.acquisition.logarithmic else 1e-9
+    def _scales(self) -> Array:
+        return np.ones(len(self.domain.axes)) if self.scales is None else self.scales
 
-    def values(self, points: Array) -> Array:
-        blocks = (points[i : i + _BLOCK] for i in range(0, len(points), _BLOCK))
-        return np.concatenate([self.acquisition.value(block) for block in blocks])
+    def _tolerance(self, acquisition: Acquisition) -> float:
+        return self.effort.tolerance * (1.0 if acquisition.logarithmic else 1e-7)
 
-    def score(self, points: Array) -> Array:
-        """The values, with tried points ruled out."""
-        return np.where(self.tried.holds(points), -np.inf, self.values(points))
+    def _listed(self) -> Array | None:
+        """Every untried point in random order, if they are few or too rare to meet by chance."""
+        few = max(_FEW, 4 * len(self.tried))
+        if self.domain.size > (few if self.region is None else max(few, _LISTABLE)):
+            return None
+        points = self.domain.every_point()
+        if self.region is not None and not len(points := points[self.region.holds(points)]):
+            raise self.region.impossible()
+        return self._untried(self.rng.permutation(points)) if len(points) <= few else None
 
-    def climb(self, points: Array) -> Array:
-        """Follow the gradient, grids included. Then settle on real levels, and polish the rest."""
-        points = self._slide(points, self.domain.ordered)
-        if self.domain.has_discrete:
-            points = self._slide(self._hop(self.domain.snap(points)), self.domain.continuous)
-        return points
+    def _untried(self, points: Array) -> Array:
+        new = ~self.tried.holds(points)
+        return points[new] if new.any() else points
 
-    def _slide(self, points: Array, free: Mask) -> Array:
+    def _spread(self) -> Array:
+        if self.region is None:
+            return candidates.everywhere(self.domain, self.effort.candidates, self.rng)
+        return self.region.sample(self.effort.candidates, self.rng)
+
+    def _slide(self, acquisition: Acquisition, points: Array, free: Mask) -> Array:
+        """Climb in the free coordinates, and end on allowed points of the domain."""
         if not free.any():
             return points
-        function, tolerance = self.acquisition.value_and_grad, self.tolerance
-        scales = np.minimum(self.scales, 2.0) * free
-        return lbfgs.ascend(function, points, self.domain.bounds, scales, tolerance, _MAX_STEPS)[0]
+        function, region = acquisition.value_and_grad, self.region
+        limits = self._tolerance(acquisition), self.effort.steps
+        if region is None:
+            scales = np.minimum(self._scales, 2.0) * free
+            return self.domain.snap(
+                lbfgs.ascend(function, points, self.domain.bounds, scales, *limits)[0]
+            )
+        ends = region.repair(np.array([region.ascend(function, p, free, *limits) for p in points]))
+        return np.where(region.holds(ends)[:, None], ends, points)
 
-    def _hop(self, points: Array) -> Array:
+    def _hop(self, acquisition: Acquisition, points: Array) -> Array:
         """Move each point to its best neighbour, for as long as that is better."""
-        values, active = self.score(points), np.arange(len(points))
+        points = np.unique(points, axis=0)
+        values, active = self.score(acquisition, points), np.arange(len(points))
         for _ in range(_MAX_HOPS):
-            options = self.domain.neighbours(points[active])
-            scores = self.score(options.reshape(-1, points.shape[1])).reshape(len(active), -1)
+            options, scores = self._neighbours(acquisition, points[active])
             picks = np.arange(len(active)), scores.argmax(axis=1)
-            gained = scores[picks] > values[active] + 1e-3 * self.tolerance
+            gained = scores[picks] > values[active] + 1e-3 * self._tolerance(acquisition)
             active = active[gained]
             if not len(active):
                 break
             points[active], values[active] = options[picks][gained], scores[picks][gained]
         return points
+
+    def _neighbours(self, acquisition: Acquisition, points: Array) -> tuple[Array, Array]:
+        """(m, c, d), with their scores (m, c)."""
+        options = self.domain.neighbours(points)
+        flat = options.reshape(-1, points.shape[1])
+        if self.region is None:
+            return options, self.score(acquisition, flat).reshape(len(points), -1)
+        # In a mixture, one share can rise only if others give way.
+        flat = self.region.repair(flat, frozen=(options != points[:, None]).reshape(flat.shape))
+        scores = np.where(self.region.holds(flat), self.score(acquisition, flat), -np.inf)
+        return flat.reshape(options.shape), scores.reshape(len(points), -1)
+
+
+def _in_blocks(acquisition: Acquisition, points: Array) -> Array:
+    blocks = (points[i : i + _BLOCK] for i in range(0, len(points), _BLOCK))
+    return np.concatenate([acquisition.value(block) for block in blocks])

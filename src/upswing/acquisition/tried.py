@@ -15,6 +15,12 @@ class Tried:
     def __len__(self) -> int:
         return len(self._keys)
 
+    def plus(self, points: Array) -> "Tried":
+        """The set with these points too."""
+        larger = Tried(points)
+        larger._keys = np.union1d(larger._keys, self._keys)
+        return larger
+
     def holds(self, points: Array) -> Mask:
         """Whether each point is in the set, to nine decimal places."""
         if not len(self._keys):

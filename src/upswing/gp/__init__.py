@@ -1,8 +1,25 @@
 """An exact Gaussian process on arrays. Inputs lie near the unit cube, and larger is better."""
 
-from upswing.gp.fit import Hyperparameters, Prior, fit
+from upswing.gp.fit import Data, Surrogate, fit
 from upswing.gp.kernel import Matern52
 from upswing.gp.model import GaussianProcess
-from upswing.gp.outputs import Warp, tame
+from upswing.gp.outputs import Warp, clipped, tame
+from upswing.gp.paths import Path
+from upswing.gp.priors import Hyperparameters, Prior, SparsePrior
+from upswing.gp.scenarios import Scenarios
 
-__all__ = ["GaussianProcess", "Hyperparameters", "Matern52", "Prior", "Warp", "fit", "tame"]
+__all__ = [
+    "Data",
+    "GaussianProcess",
+    "Hyperparameters",
+    "Matern52",
+    "Path",
+    "Prior",
+    "Scenarios",
+    "SparsePrior",
+    "Surrogate",
+    "Warp",
+    "clipped",
+    "fit",
+    "tame",
+]

@@ -34,15 +34,13 @@ class Matern52:
     def __call__(self, rows: Array, columns: Array, upper: bool = False) -> Array:
         """The covariances (m, n). With ``upper``, those below the diagonal may be left at zero."""
         value = np.zeros((len(rows), columns.shape[1]))
-        _matern(
-            rows, columns, self._weights, self.categorical, self.variance, upper, value, _NO_SLOPE
-        )
+        self._fill(rows, columns, upper, value, _NO_SLOPE)
         return value
 
     def with_slope(self, rows: Array, columns: Array, upper: bool = False) -> tuple[Array, Array]:
         """The covariances and ``-2 dk/d(t^2)``, which the two gradients need. Both (m, n)."""
         value, slope = np.zeros((2, len(rows), columns.shape[1]))
-        _matern(rows, columns, self._weights, self.categorical, self.variance, upper, value, slope)
+        self._fill(rows, columns, upper, value, slope)
         return value, slope
 
     def input_gradient(self, rows: Array, columns: Array, weighted_slope: Array) -> Array:
@@ -61,6 +59,11 @@ class Matern52:
         sums = np.zeros(len(self.lengthscales))
         _sum_squared_gaps(rows, columns, self.categorical, weighted_slope, sums)
         return sums * self._weights
+
+    def _fill(self, rows: Array, columns: Array, upper: bool, value: Array, slope: Array) -> None:
+        # Each layout of an array would be compiled for separately.
+        rows = np.ascontiguousarray(rows, float)
+        _matern(rows, columns, self._weights, self.categorical, self.variance, upper, value, slope)
 
     @cached_property
     def _numeric_weights(self) -> Array:

@@ -48,46 +48,67 @@ class GaussianProcess:
 
     def predict(self, x: Array) -> tuple[Array, Array]:
         """The mean and the standard deviation, both (m,), at the points x (m, d)."""
-        return self._moments(self._whiten(self.kernel(x, self.columns)))
+        return self.moments(self.whitened(x))
 
     def predict_with_pullback(self, x: Array) -> tuple[Array, Array, Pullback]:
         """Like `predict`, with the way back to gradients in x."""
-        covariance, slope = self.kernel.with_slope(x, self.columns)
-        v = self._whiten(covariance)
-        mean, sd = self._moments(v)
+        v, through_v = self.whitened_with_pullback(x)
+        mean, sd = self.moments(v)
 
         def pullback(by_mean: Array, by_sd: Array) -> Array:
-            by_v = by_mean[:, None] * self.innovations - (by_sd / sd)[:, None] * v
-            by_covariance = linalg.times(by_v, self.whitener)
-            return self.kernel.input_gradient(x, self.columns, by_covariance * slope)
+            return through_v(by_mean[:, None] * self.innovations - (by_sd / sd)[:, None] * v)
 
         return mean, sd, pullback
+
+    def predict_jointly(self, x: Array) -> tuple[Array, Array]:
+        """The mean (m,) and the covariance (m, m)."""
+        v = self.whitened(x)
+        return self.moments(v)[0], self.kernel(x, x.T.copy()) - v @ v.T
 
     def fitted(self) -> Array:
         """The mean at the observed points. (n,)"""
         return self.targets - self.noise * (self.innovations @ self.whitener)
 
-    def believing(self, x: Array) -> Self:
-        """As if the mean had been observed at x (m, d): only the uncertainty changes."""
+    def observing(self, x: Array, y: Array | None = None, noise: float | None = None) -> Self:
+        """The posterior after more observations, at x (m, d), without factoring K again.
+
+        With no y, the mean is taken as observed, so only the uncertainty changes.
+        """
         known, new = len(self.innovations), len(x)
-        v = self._whiten(self.kernel(x, self.columns))
-        remainder = self.kernel(x, np.ascontiguousarray(x.T)) - v @ v.T + self.noise * np.eye(new)
+        if not new:
+            return self
+        v = self.whitened(x)
+        mean = self.moments(v)[0]
+        y = mean if y is None else y
+        remainder = self.kernel(x, x.T.copy()) - v @ v.T
+        remainder.flat[:: new + 1] += self.noise if noise is None else noise
         corner = linalg.inverse(linalg.cholesky(remainder, self.kernel.variance))
         whitener = np.zeros((known + new, known + new), order="F")
         whitener[:known, :known], whitener[known:, known:] = self.whitener, corner
-        means = self._moments(v)[0]
         whitener[known:, :known] = -corner @ linalg.times(v, self.whitener)
         return replace(
             self,
             columns=np.ascontiguousarray(np.hstack([self.columns, x.T])),
-            targets=np.concatenate([self.targets, means]),
+            targets=np.concatenate([self.targets, y]),
             whitener=whitener,
-            innovations=np.concatenate([self.innovations, np.zeros(new)]),
+            innovations=np.concatenate([self.innovations, corner @ (y - mean)]),
         )
 
-    def _whiten(self, covariance: Array) -> Array:
-        return linalg.times(covariance, self.whitener, transposed=True)
+    def whitened(self, x: Array) -> Array:
+        """v for each point. (m, n)"""
+        return linalg.times(self.kernel(x, self.columns), self.whitener, transposed=True)
 
-    def _moments(self, v: Array) -> tuple[Array, Array]:
+    def whitened_with_pullback(self, x: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """v, and the way back from slopes in it (m, n), which it overwrites, to those in x."""
+        covariance, slope = self.kernel.with_slope(x, self.columns)
+
+        def pullback(by_v: Array) -> Array:
+            by_covariance = linalg.times(by_v, self.whitener)
+            return self.kernel.input_gradient(x, self.columns, by_covariance * slope)
+
+        return linalg.times(covariance, self.whitener, transposed=True), pullback
+
+    def moments(self, v: Array) -> tuple[Array, Array]:
+        """The mean and the standard deviation at the points that have these v."""
         variance = np.maximum(self.kernel.variance - np.vecdot(v, v), MIN_VARIANCE)
         return self.prior_mean + v @ self.innovations, np.sqrt(variance)

@@ -9,6 +9,8 @@ from upswing.numerics import Array
 
 _CLIFF = 100.0
 """A step this many times the spread of the values before it sets the ones beyond it apart."""
+_HUGE = 1e307
+"""Within this, no difference overflows."""
 _EARLY = 10
 """The first values show the usual spread. Later ones crowd around the best."""
 
@@ -18,13 +20,12 @@ def tame(y: Array) -> Array:
 
     A hopeless value, such as minus infinity or a penalty of -1e12, becomes NaN: it says that its
     point is bad, and nothing about the shape of the function. A value that towers over the rest is
-    lowered, but stays the best. NaN stays NaN, and the result is a positive multiple of the rest.
+    lowered, but stays the best. NaN stays NaN.
     """
     finite = np.isfinite(y)
     if not finite.any():
         return np.where(y > 0, 0.0, np.nan)
-    # A power of two changes no digit, and after it no difference can overflow.
-    y = np.ldexp(y, -np.frexp(np.abs(y[finite]).max())[1])
+    y = np.where(finite, np.clip(y, -_HUGE, _HUGE), y)
     y = _lower_towers(y, np.unique(y[finite])[::-1])
     gaps = np.nanmax(y) - y
     steps, firsts = np.unique(gaps[np.isfinite(gaps) & (gaps > 0)], return_index=True)
@@ -32,7 +33,7 @@ def tame(y: Array) -> Array:
     if len(steps) > 1:
         early = np.sort(np.argsort(firsts)[:_EARLY])
         steps = steps[early[len(early) // 4] :]
-        cliffs = steps[1:][steps[1:] > _CLIFF * steps[:-1]]
+        cliffs = steps[1:][steps[1:] / _CLIFF > steps[:-1]]
         limit = cliffs.min(initial=np.inf)
     return np.where(gaps < limit, y, np.nan)
 
@@ -43,48 +44,66 @@ def _lower_towers(y: Array, levels: Array) -> Array:
     top = levels[0]
     for above in range(min(3, len(levels) // 4) - 1, -1, -1):
         below = levels[above + 1]
-        if levels[above] - below > _CLIFF * (below - middle):
+        if (levels[above] - below) / _CLIFF > below - middle:
             ranks = np.searchsorted(levels[: above + 1][::-1], y, side="right")
             y = np.where(y > below, below + (below - middle) * ranks / (above + 1), y)
             top = below + (below - middle)
             break
-    return np.where(y == np.inf, top + (top - middle or 1.0), y)
+    return np.where(y == np.inf, top + (top - middle or abs(top) or 1.0), y)
+
+
+def clipped(y: Array) -> Array:
+    """The values with each infinity brought in to twice the largest finite size."""
+    size = min(np.abs(y[np.isfinite(y)]).max(initial=0.0), _HUGE / 2) or 1.0
+    return np.clip(y, -2 * size, 2 * size)
 
 
 @dataclass(frozen=True)
 class Warp:
-    """``-log(offset + gap)``, standardised, where ``gap`` is the distance below the best value.
+    """``sign(u) log(1 + |u| / offset)``, standardised, where ``u = (y - origin) / unit``.
 
-    Gaps are in units of their median. A large offset makes the warp a straight line; a small one
-    stretches the best values and squeezes the worst. The fit chooses it by likelihood, as in
-    Snelson, Rasmussen and Ghahramani's warped GP.
+    For an objective the origin is the best value. For a constraint it is the threshold, which
+    makes this the bilog transform, freed of its units. A large offset gives a straight line; a
+    small one stretches what is near the origin. The fit chooses it by likelihood.
     """
 
-    gaps: Array
+    origin: float
+    unit: float
+    offset: float = 1.0
+    shift: float = 0.0
+    spread: float = 1.0
 
     @classmethod
-    def of(cls, y: Array) -> Self:
-        """The warp for finite values that are not all equal."""
-        gaps = y.max() - y
-        steps = np.unique(gaps)[1:]
-        return cls(gaps / max(steps[(len(steps) - 1) // 2], 1e-12 * steps[-1]))
+    def around(cls, origin: float, y: Array) -> Self:
+        """The warp whose unit is the median of the distinct distances from the origin."""
+        gaps = np.unique(np.abs(y - origin))
+        gaps = gaps[gaps > 0]
+        return cls(origin, max(gaps[(len(gaps) - 1) // 2], 1e-200 * gaps[-1]) if len(gaps) else 1.0)
 
-    def targets(self, offset: float) -> Array:
-        """The warped values, with mean 0 and variance 1."""
-        return self._standardised(offset)[0]
+    def standardising(self, y: Array, offset: float) -> "Warp":
+        """This warp with another offset, giving y a mean of 0 and a variance of 1."""
+        raw = Warp(self.origin, self.unit, offset)(y)
+        shift = raw.sum() / len(y)
+        spread = np.sqrt((raw - shift) @ (raw - shift) / len(y))
+        return Warp(self.origin, self.unit, offset, shift, spread if spread > 1e-12 else 1.0)
 
-    def with_slopes(self, offset: float) -> tuple[Array, Array, float, float]:
-        """The targets, the log Jacobian of the warp, and after each its slope in log offset."""
-        targets, spread = self._standardised(offset)
-        count = len(targets)
-        by_offset = -offset / (offset + self.gaps)
-        by_spread = targets @ by_offset / (count * spread)
-        slopes = (by_offset - by_offset.mean()) / spread - targets * by_spread
-        log_jacobian = -np.log(offset + self.gaps).sum() - count * np.log(spread)
-        return targets, slopes, log_jacobian, by_offset.sum() - count * by_spread
+    def __call__(self, y: Array) -> Array:
+        u = (y - self.origin) / self.unit
+        return (np.copysign(np.log1p(np.abs(u) / self.offset), u) - self.shift) / self.spread
 
-    def _standardised(self, offset: float) -> tuple[Array, float]:
-        warped = -np.log1p(self.gaps / offset)
-        warped -= warped.mean()
-        spread = float(np.sqrt(warped @ warped / len(warped)))
-        return warped / spread, spread
+    def inverse(self, targets: Array) -> Array:
+        raw = targets * self.spread + self.shift
+        return self.origin + np.copysign(np.expm1(np.abs(raw)), raw) * self.offset * self.unit
+
+    def with_slopes(self, y: Array) -> tuple[Array, Array, float, float]:
+        """The targets and the log Jacobian, each followed by its slope in the log of the offset.
+
+        The warp must be standardising these very values.
+        """
+        targets, u, count = self(y), (y - self.origin) / self.unit, len(y)
+        widths = self.offset + np.abs(u)
+        by_offset = -u / widths
+        by_spread = targets @ by_offset / (count * self.spread)
+        slopes = (by_offset - by_offset.sum() / count) / self.spread - targets * by_spread
+        log_jacobian = -np.log(widths).sum() - count * np.log(self.spread)
+        return targets, slopes, log_jacobian, -(self.offset / widths).sum() - count * by_spread

@@ -1,6 +1,6 @@
 """Everything that can happen to a study. An event, once logged, is never changed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -15,6 +15,7 @@ class StudyCreated:
     directions: tuple[StudyDirection, ...]
     seed: int
     space: dict[str, BaseDistribution]
+    parameter_constraints: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +63,13 @@ class TrialAttrSet:
 
 
 @dataclass(frozen=True, slots=True)
+class ConstraintSet:
+    number: int
+    key: str
+    value: float
+
+
+@dataclass(frozen=True, slots=True)
 class TrialFinished:
     """``interrupted`` marks a failure that says nothing about the parameters, such as Ctrl-C."""
 
@@ -71,7 +79,8 @@ class TrialFinished:
     time: datetime
     reason: str | None = None
     interrupted: bool = False
+    constraints: dict[str, float] = field(default_factory=dict)
 
 
-TrialUpdate = TrialPlanned | ParamSet | TrialAttrSet | TrialFinished
+TrialUpdate = TrialPlanned | ParamSet | TrialAttrSet | ConstraintSet | TrialFinished
 Event = StudyCreated | StudyAttrSet | TrialAdded | TrialStarted | TrialUpdate

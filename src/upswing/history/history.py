@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from upswing.constraints import parse_constraints
 from upswing.distributions import BaseDistribution, check_distribution_compatibility
 from upswing.distributions.base import check_is_distribution, naming
 from upswing.exceptions import UpdateFinishedTrialError
 from upswing.history import events
 from upswing.history.columns import Column, ParameterColumn
+from upswing.history.outcomes import Outcomes
 from upswing.history.records import FrozenTrial, Setting, TrialState
 
 
 class History:
     """All that is known of a study after some number of events. Samplers only read it.
 
-    No event costs more as the study grows.
+    An event costs no more as the study grows, unless its Pareto front does.
     """
 
     def __init__(self, created: events.StudyCreated) -> None:
@@ -30,8 +32,8 @@ class History:
         """The declared space, which may be empty."""
         self.user_attrs: dict[str, Any] = {}
         self.trials: list[FrozenTrial] = []
-        self.best: FrozenTrial | None = None
-        """The complete trial with the best value; the first to finish, among equals."""
+        self.known_constraints = parse_constraints(created.parameter_constraints, created.space)
+        self.outcomes = Outcomes(self.directions, self.known_constraints)
         self.columns = {name: ParameterColumn(d) for name, d in created.space.items()}
         """Every parameter so far, in order of appearance. Planned values are included."""
         self.branches: set[frozenset[str]] = set()
@@ -42,12 +44,6 @@ class History:
         """The latest of each thing that a sampler asked to have remembered."""
         self._queue: deque[int] = deque()
         self._states = Column()
-        self._scores = Column()
-
-    @property
-    def scores(self) -> NDArray[np.float64]:
-        """Each trial's value, signed so that larger is better; NaN unless it is complete."""
-        return self._scores.head(len(self.trials))
 
     def in_state(self, state: TrialState) -> NDArray[np.bool_]:
         """Which trials are in this state. An interrupted trial is in none."""
@@ -123,6 +119,8 @@ class History:
                 self._set_param(trial, name, setting)
             case events.TrialAttrSet(_, key, value):
                 trial.user_attrs[key] = value
+            case events.ConstraintSet(_, key, value):
+                trial.constraints[key] = value
             case events.TrialFinished():
                 self._finish(trial, event)
         return trial
@@ -170,6 +168,7 @@ class History:
 
     def _finish(self, trial: FrozenTrial, event: events.TrialFinished) -> None:
         trial.values = None if event.values is None else list(event.values)
+        trial.constraints.update(event.constraints)
         trial.datetime_complete = event.time
         if event.reason is not None:
             trial.system_attrs["fail_reason"] = event.reason
@@ -188,9 +187,6 @@ class History:
         self._states[trial.number] = state.value
         if state is TrialState.WAITING:
             self._queue.append(trial.number)
-        if state is TrialState.COMPLETE and trial.values is not None:
-            score = self.directions[0].sign * trial.values[0]
-            self._scores[trial.number] = score
-            if self.best is None or score > self.scores[self.best.number]:
-                self.best = trial
+        if state is TrialState.COMPLETE:
+            self.outcomes.add(trial)
             self.branches.add(frozenset(trial.params))

@@ -1,8 +1,6 @@
 """The plain records of a study: its direction, and each trial's state and contents."""
 
 import enum
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -74,10 +72,13 @@ class FrozenTrial(BaseTrial):
     distributions: dict[str, BaseDistribution] = field(default_factory=dict)
     user_attrs: dict[str, Any] = field(default_factory=dict)
     system_attrs: dict[str, Any] = field(default_factory=dict)
+    constraints: dict[str, float] = field(default_factory=dict)
 
     @property
     def value(self) -> float | None:
         """The objective's value, if the trial has one."""
+        if self.values is not None and len(self.values) > 1:
+            raise RuntimeError("This trial has several objectives; use values.")
         return None if self.values is None else self.values[0]
 
     @property
@@ -96,6 +97,9 @@ class FrozenTrial(BaseTrial):
         """Keep a note with this snapshot. The study is not changed."""
         self.user_attrs[key] = value
 
+    def _set_constraint(self, key: str, value: float) -> None:
+        self.constraints[key] = value
+
     def _suggest(self, name: str, distribution: BaseDistribution) -> Any:
         return given_value(name, distribution, self.params)
 
@@ -104,21 +108,3 @@ class FrozenTrial(BaseTrial):
 
     def __hash__(self) -> int:
         return hash(self.number)
-
-
-def as_values(result: Any) -> list[float]:
-    """What an objective returned, as a list of floats. Raises ``ValueError`` with the reason."""
-    several = isinstance(result, Sequence) or getattr(result, "ndim", 0) > 0
-    items = result if several and not isinstance(result, str | bytes) else [result]
-    return [as_value(item) for item in items]
-
-
-def as_value(item: Any) -> float:
-    """One result as a float. Infinity is a result; NaN, None and text are not."""
-    try:
-        value = math.nan if isinstance(item, str | bytes) else float(item)
-    except (TypeError, ValueError, OverflowError):
-        value = math.nan
-    if math.isnan(value):
-        raise ValueError(f"The result {item!r} is not a number.")
-    return value

@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from upswing.distributions import (
     BaseDistribution,
@@ -12,6 +12,7 @@ from upswing.distributions import (
     IntDistribution,
 )
 from upswing.distributions.base import naming
+from upswing.history.numbers import as_constraints
 
 Choice = TypeVar("Choice")
 
@@ -47,6 +48,24 @@ class BaseTrial(ABC):
             distribution = CategoricalDistribution(choices)
         value: Choice = self._suggest(name, distribution)
         return value
+
+    def set_constraint(self, key: str, value: float) -> None:
+        """Report an outcome that must be at most 0. The first value for a key stands."""
+        value = as_constraints({key: value})[key]
+        if key in self.constraints:
+            warnings.warn(
+                f"Constraint {key!r} is already set, so {value} is ignored.", stacklevel=2
+            )
+        else:
+            self._set_constraint(key, value)
+
+    if TYPE_CHECKING:
+
+        @property
+        def constraints(self) -> dict[str, float]: ...
+
+    @abstractmethod
+    def _set_constraint(self, key: str, value: float) -> None: ...
 
     @abstractmethod
     def set_user_attr(self, key: str, value: Any) -> None:

@@ -35,3 +35,12 @@ def times(rows: Array, lower: Array, transposed: bool = False) -> Array:
         1.0, lower, rows.T, lower=True, trans_a=not transposed, overwrite_b=True
     )
     return product.T
+
+
+def through_cholesky(factor: Array, by_factor: Array) -> Array:
+    """From slopes in the lower triangle of L to the symmetric slopes in ``L L'``."""
+    inner = np.tril(factor.T @ np.tril(by_factor))
+    inner.flat[:: len(inner) + 1] *= 0.5
+    whitener = inverse(factor)
+    result = whitener.T @ inner @ whitener
+    return (result + result.T) / 2

@@ -31,14 +31,21 @@ def log_cdf(z: Array) -> tuple[Array, Array]:
     return out[0], out[1]
 
 
+def truncated_variance(z: Array) -> tuple[Array, Array]:
+    """The variance of a standard normal that is known to lie below z, and its slope."""
+    out = np.empty((2, *z.shape))
+    _truncated_variance(z.ravel(), out.reshape(2, -1))
+    return out[0], out[1]
+
+
 @helper
-def _fraction(x: float) -> float:
-    """``T = x + 2/(x + 3/(x + ...))``, which is ``Phi / h`` at -x, for x from 4 up.
+def _fraction(x: float, first: int) -> float:
+    """``x + first/(x + (first + 1)/(x + ...))``, for x from 4 up. From 2, it is Phi / h at -x.
 
     The paper's formula for the tail has accurate values, but its slope loses z^2 ulps.
     """
     t = x
-    for k in range(5 + int(150.0 / x) if x < 1e3 else 5, 1, -1):
+    for k in range(5 + int(150.0 / x) if x < 1e3 else 5, first - 1, -1):
         t = x + k / t
     return t
 
@@ -49,7 +56,7 @@ def _log_h(zs: Array, out: Array) -> None:
         z = zs[i]
         log_density = -0.5 * z * z - _LOG_SQRT_2PI
         if z <= _TAIL:
-            t = _fraction(-z)
+            t = _fraction(-z, 2)
             out[0, i] = log_density - math.log1p(-z * t)
             out[1, i] = t
             out[2, i] = 1.0 - z * t
@@ -68,10 +75,26 @@ def _log_cdf(zs: Array, out: Array) -> None:
         z = zs[i]
         log_density = -0.5 * z * z - _LOG_SQRT_2PI
         if z <= _TAIL:
-            slope = 1.0 / _fraction(-z) - z
+            slope = 1.0 / _fraction(-z, 2) - z
             out[0, i] = log_density - math.log(slope)
             out[1, i] = slope
         else:
             tail = 0.5 * math.erfc(abs(z) * _SQRT_HALF)
             out[0, i] = math.log(tail) if z < 0 else math.log1p(-tail)
             out[1, i] = math.exp(log_density - out[0, i])
+
+
+@compiled
+def _truncated_variance(zs: Array, out: Array) -> None:
+    for i in range(len(zs)):
+        z = zs[i]
+        if z <= _TAIL:
+            v = _fraction(-z, 4)
+            u = 3.0 / v - z
+            t = 2.0 / u - z
+            out[0, i] = (2.0 / u - 1.0 / t) / t
+            out[1, i] = (1.0 / t - z) * 2.0 * (3.0 / v - 2.0 / u) / (t * t * u)
+        else:
+            ratio = math.exp(-0.5 * z * z - _LOG_SQRT_2PI) / (0.5 * math.erfc(-z * _SQRT_HALF))
+            out[0, i] = 1.0 - ratio * (z + ratio)
+            out[1, i] = ratio * ((z + ratio) * (z + 2.0 * ratio) - 1.0)

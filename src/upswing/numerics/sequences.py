@@ -26,6 +26,19 @@ def sobol(count: int, dimensions: int, rng: np.random.Generator) -> Array:
     return points
 
 
+def normals(count: int, dimensions: int, rng: np.random.Generator) -> Array:
+    """Standard normal samples, spread evenly. (count, dimensions)
+
+    Few points cannot be even in many dimensions at once, so blocks of dimensions are drawn apart
+    and matched up at random.
+    """
+    from scipy.special import ndtri
+
+    blocks = [rng.permutation(sobol(count, _COLUMNS, rng)) for _ in range(0, dimensions, _COLUMNS)]
+    shares = np.hstack([np.empty((count, 0)), *blocks])[:, :dimensions]
+    return ndtri(np.maximum(shares, 1e-12))
+
+
 @lru_cache(maxsize=64)
 def _block(kind: str, seed: int | None, down: int, across: int) -> Array:
     from scipy.stats import qmc

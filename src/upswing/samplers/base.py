@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from upswing.distributions import BaseDistribution
-from upswing.history import History, Setting
+from upswing.history import FrozenTrial, History, Setting
+
+ConstraintsFunc = Callable[[FrozenTrial], Sequence[float]]
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Request:
     wanted: Mapping[str, BaseDistribution]
     pinned: Mapping[str, Setting]
     """Values already handed out, or queued by the user."""
+    companions: Sequence[Mapping[str, Any]] = ()
+    """The parameters of queued trials in the same batch, which count towards its sums."""
 
 
 @dataclass(frozen=True)
@@ -42,12 +46,22 @@ class BaseSampler(ABC):
     resumed study goes on exactly as an uninterrupted one would.
     """
 
-    def __init__(self, seed: int | None = None) -> None:
+    honours_parameter_constraints = False
+
+    def __init__(
+        self, seed: int | None = None, *, constraints_func: ConstraintsFunc | None = None
+    ) -> None:
         self.seed = checked_seed(seed)
+        self.constraints_func = constraints_func
+        """The study calls it on each complete trial, and stores the results as constraints."""
 
     @abstractmethod
     def plan(self, history: History, request: Request) -> Plan:
         """Answer a request. It is called again only if the objective leaves the plan."""
+
+    def plan_batch(self, history: History, requests: Sequence[Request]) -> list[Plan]:
+        """Answer requests that differ only in their trial's number."""
+        return [self.plan(history, request) for request in requests]
 
     def seed_for(self, history: History) -> int:
         """The sampler's own seed, or else the study's."""

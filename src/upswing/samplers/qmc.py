@@ -1,8 +1,7 @@
 """Quasi-random search."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 
-from upswing.distributions import BaseDistribution
 from upswing.history import History, Setting
 from upswing.numerics.sequences import coordinate
 from upswing.samplers.base import BaseSampler, Plan, Request
@@ -28,15 +27,14 @@ class QMCSampler(BaseSampler):
 
     def plan(self, history: History, request: Request) -> Plan:
         seed = self.seed_for(history) if self.scramble else None
-        return Plan(quasi_random(history, request.wanted, self.qmc_type, seed, request.number))
+        point = shares(history, request.wanted, self.qmc_type, seed, request.number)
+        pairs = zip(request.wanted.items(), point, strict=True)
+        return Plan({name: Setting(d.quantile(share), d) for (name, d), share in pairs})
 
 
-def quasi_random(
-    history: History, space: Mapping[str, BaseDistribution], kind: str, seed: int | None, index: int
-) -> dict[str, Setting]:
+def shares(
+    history: History, names: Collection[str], kind: str, seed: int | None, index: int
+) -> list[float]:
     """A point of a sequence whose dimensions are the study's parameters, in order of appearance."""
-    dimensions = {name: k for k, name in enumerate(dict.fromkeys([*history.columns, *space]))}
-    return {
-        name: Setting(d.quantile(coordinate(kind, seed, index, dimensions[name])), d)
-        for name, d in space.items()
-    }
+    dimensions = {name: k for k, name in enumerate(dict.fromkeys([*history.columns, *names]))}
+    return [coordinate(kind, seed, index, dimensions[name]) for name in names]

@@ -37,8 +37,9 @@ def progress_bar(
 
 
 def _best_so_far(study: "Study") -> str:
-    try:
-        best = study.best_trial
-    except ValueError:
-        return ""
-    return f", best {best.value:.6g} (trial {best.number})"
+    with study._journal.reading() as history:
+        if not (front := history.outcomes.front):
+            return ""
+        if len(history.directions) > 1:
+            return f", {len(front)} on the Pareto front"
+        return f", best {front[0].value:.6g} (trial {front[0].number})"

@@ -3,22 +3,24 @@
 import copy
 import operator
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from upswing.distributions import BaseDistribution
 from upswing.distributions.base import naming
 from upswing.distributions.categorical import choice_key
 from upswing.history import FrozenTrial, StudyDirection, TrialState, events
+from upswing.history.numbers import as_constraints
 from upswing.samplers import BaseSampler, GPSampler
 from upswing.storages import BaseStorage
 from upswing.storages.journal import Journal
-from upswing.study import loop, results, table
+from upswing.study import asking, loop, results, table
 from upswing.trial import Trial
 from upswing.trial.made import checked_copy
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from upswing.samplers.gp.prediction import Prediction
 
 
 class Study:
@@ -30,12 +32,21 @@ class Study:
     def __init__(
         self, study_name: str, storage: BaseStorage, sampler: BaseSampler | None = None
     ) -> None:
-        if not isinstance(sampler, BaseSampler | None):
-            raise TypeError(f"sampler must be one of upswing.samplers, not {sampler!r}.")
         self.study_name = study_name
-        self.sampler = sampler or GPSampler()
         self._journal = Journal(storage, study_name)
         self._loops: list[loop.Loop] = []
+        self.sampler = sampler or GPSampler()
+
+    @property
+    def sampler(self) -> BaseSampler:
+        """What chooses the parameters. It may be replaced at any time."""
+        return self._sampler
+
+    @sampler.setter
+    def sampler(self, sampler: BaseSampler) -> None:
+        with self._journal.reading() as history:
+            check_sampler(sampler, constrained=bool(history.known_constraints))
+        self._sampler = sampler
 
     def optimize(
         self,
@@ -81,18 +92,13 @@ class Study:
 
         It arrives with values for the declared space and for ``fixed_distributions``.
         """
-        with self._journal.reading() as history:
-            space = history.space | dict(fixed_distributions or {})
-            for name, distribution in space.items():
-                history.check_kind(name, distribution)
-            number = self._journal.record_trial(events.TrialStarted(datetime.now())).number
-            trial = Trial(self, self._journal, number)
-            try:
-                trial._suggest_all(space)
-            except BaseException as error:
-                self._finish(results.failed(number, repr(error), interrupted=True))
-                raise
-            return trial
+        return asking.start_trials(self, 1, fixed_distributions or {})[0]
+
+    def ask_batch(
+        self, q: int, fixed_distributions: Mapping[str, BaseDistribution] | None = None
+    ) -> list[Trial]:
+        """Start ``q`` trials that are chosen to be good together. Queued ones come first."""
+        return asking.start_trials(self, q, fixed_distributions or {})
 
     def tell(
         self,
@@ -100,10 +106,13 @@ class Study:
         values: float | Sequence[float] | None = None,
         state: TrialState | None = None,
         skip_if_finished: bool = False,
+        *,
+        constraints: Mapping[str, float] | Sequence[float] | None = None,
     ) -> FrozenTrial:
         """Finish a trial, given as itself or by number, and return its record.
 
-        NaN, None or text fails the trial. If this raises, the trial can be told again.
+        NaN, None or text fails the trial. ``constraints`` are outcomes that must be at most 0.
+        After an error in these arguments, the trial can be told again.
         """
         number = self._number_of(trial)
         with self._journal.reading() as history:
@@ -111,7 +120,15 @@ class Study:
                 if skip_if_finished:
                     return copy.deepcopy(history.trials[number])
                 raise ValueError(f"Trial {number} has already finished, and cannot be told again.")
-            return self._finish(results.told(number, values, state))
+            event = results.told(number, values, state)
+            if constraints is not None:
+                event.constraints.update(as_constraints(constraints))
+            history.check(event)
+            try:
+                results.derive_constraints(event, history, self.sampler.constraints_func)
+            finally:  # Whatever the user's function does, the value is kept.
+                finished = self._finish(event)
+            return finished
 
     def enqueue_trial(
         self,
@@ -148,6 +165,26 @@ class Study:
             for trial in copies:
                 self._journal.record(events.TrialAdded(trial))
 
+    def predict(
+        self, params: Iterable[Mapping[str, Any]], level: float = 0.95
+    ) -> list["Prediction"]:
+        """What a trial with each of these settings would give, with intervals of this level."""
+        from upswing.samplers.gp.prediction import predict
+
+        with self._journal.reading() as history:
+            return predict(history, params, level)
+
+    def recommend(self, level: float = 0.95) -> "Prediction | list[Prediction]":
+        """The tried setting that the model believes best; with several objectives, a Pareto set.
+
+        Under noise this is a better bet than `best_trial`, which is partly the luckiest.
+        """
+        from upswing.samplers.gp.prediction import recommend
+
+        with self._journal.reading() as history:
+            front = recommend(history, level)
+            return front if len(history.directions) > 1 else front[0]
+
     def set_user_attr(self, key: str, value: Any) -> None:
         """Keep a note of your own with the study."""
         self._journal.record(events.StudyAttrSet(key, copy.deepcopy(value)))
@@ -167,15 +204,27 @@ class Study:
     @property
     def direction(self) -> StudyDirection:
         """Which way is better. It equals ``"minimize"`` or ``"maximize"``."""
-        return self.directions[0]
+        first, *others = self.directions
+        if others:
+            raise RuntimeError("The study has several objectives; use directions.")
+        return first
+
+    @property
+    def best_trials(self) -> list[FrozenTrial]:
+        """The Pareto front: the feasible trials that no other matches or beats in every way."""
+        with self._journal.reading() as history:
+            return copy.deepcopy(sorted(history.outcomes.front))
 
     @property
     def best_trial(self) -> FrozenTrial:
-        """The complete trial with the best value. Raises ``ValueError`` if there is none."""
+        """The feasible trial with the best value. Raises ``ValueError`` if there is none."""
         with self._journal.reading() as history:
-            if history.best is None:
-                raise ValueError("No trials are completed yet.")
-            return copy.deepcopy(history.best)
+            if len(history.directions) > 1:
+                raise RuntimeError("The study has several objectives; use best_trials.")
+            if not history.outcomes.front:
+                feasible = "feasible " if history.branches else ""
+                raise ValueError(f"No {feasible}trials are completed yet.")
+            return copy.deepcopy(history.outcomes.front[0])
 
     @property
     def best_params(self) -> dict[str, Any]:
@@ -206,7 +255,7 @@ class Study:
         self, attrs: Sequence[str] = table.ATTRS, multi_index: bool = False
     ) -> "pd.DataFrame":
         """One row per trial, with columns such as ``params_x`` or, as a pair, ``(params, x)``."""
-        return table.trials_dataframe(self.trials, attrs, multi_index)
+        return table.trials_dataframe(self.trials, attrs, multi_index, len(self.directions))
 
     def _number_of(self, trial: Trial | int) -> int:
         if not isinstance(trial, Trial):
@@ -222,6 +271,13 @@ class Study:
             trial = self._journal.record_trial(event)
             results.log_result(trial, history)
             return copy.deepcopy(trial)
+
+
+def check_sampler(sampler: BaseSampler | None, constrained: bool) -> None:
+    if not isinstance(sampler, BaseSampler | None):
+        raise TypeError(f"sampler must be one of upswing.samplers, not {sampler!r}.")
+    if constrained and sampler is not None and not sampler.honours_parameter_constraints:
+        raise ValueError(f"{type(sampler).__name__} cannot keep to parameter_constraints.")
 
 
 def _has_params(trial: FrozenTrial, params: Mapping[str, Any]) -> bool:

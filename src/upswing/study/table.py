@@ -17,18 +17,24 @@ ATTRS = (
     "params",
     "user_attrs",
     "system_attrs",
+    "constraints",
     "state",
 )
 
 
 def trials_dataframe(
-    trials: Sequence[FrozenTrial], attrs: Sequence[str], multi_index: bool
+    trials: Sequence[FrozenTrial], attrs: Sequence[str], multi_index: bool, objectives: int
 ) -> "pd.DataFrame":
     import pandas as pd
 
     columns = {}
+    rows: list[dict[Any, Any]]
     for attr in attrs:
-        rows = [_cells(getattr(trial, attr)) for trial in trials]
+        if attr in ("value", "values") and objectives > 1:
+            attr = "values"
+            rows = [dict(enumerate(trial.values or [None] * objectives)) for trial in trials]
+        else:
+            rows = [_cells(getattr(trial, attr)) for trial in trials]
         for key in sorted({key for row in rows for key in row}, key=str):
             cells = [row.get(key) for row in rows]
             # Left to itself, pandas would make one type of the choices 1 and 2.5, or 1 and None.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from upswing.distributions import BaseDistribution
 from upswing.history import BaseTrial, FrozenTrial, History, Setting, events
 from upswing.history.suggest import given_value
-from upswing.samplers import Request
+from upswing.samplers import Plan, Request
 from upswing.storages.journal import Journal
 
 if TYPE_CHECKING:
@@ -41,12 +41,24 @@ class Trial(BaseTrial):
         return deepcopy(self._record().user_attrs)
 
     @property
+    def constraints(self) -> dict[str, float]:
+        """The values given to `set_constraint`."""
+        return dict(self._record().constraints)
+
+    @property
     def datetime_start(self) -> datetime | None:
         """When the trial started, in local time."""
         return self._record().datetime_start
 
     def set_user_attr(self, key: str, value: Any) -> None:
         self._journal.record(events.TrialAttrSet(self.number, key, deepcopy(value)))
+
+    def _set_constraint(self, key: str, value: float) -> None:
+        self._journal.record(events.ConstraintSet(self.number, key, value))
+
+    def _adopt(self, plan: Plan) -> None:
+        event = events.TrialPlanned(self.number, plan.settings, plan.memos, plan.system_attrs)
+        self._journal.record(event)
 
     def _record(self) -> FrozenTrial:
         with self._journal.reading() as history:
@@ -87,9 +99,7 @@ class Trial(BaseTrial):
             pinned = _foreseen(history, queued) | trial.settings | given
             plan = self.study.sampler.plan(history, Request(self.number, wanted, pinned))
             planned = plan.settings
-            self._journal.record(
-                events.TrialPlanned(self.number, planned, plan.memos, plan.system_attrs)
-            )
+            self._adopt(plan)
         # Casting hands out the very object that is among this call's choices.
         chosen = given | {n: Setting(d.cast(planned[n].value), d) for n, d in wanted.items()}
         return {name: chosen[name] for name in space}

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import datetime
 from typing import Any
 
 from upswing.distributions import BaseDistribution
 from upswing.distributions.base import check_is_distribution, naming
 from upswing.history import FrozenTrial, TrialState
-from upswing.history.records import as_values
+from upswing.history.numbers import as_constraints, as_values
 
 
 def create_trial(
@@ -21,6 +21,7 @@ def create_trial(
     distributions: Mapping[str, BaseDistribution] | None = None,
     user_attrs: Mapping[str, Any] | None = None,
     system_attrs: Mapping[str, Any] | None = None,
+    constraints: Mapping[str, float] | None = None,
 ) -> FrozenTrial:
     """A trial for `Study.add_trial`. Each parameter needs a distribution that contains it."""
     if value is not None and values is not None:
@@ -38,6 +39,7 @@ def create_trial(
             distributions=dict(distributions or {}),
             user_attrs=dict(user_attrs or {}),
             system_attrs=dict(system_attrs or {}),
+            constraints=dict(constraints or {}),
         )
     )
     for name, (setting, distribution) in trial.settings.items():
@@ -61,4 +63,8 @@ def checked_copy(trial: FrozenTrial) -> FrozenTrial:
             check_is_distribution(trial.distributions[name])
             params[name] = trial.distributions[name].cast(trial.params[name])
     values = None if trial.values is None else as_values(trial.values)
-    return replace(deepcopy(trial), state=state, params=params, values=values)
+    constraints = as_constraints(trial.constraints)
+    copy = FrozenTrial(**{field.name: getattr(trial, field.name) for field in fields(FrozenTrial)})
+    return deepcopy(
+        replace(copy, state=state, params=params, values=values, constraints=constraints)
+    )

@@ -1,17 +1,19 @@
-"""Models of a stage's trials, refitted on a schedule and remembered through the log."""
+"""Models of a stage's results, refitted on a schedule and remembered through the log."""
 
 import json
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from upswing import gp
-from upswing.acquisition import LogPI, Pointwise
-from upswing.gp.fit import ANY_NOISE, NO_NOISE
-from upswing.history import History
-from upswing.numerics import Array, Mask
-from upswing.samplers.gp.stage import Stage
+from upswing.acquisition import Gate, LogPI, Pointwise
+from upswing.gp.priors import ANY_NOISE
+from upswing.numerics import Array
+from upswing.samplers.gp.results import Results
+from upswing.samplers.stage import Stage
 
 _GROWTH = 0.08
 _LONGEST_WAIT = 16
@@ -21,49 +23,98 @@ _FRESH_LOOK = 1.3
 _LABEL_NOISE = (0.03, 1.0)
 """No smooth function steps from failure to success, and one that tried would ring."""
 
+SAAS_MEMBERS = 4
+
+
+@dataclass(frozen=True)
+class Belief:
+    """A model of each objective, and of each constraint's slack."""
+
+    objectives: list[gp.Surrogate]
+    constraints: dict[str, gp.Surrogate]
+
+    @property
+    def gates(self) -> list[Gate]:
+        models = self.constraints.values()
+        return [Gate(each.process, float(each.warp(np.array(each.warp.origin)))) for each in models]
+
 
 class Modeller:
     """Builds a stage's models. Every refit leaves a memo, for the plan to log."""
 
-    def __init__(self, history: History, stage: Stage) -> None:
+    def __init__(self, stage: Stage, remembered: Mapping[str, Any]) -> None:
         self.memos: dict[str, Any] = {}
-        self._history = history
-        self._stage = stage
+        self._remembered = remembered
+        self._names = list(stage.space)
         self._categorical = stage.domain.categorical
         # Trials from a wider range lie outside the unit interval. The priors go by the whole span.
-        span = np.maximum(stage.x.max(axis=0), 1) - np.minimum(stage.x.min(axis=0), 0)
+        span = stage.x.max(axis=0, initial=1) - stage.x.min(axis=0, initial=0)
         self._span = np.where(self._categorical, 1.0, span)
 
-    def objective(self, y: Array, noisy: bool) -> gp.GaussianProcess:
-        """The model of the values y at the stage's points, leaving out those that are NaN."""
-        rows = ~np.isnan(y)
-        return self._model("objective", rows, y[rows], ANY_NOISE if noisy else NO_NOISE)
+    def belief(
+        self,
+        results: Results,
+        noise: tuple[float, float] = ANY_NOISE,
+        saas_member: int | None = None,
+        afresh: bool = False,
+    ) -> Belief:
+        """``afresh`` is for objectives that are not the same from one call to the next."""
+        objectives = [
+            self._model(("objective", k), results.x, y, None, noise, saas_member, afresh)
+            for k, y in enumerate(results.scores.T)
+        ]
+        constraints = {}
+        for key, slack in results.slacks.items():
+            x, y = results.x[~np.isnan(slack)], slack[~np.isnan(slack)]
+            constraints[key] = self._model(
+                ("constraint", key), x, y, _threshold(y), noise, saas_member
+            )
+        return Belief(objectives, constraints)
 
-    def success(self, good: Mask, bad: Mask) -> Pointwise:
+    def success(self, results: Results) -> Pointwise:
         """The log chance that a point succeeds nearly as often as the safer good points do.
 
         Measured against those, crashes that strike at random leave the chance at 1 everywhere.
         """
-        rows = good | bad
-        model = self._model("success", rows, good[rows].astype(float), _LABEL_NOISE)
-        safe = np.quantile(model.fitted()[good[rows]], 0.75)
+        x = np.vstack([results.x, results.bad])
+        good = np.arange(len(x)) < len(results.x)
+        model = self._model(("success",), x, good.astype(float), None, _LABEL_NOISE).process
+        safe = np.quantile(model.fitted()[good], 0.75)
         return Pointwise(model, LogPI(safe - 0.25 * np.ptp(model.targets)))
 
     def _model(
-        self, role: str, rows: Mask, y: Array, noise: tuple[float, float]
-    ) -> gp.GaussianProcess:
-        x = self._stage.x[rows]
-        key = json.dumps([role, *self._stage.space])
-        memo = self._history.memos.get(key)
-        if memo is None or _is_stale(memo["count"], len(y)):
+        self,
+        role: tuple[object, ...],
+        x: Array,
+        y: Array,
+        threshold: float | None,
+        noise: tuple[float, float],
+        saas_member: int | None = None,
+        afresh: bool = False,
+    ) -> gp.Surrogate:
+        key = json.dumps([*role, saas_member, noise, self._names])
+        memo = self._remembered.get(key)
+        data = gp.Data(x / self._span, y, self._categorical, threshold)
+        if memo is None or afresh or _is_stale(memo["count"], len(y)):
             prior = gp.Prior.default(x, self._categorical, noise)
+            if saas_member is not None:
+                prior = gp.SparsePrior.ensemble(prior, SAAS_MEMBERS)[saas_member]
             starts = [] if memo is None else [gp.Hyperparameters(np.array(memo["logs"]))]
             if memo is not None and _era(memo["count"]) != _era(len(y)):
                 starts.append(prior.noisy_guess)
-            fitted = gp.fit(x / self._span, y, self._categorical, prior, starts)
-            memo = self.memos[key] = {"count": len(y), "logs": fitted.logs.tolist()}
+            logs = gp.fit(data, prior, starts).logs
+            memo = self.memos[key] = {"count": len(y), "logs": logs.tolist()}
+        if (self._span != 1).any():
+            data = gp.Data(x, y, self._categorical, threshold)
         stretch = np.concatenate([np.log(self._span), np.zeros(3)])
-        return gp.Hyperparameters(memo["logs"] + stretch).posterior(x, y, self._categorical)
+        return data.surrogate(gp.Hyperparameters(memo["logs"] + stretch))
+
+
+def _threshold(slack: Array) -> float:
+    """Zero, unless zero is how the user says "fine". Then a model of it would be torn."""
+    if slack.max() != 0:
+        return 0.0
+    return float(slack[slack < 0].max()) / 2 if slack.any() else -1.0
 
 
 def _era(count: int) -> int:

@@ -1,7 +1,8 @@
 """The parameters that are planned together, and the study's trials as points in their space."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -26,25 +27,35 @@ class Stage:
     Numbers are encoded so that their current range is the unit interval, and choices by code.
     """
 
-    def __init__(self, history: History, request: Request) -> None:
+    def __init__(
+        self,
+        history: History,
+        space: Mapping[str, BaseDistribution],
+        pinned: Mapping[str, Setting],
+        excluded: Sequence[int] = (),
+    ) -> None:
         self._history = history
+        self.space = space
+        self.pinned = pinned
+        self.free = {name: d for name, d in space.items() if name not in pinned}
+        self._codecs = {
+            name: _Codec(d, history.columns.get(name) or ParameterColumn(d))
+            for name, d in space.items()
+        }
+        count = len(history.trials)
+        x = np.column_stack([codec.past(count) for codec in self._codecs.values()])
+        x[list(excluded)] = np.nan
+        self.numbers = np.flatnonzero(~np.isnan(x).any(axis=1))
+        """The trials that have, or are planned to have, every parameter of the stage."""
+        self.x = x[self.numbers]
+        """Those trials as points. (n, d)"""
+
+    @classmethod
+    def of(cls, history: History, request: Request) -> Self:
         asked = {n: s.distribution for n, s in request.pinned.items()} | dict(request.wanted)
         expected = _expected(history, set(asked))
         known = {n: c.distribution for n, c in history.columns.items() if n in expected}
-        self.space = known | asked
-        self.free = {name: d for name, d in self.space.items() if name not in request.pinned}
-        self._codecs = {
-            name: _Codec(d, history.columns.get(name) or ParameterColumn(d))
-            for name, d in self.space.items()
-        }
-        self._pinned = request.pinned
-        count = len(history.trials)
-        x = np.column_stack([codec.past(count) for codec in self._codecs.values()])
-        x[request.number] = np.nan
-        self.numbers = np.flatnonzero(~np.isnan(x).any(axis=1))
-        """The other trials that have, or are planned to have, every parameter of the stage."""
-        self.x = x[self.numbers]
-        """Those trials as points. (n, d)"""
+        return cls(history, known | asked, request.pinned, [request.number])
 
     def in_state(self, state: TrialState) -> Mask:
         """Which of the points are of trials in this state."""
@@ -52,7 +63,7 @@ class Stage:
 
     @cached_property
     def domain(self) -> Domain:
-        return Domain([codec.axis(self._pinned.get(name)) for name, codec in self._codecs.items()])
+        return Domain([codec.axis(self.pinned.get(name)) for name, codec in self._codecs.items()])
 
     @cached_property
     def tried(self) -> Tried:
@@ -72,9 +83,8 @@ class Stage:
         return Tried(self.x[spent])
 
     def encode(self, settings: Mapping[str, Setting]) -> Array:
-        """The point (d,) with these values of the free parameters."""
-        values = {**self._pinned, **settings}
-        return np.array([codec.encode(values[name]) for name, codec in self._codecs.items()])
+        """The point (d,) with these values."""
+        return np.array([codec.encode(settings[name]) for name, codec in self._codecs.items()])
 
     def decode(self, point: Array) -> dict[str, Setting]:
         """The values of the free parameters at a point of the domain."""

@@ -1,0 +1,105 @@
+"""A GP's hyperparameters, and what is believed of them before any data."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from upswing.gp.kernel import Matern52
+from upswing.numerics import Array, Mask
+
+ANY_NOISE = (1e-8, 1.0)
+"""Bounds on the noise, as a share of the variance of the warped values."""
+NO_NOISE = (1e-8, 1e-8)
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    """The logs of the d lengthscales, the signal variance, the noise and the warp's offset."""
+
+    logs: Array
+
+    @property
+    def lengthscales(self) -> Array:
+        return np.exp(self.logs[:-3])
+
+    @property
+    def variance(self) -> float:
+        return math.exp(self.logs[-3])
+
+    @property
+    def noise(self) -> float:
+        return math.exp(self.logs[-2])
+
+    @property
+    def offset(self) -> float:
+        return math.exp(self.logs[-1])
+
+    def kernel(self, categorical: Mask) -> Matern52:
+        return Matern52(self.lengthscales, self.variance, categorical)
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Normal beliefs about `Hyperparameters.logs`, within bounds.
+
+    The lengthscales also share one unknown factor, so what the data say about some of them moves
+    the others too.
+    """
+
+    centre: Array
+    width: Array
+    bounds: Array
+    shared_width: float
+
+    @classmethod
+    def default(cls, x: Array, categorical: Mask, noise: tuple[float, float] = ANY_NOISE) -> Self:
+        """Distances in the unit cube grow as sqrt(d), and so do the expected lengthscales."""
+        root_d = math.sqrt(int(np.count_nonzero(np.ptp(x, axis=0))) or 1)
+        # The median, the standard deviation of the log, and the bounds.
+        rows = [((0.5 if choice else 0.25) * root_d, 0.6, 0.005, 100.0) for choice in categorical]
+        rows.append((1.0, 1.0, 0.01, 1e3))
+        rows.append((1e-5, 4.0, *noise))
+        rows.append((1.0, 1.5, 0.01, 1e3))
+        table = np.array(rows)
+        return cls(np.log(table[:, 0]), table[:, 1], np.log(table[:, 2:]), shared_width=1.0)
+
+    @property
+    def noisy_guess(self) -> Hyperparameters:
+        """Where a fit starts afresh. From little noise, it would miss noise that is there."""
+        logs = self.centre.copy()
+        logs[-2] = math.log(0.1)
+        return Hyperparameters(logs)
+
+    def log_density(self, logs: Array) -> tuple[float, Array]:
+        """Up to a constant, with its gradient."""
+        pull = (logs - self.centre) / self.width**2
+        precisions = self.width[:-3] ** -2
+        # Sherman-Morrison, for the covariance diag(width^2) + shared_width^2.
+        pull[:-3] -= precisions * pull[:-3].sum() / (self.shared_width**-2 + precisions.sum())
+        return -0.5 * float((logs - self.centre) @ pull), -pull
+
+
+@dataclass(frozen=True)
+class SparsePrior(Prior):
+    """SAAS: each ``1 / lengthscale^2`` is half-Cauchy, so most parameters are taken not to matter.
+
+    The smaller the Cauchy's ``scale``, the more evidence a parameter needs.
+    """
+
+    scale: float = 0.1
+
+    @classmethod
+    def ensemble(cls, base: Prior, size: int = 4) -> list[Self]:
+        """Priors whose scales are evenly spaced quantiles of a half-Cauchy of scale 0.1."""
+        centre, bounds = base.centre.copy(), base.bounds.copy()
+        centre[:-3], bounds[:-3] = 0.0, np.log([0.01, 1e4])
+        scales = 0.1 * np.tan(np.pi / 2 * (np.arange(size) + 0.5) / size)
+        return [cls(centre, base.width, bounds, 0.0, scale) for scale in scales]
+
+    def log_density(self, logs: Array) -> tuple[float, Array]:
+        ratios = (np.exp(-2 * logs[:-3]) / self.scale) ** 2
+        z = (logs - self.centre)[-3:] / self.width[-3:]
+        gradient = np.concatenate([4 * ratios / (1 + ratios), -z / self.width[-3:]])
+        return float(-np.log1p(ratios).sum() - 0.5 * z @ z), gradient

@@ -1,0 +1,41 @@
+"""Reading the numbers that users report."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def as_values(result: Any) -> list[float]:
+    """What an objective returned, as a list of floats. Raises ``ValueError`` with the reason."""
+    return [as_value(item) for item in _items(result)]
+
+
+def as_value(item: Any) -> float:
+    """One result as a float. Infinity is a result; NaN, None and text are not."""
+    try:
+        value = math.nan if isinstance(item, str | bytes) else float(item)
+    except (TypeError, ValueError, OverflowError):
+        value = math.nan
+    if math.isnan(value):
+        raise ValueError(f"The result {item!r} is not a number.")
+    return value
+
+
+def as_constraints(reported: Any) -> dict[str, float]:
+    """Constraints by name, given by name or as a list, whose names are then "0", "1", ..."""
+    if not isinstance(reported, Mapping):
+        reported = {str(k): item for k, item in enumerate(_items(reported))}
+    constraints = {}
+    for key, item in reported.items():
+        if not isinstance(key, str):
+            raise TypeError(f"A constraint's name must be a string, not {key!r}.")
+        try:
+            constraints[key] = as_value(item)
+        except ValueError:
+            raise ValueError(f"Constraint {key!r}: {item!r} is not a number.") from None
+    return constraints
+
+
+def _items(result: Any) -> Any:
+    several = isinstance(result, Sequence) or getattr(result, "ndim", 0) > 0
+    return result if several and not isinstance(result, str | bytes) else [result]

@@ -1,0 +1,83 @@
+"""A stage's trials and what came of them, in the form that models take."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from upswing import gp
+from upswing.history import History, TrialState
+from upswing.numerics import Array, Mask
+from upswing.numerics.boxes import Indices, undominated
+from upswing.samplers.stage import Stage
+
+
+@dataclass(frozen=True)
+class Results:
+    """One row for each good trial: a complete one with no hopeless value. Larger is better."""
+
+    numbers: Indices
+    x: Array
+    scores: Array
+    """Finite. (n, objectives)"""
+    slacks: dict[str, Array]
+    """Each constraint, met from 0 up. It is NaN where it was not reported."""
+    allowed: Mask
+    """Which rows meet the known constraints."""
+    bad: Array
+    """The points that failed, were pruned, or gave a hopeless value."""
+    running: Array
+
+    @classmethod
+    def of(cls, history: History, stage: Stage, since: int = 0) -> Self:
+        """The results of the trials from this number on. Earlier failures still count."""
+        count, numbers, outcomes = len(history.trials), stage.numbers, history.outcomes
+        scores = np.column_stack([gp.tame(y) for y in outcomes.scores(count)[numbers].T])
+        good, running = ~np.isnan(scores).any(axis=1), stage.in_state(TrialState.RUNNING)
+        bad = ~good & ~running & ~history.interrupted[numbers]
+        good &= numbers >= since
+        slacks = {key: slack[numbers[good]] for key, slack in outcomes.slacks(count).items()}
+        return cls(
+            numbers[good],
+            stage.x[good],
+            scores[good],
+            {key: gp.clipped(slack) for key, slack in slacks.items() if not np.isnan(slack).all()},
+            outcomes.allowed(count)[numbers[good]],
+            stage.x[bad],
+            stage.x[running],
+        )
+
+    def vary(self) -> bool:
+        """Whether there is anything for a model to learn."""
+        columns = [*self.scores.T, *(slack[~np.isnan(slack)] for slack in self.slacks.values())]
+        return any(np.any(column != column[:1]) for column in columns)
+
+    def violation(self) -> Array:
+        """Zero for a feasible row. Otherwise it grows with the bilog of each miss."""
+        total = np.where(self.allowed, 0.0, np.inf)
+        for slack in self.slacks.values():
+            total += np.log1p(np.where(np.isnan(slack), np.inf, np.maximum(-slack, 0)))
+        return total
+
+    def ranked(self) -> Indices:
+        """The rows, best first: feasible ones by value or Pareto rank, the rest by violation."""
+        violation, rank = self.violation(), -self.scores[:, 0]
+        if self.scores.shape[1] > 1:
+            import moocore
+
+            rank = np.zeros(len(rank))
+            if (feasible := violation == 0).any():
+                rank[feasible] = moocore.pareto_rank(self.scores[feasible], maximise=True)
+        return np.lexsort([rank, violation])
+
+    def leaders(self) -> Indices:
+        """The feasible Pareto set, or else the one row that comes nearest to feasible."""
+        front = undominated(self.scores[None], self.violation()[None] == 0)[0]
+        return np.flatnonzero(front) if front.any() else self.ranked()[:1]
+
+    def scalarised(self, rng: np.random.Generator) -> Self:
+        """One objective in place of several: an augmented Chebyshev mix with random weights."""
+        span = np.ptp(self.scores, axis=0)
+        gaps = (self.scores.max(axis=0) - self.scores) / np.where(span > 0, span, 1)
+        gaps *= rng.dirichlet(np.ones(len(span)))
+        return replace(self, scores=-(gaps.max(axis=1) + 0.05 * gaps.sum(axis=1))[:, None])

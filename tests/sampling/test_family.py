@@ -1,0 +1,194 @@
+"""Batches, noise, constraints and several objectives, alone and together, with no option set."""
+
+import itertools
+import math
+
+import moocore
+import numpy as np
+import pytest
+from oracles import bowl, run, settings_of, unit_point
+from scipy.spatial import distance
+
+import upswing
+from upswing.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+from upswing.samplers import GPSampler, RandomSampler
+
+MIXED = {
+    "x": FloatDistribution(0, 1),
+    "y": FloatDistribution(0, 1),
+    "n": IntDistribution(0, 20),
+    "kind": CategoricalDistribution(["a", "b", "c"]),
+}
+
+
+def outcomes(params, objectives):
+    """Losses that pull x to different places, and a constraint that holds y back."""
+    x, y, n, kind = params.values()
+    shared = (y - 0.8) ** 2 + ((n - 6) / 15) ** 2 + 0.3 * (kind != "b")
+    return [shared + (x - centre) ** 2 for centre in np.linspace(0.2, 0.9, objectives)], y - 0.6
+
+
+def mixed_study(objectives, constrained, noise, q, sampler=None, trials=32, **options):
+    study = upswing.create_study(
+        directions=["minimize"] * objectives, space=MIXED, seed=0, sampler=sampler, **options
+    )
+    for _ in range(trials // q):
+        for trial in study.ask_batch(q):
+            values, excess = outcomes(trial.params, objectives)
+            error = np.random.default_rng(trial.number).normal(0, noise, objectives + 1)
+            constraints = [excess + error[0]] if constrained else None
+            study.tell(trial, values + error[1:], constraints=constraints)
+    assert not any("fallback" in trial.system_attrs for trial in study.trials)
+    return study
+
+
+def shortfall(study, constrained):
+    """How far the best feasible trial lies from the Pareto set."""
+    trials = [t for t in study.trials if not constrained or t.params["y"] <= 0.62]
+    gaps = [outcomes(t.params | {"x": 0.2}, 1)[0][0] for t in trials]
+    return min(gaps) - 0.04 * constrained
+
+
+@pytest.mark.parametrize(
+    ("objectives", "constrained", "noise", "q"),
+    list(itertools.product([1, 2], [False, True], [0, 0.02], [1, 4])),
+)
+def test_every_combination_works_on_a_mixed_space(objectives, constrained, noise, q):
+    study = mixed_study(objectives, constrained, noise, q)
+    assert len(set(settings_of(study))) == 32
+    assert shortfall(study, constrained) < (0.02 if noise else 0.006)
+
+
+@pytest.mark.parametrize("acquisition", ["ei", "logpi", "pi", "ucb", "thompson", "gibbon", "jes"])
+@pytest.mark.parametrize(("objectives", "constrained", "q"), [(1, False, 1), (2, True, 4)])
+def test_every_rival_works_alone_and_in_combination(acquisition, objectives, constrained, q):
+    sampler = GPSampler(acquisition=acquisition, xi=0.05 if acquisition.endswith("pi") else None)
+    study = mixed_study(objectives, constrained, 0, q, sampler)
+    assert len(set(settings_of(study))) == 32
+    assert shortfall(study, constrained) < 0.04
+
+
+@pytest.mark.parametrize("options", [{}, {"trust_region": True}, {"saas": True}])
+def test_a_resumed_study_equals_an_uninterrupted_one_with_everything_at_once(options):
+    def go_on(trials, **where):
+        limits = ["x + n / 20 <= 1.2"]
+        sampler = GPSampler(**options)
+        return mixed_study(2, True, 0.02, 2, sampler, trials, parameter_constraints=limits, **where)
+
+    where = {"storage": upswing.storages.InMemoryStorage(), "study_name": "s"}
+    go_on(14, **where).recommend()
+    assert settings_of(go_on(4, load_if_exists=True, **where)) == settings_of(go_on(18))
+
+
+class TestBatches:
+    @pytest.mark.parametrize("batch", ["joint", "greedy"])
+    def test_fifty_at_once_are_all_different(self, batch):
+        study = run(bowl, 12, sampler=GPSampler(batch=batch))
+        points = [unit_point(trial, 3) for trial in study.ask_batch(50)]
+        assert distance.pdist(points).min() > 1e-3
+
+    def test_a_define_by_run_objective_follows_the_batchs_plan(self):
+        space = {f"x{k}": FloatDistribution(0, 1) for k in range(3)}
+        declared = [trial.params for trial in run(bowl, 12).ask_batch(4, space)]
+        study = run(bowl, 12)
+        found = [unit_point(trial, 3) for trial in study.ask_batch(4)[::-1]]
+        assert distance.pdist(found).min() > 0.02
+        assert all(len(params) == 3 for params in declared)
+        assert len(upswing.create_study().ask_batch(3)) == 3
+
+    @pytest.mark.parametrize("q", [0, 2.5, 10**9])
+    def test_a_bad_size_starts_no_trial(self, q):
+        study = upswing.create_study()
+        with pytest.raises(ValueError, match="q must be a whole number from 1 to"):
+            study.ask_batch(q)
+        assert study.trials == []
+
+
+class TestOutcomeConstraints:
+    @pytest.mark.parametrize("unit", [1e-9, 1.0, 1e9])
+    def test_a_tiny_feasible_region_is_found_whatever_its_units(self, unit):
+        def objective(trial):
+            trial.set_constraint("near", unit * (bowl(trial) - 0.05**2))
+            return trial.params["x0"]
+
+        study = run(objective, 35)
+        assert all(trial.constraints["near"] > 0 for trial in study.trials[:10])
+        assert study.best_value == pytest.approx(0.25, abs=2e-3)
+
+    @pytest.mark.parametrize(
+        "report",
+        [lambda c: float(c > 0), lambda c: max(c, 0), lambda c: math.inf if c > 0.3 else c],
+    )
+    def test_flags_hinges_and_infinities_serve_as_constraints(self, report):
+        def objective(trial):
+            value = bowl(trial, (0.7, 0.4))
+            trial.set_constraint("c", report(trial.params["x0"] - 0.5))
+            return value
+
+        assert run(objective, 40).best_value < 0.05
+
+    def test_a_constraint_that_starts_late_or_never_binds_does_no_harm(self):
+        study = run(bowl, 12)
+        study.optimize(lambda trial: trial.set_constraint("c", -1) or bowl(trial), 20)
+        assert study.best_trial.number >= 12
+        assert study.best_value < 1e-3
+
+
+class TestSeveralObjectives:
+    @staticmethod
+    def arc(trial, objectives=2):
+        x = unit_point(trial, 3)
+        centres = np.linspace(0.1, 0.9, objectives)
+        return [(x[0] - centre) ** 2 + ((x[1:] - 0.4) ** 2).sum() for centre in centres]
+
+    @pytest.mark.parametrize("objectives", [2, 3, 4, 6])
+    def test_the_front_beats_that_of_twice_as_many_random_trials(self, objectives):
+        def volume(trials, **options):
+            directions = ["minimize"] * objectives
+            study = run(lambda t: self.arc(t, objectives), trials, directions=directions, **options)
+            return moocore.hypervolume([trial.values for trial in study.best_trials], ref=0.7)
+
+        assert volume(30) > volume(60, sampler=RandomSampler())
+
+    def test_a_reference_point_confines_the_search_in_the_users_units(self):
+        def objective(trial):
+            first, second = self.arc(trial)
+            return 100 - 10 * first, second
+
+        sampler = GPSampler(reference_point=[99.5, 1])
+        study = run(objective, 30, directions=["maximize", "minimize"], sampler=sampler)
+        assert np.mean([trial.values[0] > 99.5 for trial in study.trials[15:]]) > 0.85
+        with pytest.raises(ValueError, match="reference_point needs one value for each"):
+            run(bowl, 1, sampler=sampler)
+
+    def test_infinity_in_one_objective_is_stored_and_survived(self):
+        def objective(trial):
+            first, second = self.arc(trial)
+            return first, {3: math.inf, 12: -math.inf}.get(trial.number, second)
+
+        study = run(objective, 20, directions=["minimize"] * 2)
+        assert study.trials[3].values[1] == math.inf
+        assert study.trials[12] in study.best_trials
+
+
+class TestManyDimensions:
+    def test_saas_finds_the_few_parameters_that_matter(self):
+        def objective(trial):
+            return ((unit_point(trial, 40)[[3, 20]] - 0.3) ** 2).sum()
+
+        assert run(objective, 35, sampler=GPSampler(saas=True)).best_value < 1e-3
+
+    def test_a_trust_region_shrinks_after_failures_and_then_restarts(self):
+        study = upswing.create_study(seed=0, sampler=GPSampler(trust_region=True))
+        study.enqueue_trial({"x0": 0.3})
+        study.optimize(lambda trial: abs(trial.suggest_float("x0", 0, 1) - 0.3), 48)
+        reach = np.array([trial.value for trial in study.trials])
+        # Four failures halve the side of 0.8, and the seventh halving ends the run.
+        assert np.all(reach[10:38] <= 0.4 / 2 ** (np.arange(28) // 4) + 1e-12)
+        assert np.median(reach[38:]) > 0.1
+
+    def test_a_trust_region_does_not_trap_a_discrete_search(self):
+        def objective(trial):
+            return abs(trial.suggest_int("a", 0, 5) - 2) + trial.suggest_int("b", 0, 5)
+
+        assert len(set(settings_of(run(objective, 36, sampler=GPSampler(trust_region=True))))) == 36

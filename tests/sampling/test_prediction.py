@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from oracles import bowl, run, unit_point
+
+import upswing
+from upswing.samplers import RandomSampler
+
+
+def random_settings(rng, count):
+    return [{"x0": a, "x1": b} for a, b in rng.random((count, 2)).tolist()]
+
+
+@pytest.mark.parametrize("direction", ["minimize", "maximize"])
+@pytest.mark.parametrize("level", [0.5, 0.95])
+def test_intervals_cover_new_measurements_in_the_users_units(direction, level, rng):
+    def truth(params):
+        return 5000 + 300 * np.sin(4 * params["x0"]) * params["x1"]
+
+    def objective(trial):
+        unit_point(trial, 2)
+        return truth(trial.params) + rng.normal(0, 20)
+
+    study = run(objective, 150, direction=direction, sampler=RandomSampler())
+    settings = random_settings(rng, 1000)
+    estimate, low, high = np.transpose([each.value for each in study.predict(settings, level)])
+    true = np.array([truth(params) for params in settings])
+    measured = true + rng.normal(0, 20, 1000)
+    assert np.sqrt(np.mean((estimate - true) ** 2)) < 12
+    assert np.mean((low <= measured) & (measured <= high)) == pytest.approx(level, abs=0.07)
+
+
+def test_each_objective_and_constraint_is_predicted():
+    def objective(trial):
+        a, b = unit_point(trial, 2)
+        trial.set_constraint("budget", 100 * (a + b - 1))
+        return a, 10 * b
+
+    study = run(objective, 30, directions=["maximize", "minimize"], sampler=RandomSampler())
+    inside, outside = study.predict([{"x0": 0.3, "x1": 0.4}, {"x1": 0.9, "x0": 0.8}])
+    assert [value.estimate for value in inside.values] == pytest.approx([0.3, 4], rel=0.02)
+    assert outside.constraints["budget"].estimate == pytest.approx(70, rel=0.05)
+    assert (inside.chance_feasible, outside.chance_feasible) == pytest.approx((1, 0), abs=0.01)
+    front = [each.params for each in study.recommend()]
+    assert sorted(front, key=str) == sorted((t.params for t in study.best_trials), key=str)
+
+
+def test_under_noise_the_recommendation_is_better_than_the_luckiest_trial():
+    recommended, luckiest = [], []
+    for seed in range(6):
+        noise = np.random.default_rng(seed)
+        study = run(lambda trial, noise=noise: bowl(trial) + noise.normal(0, 0.05), 50, seed)
+        recommended.append(bowl(upswing.trial.FixedTrial(study.recommend().params)))
+        luckiest.append(bowl(study.best_trial))
+    assert np.mean(recommended) < min(0.01, np.mean(luckiest))
+
+
+def test_each_branch_has_its_own_model_and_a_thin_one_its_results():
+    def objective(trial):
+        if trial.suggest_categorical("kind", ["flat", "bowl"]) == "flat":
+            return -1.0
+        return bowl(trial, (0.3,))
+
+    study = run(objective, 30, sampler=RandomSampler())
+    (prediction,) = study.predict([{"kind": "bowl", "x0": 0.5}])
+    assert prediction.value.estimate == pytest.approx(0.04, abs=0.005)
+    assert study.recommend().params == {"kind": "flat"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (([{"x0": 0, "x1": 0}],), r"Missing: \['x2'\]"),
+        (([{"x0": 0, "x1": 0, "x2": 0, "y": 0}],), r"unknown: \['y'\]"),
+        (([{"x0": 0, "x1": 0, "x2": "low"}],), "'x2': the value must be a number"),
+        (({"x0": 0, "x1": 0, "x2": 0},), "a list of dicts"),
+        (([{"x0": 0, "x1": 0, "x2": 0}], 95), "level must lie between 0 and 1"),
+    ],
+)
+def test_a_bad_question_is_named(arguments, cause):
+    with pytest.raises((ValueError, TypeError), match=cause):
+        run(bowl, 5).predict(*arguments)
+
+
+def test_too_few_trials_give_an_error_and_no_guess():
+    study = run(bowl, 1)
+    with pytest.raises(ValueError, match="need 3 complete trials"):
+        study.predict([study.best_params])
+    with pytest.raises(ValueError, match="No feasible trials"):
+        upswing.create_study().recommend()
