@@ -7,7 +7,6 @@ import numpy as np
 
 from upswing.acquisition.region import Limits
 from upswing.acquisition.search import Acquisition, Effort, Search
-from upswing.acquisition.tried import Tried
 from upswing.numerics import Array
 
 Pick = Callable[[Search, Array], Array]
@@ -58,6 +57,6 @@ def jointly(
     )
     end = whole.climb(acquisition, start, hop=False)
     moved = end.reshape(batch.shape)
-    if search.tried.holds(moved).any() or len(Tried(moved)) < size:
+    if search.tried.is_repeated_by(moved):
         return batch
     return moved if acquisition.value(end)[0] > acquisition.value(start)[0] else batch

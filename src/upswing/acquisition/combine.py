@@ -25,6 +25,9 @@ class Combined:
     def value(self, x: Array) -> Array:
         return self.formula(np.array([part.value(x) for part in self.parts]))[0]
 
+    def rough(self, x: Array) -> Array:
+        return self.formula(np.array([part.rough(x) for part in self.parts]))[0]
+
     def value_and_grad(self, x: Array) -> tuple[Array, Array]:
         values, gradients = zip(*(part.value_and_grad(x) for part in self.parts), strict=True)
         value, slopes = self.formula(np.array(values))
@@ -32,7 +35,7 @@ class Combined:
 
 
 @dataclass(frozen=True)
-class MemberMean:
+class MemberMean(Acquisition):
     """A function of single points, averaged over each flattened batch (q d,)."""
 
     part: Acquisition

@@ -8,9 +8,11 @@ import numpy as np
 
 from upswing.acquisition.outlook import Outlook
 from upswing.acquisition.rules import LogEI, LogPI, Rule
+from upswing.acquisition.search import Acquisition
 from upswing.numerics import Array
 from upswing.numerics.smooth import log_sum_exp
 
+_ROUGH_SCENARIOS = 6
 _CELLS = 2**18
 """Levels evaluated at once, which bounds the memory."""
 
@@ -18,7 +20,7 @@ _Pairs = Sequence[tuple[Array, Array]]
 
 
 @dataclass(frozen=True)
-class Improvement:
+class Improvement(Acquisition):
     """``log mean_s [P(feasible | s) sum_box prod_objective (EI(lower) - EI(upper))]``.
 
     LogEI is one scenario and one box. Constraints make it LogCEI, pending points greedy qLogEI,
@@ -37,6 +39,9 @@ class Improvement:
         outputs = self.outlook.outputs
         return np.concatenate([self._worth([o.predict(b) for o in outputs])[0] for b in blocks])
 
+    def rough(self, x: Array) -> Array:
+        return Improvement(self.outlook.first(_ROUGH_SCENARIOS), self.rule).value(x)
+
     def value_and_grad(self, x: Array) -> tuple[Array, Array]:
         predictions = [output.predict_with_pullback(x) for output in self.outlook.outputs]
         value, slopes = self._worth([prediction[:2] for prediction in predictions])
@@ -50,7 +55,8 @@ class Improvement:
         boxes, gates = self.outlook.boxes, self.outlook.goal.gates
         count = len(moments) - len(gates)
         means, sds = (
-            np.stack(each, axis=2)[..., None] for each in zip(*moments[:count], strict=True)
+            np.concatenate([each[k][..., None, None] for each in moments[:count]], axis=2)
+            for k in (0, 1)
         )
         gains, by_mean, by_sd = self.rule(boxes.levels)(means, sds)
         logs, by_gain = boxes.log_sum(gains)

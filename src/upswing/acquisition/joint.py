@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from upswing.acquisition.outlook import Outlook
+from upswing.acquisition.search import Acquisition
 from upswing.numerics import Array, Mask
 from upswing.numerics.smooth import fatmax, fatmin, log_fatplus, log_fatstep, log_sum_exp
 
@@ -30,7 +31,7 @@ class Temperatures:
 
 
 @dataclass(frozen=True)
-class BatchImprovement:
+class BatchImprovement(Acquisition):
     """qLogEI, qLogNEI, qLogEHVI or qLogNEHVI, with any constraints, as the outlook decides.
 
     A point is a whole batch, flattened to (q d,). With several objectives the cost grows as 2^q.

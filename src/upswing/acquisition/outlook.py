@@ -142,6 +142,17 @@ class Outlook:
         boxes = Boxes.above(front, goal.feasible(values), goal.reference)
         return cls(goal, tuple(outputs), boxes, np.array(np.split(spare, len(models), axis=1)))
 
+    def first(self, count: int) -> "Outlook":
+        """Only the first scenarios."""
+        outputs = tuple(
+            Scenarios(each.process, each.normals[:count], each.values[:count])
+            for each in self.outputs
+        )
+        boxes = replace(
+            self.boxes, levels=self.boxes.levels[:count], starts=self.boxes.starts[: count + 1]
+        )
+        return Outlook(self.goal, outputs, boxes, self.spare[:, :count])
+
 
 def _reference(front: Array, objectives: Sequence[GaussianProcess]) -> Array:
     if len(front) == 0 or len(objectives) == 1:

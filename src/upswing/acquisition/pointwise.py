@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from upswing.acquisition.rules import Rule
+from upswing.acquisition.search import Acquisition
 from upswing.gp import GaussianProcess
 from upswing.numerics import Array
 
 
 @dataclass(frozen=True)
-class Pointwise:
+class Pointwise(Acquisition):
     """A rule applied to a model's belief at each point."""
 
     model: GaussianProcess

@@ -31,7 +31,7 @@ def thompson(
         slopes = np.vstack([np.ones_like(values[0]), _PENALTY * (values[1:] < levels)])
         return values[0] - floor + (slopes[1:] * (values[1:] - levels)).sum(axis=0), slopes
 
-    paths = [Path(each, rng) for each in (model, *(gate.model for gate in gates))]
+    paths = [_Draw(each, rng) for each in (model, *(gate.model for gate in gates))]
     return Combined(paths, penalised, logarithmic=False)
 
 
@@ -60,6 +60,10 @@ def jes(
         informed = model.observing(optima[k : k + 1], maxima[k : k + 1], exactness)
         parts.append(Pointwise(informed, _Entropy(model.noise, maxima[k : k + 1])))
     return total(parts, [1.0] + [-1 / len(maxima)] * len(maxima))
+
+
+class _Draw(Path, Acquisition):
+    logarithmic = False
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Maximising an acquisition function over a domain."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -33,6 +34,10 @@ class Acquisition(Protocol):
     def value_and_grad(self, x: Array) -> tuple[Array, Array]:
         """(m,) and (m, d)"""
 
+    def rough(self, x: Array) -> Array:
+        """Values (m,) that need only be good enough to choose starts by."""
+        return self.value(x)
+
 
 @dataclass(frozen=True)
 class Effort:
@@ -43,6 +48,10 @@ class Effort:
     steps: int = 40
     tolerance: float = 1e-2
     """A relative gain too small to matter."""
+
+
+ALONG_A_FRONT = Effort(starts=10)
+"""Hypervolume improvement has a peak in every gap of the Pareto front."""
 
 
 @dataclass(frozen=True)
@@ -63,19 +72,18 @@ class Search:
     def maximize(self, acquisition: Acquisition) -> Array:
         """The best point (d,) that is found, exactly as it was scored."""
         if (points := self._listed()) is not None:
-            return points[np.argmax(_in_blocks(acquisition, points))]
+            return points[np.argmax(_in_blocks(acquisition.value, points))]
         pools = [self._spread()]
         if self.around is not None and len(self.around):
             count = self.effort.candidates
             near = candidates.nearby(self.around, self.domain, self._scales, count, self.rng)
             pools.append(near if self.region is None else self.region.feasible(near))
         pools = [pool for pool in pools if len(pool)]
-        scores = [self.score(acquisition, pool) for pool in pools]
+        scores = [self._score(acquisition.rough, pool) for pool in pools]
         picks = [candidates.boltzmann(each, self.effort.starts, self.rng) for each in scores]
         starts = np.vstack([pool[rows] for pool, rows in zip(pools, picks, strict=True)])
-        ends = self.climb(acquisition, starts)
-        best = np.argmax(np.concatenate([self.score(acquisition, ends), *scores]))
-        return np.vstack([ends, *pools])[best]
+        finalists = np.vstack([self.climb(acquisition, starts), starts])
+        return finalists[np.argmax(self._score(acquisition.value, finalists))]
 
     def any_new(self, preferred: Array, taken: Array) -> Array:
         """The preferred point (d,) if it is allowed and untried. Else one far from those taken."""
@@ -89,10 +97,6 @@ class Search:
         gaps = np.minimum(np.abs(points[:, None] - taken), 1.0)
         return points[np.argmax((gaps**2).sum(axis=2).min(axis=1, initial=np.inf))]
 
-    def score(self, acquisition: Acquisition, points: Array) -> Array:
-        """The values, with tried points ruled out."""
-        return np.where(self.tried.holds(points), -np.inf, _in_blocks(acquisition, points))
-
     def climb(self, acquisition: Acquisition, points: Array, hop: bool = True) -> Array:
         """Follow the gradient, grids included. Then settle on real levels, and polish the rest."""
         ends = self._slide(acquisition, points, self.domain.ordered)
@@ -104,6 +108,10 @@ class Search:
     @property
     def _scales(self) -> Array:
         return np.ones(len(self.domain.axes)) if self.scales is None else self.scales
+
+    def _score(self, function: Callable[[Array], Array], points: Array) -> Array:
+        """The values, with tried points ruled out."""
+        return np.where(self.tried.holds(points), -np.inf, _in_blocks(function, points))
 
     def _tolerance(self, acquisition: Acquisition) -> float:
         return self.effort.tolerance * (1.0 if acquisition.logarithmic else 1e-7)
@@ -144,7 +152,7 @@ class Search:
     def _hop(self, acquisition: Acquisition, points: Array) -> Array:
         """Move each point to its best neighbour, for as long as that is better."""
         points = np.unique(points, axis=0)
-        values, active = self.score(acquisition, points), np.arange(len(points))
+        values, active = self._score(acquisition.value, points), np.arange(len(points))
         for _ in range(_MAX_HOPS):
             options, scores = self._neighbours(acquisition, points[active])
             picks = np.arange(len(active)), scores.argmax(axis=1)
@@ -160,13 +168,13 @@ class Search:
         options = self.domain.neighbours(points)
         flat = options.reshape(-1, points.shape[1])
         if self.region is None:
-            return options, self.score(acquisition, flat).reshape(len(points), -1)
+            return options, self._score(acquisition.value, flat).reshape(len(points), -1)
         # In a mixture, one share can rise only if others give way.
         flat = self.region.repair(flat, frozen=(options != points[:, None]).reshape(flat.shape))
-        scores = np.where(self.region.holds(flat), self.score(acquisition, flat), -np.inf)
+        scores = np.where(self.region.holds(flat), self._score(acquisition.value, flat), -np.inf)
         return flat.reshape(options.shape), scores.reshape(len(points), -1)
 
 
-def _in_blocks(acquisition: Acquisition, points: Array) -> Array:
+def _in_blocks(function: Callable[[Array], Array], points: Array) -> Array:
     blocks = (points[i : i + _BLOCK] for i in range(0, len(points), _BLOCK))
-    return np.concatenate([acquisition.value(block) for block in blocks])
+    return np.concatenate([function(block) for block in blocks])

@@ -28,6 +28,10 @@ class Tried:
         keys = self._key(points)
         return self._keys.take(self._keys.searchsorted(keys), mode="clip") == keys
 
+    def is_repeated_by(self, batch: Array) -> bool:
+        """Whether a batch holds a point of the set, or any point twice."""
+        return bool(self.holds(batch).any()) or len(set(self._key(batch).tolist())) < len(batch)
+
     @staticmethod
     def _key(points: Array) -> NDArray[np.int64]:
         """A polynomial hash modulo 2^64 of the rounded coordinates."""

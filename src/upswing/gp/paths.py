@@ -15,8 +15,6 @@ class Path:
     kernel follow a Student distribution with 5 degrees of freedom.
     """
 
-    logarithmic = False
-
     def __init__(self, model: GaussianProcess, rng: np.random.Generator) -> None:
         kernel = self._kernel = model.kernel
         self._columns, self._mean = model.columns, model.prior_mean

@@ -11,6 +11,7 @@ from upswing.distributions.categorical import choice_key
 from upswing.history import FrozenTrial, StudyDirection, TrialState, events
 from upswing.history.numbers import as_constraints
 from upswing.samplers import BaseSampler, GPSampler
+from upswing.samplers.estimates import Prediction
 from upswing.storages import BaseStorage
 from upswing.storages.journal import Journal
 from upswing.study import asking, loop, results, table
@@ -19,8 +20,6 @@ from upswing.trial.made import checked_copy
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from upswing.samplers.gp.prediction import Prediction
 
 
 class Study:
@@ -165,16 +164,14 @@ class Study:
             for trial in copies:
                 self._journal.record(events.TrialAdded(trial))
 
-    def predict(
-        self, params: Iterable[Mapping[str, Any]], level: float = 0.95
-    ) -> list["Prediction"]:
+    def predict(self, params: Iterable[Mapping[str, Any]], level: float = 0.95) -> list[Prediction]:
         """What a trial with each of these settings would give, with intervals of this level."""
         from upswing.samplers.gp.prediction import predict
 
         with self._journal.reading() as history:
             return predict(history, params, level)
 
-    def recommend(self, level: float = 0.95) -> "Prediction | list[Prediction]":
+    def recommend(self, level: float = 0.95) -> Prediction | list[Prediction]:
         """The tried setting that the model believes best; with several objectives, a Pareto set.
 
         Under noise this is a better bet than `best_trial`, which is partly the luckiest.

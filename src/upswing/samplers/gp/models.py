@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from upswing import gp
 from upswing.acquisition import Gate, LogPI, Pointwise
-from upswing.gp.priors import ANY_NOISE
+from upswing.gp.priors import ANY_NOISE, NO_NOISE
 from upswing.numerics import Array
 from upswing.samplers.gp.results import Results
 from upswing.samplers.stage import Stage
@@ -22,8 +22,7 @@ _FRESH_LOOK = 1.3
 """Each time that the data grow by this factor, a fit from scratch competes with the last one."""
 _LABEL_NOISE = (0.03, 1.0)
 """No smooth function steps from failure to success, and one that tried would ring."""
-
-SAAS_MEMBERS = 4
+_SAAS_MEMBERS = 4
 
 
 @dataclass(frozen=True)
@@ -51,14 +50,16 @@ class Modeller:
         span = stage.x.max(axis=0, initial=1) - stage.x.min(axis=0, initial=0)
         self._span = np.where(self._categorical, 1.0, span)
 
-    def belief(
-        self,
-        results: Results,
-        noise: tuple[float, float] = ANY_NOISE,
-        saas_member: int | None = None,
-        afresh: bool = False,
+    def beliefs(
+        self, results: Results, exact: bool = False, saas: bool = False, afresh: bool = False
+    ) -> list[Belief]:
+        """One belief, or a SAAS ensemble. ``afresh`` is for objectives that change each time."""
+        members: Sequence[int | None] = range(_SAAS_MEMBERS) if saas else [None]
+        return [self._belief(results, NO_NOISE if exact else ANY_NOISE, k, afresh) for k in members]
+
+    def _belief(
+        self, results: Results, noise: tuple[float, float], saas_member: int | None, afresh: bool
     ) -> Belief:
-        """``afresh`` is for objectives that are not the same from one call to the next."""
         objectives = [
             self._model(("objective", k), results.x, y, None, noise, saas_member, afresh)
             for k, y in enumerate(results.scores.T)
@@ -71,11 +72,13 @@ class Modeller:
             )
         return Belief(objectives, constraints)
 
-    def success(self, results: Results) -> Pointwise:
+    def success(self, results: Results) -> Pointwise | None:
         """The log chance that a point succeeds nearly as often as the safer good points do.
 
         Measured against those, crashes that strike at random leave the chance at 1 everywhere.
         """
+        if not len(results.bad):
+            return None
         x = np.vstack([results.x, results.bad])
         good = np.arange(len(x)) < len(results.x)
         model = self._model(("success",), x, good.astype(float), None, _LABEL_NOISE).process
@@ -98,7 +101,7 @@ class Modeller:
         if memo is None or afresh or _is_stale(memo["count"], len(y)):
             prior = gp.Prior.default(x, self._categorical, noise)
             if saas_member is not None:
-                prior = gp.SparsePrior.ensemble(prior, SAAS_MEMBERS)[saas_member]
+                prior = gp.SparsePrior.ensemble(prior, _SAAS_MEMBERS)[saas_member]
             starts = [] if memo is None else [gp.Hyperparameters(np.array(memo["logs"]))]
             if memo is not None and _era(memo["count"]) != _era(len(y)):
                 starts.append(prior.noisy_guess)

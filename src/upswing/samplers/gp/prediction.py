@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -13,37 +13,13 @@ from upswing.history import History, Setting
 from upswing.numerics import Array
 from upswing.numerics.boxes import undominated
 from upswing.numerics.threads import one_blas_thread
+from upswing.samplers.estimates import Estimate, Prediction
 from upswing.samplers.gp.models import Modeller
 from upswing.samplers.gp.results import Results
 from upswing.samplers.stage import Stage
 
 _FEWEST = 3
 _BLOCK = 2048
-
-
-class Estimate(NamedTuple):
-    """The median of what a new measurement would give, and an interval for that measurement."""
-
-    estimate: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
-class Prediction:
-    params: dict[str, Any]
-    values: list[Estimate]
-    """One for each objective."""
-    constraints: dict[str, Estimate]
-    chance_feasible: float
-    """That a new measurement would meet every constraint."""
-
-    @property
-    def value(self) -> Estimate:
-        """The only objective's."""
-        if len(self.values) > 1:
-            raise RuntimeError("This study has several objectives; use values.")
-        return self.values[0]
 
 
 def predict(
@@ -65,7 +41,7 @@ def predict(
 
 
 def recommend(history: History, level: float) -> list[Prediction]:
-    """The Pareto set, by estimate, of the tried settings that are likely to be feasible."""
+    """The Pareto set, by estimate, of the feasible settings that are likely to be so again."""
     options: list[Prediction] = []
     for branch in sorted(filter(None, history.branches), key=sorted):
         options += _Oracle(history, branch, level).tried()
@@ -74,9 +50,7 @@ def recommend(history: History, level: float) -> list[Prediction]:
     signs = [direction.sign for direction in history.directions]
     scores = np.array([[value.estimate for value in each.values] for each in options]) * signs
     chances = np.array([each.chance_feasible for each in options])
-    if not (chances >= 0.5).any():
-        raise ValueError("No tried setting is likely to be feasible.")
-    front = undominated(scores[None], chances[None] >= 0.5)[0]
+    front = undominated(scores[None], chances[None] >= min(0.5, chances.max()))[0]
     return [options[k] for k in np.argsort(-scores[:, 0]) if front[k]]
 
 
@@ -86,14 +60,14 @@ class _Oracle:
     def __init__(self, history: History, branch: frozenset[str], level: float) -> None:
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, not {level}.")
-        self._history, self._z = history, special.ndtri(0.5 + level / 2)
+        self._history, self._level = history, level
         space = {n: c.distribution for n, c in history.columns.items() if n in branch}
         self._stage = Stage(history, space, {})
         self._results = results = Results.of(history, self._stage)
         self.belief = None
         if len(results.x) >= _FEWEST and results.vary():
-            with one_blas_thread():
-                self.belief = Modeller(self._stage, {}).belief(results)
+            with one_blas_thread:
+                self.belief = Modeller(self._stage, {}).beliefs(results)[0]
 
     def predict(self, rows: Sequence[Mapping[str, Any]]) -> list[Prediction]:
         settings = [self._settings(row) for row in rows]
@@ -101,16 +75,16 @@ class _Oracle:
         return self._at(x, [{name: s.value for name, s in each.items()} for each in settings])
 
     def tried(self) -> list[Prediction]:
-        """The branch's distinct settings. With too few for a model, their results stand as seen."""
+        """The branch's feasible settings. With too few for a model, they stand as seen."""
         results, history = self._results, self._history
         trials = [history.trials[number] for number in results.numbers]
-        wanted = history.outcomes.slacks(0).keys()
+        wanted, violation = history.outcomes.slacks(0).keys(), results.violation()
         rows = {
             results.x[k].tobytes(): k
             for k, trial in enumerate(trials)
             if trial.params.keys() == self._stage.space.keys()
             and trial.constraints.keys() >= wanted
-            and results.allowed[k]
+            and violation[k] == 0
         }.values()
         if self.belief is not None and rows:
             return self._at(results.x[list(rows)], [dict(trials[k].params) for k in rows])
@@ -119,7 +93,7 @@ class _Oracle:
                 dict(trial.params),
                 [Estimate(value, -np.inf, np.inf) for value in trial.values or ()],
                 {key: Estimate(value, -np.inf, np.inf) for key, value in trial.constraints.items()},
-                float(all(value <= 0 for value in trial.constraints.values())),
+                chance_feasible=1.0,
             )
             for trial in (trials[k] for k in rows)
         ]
@@ -135,15 +109,15 @@ class _Oracle:
         assert self.belief is not None
         directions, known = self._history.directions, self._history.known_constraints
         pairs = zip(self.belief.objectives, directions, strict=True)
-        values = [self._estimates(model, *_measurement(model, x), way.sign) for model, way in pairs]
+        values = [_Measurement.of(m, x).estimates(self._level, way.sign) for m, way in pairs]
         chance = np.array([all(c.allows(each) for c in known) for each in params], float)
         constraints = {}
         for (key, model), gate in zip(
             self.belief.constraints.items(), self.belief.gates, strict=True
         ):
-            mean, sd = _measurement(model, x)
-            constraints[key] = self._estimates(model, mean, sd, sign=-1)
-            chance *= special.ndtr((mean - gate.level) / sd)
+            slack = _Measurement.of(model, x)
+            constraints[key] = slack.estimates(self._level, sign=-1)
+            chance *= slack.chance_above(gate.level)
         return [
             Prediction(
                 each,
@@ -154,17 +128,36 @@ class _Oracle:
             for k, each in enumerate(params)
         ]
 
-    def _estimates(self, model: gp.Surrogate, mean: Array, sd: Array, sign: int) -> list[Estimate]:
-        targets = mean[:, None] + sd[:, None] * [0, -sign * self._z, sign * self._z]
-        return [Estimate(*row) for row in (sign * model.warp.inverse(targets)).tolist()]
 
+@dataclass(frozen=True)
+class _Measurement:
+    """New warped values, noise included, as Student distributions.
 
-def _measurement(model: gp.Surrogate, x: Array) -> tuple[Array, Array]:
-    """The mean and standard deviation of a new warped value, noise included."""
-    mean, sd = np.hstack(
-        [model.process.predict(x[k : k + _BLOCK]) for k in range(0, len(x), _BLOCK)]
-    )
-    return mean, np.sqrt(sd**2 + model.process.noise)
+    The hyperparameters were fitted to the same data, which makes a plain normal too sure of itself.
+    As in regression, each costs a degree of freedom.
+    """
+
+    warp: gp.Warp
+    centre: Array
+    scale: Array
+    freedom: float
+
+    @classmethod
+    def of(cls, model: gp.Surrogate, x: Array) -> Self:
+        process = model.process
+        mean, sd = np.hstack([process.predict(x[k : k + _BLOCK]) for k in range(0, len(x), _BLOCK)])
+        count = len(process.targets)
+        freedom = max(count - x.shape[1] - 4, count / 2)
+        return cls(model.warp, mean, np.sqrt((sd**2 + process.noise) * count / freedom), freedom)
+
+    def estimates(self, level: float, sign: int) -> list[Estimate]:
+        reach = sign * special.stdtrit(self.freedom, 0.5 + level / 2)
+        targets = self.centre[:, None] + np.outer(self.scale, [0, -reach, reach])
+        with np.errstate(over="ignore"):
+            return [Estimate(*row) for row in (sign * self.warp.inverse(targets)).tolist()]
+
+    def chance_above(self, level: float) -> Array:
+        return np.asarray(special.stdtr(self.freedom, (self.centre - level) / self.scale), float)
 
 
 def _check_branch(history: History, names: frozenset[str]) -> None:

@@ -1,6 +1,6 @@
 """From the sampler's options and a belief to acquisition functions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -23,6 +23,8 @@ IMPROVEMENTS: dict[str, Callable[[float | Array], acq.Rule]] = {
     "pi": acq.LogPI,
 }
 
+_AVERSION = 6.0
+"""The power of the chance of success. At 1, a long shot at a large gain is always worth a try."""
 _JOINT_SAMPLES = 512
 _JOINT_VOLUME_SAMPLES = 128
 _MOST_JOINT_TERMS = 1000
@@ -32,6 +34,37 @@ _OPTIMA = 8
 
 
 class Worth:
+    """What further points are worth over all beliefs, given the running trials and the risk."""
+
+    def __init__(
+        self,
+        sampler: "GPSampler",
+        beliefs: Sequence[Belief],
+        success: acq.Acquisition | None,
+        results: Results,
+        search: acq.Search,
+        reference: Array | None,
+    ) -> None:
+        self._parts = [_Believed(sampler, each, results, search, reference) for each in beliefs]
+        self._success, self._running, self._rng = success, results.running, search.rng
+        self._draws = sampler.acquisition == "thompson"
+
+    def of_point(self, chosen: Array) -> acq.Acquisition:
+        """The worth of one more point, after those chosen for the same batch."""
+        # An average of draws would be no draw, and too timid.
+        parts = [self._parts[self._rng.integers(len(self._parts))]] if self._draws else self._parts
+        worth = acq.average([part.of_point(np.vstack([self._running, chosen])) for part in parts])
+        return acq.weighed(worth, self._success, _AVERSION) if self._success else worth
+
+    def of_batch(self, size: int) -> acq.Acquisition | None:
+        """The worth of flattened batches, unless that would take too long to work out."""
+        parts = [worth for part in self._parts if (worth := part.of_batch(self._running, size))]
+        if not parts or not self._success:
+            return acq.average(parts) if parts else None
+        return acq.weighed(acq.average(parts), acq.MemberMean(self._success, size), _AVERSION)
+
+
+class _Believed:
     """What further points are worth under one belief, given those that are pending."""
 
     def __init__(
@@ -65,7 +98,6 @@ class Worth:
         return worth if name.startswith("log") else acq.exponentiated(worth)
 
     def of_batch(self, pending: Array, size: int) -> acq.Acquisition | None:
-        """The worth of flattened batches, unless that would take too long to work out."""
         samples = _JOINT_SAMPLES
         if (objectives := len(self._models)) > 1:
             boxes = (objectives - 1) ** 2 * (len(self._goal.baseline) + len(pending) + 1)
