@@ -29,11 +29,19 @@ study.optimize(
 print(time.perf_counter() - start)
 """
 
-PEAK_MEGABYTES = """
-import resource, sys
+LONG_STUDY = """
 import numpy as np
 from benchmarks.speed import milliseconds, upswing_step
 milliseconds(upswing_step(np.random.default_rng(0).random((500, 20))), 40)
+"""
+
+LARGE_BATCH = """
+from benchmarks.paper import methods, problems
+methods.study(50, n_startup_trials=400)(problems.ackley(50), 500, 0)
+"""
+
+PEAK_MEGABYTES = """
+import resource, sys
 unit = 1 if sys.platform == "darwin" else 1024
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6)
 """
@@ -54,7 +62,8 @@ def main() -> None:
                 ("`import upswing`, s", IMPORT, cache),
                 ("First GP suggestion ever, s", FIRST_SUGGESTION, cache),
                 ("First GP suggestion in a later process, s", FIRST_SUGGESTION, cache),
-                ("Peak memory at n = 500, d = 20, compilation included, MB", PEAK_MEGABYTES, empty),
+                ("Peak memory at n = 500, d = 20, MB", LONG_STUDY + PEAK_MEGABYTES, empty),
+                ("Peak memory at q = 50, d = 50, n = 450, MB", LARGE_BATCH + PEAK_MEGABYTES, cache),
             ):
                 results.setdefault(label, []).append(run(script, folder))
     print("| What | Median of 3 |\n|---|---|")

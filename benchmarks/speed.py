@@ -16,6 +16,8 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import peers
+
 SIZES = ((50, 6), (200, 16), (500, 20))
 
 Step = Callable[[], object]
@@ -59,22 +61,12 @@ def optuna_step(x: np.ndarray) -> Step:
 def botorch_step(x: np.ndarray) -> Step:
     """BoTorch's usual loop: a new SingleTaskGP, then LogEI from 10 restarts of 512 samples."""
     import torch
-    from botorch.acquisition import LogExpectedImprovement
-    from botorch.fit import fit_gpytorch_mll
-    from botorch.models import SingleTaskGP
-    from botorch.optim import optimize_acqf
-    from gpytorch.mlls import ExactMarginalLogLikelihood
 
     torch.manual_seed(0)
     points, values = list(x), [-levy(row) for row in x]
-    bounds = torch.tensor([[0.0], [1.0]], dtype=torch.float64).repeat(1, x.shape[1])
 
     def step() -> None:
-        model = SingleTaskGP(torch.tensor(np.array(points)), torch.tensor(np.c_[values]))
-        fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
-        acquisition = LogExpectedImprovement(model, best_f=max(values))
-        point = optimize_acqf(acquisition, bounds, q=1, num_restarts=10, raw_samples=512)[0]
-        points.append(point[0].numpy())
+        points.append(peers.next_batch(np.array(points), np.array(values), q=1)[0])
         values.append(-levy(points[-1]))
 
     return step

@@ -85,21 +85,22 @@ class Prior:
 class SparsePrior(Prior):
     """SAAS: each ``1 / lengthscale^2`` is half-Cauchy, so most parameters are taken not to matter.
 
-    The smaller the Cauchy's ``scale``, the more evidence a parameter needs.
+    The log density is ``-log(1 + (shrinkage / lengthscale^2)^2)``, as in BoTorch's MAP ensemble.
+    Dividing by the shrinkage instead, as the sampled model does, prunes parameters that matter.
     """
 
-    scale: float = 0.1
+    shrinkage: float = 0.1
 
     @classmethod
     def ensemble(cls, base: Prior, size: int = 4) -> list[Self]:
-        """Priors whose scales are evenly spaced quantiles of a half-Cauchy of scale 0.1."""
-        centre, bounds = base.centre.copy(), base.bounds.copy()
-        centre[:-3], bounds[:-3] = 0.0, np.log([0.01, 1e4])
-        scales = 0.1 * np.tan(np.pi / 2 * (np.arange(size) + 0.5) / size)
-        return [cls(centre, base.width, bounds, 0.0, scale) for scale in scales]
+        """Priors whose shrinkages are evenly spaced quantiles of a half-Cauchy of scale 0.1."""
+        bounds = base.bounds.copy()
+        bounds[:-3] = np.log([0.01, 1e4])
+        levels = 0.1 * np.tan(np.pi / 2 * (np.arange(size) + 0.5) / size)
+        return [cls(base.centre, base.width, bounds, 0.0, level) for level in levels]
 
     def log_density(self, logs: Array) -> tuple[float, Array]:
-        ratios = (np.exp(-2 * logs[:-3]) / self.scale) ** 2
+        ratios = (np.exp(-2 * logs[:-3]) * self.shrinkage) ** 2
         z = (logs - self.centre)[-3:] / self.width[-3:]
         gradient = np.concatenate([4 * ratios / (1 + ratios), -z / self.width[-3:]])
         return float(-np.log1p(ratios).sum() - 0.5 * z @ z), gradient

@@ -1,0 +1,1 @@
+"""The experiments of Ament et al. 2023. ``python -m benchmarks.paper --help`` lists them."""

@@ -1,0 +1,70 @@
+"""Tables and plots of recorded curves."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.paper.experiments import Curve, Series
+
+Records = Mapping[tuple[str, str, int], Curve]
+"""By panel, label and seed."""
+
+
+def table(series: Sequence[Series], records: Records) -> str:
+    """The median and the range of the last figure, with a row for each panel."""
+    labels = list(dict.fromkeys(each.label for each in series))
+    rows: dict[str, dict[str, str]] = {}
+    for each in series:
+        if len(last := _filled(each, records)[:, -1]):
+            middle, low, high = np.median(last), last.min(), last.max()
+            rows.setdefault(each.panel, {})[each.label] = f"{middle:.5g} ({low:.5g} to {high:.5g})"
+    counts = {each.label: len(_filled(each, records)) for each in series}
+    lines = [
+        ["", *(f"{label}, {counts[label]} runs" for label in labels)],
+        ["---"] * (len(labels) + 1),
+    ]
+    lines += [[panel, *(cells.get(label, "") for label in labels)] for panel, cells in rows.items()]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def plot(series: Sequence[Series], records: Records, path: Path) -> None:
+    """The median of each series, with a band between the quartiles."""
+    from matplotlib.figure import Figure
+
+    panels = list(dict.fromkeys(each.panel for each in series))
+    labels = list(dict.fromkeys(each.label for each in series))
+    columns = 4 if len(panels) % 4 == 0 else min(len(panels), 3)
+    rows = math.ceil(len(panels) / columns)
+    figure = Figure(figsize=(3 * columns + 1.9, 2.5 * rows + 0.3), layout="constrained")
+    axes = dict(zip(panels, figure.subplots(rows, columns, squeeze=False).flat, strict=False))
+    lines = {}
+    for each in series:
+        if not len(curves := _filled(each, records)):
+            continue
+        ax, colour = axes[each.panel], f"C{labels.index(each.label)}"
+        ax.set_title(each.panel, fontsize=10)
+        if each.optimum is not None:
+            curves = np.abs(curves - each.optimum)
+            ax.set_yscale("log")
+        quartiles = np.quantile(curves, [0.25, 0.5, 0.75], axis=0, method="nearest")
+        low, middle, high = np.where(np.isfinite(quartiles), quartiles, np.nan)
+        steps = np.arange(1, each.budget + 1)
+        (lines[each.label],) = ax.plot(steps, middle, color=colour)
+        ax.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
+    figure.legend(lines.values(), lines, loc="outside right center", frameon=False)
+    figure.supxlabel("Evaluations", fontsize=10)
+    figure.supylabel("Share" if series[0].optimum is None else "Gap to the optimum", fontsize=10)
+    figure.savefig(path, dpi=80)
+
+
+def _filled(series: Series, records: Records) -> np.ndarray:
+    """The figure after each evaluation; infinite before there is one. (runs, budget)"""
+    keys = ((series.panel, series.label, seed) for seed in range(series.seeds))
+    curves = [records[key] for key in keys if key in records]
+    filled = np.full((len(curves), series.budget), np.inf)
+    for row, curve in zip(filled, curves, strict=True):
+        for count, value in curve:
+            row[count - 1 :] = value
+    return filled
