@@ -88,12 +88,14 @@ class TestBatches:
         assert distance.pdist(points).min() > 1e-3
 
     def test_a_define_by_run_objective_follows_the_batchs_plan(self):
-        space = {f"x{k}": FloatDistribution(0, 1) for k in range(3)}
-        declared = [trial.params for trial in run(bowl, 12).ask_batch(4, space)]
-        study = run(bowl, 12)
-        found = [unit_point(trial, 3) for trial in study.ask_batch(4)[::-1]]
-        assert distance.pdist(found).min() > 0.02
-        assert all(len(params) == 3 for params in declared)
+        forwards = [unit_point(trial, 3) for trial in run(bowl, 12).ask_batch(4)]
+        backwards = [unit_point(trial, 3) for trial in run(bowl, 12).ask_batch(4)[::-1]]
+        np.testing.assert_array_equal(forwards, backwards[::-1])
+        assert distance.pdist(forwards).min() > 0.02
+
+    def test_fixed_distributions_fill_each_trial_of_a_first_batch(self):
+        batch = upswing.create_study().ask_batch(3, {"n": IntDistribution(1, 3)})
+        assert sorted(trial.params["n"] for trial in batch) == [1, 2, 3]
         assert len(upswing.create_study().ask_batch(3)) == 3
 
     @pytest.mark.parametrize("q", [0, 2.5, 10**9])

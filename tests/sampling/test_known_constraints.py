@@ -125,6 +125,13 @@ def test_a_mixtures_start_up_covers_its_inside_and_not_only_its_edges():
     assert points.max(axis=0).min() > 0.7
 
 
+def test_an_optimum_that_leaves_a_part_out_leaves_it_out_exactly():
+    study = campaign(
+        each(UNIT), ["a + b + c >= 1"], lambda a, b, c: (a - 0.3) ** 2 + b**2 + 3 * c, 25
+    )
+    assert study.best_params["c"] == 0
+
+
 def test_rare_integer_solutions_are_found():
     space = each(IntDistribution(0, 1000))
     study = campaign(space, ["1009 * a + 2003 * b + 3001 * c == 700000"], towards(0, 0, 0), 12)

@@ -22,6 +22,10 @@ def forty_eight(trial):
     return (a - 2) ** 2 + b + len(trial.suggest_categorical("c", ["x", "yy", "zzz"]))
 
 
+def huge(trial):
+    return abs(trial.suggest_int("n", 2**60, 2**60 + 19) - 2**60 - 7)
+
+
 def branching(trial):
     """Twelve settings, of which the best branch has only two."""
     if trial.suggest_categorical("kind", ["good", "poor"]) == "good":
@@ -32,7 +36,8 @@ def branching(trial):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
-    ("objective", "size"), [(forty_eight, 48), (lambda t: 0 * forty_eight(t), 48), (branching, 12)]
+    ("objective", "size"),
+    [(forty_eight, 48), (lambda t: 0 * forty_eight(t), 48), (branching, 12), (huge, 20)],
 )
 def test_nothing_repeats_until_the_space_is_exhausted_which_is_said_once(
     objective, size, seed, log

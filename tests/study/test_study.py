@@ -54,6 +54,17 @@ def test_what_goes_in_and_comes_out_is_copied(study):
     assert list(study.best_params) == ["x"]
 
 
+def test_an_objective_that_edits_its_choice_changes_no_record(study):
+    def objective(trial):
+        layers = trial.suggest_categorical("layers", [[8], [8, 8]])
+        layers.append(1)
+        return len(layers)
+
+    study.optimize(objective, 2)
+    assert study.best_params == {"layers": [8]}
+    assert study.best_trial.distributions["layers"].choices == ([8], [8, 8])
+
+
 def test_a_copied_study_goes_on_alone(study):
     study.optimize(bowl, 3)
     twin = copy.deepcopy(study)

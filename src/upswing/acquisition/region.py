@@ -87,7 +87,7 @@ class Region:
     def ascend(
         self, function: ValueAndGrad, start: Array, free: Mask, tolerance: float, steps: int
     ) -> Array:
-        """Climb from one point (d,) by SLSQP. The end may need a `repair`."""
+        """Climb from one point (d,) by SLSQP. The end may still need a `repair`."""
         point = start[None].copy()
 
         def at(moved: Array) -> Array:
@@ -123,7 +123,12 @@ class Region:
             constraints=list(limits()),
             options={"maxiter": steps, "ftol": 0.01 * tolerance / scale},
         )
-        return at(result.x)[0] if np.isfinite(result.x).all() else start
+        if not np.isfinite(result.x).all():
+            return start
+        # An optimum on a bound, such as a mixture without some part, should stay exactly there.
+        on_bounds = np.abs(at(result.x) - self.domain.bounds) < _MARGIN
+        end = np.select(on_bounds, self.domain.bounds, point[0])
+        return self.repair(end[None], frozen=on_bounds.any(axis=0)[None])[0]
 
     def _violation(self, points: Array) -> Array:
         excess = np.nan_to_num(self.excess(points), nan=1e6, posinf=1e6, neginf=-1e6)
@@ -184,9 +189,11 @@ class Region:
         return points
 
     def _inward(self, points: Array, rng: np.random.Generator) -> Array:
-        """Repairs end on the boundary. Mixing most of them with others fills the inside."""
-        share = np.maximum(rng.uniform(-0.15, 0.5, (len(points), 1)), 0) * self.involved
-        mixed = self.repair(points + share * (rng.permutation(points) - points))
+        """Repairs end on the boundary. Blending most of them with a few others fills the inside."""
+        partners = points[rng.integers(len(points) or 1, size=(len(points), 5))]
+        weights = rng.dirichlet([0.6, 0.2, 0.2, 0.2, 0.2, 0.2], len(points))[:, 1:, None]
+        pull = (weights * (partners - points[:, None])).sum(axis=1)
+        mixed = self.repair(points + pull * self.involved * (rng.random((len(points), 1)) > 0.15))
         return np.where(self.holds(mixed)[:, None], mixed, points)
 
 

@@ -93,7 +93,7 @@ class Search:
         if (points := self._listed()) is None:
             points = self._untried(self.rng.permutation(self._spread()))
         # The farthest of all would always be a corner.
-        points = points[:8]
+        points = points[:3]
         gaps = np.minimum(np.abs(points[:, None] - taken), 1.0)
         return points[np.argmax((gaps**2).sum(axis=2).min(axis=1, initial=np.inf))]
 

@@ -16,6 +16,13 @@ def choice_key(choice: Any) -> ChoiceKey:
     return type(choice), repr(choice)
 
 
+def detached(choice: Any) -> Any:
+    """The choice with new lists and dicts, so that editing them changes no record."""
+    if type(choice) is dict:
+        return {key: detached(item) for key, item in choice.items()}
+    return [detached(item) for item in choice] if type(choice) is list else choice
+
+
 @dataclass(frozen=True, init=False, eq=False)
 class CategoricalDistribution(BaseDistribution):
     """One of ``choices``, in no order. Each keeps its type: 1, 1.0 and True are three choices."""
@@ -26,7 +33,7 @@ class CategoricalDistribution(BaseDistribution):
         if isinstance(choices, str | set | frozenset):
             # A string is most likely one choice, and the order of a set varies between runs.
             raise TypeError(f"choices must be a list, not the {type(choices).__name__} {choices!r}")
-        object.__setattr__(self, "choices", tuple(choices))
+        object.__setattr__(self, "choices", tuple(map(detached, choices)))
         if not self.choices:
             raise ValueError("choices is empty")
 

@@ -75,9 +75,14 @@ class NumericDistribution(BaseDistribution):
             return 1 if self.low == self.high else math.inf
         return self._steps + 1
 
-    def to_unit(self, values: Array) -> Array:
-        """The share of the distribution below each value; beyond 0 or 1 if it is out of range."""
+    def to_unit(self, values: Array, origin: int = 0) -> Array:
+        """The share of the distribution below each value; beyond 0 or 1 if it is out of range.
+
+        On a linear scale, the values may be given as distances from an ``origin``.
+        """
         start, length = self._edges
+        if origin:
+            start = self.low - origin - (self.step or 0) / 2
         return ((np.log(values) if self.log else values) - start) / length
 
     def from_unit(self, shares: Array) -> Array:

@@ -78,7 +78,9 @@ class Warp:
         """The warp whose unit is the median of the distinct distances from the origin."""
         gaps = np.unique(np.abs(y - origin))
         gaps = gaps[gaps > 0]
-        return cls(origin, max(gaps[(len(gaps) - 1) // 2], 1e-200 * gaps[-1]) if len(gaps) else 1.0)
+        if not len(gaps):
+            return cls(origin, abs(origin) or 1.0)
+        return cls(origin, max(gaps[(len(gaps) - 1) // 2], 1e-200 * gaps[-1]))
 
     def standardising(self, y: Array, offset: float) -> "Warp":
         """This warp with another offset, giving y a mean of 0 and a variance of 1."""

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from upswing.distributions import BaseDistribution, CategoricalDistribution
+from upswing.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 from upswing.distributions.categorical import ChoiceKey, choice_key
 from upswing.history.records import Setting
 
@@ -38,13 +38,17 @@ class ParameterColumn(Column):
         super().__init__()
         self.distribution = distribution
         """The distribution that was last asked for."""
+        self.origin = 0
+        """What is taken off each number, so that a float can tell huge integers apart."""
+        if isinstance(distribution, IntDistribution) and not distribution.log:
+            self.origin = distribution.low if abs(distribution.low) > 2**52 else 0
         self._codes: dict[ChoiceKey, int] = {}
 
     def put(self, number: int, setting: Setting) -> None:
         value, distribution = setting
         if isinstance(distribution, CategoricalDistribution):
             value = self._codes.setdefault(choice_key(value), len(self._codes))
-        self[number] = value
+        self[number] = value - self.origin
 
     def codes(self, distribution: CategoricalDistribution) -> list[int]:
         """The code of each choice. Those that no trial has had get codes that no trial has."""

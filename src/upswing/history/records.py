@@ -1,7 +1,7 @@
 """The plain records of a study: its direction, and each trial's state and contents."""
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -65,6 +65,7 @@ class FrozenTrial(BaseTrial):
 
     number: int
     state: TrialState
+    _: KW_ONLY
     values: list[float] | None = None
     datetime_start: datetime | None = None
     datetime_complete: datetime | None = None

@@ -12,7 +12,8 @@ from upswing.distributions import (
     IntDistribution,
 )
 from upswing.distributions.base import naming
-from upswing.history.numbers import as_constraints
+from upswing.distributions.categorical import detached
+from upswing.history.reported import as_constraints
 
 Choice = TypeVar("Choice")
 
@@ -46,7 +47,7 @@ class BaseTrial(ABC):
         """One of ``choices``."""
         with naming(name):
             distribution = CategoricalDistribution(choices)
-        value: Choice = self._suggest(name, distribution)
+        value: Choice = detached(self._suggest(name, distribution))
         return value
 
     def set_constraint(self, key: str, value: float) -> None:

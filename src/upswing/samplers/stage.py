@@ -104,7 +104,7 @@ class _Codec:
     def past(self, count: int) -> Array:
         cells = self._column.head(count)
         if isinstance(self._distribution, NumericDistribution):
-            return self._distribution.to_unit(cells)
+            return self._distribution.to_unit(cells, self._column.origin)
         return cells
 
     def axis(self, pinned: Setting | None) -> Axis:
@@ -120,7 +120,10 @@ class _Codec:
 
     def encode(self, setting: Setting) -> float:
         if isinstance(self._distribution, NumericDistribution):
-            return float(self._distribution.to_unit(np.array(float(setting.value))))
+            origin = self._column.origin
+            return float(
+                self._distribution.to_unit(np.array(float(setting.value - origin)), origin)
+            )
         return self._codes[int(self._distribution.to_internal_repr(setting.value))]
 
     def decode(self, coordinate: float) -> Setting:

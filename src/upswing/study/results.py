@@ -6,7 +6,7 @@ from typing import Any
 
 from upswing.history import FrozenTrial, History, TrialState
 from upswing.history.events import TrialFinished
-from upswing.history.numbers import as_constraints, as_values
+from upswing.history.reported import as_constraints, as_values
 from upswing.logging import get_logger
 from upswing.samplers.base import ConstraintsFunc
 

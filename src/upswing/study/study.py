@@ -9,7 +9,7 @@ from upswing.distributions import BaseDistribution
 from upswing.distributions.base import naming
 from upswing.distributions.categorical import choice_key
 from upswing.history import FrozenTrial, StudyDirection, TrialState, events
-from upswing.history.numbers import as_constraints
+from upswing.history.reported import as_constraints
 from upswing.samplers import BaseSampler, GPSampler
 from upswing.samplers.estimates import Prediction
 from upswing.storages import BaseStorage

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from upswing.distributions import BaseDistribution
+from upswing.distributions.categorical import detached
 from upswing.history import BaseTrial, FrozenTrial, History, Setting, events
 from upswing.history.suggest import given_value
 from upswing.samplers import Plan, Request
@@ -28,7 +29,7 @@ class Trial(BaseTrial):
     @property
     def params(self) -> dict[str, Any]:
         """The values handed out so far."""
-        return dict(self._record().params)
+        return {name: detached(value) for name, value in self._record().params.items()}
 
     @property
     def distributions(self) -> dict[str, BaseDistribution]:

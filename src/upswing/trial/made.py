@@ -9,7 +9,7 @@ from typing import Any
 from upswing.distributions import BaseDistribution
 from upswing.distributions.base import check_is_distribution, naming
 from upswing.history import FrozenTrial, TrialState
-from upswing.history.numbers import as_constraints, as_values
+from upswing.history.reported import as_constraints, as_values
 
 
 def create_trial(

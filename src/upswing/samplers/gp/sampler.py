@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from upswing.history import History
-from upswing.history.numbers import as_values
+from upswing.history.reported import as_values
 from upswing.samplers.base import BaseSampler, ConstraintsFunc, Plan, Request
 
 _IMPROVEMENTS = ("logei", "ei", "logpi", "pi")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from numbers import Complex, Real
 from typing import Any
 
 
@@ -12,8 +13,9 @@ def as_values(result: Any) -> list[float]:
 
 def as_value(item: Any) -> float:
     """One result as a float. Infinity is a result; NaN, None and text are not."""
+    imaginary = isinstance(item, Complex) and not isinstance(item, Real)
     try:
-        value = math.nan if isinstance(item, str | bytes) else float(item)
+        value = math.nan if imaginary or isinstance(item, str | bytes) else float(item)
     except (TypeError, ValueError, OverflowError):
         value = math.nan
     if math.isnan(value):
