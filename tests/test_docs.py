@@ -18,7 +18,8 @@ def python_blocks(page):
 def test_a_pages_code_runs_from_top_to_bottom(page, tmp_path):
     script = tmp_path / "page.py"
     script.write_text("\n".join(python_blocks(page)), "utf-8")
-    assert "upswing" in runpy.run_path(str(script))
+    names = [getattr(value, "__name__", "") for value in runpy.run_path(str(script)).values()]
+    assert any(name.startswith("upswing") for name in names)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
