@@ -104,21 +104,29 @@ class TestFit:
         assert np.exp(large.centre[0] - small.centre[0]) == pytest.approx(5)
 
 
-class TestTame:
+def tame(y):
+    y = gp.finite(y)
+    rows = np.flatnonzero(~np.isnan(y))
+    y[rows] = gp.without_towers(y[rows])
+    y[rows[gp.hopeless(y[rows])]] = np.nan
+    return y
+
+
+class TestOutliers:
     @pytest.mark.parametrize("outlier", [-1e12, -1e300, -np.inf, 1e12, 1e300, np.inf])
     def test_an_outlier_does_not_flatten_the_rest(self, outlier, rng):
         clean = 1 + rng.random(20)
-        y = gp.tame(np.append(clean, outlier))
+        y = tame(np.append(clean, outlier))
         assert np.corrcoef(y[:-1] / np.abs(y[:-1]).max(), clean)[0, 1] == pytest.approx(1)
         assert np.ptp(y[:-1]) > 0.4 * (np.nanmax(y) - np.nanmin(y))
         assert np.nanargmax(y) == 20 if outlier > 0 else np.isnan(y[-1])
 
     def test_penalties_are_set_aside_even_when_they_are_the_majority(self, rng):
         y = rng.permutation(np.append(rng.random(6), [-1e9] * 14))
-        np.testing.assert_array_equal(np.isnan(gp.tame(y)), y == -1e9)
+        np.testing.assert_array_equal(np.isnan(tame(y)), y == -1e9)
 
     def test_converging_on_an_optimum_makes_no_outliers_of_the_early_values(self, rng):
-        assert not np.isnan(gp.tame(-np.append(rng.random(10), 1e-9 * rng.random(100)))).any()
+        assert not np.isnan(tame(-np.append(rng.random(10), 1e-9 * rng.random(100)))).any()
 
 
 def test_cholesky_mends_a_singular_matrix_and_refuses_an_indefinite_one():

@@ -129,6 +129,14 @@ class TestOutcomeConstraints:
 
         assert run(objective, 40).best_value < 0.05
 
+    def test_a_cliff_that_is_the_price_of_being_feasible_is_not_avoided(self):
+        def objective(trial):
+            strong = trial.suggest_categorical("steel", [False, True])
+            trial.set_constraint("breaks", -1 if strong else 1)
+            return 1000 * strong + bowl(trial, (0.3,))
+
+        assert run(objective, 30).best_value < 1000.002
+
     def test_a_constraint_that_starts_late_or_never_binds_does_no_harm(self):
         study = run(bowl, 12)
         study.optimize(lambda trial: trial.set_constraint("c", -1) or bowl(trial), 20)

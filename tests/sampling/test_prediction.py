@@ -54,6 +54,19 @@ def test_under_noise_the_recommendation_is_better_than_the_luckiest_trial():
     assert np.mean(recommended) < min(0.01, np.mean(luckiest))
 
 
+def test_a_real_cliff_is_predicted_and_a_lone_glitch_is_not():
+    def cliff(trial):
+        a, b = unit_point(trial, 2)
+        return 0.0 if a > 0.6 else 90 + 0.1 * b
+
+    study = run(cliff, 40, direction="maximize", sampler=RandomSampler())
+    low, high = study.predict([{"x0": 0.85, "x1": 0.5}, {"x0": 0.2, "x1": 0.5}])
+    assert low.value.estimate < 45 < 89 < high.value.estimate
+    assert study.recommend().params["x1"] > 0.85
+    study = run(lambda t: bowl(t) + 1e12 * (t.number == 5), 40, sampler=RandomSampler())
+    assert study.predict([study.trials[5].params])[0].value.estimate < 1
+
+
 def test_each_branch_has_its_own_model_and_a_thin_one_its_results():
     def objective(trial):
         if trial.suggest_categorical("kind", ["flat", "bowl"]) == "flat":

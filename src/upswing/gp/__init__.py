@@ -3,7 +3,7 @@
 from upswing.gp.fit import Data, Surrogate, fit
 from upswing.gp.kernel import Matern52
 from upswing.gp.model import GaussianProcess
-from upswing.gp.outputs import Warp, clipped, tame
+from upswing.gp.outputs import Warp, clipped, finite, hopeless, without_towers
 from upswing.gp.paths import Path
 from upswing.gp.priors import Hyperparameters, Prior, SparsePrior
 from upswing.gp.scenarios import Scenarios
@@ -20,6 +20,8 @@ __all__ = [
     "Surrogate",
     "Warp",
     "clipped",
+    "finite",
     "fit",
-    "tame",
+    "hopeless",
+    "without_towers",
 ]

@@ -80,6 +80,11 @@ class Surrogate:
     process: GaussianProcess
     warp: Warp
 
+    @property
+    def level(self) -> float:
+        """A constraint's threshold, in the units of the process."""
+        return float(self.warp(np.array(self.warp.origin)))
+
 
 def fit(
     data: Data, prior: Prior | None = None, starts: Sequence[Hyperparameters] = ()

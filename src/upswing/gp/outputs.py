@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from upswing.numerics import Array
+from upswing.numerics import Array, Mask
 
 _CLIFF = 100.0
 """A step this many times the spread of the values before it sets the ones beyond it apart."""
@@ -15,41 +15,40 @@ _EARLY = 10
 """The first values show the usual spread. Later ones crowd around the best."""
 
 
-def tame(y: Array) -> Array:
-    """The values made finite, with the outliers that would flatten the rest dealt with.
+def finite(y: Array) -> Array:
+    """The values with infinity brought down to just above the best, and minus infinity as NaN."""
+    infinite, y = np.isinf(y), np.minimum(np.maximum(y, -_HUGE), _HUGE)
+    if not infinite.any():
+        return y
+    levels = np.unique(y[~infinite & ~np.isnan(y)])
+    top, middle = levels[[-1, len(levels) // 2]] if len(levels) else (0.0, 0.0)
+    return np.where(infinite, np.where(y > 0, top + (top - middle or abs(top) or 1.0), np.nan), y)
 
-    A hopeless value, such as minus infinity or a penalty of -1e12, becomes NaN: it says that its
-    point is bad, and nothing about the shape of the function. A value that towers over the rest is
-    lowered, but stays the best. NaN stays NaN.
+
+def hopeless(y: Array) -> Mask:
+    """Which finite values lie beyond a cliff below the rest, as a penalty of -1e12 does.
+
+    They say that their points are bad, and nothing about the shape of the function.
     """
-    finite = np.isfinite(y)
-    if not finite.any():
-        return np.where(y > 0, 0.0, np.nan)
-    y = np.where(finite, np.clip(y, -_HUGE, _HUGE), y)
-    y = _lower_towers(y, np.unique(y[finite])[::-1])
-    gaps = np.nanmax(y) - y
-    steps, firsts = np.unique(gaps[np.isfinite(gaps) & (gaps > 0)], return_index=True)
-    limit = np.inf
-    if len(steps) > 1:
-        early = np.sort(np.argsort(firsts)[:_EARLY])
-        steps = steps[early[len(early) // 4] :]
-        cliffs = steps[1:][steps[1:] / _CLIFF > steps[:-1]]
-        limit = cliffs.min(initial=np.inf)
-    return np.where(gaps < limit, y, np.nan)
+    gaps = y.max(initial=-np.inf) - y
+    steps, firsts = np.unique(gaps[gaps > 0], return_index=True)
+    if len(steps) < 2:
+        return np.zeros(len(y), bool)
+    early = np.sort(np.argsort(firsts)[:_EARLY])
+    steps = steps[early[len(early) // 4] :]
+    return gaps >= steps[1:][steps[1:] / _CLIFF > steps[:-1]].min(initial=np.inf)
 
 
-def _lower_towers(y: Array, levels: Array) -> Array:
-    """Shorten any cliff just below the top few of the distinct values, given best first."""
-    middle = levels[len(levels) // 2]
-    top = levels[0]
-    for above in range(min(3, len(levels) // 4) - 1, -1, -1):
-        below = levels[above + 1]
-        if (levels[above] - below) / _CLIFF > below - middle:
-            ranks = np.searchsorted(levels[: above + 1][::-1], y, side="right")
-            y = np.where(y > below, below + (below - middle) * ranks / (above + 1), y)
-            top = below + (below - middle)
-            break
-    return np.where(y == np.inf, top + (top - middle or abs(top) or 1.0), y)
+def without_towers(y: Array) -> Array:
+    """The finite values in the same order, with any cliff just below the top few shortened."""
+    levels = np.unique(y)[::-1]
+    for above in range(min(3, len(levels) // 4), 0, -1):
+        below = levels[above]
+        spread = below - levels[len(levels) // 2]
+        if (levels[above - 1] - below) / _CLIFF > spread:
+            ranks = np.searchsorted(levels[:above][::-1], y, side="right")
+            return np.where(y > below, below + spread * (ranks / above), y)
+    return y
 
 
 def clipped(y: Array) -> Array:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Study:
-    """The trials of one objective. Make one with `create_study`.
+    """The trials of one optimisation. Make one with `create_study`.
 
     Whatever a study returns is a copy, so changing it does no harm.
     """
@@ -61,7 +61,8 @@ class Study:
         """Call ``func`` with one new trial after another.
 
         Args:
-            func: Takes a `Trial` and returns its value. NaN, None or text fails the trial.
+            func: Takes a `Trial` and returns its value, or one for each objective. NaN, None or
+                text fails the trial.
             n_trials: How many trials to run. With no limit, the loop runs until `stop` or Ctrl-C.
             timeout: Seconds after which no further trial starts.
             catch: Exceptions that only fail the trial. Any other fails it and is raised.
@@ -208,7 +209,7 @@ class Study:
 
     @property
     def best_trials(self) -> list[FrozenTrial]:
-        """The Pareto front: the feasible trials that no other matches or beats in every way."""
+        """The Pareto front: the feasible trials that no other dominates."""
         with self._journal.reading() as history:
             return copy.deepcopy(sorted(history.outcomes.front))
 

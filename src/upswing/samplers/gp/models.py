@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from upswing import gp
-from upswing.acquisition import Gate, LogPI, Pointwise
+from upswing.acquisition import LogPI, Pointwise
 from upswing.gp.priors import ANY_NOISE, NO_NOISE
 from upswing.numerics import Array
 from upswing.samplers.gp.results import Results
@@ -31,11 +31,6 @@ class Belief:
 
     objectives: list[gp.Surrogate]
     constraints: dict[str, gp.Surrogate]
-
-    @property
-    def gates(self) -> list[Gate]:
-        models = self.constraints.values()
-        return [Gate(each.process, float(each.warp(np.array(each.warp.origin)))) for each in models]
 
 
 class Modeller:

@@ -64,7 +64,7 @@ class Policy:
         trust = TrustRegion(
             **self._history.memos.get(key, {}) if self._sampler.trust_region else {}
         )
-        results = Results.of(self._history, self._stage, trust.since)
+        results = Results.measured(self._history, self._stage).for_search(trust.since)
         if not self._can_model(results, trust.since):
             return self._fill()
         if not self._sampler.trust_region:

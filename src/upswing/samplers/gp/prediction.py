@@ -34,7 +34,8 @@ def predict(
     found: dict[int, Prediction] = {}
     for branch, places in by_branch.items():
         _check_branch(history, branch)
-        if (oracle := _Oracle(history, branch, level)).belief is None:
+        # One hopeless value is a glitch. More are a part of the function, and must be predicted.
+        if (oracle := _Oracle(history, branch, level, outliers=1)).belief is None:
             raise ValueError(f"Predictions need {_FEWEST} complete trials whose values differ.")
         found.update(zip(places, oracle.predict([rows[k] for k in places]), strict=True))
     return [found[k] for k in range(len(rows))]
@@ -44,7 +45,7 @@ def recommend(history: History, level: float) -> list[Prediction]:
     """The Pareto set, by estimate, of the feasible settings that are likely to be so again."""
     options: list[Prediction] = []
     for branch in sorted(filter(None, history.branches), key=sorted):
-        options += _Oracle(history, branch, level).tried()
+        options += _Oracle(history, branch, level, outliers=np.inf).tried()
     if not options:
         raise ValueError("No feasible trials are completed yet.")
     signs = [direction.sign for direction in history.directions]
@@ -57,13 +58,15 @@ def recommend(history: History, level: float) -> list[Prediction]:
 class _Oracle:
     """Models of one branch, fitted afresh. Nothing is logged, so asking changes no later trial."""
 
-    def __init__(self, history: History, branch: frozenset[str], level: float) -> None:
+    def __init__(
+        self, history: History, branch: frozenset[str], level: float, outliers: float
+    ) -> None:
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, not {level}.")
         self._history, self._level = history, level
         space = {n: c.distribution for n, c in history.columns.items() if n in branch}
         self._stage = Stage(history, space, {})
-        self._results = results = Results.of(history, self._stage)
+        self._results = results = Results.measured(history, self._stage).without_hopeless(outliers)
         self.belief = None
         if len(results.x) >= _FEWEST and results.vary():
             with one_blas_thread:
@@ -112,12 +115,10 @@ class _Oracle:
         values = [_Measurement.of(m, x).estimates(self._level, way.sign) for m, way in pairs]
         chance = np.array([all(c.allows(each) for c in known) for each in params], float)
         constraints = {}
-        for (key, model), gate in zip(
-            self.belief.constraints.items(), self.belief.gates, strict=True
-        ):
+        for key, model in self.belief.constraints.items():
             slack = _Measurement.of(model, x)
             constraints[key] = slack.estimates(self._level, sign=-1)
-            chance *= slack.chance_above(gate.level)
+            chance *= slack.chance_above(model.level)
         return [
             Prediction(
                 each,

@@ -14,7 +14,7 @@ from upswing.samplers.stage import Stage
 
 @dataclass(frozen=True)
 class Results:
-    """One row for each good trial: a complete one with no hopeless value. Larger is better."""
+    """One row for each good trial: a complete one that is fit to model. Larger is better."""
 
     numbers: Indices
     x: Array
@@ -29,23 +29,36 @@ class Results:
     running: Array
 
     @classmethod
-    def of(cls, history: History, stage: Stage, since: int = 0) -> Self:
-        """The results of the trials from this number on. Earlier failures still count."""
+    def measured(cls, history: History, stage: Stage) -> Self:
+        """The results with every finite value as it was reported."""
         count, numbers, outcomes = len(history.trials), stage.numbers, history.outcomes
-        scores = np.column_stack([gp.tame(y) for y in outcomes.scores(count)[numbers].T])
-        good, running = ~np.isnan(scores).any(axis=1), stage.in_state(TrialState.RUNNING)
-        bad = ~good & ~running & ~history.interrupted[numbers]
-        good &= numbers >= since
-        slacks = {key: slack[numbers[good]] for key, slack in outcomes.slacks(count).items()}
-        return cls(
-            numbers[good],
-            stage.x[good],
-            scores[good],
-            {key: gp.clipped(slack) for key, slack in slacks.items() if not np.isnan(slack).all()},
-            outcomes.allowed(count)[numbers[good]],
-            stage.x[bad],
-            stage.x[running],
-        )
+        scores = np.column_stack([gp.finite(y) for y in outcomes.scores(count)[numbers].T])
+        good, running = ~np.isnan(scores).max(axis=1), stage.in_state(TrialState.RUNNING)
+        slacks = {key: gp.clipped(s[numbers]) for key, s in outcomes.slacks(count).items()}
+        bad = stage.x[~good & ~running & ~history.interrupted[numbers]]
+        allowed = outcomes.allowed(count)[numbers]
+        return cls(numbers, stage.x, scores, slacks, allowed, bad, stage.x[running]).only(good)
+
+    def only(self, rows: Mask) -> Self:
+        slacks = {key: s[rows] for key, s in self.slacks.items() if not np.isnan(s[rows]).all()}
+        kept = {name: getattr(self, name)[rows] for name in ("numbers", "x", "scores", "allowed")}
+        return replace(self, slacks=slacks, **kept)
+
+    def without_hopeless(self, at_most: float = np.inf) -> Self:
+        """Count the trials beyond a cliff in any objective as failures, if that loses no leader.
+
+        A cliff can be the price of being feasible, or of being best in another objective.
+        """
+        rows = np.any([gp.hopeless(y) for y in self.scores.T], axis=0)
+        if not 0 < rows.sum() <= at_most or rows[self.leaders()].any():
+            return self
+        return replace(self.only(~rows), bad=np.vstack([self.bad, self.x[rows]]))
+
+    def for_search(self, since: int) -> Self:
+        """The trials from this number on, with no outliers. Earlier failures still count."""
+        lowered = np.column_stack([gp.without_towers(y) for y in self.scores.T])
+        results = replace(self, scores=lowered).without_hopeless()
+        return results.only(results.numbers >= since) if since else results
 
     def vary(self) -> bool:
         """Whether there is anything for a model to learn."""

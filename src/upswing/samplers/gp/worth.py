@@ -79,7 +79,10 @@ class _Believed:
         self._best = belief.objectives[0].process.targets[results.allowed].max(initial=-np.inf)
         # Nothing is known of the values at bad points, but going back would teach nothing either.
         self._models = [each.process.observing(results.bad) for each in belief.objectives]
-        self._gates = [acq.Gate(g.model.observing(results.bad), g.level) for g in belief.gates]
+        self._gates = [
+            acq.Gate(each.process.observing(results.bad), each.level)
+            for each in belief.constraints.values()
+        ]
         self._reference = None
         if reference is not None and len(self._models) > 1:
             pairs = zip(belief.objectives, reference, strict=True)
