@@ -95,6 +95,20 @@ def test_a_line_with_its_optimum_on_a_bound_runs_200_trials_without_a_fallback_o
     assert len(set(settings_of(study))) == 200
 
 
+def test_a_study_too_long_for_one_model_still_improves_and_predicts():
+    def objective(trial):
+        loss = bowl(trial)
+        return None if trial.params["x0"] > 0.8 else loss
+
+    study = run(objective, 3000, sampler=upswing.samplers.RandomSampler())
+    before = study.best_value
+    study.sampler = upswing.samplers.GPSampler()
+    study.optimize(objective, 3)
+    assert study.best_value < before / 100
+    (guess,) = study.predict([{"x0": 0.3, "x1": 0.6, "x2": 0.95}])
+    assert guess.value.estimate == pytest.approx(0.25, abs=0.01)
+
+
 def test_a_numerical_error_falls_back_and_says_so(monkeypatch, log):
     study = run(bowl, 12)
     monkeypatch.setattr("upswing.numerics.linalg._JITTERS", ())

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,11 +33,19 @@ class Belief:
     constraints: dict[str, gp.Surrogate]
 
 
+class _Terms(NamedTuple):
+    """What decides a model's prior."""
+
+    noise: tuple[float, float]
+    saas_member: int | None = None
+
+
 class Modeller:
     """Builds a stage's models. Every refit leaves a memo, for the plan to log."""
 
-    def __init__(self, stage: Stage, remembered: Mapping[str, Any]) -> None:
+    def __init__(self, stage: Stage, results: Results, remembered: Mapping[str, Any]) -> None:
         self.memos: dict[str, Any] = {}
+        self._results = results
         self._remembered = remembered
         self._names = list(stage.space)
         self._categorical = stage.domain.categorical
@@ -46,64 +54,52 @@ class Modeller:
         self._span = np.where(self._categorical, 1.0, span)
 
     def beliefs(
-        self, results: Results, exact: bool = False, saas: bool = False, afresh: bool = False
+        self, exact: bool = False, saas: bool = False, afresh: bool = False
     ) -> list[Belief]:
         """One belief, or a SAAS ensemble. ``afresh`` is for objectives that change each time."""
         members: Sequence[int | None] = range(_SAAS_MEMBERS) if saas else [None]
-        return [self._belief(results, NO_NOISE if exact else ANY_NOISE, k, afresh) for k in members]
+        return [self._belief(_Terms(NO_NOISE if exact else ANY_NOISE, k), afresh) for k in members]
 
-    def _belief(
-        self, results: Results, noise: tuple[float, float], saas_member: int | None, afresh: bool
-    ) -> Belief:
-        objectives = [
-            self._model(("objective", k), results.x, y, None, noise, saas_member, afresh)
-            for k, y in enumerate(results.scores.T)
-        ]
-        constraints = {}
-        for key, slack in results.slacks.items():
-            x, y = results.x[~np.isnan(slack)], slack[~np.isnan(slack)]
-            constraints[key] = self._model(
-                ("constraint", key), x, y, _threshold(y), noise, saas_member
-            )
-        return Belief(objectives, constraints)
-
-    def success(self, results: Results) -> Pointwise | None:
+    def success(self) -> Pointwise | None:
         """The log chance that a point succeeds nearly as often as the safer good points do.
 
         Measured against those, crashes that strike at random leave the chance at 1 everywhere.
         """
-        if not len(results.bad):
+        if not len(self._results.bad):
             return None
-        x = np.vstack([results.x, results.bad])
-        good = np.arange(len(x)) < len(results.x)
-        model = self._model(("success",), x, good.astype(float), None, _LABEL_NOISE).process
+        x = np.vstack([self._results.x, self._results.bad])
+        good = np.arange(len(x)) < len(self._results.x)
+        data = gp.Data(x, good.astype(float), self._categorical)
+        model = self._model("success", data, _Terms(_LABEL_NOISE)).process
         safe = np.quantile(model.fitted()[good], 0.75)
         return Pointwise(model, LogPI(safe - 0.25 * np.ptp(model.targets)))
 
-    def _model(
-        self,
-        role: tuple[object, ...],
-        x: Array,
-        y: Array,
-        threshold: float | None,
-        noise: tuple[float, float],
-        saas_member: int | None = None,
-        afresh: bool = False,
-    ) -> gp.Surrogate:
-        key = json.dumps([*role, saas_member, noise, self._names])
+    def _belief(self, terms: _Terms, afresh: bool) -> Belief:
+        x, categorical = self._results.x, self._categorical
+        objectives = [
+            self._model(f"objective {k}", gp.Data(x, y, categorical), terms, afresh)
+            for k, y in enumerate(self._results.scores.T)
+        ]
+        constraints = {}
+        for key, slack in self._results.slacks.items():
+            rows = ~np.isnan(slack)
+            data = gp.Data(x[rows], slack[rows], categorical, _threshold(slack[rows]))
+            constraints[key] = self._model(f"constraint {key}", data, terms)
+        return Belief(objectives, constraints)
+
+    def _model(self, role: str, data: gp.Data, terms: _Terms, afresh: bool = False) -> gp.Surrogate:
+        key, count = json.dumps([role, terms, self._names]), len(data.y) + self._results.omitted
         memo = self._remembered.get(key)
-        data = gp.Data(x / self._span, y, self._categorical, threshold)
-        if memo is None or afresh or _is_stale(memo["count"], len(y)):
-            prior = gp.Prior.default(x, self._categorical, noise)
-            if saas_member is not None:
-                prior = gp.SparsePrior.ensemble(prior, _SAAS_MEMBERS)[saas_member]
+        if memo is None or afresh or _is_stale(memo["count"], count):
+            prior = gp.Prior.default(data.x, self._categorical, terms.noise)
+            if terms.saas_member is not None:
+                prior = gp.SparsePrior.ensemble(prior, _SAAS_MEMBERS)[terms.saas_member]
             starts = [] if memo is None else [gp.Hyperparameters(np.array(memo["logs"]))]
-            if memo is not None and _era(memo["count"]) != _era(len(y)):
+            if memo is not None and _era(memo["count"]) != _era(count):
                 starts.append(prior.noisy_guess)
-            logs = gp.fit(data, prior, starts).logs
-            memo = self.memos[key] = {"count": len(y), "logs": logs.tolist()}
-        if (self._span != 1).any():
-            data = gp.Data(x, y, self._categorical, threshold)
+            shrunk = gp.Data(data.x / self._span, data.y, self._categorical, data.warp.origin)
+            logs = gp.fit(shrunk, prior, starts).logs
+            memo = self.memos[key] = {"count": count, "logs": logs.tolist()}
         stretch = np.concatenate([np.log(self._span), np.zeros(3)])
         return data.surrogate(gp.Hyperparameters(memo["logs"] + stretch))
 

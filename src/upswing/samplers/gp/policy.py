@@ -1,6 +1,7 @@
 """How the default sampler answers a request, or a batch of them."""
 
 import json
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -18,7 +19,7 @@ from upswing.numerics.threads import one_blas_thread
 from upswing.samplers import design, qmc
 from upswing.samplers.base import Plan, Request
 from upswing.samplers.gp.models import Belief, Modeller
-from upswing.samplers.gp.results import Results
+from upswing.samplers.gp.results import MOST_ROWS, Results
 from upswing.samplers.gp.trust import TrustRegion
 from upswing.samplers.gp.worth import IMPROVEMENTS, Worth
 from upswing.samplers.limits import KnownLimits
@@ -31,7 +32,7 @@ _logger = get_logger(__name__)
 
 _CENTRES = 5
 """The search looks closely around this many of the best trials, and around any Pareto front."""
-_LARGEST_FRONT = {2: 2000, 3: 400, 4: 100}
+_LARGEST_FRONT = {2: math.inf, 3: 250, 4: 100}
 """By the number of objectives. Beyond these, the boxes are too many, and objectives are mixed."""
 
 
@@ -88,12 +89,14 @@ class Policy:
         return design.fill(self._search, np.array(shares), self._stage.x, self._limits)
 
     def _maximize(self, results: Results, trust: TrustRegion | None) -> Array:
-        sampler, modeller = self._sampler, Modeller(self._stage, self._history.memos)
+        sampler = self._sampler
         if mixed := self._must_mix(results):
             results = results.scalarised(self._rng)
-        beliefs = modeller.beliefs(results, sampler.deterministic_objective, sampler.saas, mixed)
+        results = results.thinned(favoured=MOST_ROWS // 4)
+        modeller = Modeller(self._stage, results, self._history.memos)
+        beliefs = modeller.beliefs(sampler.deterministic_objective, sampler.saas, mixed)
         search = self._focused(results, beliefs[0])
-        worth = Worth(sampler, beliefs, modeller.success(results), results, search, self._reference)
+        worth = Worth(sampler, beliefs, modeller.success(), results, search, self._reference)
         self._memos |= modeller.memos
         if trust is not None and search.around is not None and search.scales is not None:
             window = trust.window(search.around[0], search.scales, search.domain.ordered)

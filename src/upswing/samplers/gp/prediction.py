@@ -70,7 +70,8 @@ class _Oracle:
         self.belief = None
         if len(results.x) >= _FEWEST and results.vary():
             with one_blas_thread:
-                self.belief = Modeller(self._stage, {}).beliefs(results)[0]
+                # Favouring the best trials would favour the lucky ones, and bias the estimates.
+                self.belief = Modeller(self._stage, results.thinned(favoured=0), {}).beliefs()[0]
 
     def predict(self, rows: Sequence[Mapping[str, Any]]) -> list[Prediction]:
         settings = [self._settings(row) for row in rows]

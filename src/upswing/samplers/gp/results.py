@@ -11,6 +11,9 @@ from upswing.numerics import Array, Mask
 from upswing.numerics.boxes import Indices, undominated
 from upswing.samplers.stage import Stage
 
+MOST_ROWS = 1000
+"""An exact model costs the cube of its rows in time, and their square in memory."""
+
 
 @dataclass(frozen=True)
 class Results:
@@ -27,6 +30,8 @@ class Results:
     bad: Array
     """The points that failed, were pruned, or gave a hopeless value."""
     running: Array
+    omitted: int = 0
+    """How many trials `thinned` has left out."""
 
     @classmethod
     def measured(cls, history: History, stage: Stage) -> Self:
@@ -59,6 +64,21 @@ class Results:
         lowered = np.column_stack([gp.without_towers(y) for y in self.scores.T])
         results = replace(self, scores=lowered).without_hopeless()
         return results.only(results.numbers >= since) if since else results
+
+    def thinned(self, favoured: int) -> Self:
+        """At most `MOST_ROWS` good trials, and half as many bad ones, evenly over the study.
+
+        This many of the best and of the latest are sure to stay.
+        """
+        count, bad = len(self.x), self.bad[_evenly(len(self.bad), MOST_ROWS // 2)]
+        kept = np.ones(count, bool)
+        if count > MOST_ROWS:
+            kept[: count - favoured] = False
+            kept[self.ranked()[:favoured]] = True
+            rest = np.flatnonzero(~kept)
+            kept[rest[_evenly(len(rest), MOST_ROWS - int(kept.sum()))]] = True
+        omitted = max(count - MOST_ROWS, 0) + len(self.bad) - len(bad)
+        return replace(self.only(kept), bad=bad, omitted=omitted) if omitted else self
 
     def vary(self) -> bool:
         """Whether there is anything for a model to learn."""
@@ -94,3 +114,9 @@ class Results:
         gaps = (self.scores.max(axis=0) - self.scores) / np.where(span > 0, span, 1)
         gaps *= rng.dirichlet(np.ones(len(span)))
         return replace(self, scores=-(gaps.max(axis=1) + 0.05 * gaps.sum(axis=1))[:, None])
+
+
+def _evenly(count: int, most: int) -> Indices:
+    """Up to ``most`` indices below ``count``, evenly spaced and including the last."""
+    size = min(count, most)
+    return np.arange(1, size + 1) * count // max(size, 1) - 1
