@@ -1,4 +1,4 @@
-"""How often Upswing ends better than Optuna's samplers, given the same number of trials.
+"""How often Upswing ends better than Optuna's samplers, and how much sooner it gets there.
 
     python -m benchmarks.search --data FOLDER
 
@@ -10,105 +10,115 @@ import argparse
 import json
 import logging
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.problems import SUITES, Problem
+import upswing
+from benchmarks.suite import SUITES, Problem
 
 RESULTS = Path(__file__).parent / "results"
-PEERS = {"optuna-gp": "GPSampler", "optuna-tpe": "TPESampler"}
+PEERS = {"optuna-gp": "GPSampler", "optuna-tpe": "TPESampler", "optuna-random": "RandomSampler"}
 
-Finals = dict[tuple[str, int], float]
-"""The last best value of each run, by problem and seed."""
+Curve = list[tuple[int, float]]
+"""The trials that set a new best, as (number, value). Under noise, the value is the true one."""
+Curves = dict[tuple[str, int], Curve]
+"""By problem and seed."""
 
 
-def improvements(study: Any) -> list[tuple[int, float]]:
-    """The trials that set a new best, as (number, value): the whole curve, in short."""
-    curve: list[tuple[int, float]] = []
-    for trial in study.trials:
-        if not curve or trial.value < curve[-1][1]:
-            curve.append((trial.number, trial.value))
+def run(study: Any, problem: Problem, seed: int, data: Path) -> Curve:
+    study.optimize(problem.objective(seed, data), n_trials=problem.budget)
+    curve, best = [], np.inf
+    for trial in study.get_trials(deepcopy=False):
+        if trial.value is not None and trial.value < best:
+            best = trial.value
+            curve.append((trial.number, trial.user_attrs.get("truth", best)))
     return curve
 
 
-def peer_finals(peer: str, problems: list[Problem], seeds: int, data: Path) -> Finals:
+def peer_curves(peer: str, problems: list[Problem], seeds: int, data: Path) -> Curves:
     """The peer's recorded results, after running whatever is missing from the record."""
     path = RESULTS / f"{peer}.jsonl"
-    runs = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
-    finals = {(run["problem"], run["seed"]): run["curve"][-1][1] for run in runs}
-    for problem, seed in _runs(problems, seeds):
-        if (problem.name, seed) not in finals:
-            study = _optuna_study(peer, seed)
-            study.optimize(problem.objective(seed, data), n_trials=problem.budget)
-            run = {"problem": problem.name, "seed": seed, "curve": improvements(study)}
-            with path.open("a") as record:
-                print(json.dumps(run), file=record)
-            finals[problem.name, seed] = study.best_value
-    return finals
+    records = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
+    curves = {(record["problem"], record["seed"]): record["curve"] for record in records}
+    for problem in problems:
+        for seed in range(seeds):
+            if (problem.name, seed) not in curves:
+                curve = curves[problem.name, seed] = run(_peer(peer, seed), problem, seed, data)
+                record = {"problem": problem.name, "seed": seed, "curve": curve}
+                with path.open("a") as file:
+                    print(json.dumps(record), file=file)
+    return curves
 
 
-def upswing_finals(problems: list[Problem], seeds: int, data: Path) -> tuple[Finals, int]:
+def upswing_curves(problems: list[Problem], seeds: int, data: Path) -> tuple[Curves, int]:
     """Upswing's results, and the number of trials that fell back from the model."""
-    import upswing
-
-    upswing.logging.set_verbosity(logging.WARNING)
-    finals, fallbacks = {}, 0
-    for problem, seed in _runs(problems, seeds):
-        study = upswing.create_study(seed=seed)
-        study.optimize(problem.objective(seed, data), n_trials=problem.budget)
-        finals[problem.name, seed] = study.best_value
-        fallbacks += sum("fallback" in trial.system_attrs for trial in study.trials)
-    return finals, fallbacks
+    upswing.logging.set_verbosity(logging.ERROR)
+    curves, fallbacks = {}, 0
+    for problem in problems:
+        for seed in range(seeds):
+            study = upswing.create_study(seed=seed)
+            curves[problem.name, seed] = run(study, problem, seed, data)
+            fallbacks += sum("fallback" in t.system_attrs for t in study.get_trials(False))
+    return curves, fallbacks
 
 
-def report(problems: list[Problem], ours: Finals, peers: dict[str, Finals]) -> None:
-    """Print the share of runs won against the peer's run of the same seed; a tie counts half."""
+def duels(problems: list[Problem], seeds: int, ours: Curves, theirs: Curves) -> np.ndarray:
+    """For each run, beside the peer's of the same seed: two figures. (2, runs)
 
-    def row(label: str, chosen: list[Problem], summary: bool) -> None:
-        names = {problem.name for problem in chosen}
-        runs = [run for run in ours if run[0] in names]
+    One is 1 for a win, 1/2 for a tie and 0 for a loss. The other is the share of the budget
+    after which we are as good as the peer's end, which is infinite if we never are.
+    """
+    rows = []
+    for problem in problems:
+        for seed in range(seeds):
+            curve, target = ours[problem.name, seed], _final(theirs[problem.name, seed])
+            reached = next((number + 1 for number, value in curve if value <= target), np.inf)
+            won = 0.5 if _final(curve) == target else float(_final(curve) < target)
+            rows.append((won, reached / problem.budget))
+    return np.transpose(rows)
+
+
+def report(problems: list[Problem], seeds: int, ours: Curves, peers: dict[str, Curves]) -> None:
+    groups = {problem.name: [problem] for problem in problems}
+    for problem in problems:
+        groups.setdefault(f"Kind: {problem.kind}", []).append(problem)
+    print(f"| | {' | '.join(f'{peer}: won | budget' for peer in peers)} |")
+    print("|---" * (1 + 2 * len(peers)) + "|")
+    for label, chosen in (groups | {"All": problems}).items():
         cells = []
         for theirs in peers.values():
-            wins = (1 + np.sign([theirs[run] - ours[run] for run in runs])) / 2
-            error = wins.std(ddof=1) / np.sqrt(len(wins))
-            spread = f" ± {error:.2f} ({np.sum(wins == 0.5)} ties)" if summary else ""
-            cells.append(f"{wins.mean():.2f}{spread}")
+            won, needed = duels(chosen, seeds, ours, theirs)
+            median = np.quantile(needed, 0.5, method="higher")
+            cells.append(f"{won.mean():.2f} ± {won.std(ddof=1) / np.sqrt(len(won)):.2f}")
+            cells.append(f"{median:.2f}" if median <= 1 else "over 1")
         print(f"| {label} | {' | '.join(cells)} |")
 
-    print(f"| Problem | {' | '.join(peers)} |\n|---|{'---|' * len(peers)}")
-    for problem in problems:
-        row(problem.name, [problem], summary=False)
-    for kind in dict.fromkeys(problem.kind for problem in problems):
-        row(f"All {kind}", [p for p in problems if p.kind == kind], summary=True)
-    row("All", problems, summary=True)
+
+def _final(curve: Curve) -> float:
+    return curve[-1][1] if curve else np.inf
 
 
-def _runs(problems: list[Problem], seeds: int) -> Iterator[tuple[Problem, int]]:
-    return ((problem, seed) for seed in range(seeds) for problem in problems)
-
-
-def _optuna_study(peer: str, seed: int) -> Any:
+def _peer(name: str, seed: int) -> Any:
     import optuna
 
     optuna.logging.set_verbosity(logging.ERROR)
-    warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-    return optuna.create_study(sampler=getattr(optuna.samplers, PEERS[peer])(seed=seed))
+    warnings.simplefilter("ignore")
+    return optuna.create_study(sampler=getattr(optuna.samplers, PEERS[name])(seed=seed))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True, help="the folder of tables")
-    parser.add_argument("--suite", choices=SUITES, default="confirming")
+    parser.add_argument("--suite", choices=SUITES, default="headline")
     parser.add_argument("--seeds", type=int, default=8)
     options = parser.parse_args()
-    problems = SUITES[options.suite]
-    peers = {peer: peer_finals(peer, problems, options.seeds, options.data) for peer in PEERS}
-    ours, fallbacks = upswing_finals(problems, options.seeds, options.data)
-    report(problems, ours, peers)
-    print(f"\nFallbacks: {fallbacks} in {options.seeds * sum(p.budget for p in problems)} trials")
+    problems, seeds = SUITES[options.suite], options.seeds
+    peers = {peer: peer_curves(peer, problems, seeds, options.data) for peer in PEERS}
+    ours, fallbacks = upswing_curves(problems, seeds, options.data)
+    report(problems, seeds, ours, peers)
+    print(f"\nFallbacks: {fallbacks} in {seeds * sum(p.budget for p in problems)} trials")
 
 
 if __name__ == "__main__":

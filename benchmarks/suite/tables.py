@@ -1,4 +1,4 @@
-"""The problems of the search benchmark. All are minimised, and run in Upswing or Optuna."""
+"""Problems made from published tables of measurements."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import ioh
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import ExtraTreesRegressor
@@ -15,29 +14,6 @@ Objective = Callable[[Any], float]
 
 MOST_LEVELS = 12
 """A numeric column with no more distinct values than this is searched level by level."""
-
-
-@dataclass(frozen=True)
-class Bbob:
-    """A BBOB function. Each seed gets its own instance, and so its own optimum."""
-
-    function: int
-    dimension: int = 6
-    budget: int = 100
-    kind = "BBOB"
-
-    @property
-    def name(self) -> str:
-        return f"bbob_f{self.function:02}_d{self.dimension}"
-
-    def objective(self, seed: int, data: Path) -> Objective:
-        problem = ioh.get_problem(self.function, instance=seed + 1, dimension=self.dimension)
-
-        def regret(trial: Any) -> float:
-            x = [trial.suggest_float(f"x{i}", -5, 5) for i in range(self.dimension)]
-            return float(problem(x) - problem.optimum.y)
-
-        return regret
 
 
 @dataclass(frozen=True)
@@ -107,32 +83,43 @@ def _table_objective(table: Table, data: Path) -> Objective:
     return loss
 
 
-def _lcbench(task: str) -> Table:
+def lcbench(task: str) -> Table:
     log = ("batch_size", "max_units", "learning_rate")
     return Table(f"hpo_lcbench_{task}", slice(7), "val_accuracy", log)
 
 
-Problem = Bbob | Table
+@dataclass(frozen=True)
+class Branches:
+    """A choice of table, and then its parameters. A loss is a rank within its own table."""
 
-SUITES: dict[str, list[Problem]] = {
-    # The defaults are chosen on this part.
-    "tuning": [
-        *(Bbob(f, d) for f, d in zip(range(1, 24, 2), (10, 3, 6, 6, 3, 6) * 2, strict=True)),
-        _lcbench("higgs"),
-        _lcbench("helena"),
-        _lcbench("car"),
-        Table("hpo_openml_random_forest_task9976", slice(6), "predictive_accuracy"),
-        Table("hpo_nmt_sw_en", slice(6), "dev_bleu", budget=40),
-        Table("lab_agnp", slice(5), "loss", maximize=False),
-        Table("lab_crossed_barrel", slice(4), "toughness"),
-        Table("lab_olympus_suzuki_i", slice(4), "yield", budget=40),
-    ],
-    # This part is run only to report.
-    "confirming": [
-        *(Bbob(f) for f in range(2, 25, 2)),
-        _lcbench("fashion_mnist"),
-        Table("hpo_openml_adaboost_task9952", slice(5), "predictive_accuracy", ("learning_rate",)),
-        Table("hpo_nasbench201", slice(6), "cifar100_val"),
-        Table("lab_edbo_direct_arylation", slice(1, 6), "yield"),
-    ],
-}
+    name: str
+    tables: tuple[Table, ...]
+    budget: int = 80
+    kind = "conditional"
+
+    def objective(self, seed: int, data: Path) -> Objective:
+        handicaps = np.random.default_rng(seed).permutation(len(self.tables)) * 0.03
+
+        def loss(trial: Any) -> float:
+            k = trial.suggest_categorical("table", list(range(len(self.tables))))
+            table, values = self.tables[k], _sorted_losses(self.tables[k], data)
+            value = table.objective(seed, data)(_Prefixed(trial, f"{k}."))
+            return float(np.interp(value, values, np.linspace(0, 1, len(values))) + handicaps[k])
+
+        return loss
+
+
+@dataclass(frozen=True)
+class _Prefixed:
+    trial: Any
+    prefix: str
+
+    def __getattr__(self, method: str) -> Any:
+        suggest = getattr(self.trial, method)
+        return lambda name, *args, **options: suggest(self.prefix + name, *args, **options)
+
+
+@cache
+def _sorted_losses(table: Table, data: Path) -> np.ndarray:
+    values = pd.read_csv(data / f"{table.name}.csv")[table.target]
+    return np.sort(values * (-1 if table.maximize else 1))
