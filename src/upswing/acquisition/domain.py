@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from upswing.acquisition.conditions import Conditions
 from upswing.numerics import Array
 
 
@@ -68,8 +69,14 @@ class Domain:
     A ``window`` (2, d) of lower and upper coordinates narrows the intervals and the grids.
     """
 
-    def __init__(self, axes: Sequence[Axis], window: Array | None = None) -> None:
+    def __init__(
+        self,
+        axes: Sequence[Axis],
+        window: Array | None = None,
+        conditions: Conditions | None = None,
+    ) -> None:
         self.axes = tuple(axes)
+        self.conditions = conditions
         self._window = np.full((2, len(axes)), [[-np.inf], [np.inf]]) if window is None else window
         self._grids: dict[int, _Levels] = {}
         self._categories: dict[int, Array] = {}
@@ -91,7 +98,7 @@ class Domain:
         self.bounds = np.array(bounds, float).T.copy()
         """The lowest and highest of each coordinate. (2, d)"""
         self.size = math.prod(map(float, sizes))
-        """The number of points, which may be infinite."""
+        """The number of points, which may be infinite. With conditions, there are fewer."""
         self.categorical = np.array([k in self._categories for k in range(len(axes))])
         self.continuous = np.isinf(np.array(sizes, float))
         self.ordered = ~self.categorical & (self.bounds[0] < self.bounds[1])
@@ -99,7 +106,12 @@ class Domain:
 
     def repeated(self, count: int) -> "Domain":
         """The domain of flattened batches of this many points."""
-        return self if count == 1 else Domain(self.axes * count, np.tile(self._window, count))
+        if count == 1:
+            return self
+        return Domain(self.axes * count, np.tile(self._window, count), self.conditions)
+
+    def within(self, window: Array) -> "Domain":
+        return Domain(self.axes, window, self.conditions)
 
     @cached_property
     def has_discrete(self) -> bool:
@@ -113,7 +125,7 @@ class Domain:
             points[:, k] = grid.nearest(grid.low + shares[:, k] * (grid.high - grid.low))
         for k, codes in self._categories.items():
             points[:, k] = codes[(shares[:, k] * len(codes)).astype(int) % len(codes)]
-        return points
+        return self._settled(points)
 
     def snap(self, points: Array) -> Array:
         """The nearest points of the domain. A code that it lacks becomes its first."""
@@ -123,7 +135,7 @@ class Domain:
         for k, codes in self._categories.items():
             if len(codes) <= np.ptp(codes):
                 points[~np.isin(points[:, k], codes), k] = codes[0]
-        return points
+        return self._settled(points)
 
     def every_point(self) -> Array:
         """All points of a finite domain."""
@@ -134,7 +146,7 @@ class Domain:
         for k, values in (levels | self._categories).items():
             points = np.repeat(points, len(values), axis=0)
             points[:, k] = np.tile(values, len(points) // len(values))
-        return points
+        return points if self.conditions is None else np.unique(self._settled(points), axis=0)
 
     def neighbours(self, points: Array, strides: Sequence[int] = (1, 2, 4, 8)) -> Array:
         """The points that differ from each in one category, or by a stride on a grid. (m, c, d)"""
@@ -147,4 +159,10 @@ class Domain:
         for k, values in moves.items():
             result[:, start : start + values.shape[1], k] = values
             start += values.shape[1]
-        return result
+        if self.conditions is None:
+            return result
+        # A move may bring coordinates into play, which then need real values.
+        return self.snap(result.reshape(-1, points.shape[1])).reshape(result.shape)
+
+    def _settled(self, points: Array) -> Array:
+        return points if self.conditions is None else self.conditions.settled(points)

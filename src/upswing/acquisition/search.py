@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -139,7 +140,7 @@ class Search:
         """Climb in the free coordinates, and end on allowed points of the domain."""
         if not free.any():
             return points
-        function, region = acquisition.value_and_grad, self.region
+        function, region = partial(self._slopes, acquisition), self.region
         limits = self._tolerance(acquisition), self.effort.steps
         if region is None:
             scales = np.minimum(self._scales, 2.0) * free
@@ -148,6 +149,13 @@ class Search:
             )
         ends = region.repair(np.array([region.ascend(function, p, free, *limits) for p in points]))
         return np.where(region.holds(ends)[:, None], ends, points)
+
+    def _slopes(self, acquisition: Acquisition, points: Array) -> tuple[Array, Array]:
+        if (conditions := self.domain.conditions) is None:
+            return acquisition.value_and_grad(points)
+        active = conditions.active(points)
+        value, gradient = acquisition.value_and_grad(conditions.settled(points, active))
+        return value, gradient * active
 
     def _hop(self, acquisition: Acquisition, points: Array) -> Array:
         """Move each point to its best neighbour, for as long as that is better."""

@@ -51,6 +51,8 @@ class Path:
     def _turn(self, axis: int, code: int) -> Array:
         """A category is a corner of a simplex with sides of 1, which has its own frequencies."""
         if (axis, code) not in self._turns:
-            normal = np.random.default_rng([self._seed, axis, code]).standard_normal(_FEATURES)
+            normal = np.random.default_rng([self._seed, axis, code % 2**32]).standard_normal(
+                _FEATURES
+            )
             self._turns[axis, code] = self._rates[axis] * normal / np.sqrt(2)
         return self._turns[axis, code]

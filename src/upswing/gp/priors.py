@@ -54,9 +54,18 @@ class Prior:
     shared_width: float
 
     @classmethod
-    def default(cls, x: Array, categorical: Mask, noise: tuple[float, float] = ANY_NOISE) -> Self:
-        """Distances in the unit cube grow as sqrt(d), and so do the expected lengthscales."""
-        root_d = math.sqrt(int(np.count_nonzero(np.ptp(x, axis=0))) or 1)
+    def default(
+        cls,
+        x: Array,
+        categorical: Mask,
+        noise: tuple[float, float] = ANY_NOISE,
+        dimensions: float | None = None,
+    ) -> Self:
+        """Distances in the unit cube grow as sqrt(d), and so do the expected lengthscales.
+
+        d is the number of columns of x that vary, unless fewer are in play at a time.
+        """
+        root_d = math.sqrt(dimensions or int(np.count_nonzero(np.ptp(x, axis=0))) or 1)
         # The median, the standard deviation of the log, and the bounds.
         rows = [((0.5 if choice else 0.25) * root_d, 0.6, 0.005, 100.0) for choice in categorical]
         rows.append((1.0, 1.0, 0.01, 1e3))

@@ -1,17 +1,18 @@
-"""The parameters that are planned together, and the study's trials as points in their space."""
+"""The parameters that a plan covers, and the study's trials as points in their space."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from upswing.acquisition import Axis, Categories, Domain, Interval, Tried
+from upswing.acquisition.conditions import Conditions
 from upswing.distributions import BaseDistribution, CategoricalDistribution, NumericDistribution
-from upswing.distributions.categorical import choice_key
-from upswing.history import FrozenTrial, History, Setting, TrialState
+from upswing.history import History, Setting, TrialState
 from upswing.history.columns import ParameterColumn
 from upswing.numerics import Array, Mask
+from upswing.samplers import structure
 from upswing.samplers.base import Request
 
 _RECENT = 64
@@ -19,12 +20,11 @@ _RECENT = 64
 
 
 class Stage:
-    """What a trial has asked for, and all that has always come with that.
+    """Some parameters, of which some may be pinned, and the trials that bear on them.
 
-    A fixed space is one stage. In a conditional space, the shared parameters are planned first,
-    from all trials, and then those of the branch, from the trials that took that branch.
-
-    Numbers are encoded so that their current range is the unit interval, and choices by code.
+    Numbers are encoded so that their current range is the unit interval, and choices by code. With
+    ``asked``, the names that a trial is known to have, the others may be conditional. Where a trial
+    lacks one, a number rests in the middle of its range, and a choice at a code of its own.
     """
 
     def __init__(
@@ -32,6 +32,7 @@ class Stage:
         history: History,
         space: Mapping[str, BaseDistribution],
         pinned: Mapping[str, Setting],
+        asked: Collection[str] | None = None,
         excluded: Sequence[int] = (),
     ) -> None:
         self._history = history
@@ -45,51 +46,63 @@ class Stage:
         count = len(history.trials)
         x = np.column_stack([codec.past(count) for codec in self._codecs.values()])
         x[list(excluded)] = np.nan
+        conditions = None
+        if asked is not None and any(len(branch) < len(space) for branch in history.branches):
+            conditions, x = self._embedded(x, asked)
+        axes = [codec.axis(pinned.get(name)) for name, codec in self._codecs.items()]
+        self.domain = Domain(axes, conditions=conditions)
         self.numbers = np.flatnonzero(~np.isnan(x).any(axis=1))
-        """The trials that have, or are planned to have, every parameter of the stage."""
+        """The trials that have, or are planned to have, a place in the domain."""
         self.x = x[self.numbers]
         """Those trials as points. (n, d)"""
 
     @classmethod
     def of(cls, history: History, request: Request) -> Self:
+        """All that the trial has asked for or may come to ask for."""
         asked = {n: s.distribution for n, s in request.pinned.items()} | dict(request.wanted)
         expected = _expected(history, set(asked))
         known = {n: c.distribution for n, c in history.columns.items() if n in expected}
-        return cls(history, known | asked, request.pinned, [request.number])
+        return cls(history, known | asked, request.pinned, asked, [request.number])
 
     def in_state(self, state: TrialState) -> Mask:
         """Which of the points are of trials in this state."""
         return self._history.in_state(state)[self.numbers]
 
     @cached_property
-    def domain(self) -> Domain:
-        return Domain([codec.axis(self.pinned.get(name)) for name, codec in self._codecs.items()])
+    def tried(self) -> Tried:
+        return Tried(self.x[~self._history.interrupted[self.numbers]])
 
     @cached_property
-    def tried(self) -> Tried:
-        """The points that leave nothing to try: not even among the parameters of later stages."""
-        history = self._history
-        done = ~history.interrupted[self.numbers]
-        if all(branch <= self.space.keys() for branch in history.branches):
-            return Tried(self.x[done])
-        groups: dict[bytes, list[int]] = {}
-        for row in np.flatnonzero(done).tolist():
-            groups.setdefault(self.x[row].tobytes(), []).append(row)
-        spent = [
-            rows[0]
-            for rows in groups.values()
-            if _is_spent([history.trials[n] for n in self.numbers[rows]], set(self.space))
-        ]
-        return Tried(self.x[spent])
+    def dimensions(self) -> float | None:
+        """In a conditional space, how many parameters a trial has on average."""
+        if (conditions := self.domain.conditions) is None:
+            return None
+        return float((self.x != conditions.resting).sum(axis=1).mean())
 
     def encode(self, settings: Mapping[str, Setting]) -> Array:
         """The point (d,) with these values."""
         return np.array([codec.encode(settings[name]) for name, codec in self._codecs.items()])
 
     def decode(self, point: Array) -> dict[str, Setting]:
-        """The values of the free parameters at a point of the domain."""
-        pairs = zip(self._codecs.items(), point.tolist(), strict=True)
-        return {name: codec.decode(u) for (name, codec), u in pairs if name in self.free}
+        """The values of the free parameters that are in play at a point of the domain."""
+        conditions = self.domain.conditions
+        active = conditions.active(point) if conditions else np.ones(len(point), bool)
+        columns = zip(self._codecs.items(), point.tolist(), active, strict=True)
+        return {n: codec.decode(u) for (n, codec), u, used in columns if used and n in self.free}
+
+    def _embedded(self, x: Array, asked: Collection[str]) -> tuple[Conditions, Array]:
+        """The conditions that the trials suggest, and the trials with their gaps filled."""
+        complete = x[self._history.in_state(TrialState.COMPLETE)]
+        categorical = np.array(
+            [isinstance(d, CategoricalDistribution) for d in self.space.values()]
+        )
+        sizes = [distribution.size for distribution in self.space.values()]
+        known = [k for k, name in enumerate(self.space) if name in asked]
+        resting = np.where(categorical, -1.0, 0.5)
+        gaps = np.isnan(x)
+        gaps &= np.isnan(complete).any(axis=0) & ~gaps.all(axis=1, keepdims=True)
+        rules = structure.rules(complete, categorical, sizes, known)
+        return Conditions(rules, resting), np.where(gaps, resting, x)
 
 
 class _Codec:
@@ -135,22 +148,8 @@ class _Codec:
 
 
 def _expected(history: History, asked: set[str]) -> frozenset[str]:
-    """The names that every complete trial with the asked names has had."""
-    if branches := [branch for branch in history.branches if branch >= asked]:
-        return frozenset.intersection(*branches)
+    """The names of all complete trials or, before there are any, of a recent one like this."""
+    if history.branches:
+        return frozenset().union(*history.branches)
     recent = (frozenset(trial.params) for trial in history.trials[-_RECENT:])
     return max((names for names in recent if names >= asked), key=len, default=frozenset())
-
-
-def _is_spent(trials: list[FrozenTrial], settled: set[str]) -> bool:
-    """Whether trials that agree on the settled parameters cover every choice of the later ones."""
-    if any(trial.params.keys() <= settled for trial in trials):
-        return True
-    name, distribution = next(i for i in trials[-1].distributions.items() if i[0] not in settled)
-    by_value: dict[object, list[FrozenTrial]] = {}
-    for trial in trials:
-        if name in trial.params:
-            by_value.setdefault(choice_key(trial.params[name]), []).append(trial)
-    return len(by_value) >= distribution.size and all(
-        _is_spent(group, settled | {name}) for group in by_value.values()
-    )

@@ -47,7 +47,7 @@ class Modeller:
         self.memos: dict[str, Any] = {}
         self._results = results
         self._remembered = remembered
-        self._names = list(stage.space)
+        self._names, self._dimensions = list(stage.space), stage.dimensions
         self._categorical = stage.domain.categorical
         # Trials from a wider range lie outside the unit interval. The priors go by the whole span.
         span = stage.x.max(axis=0, initial=1) - stage.x.min(axis=0, initial=0)
@@ -91,7 +91,7 @@ class Modeller:
         key, count = json.dumps([role, terms, self._names]), len(data.y) + self._results.omitted
         memo = self._remembered.get(key)
         if memo is None or afresh or _is_stale(memo["count"], count):
-            prior = gp.Prior.default(data.x, self._categorical, terms.noise)
+            prior = gp.Prior.default(data.x, self._categorical, terms.noise, self._dimensions)
             if terms.saas_member is not None:
                 prior = gp.SparsePrior.ensemble(prior, _SAAS_MEMBERS)[terms.saas_member]
             starts = [] if memo is None else [gp.Hyperparameters(np.array(memo["logs"]))]

@@ -75,12 +75,10 @@ class Policy:
         return self._maximize(results, trust) if trust.seen else self._fill()
 
     def _can_model(self, results: Results, since: int) -> bool:
-        """Whether the start-up is over, for the study and for this branch, and results differ."""
-        startup = self._sampler.n_startup_trials
-        complete = self._history.in_state(TrialState.COMPLETE)
-        in_stage = complete[self._stage.numbers[self._stage.numbers >= since]].sum()
-        enough = in_stage >= min(startup, len(self._stage.free) + 2)
-        return bool(enough and complete[since:].sum() >= startup and results.vary())
+        """Whether the start-up is over, and the results differ."""
+        numbers = self._stage.numbers[self._stage.numbers >= since]
+        complete = self._history.in_state(TrialState.COMPLETE)[numbers].sum()
+        return bool(complete >= self._sampler.n_startup_trials and results.vary())
 
     def _fill(self) -> Array:
         """Each trial's Sobol point, or another where that is tried or ruled out."""
@@ -102,7 +100,7 @@ class Policy:
             window = trust.window(search.around[0], search.scales, search.domain.ordered)
             # The box may hold nothing that is allowed and untried, while the whole space does.
             with suppress(Impossible):
-                inside = replace(search, domain=acq.Domain(search.domain.axes, window))
+                inside = replace(search, domain=search.domain.within(window))
                 if not search.tried.is_repeated_by(points := self._batch(inside, worth)):
                     return points
         return self._batch(search, worth)
