@@ -76,7 +76,7 @@ def squares(data: Path) -> Iterator[Series]:
 def sequential(data: Path) -> Iterator[Series]:
     chosen = [function(d) for function in (ackley, michalewicz) for d in (2, 8, 16)]
     yield from _compare(chosen, _PAIR | _BARE_PAIR | _RANDOM, 250, 6)
-    yield from _compare(chosen, _GIBBON | {"JES": study(acquisition="jes")}, 250, 2)
+    yield from _compare(chosen, _GIBBON | {"JES": study(acquisition="jes")}, 250, 3)
 
 
 def constrained(data: Path) -> Iterator[Series]:
@@ -103,7 +103,7 @@ def noisy(data: Path) -> Iterator[Series]:
     spans = [(hartmann(), 3.3), (ackley(8), 20), (ackley(16), 20)]
     chosen = [problem.noisy(percent, span) for problem, span in spans for percent in (1, 2, 5)]
     yield from _compare(chosen, _PAIR, 200, 4)
-    yield from _compare(chosen, _GIBBON, 200, 2)
+    yield from _compare(chosen, _GIBBON, 200, 3)
 
 
 def embedded(data: Path) -> Iterator[Series]:
@@ -125,12 +125,12 @@ def turbo(data: Path) -> Iterator[Series]:
         "TuRBO, Thompson": start(trust_region=True, acquisition="thompson"),
         "LogEI": start(),
     }
-    yield from _compare([ackley(50)], methods, 1000, 2)
+    yield from _compare([ackley(50)], methods, 1000, 3)
 
 
 def temperature(data: Path) -> Iterator[Series]:
     methods = {f"{t:g}": Bare(temperatures=Temperatures(t)) for t in (1e-6, 1e-3, 1e-1)}
-    yield from _compare([sum_of_squares(2), sum_of_squares(16)], methods, 80, 3)
+    yield from _compare([sum_of_squares(2), sum_of_squares(16)], methods, 80, 6)
 
 
 def starts(data: Path) -> Iterator[Series]:

@@ -19,7 +19,9 @@ def table(series: Sequence[Series], records: Records) -> str:
     for each in series:
         if len(last := _filled(each, records)[:, -1]):
             middle, low, high = np.median(last), last.min(), last.max()
-            rows.setdefault(each.panel, {})[each.label] = f"{middle:.5g} ({low:.5g} to {high:.5g})"
+            digits = 5 if each.optimum else 3  # Enough to show the gap to the optimum.
+            cell = f"{middle:.{digits}g} ({low:.{digits}g} to {high:.{digits}g})"
+            rows.setdefault(each.panel, {})[each.label] = cell
     counts = {each.label: len(_filled(each, records)) for each in series}
     lines = [
         ["", *(f"{label}, {counts[label]} runs" for label in labels)],
@@ -34,7 +36,7 @@ def plot(series: Sequence[Series], records: Records, path: Path) -> None:
     from matplotlib.figure import Figure
 
     panels = list(dict.fromkeys(each.panel for each in series))
-    labels = list(dict.fromkeys(each.label for each in series))
+    labels = list(dict.fromkeys(each.label for each in series if each.label != "Random"))
     columns = 4 if len(panels) % 4 == 0 else min(len(panels), 3)
     rows = math.ceil(len(panels) / columns)
     figure = Figure(figsize=(3 * columns + 1.9, 2.5 * rows + 0.3), layout="constrained")
@@ -43,12 +45,16 @@ def plot(series: Sequence[Series], records: Records, path: Path) -> None:
     for each in series:
         if not len(curves := _filled(each, records)):
             continue
-        ax, colour = axes[each.panel], f"C{labels.index(each.label)}"
+        ax, colour = (
+            axes[each.panel],
+            "grey" if each.label == "Random" else f"C{labels.index(each.label)}",
+        )
         ax.set_title(each.panel, fontsize=10)
         if each.optimum is not None:
             curves = np.abs(curves - each.optimum)
             ax.set_yscale("log")
         quartiles = np.quantile(curves, [0.25, 0.5, 0.75], axis=0, method="nearest")
+        quartiles[1] = np.median(curves, axis=0)
         low, middle, high = np.where(np.isfinite(quartiles), quartiles, np.nan)
         steps = np.arange(1, each.budget + 1)
         (lines[each.label],) = ax.plot(steps, middle, color=colour)
