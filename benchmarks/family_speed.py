@@ -92,7 +92,7 @@ class Duel:
         if q == 1:
             return batch
         whole = acq.BatchImprovement(acq.Outlook.draw(goal, rng, samples=512, batch=q))
-        return acq.jointly(search, whole, batch)
+        return acq.jointly(search, whole, batch, pick)
 
     def botorch(self) -> np.ndarray:
         return peers.optimised(self._function(None), self.case.q, self.case.d)

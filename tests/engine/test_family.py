@@ -9,6 +9,7 @@ import pytest
 from oracles import finite_differences, posterior, toy_model
 
 from upswing import acquisition as acq
+from upswing.distributions import IntDistribution
 
 COMBINATIONS = list(itertools.product([1, 2, 3], [0, 2], [1e-6, 0.05], [0, 2]))
 
@@ -148,6 +149,17 @@ def test_gibbons_repulsion_is_half_the_log_determinant_of_the_correlations(rng):
     assert apart - alone == pytest.approx(expected)
 
 
+def test_members_that_a_joint_move_merges_are_picked_anew(rng):
+    model = toy_model(rng)
+    search = acq.Search(acq.Domain([IntDistribution(1, 30)] * 3), rng)
+    single = acq.Pointwise(model, acq.UCB(0.0))
+    start = search.domain.spread(np.full((3, 3), [[0.4], [0.45], [0.5]]))
+    whole = acq.MemberMean(single, 3)
+    moved = acq.jointly(search, whole, start, lambda member, _: member.maximize(single))
+    assert len(np.unique(moved, axis=0)) == 3
+    assert single.value(moved).min() > single.value(start).max()
+
+
 def test_moving_a_batch_jointly_improves_on_the_greedy_one():
     case = Case(1, 0, 1e-6, 0)
     search = acq.Search(acq.Domain([acq.Interval()] * 3), case.rng)
@@ -156,7 +168,9 @@ def test_moving_a_batch_jointly_improves_on_the_greedy_one():
         return member.maximize(acq.Improvement(acq.Outlook.draw(case.goal, case.rng, chosen)))
 
     greedy = acq.greedily(search, 6, pick)
-    joint = acq.jointly(search, acq.BatchImprovement(case.outlook(samples=512, batch=6)), greedy)
+    joint = acq.jointly(
+        search, acq.BatchImprovement(case.outlook(samples=512, batch=6)), greedy, pick
+    )
     judge = acq.BatchImprovement(case.outlook(samples=2**14, batch=6))
     chance, before, after = judge.value(
         np.reshape([case.rng.random((6, 3)), greedy, joint], (3, -1))

@@ -10,7 +10,7 @@ from upswing.acquisition.search import Acquisition, Effort, Search
 from upswing.numerics import Array
 
 Pick = Callable[[Search, Array], Array]
-"""Chooses a point (d,) with a search, given the points chosen before it (j, d)."""
+"""Chooses a point (d,) with a search, given the other points chosen so far (j, d)."""
 
 _JOINT_EFFORT = Effort(steps=100, tolerance=1e-4)
 _MOST_CONSTRAINED = 250
@@ -24,26 +24,21 @@ def greedily(search: Search, size: int, pick: Pick, limits: Limits | None = None
     one member at a time, so that no early pick can leave the rest without room.
     """
     batch = np.empty((size, len(search.domain.axes)))
-    couples = limits is not None and limits.couples and size > 1
-    if limits is not None and couples:
+    if limits is not None and limits.couples and size > 1:
         batch = limits.region(search.domain, size, batch[:0]).sample(2, search.rng)[-1]
         batch = batch.reshape(size, -1)
     for j in range(size):
-        member = replace(search, tried=search.tried.plus(batch[:j])) if j else search
-        if limits is not None:
-            others = np.delete(batch, j, axis=0) if couples else batch[:0]
-            region = limits.region(search.domain, 1, others)
-            member = replace(member, region=region.knowing(batch[j : j + 1]) if couples else region)
-        batch[j] = pick(member, batch[:j])
+        batch[j] = pick(_for_member(search, batch, j, batch[:j], limits), batch[:j])
     return batch
 
 
 def jointly(
-    search: Search, acquisition: Acquisition, batch: Array, limits: Limits | None = None
+    search: Search, acquisition: Acquisition, batch: Array, pick: Pick, limits: Limits | None = None
 ) -> Array:
-    """The batch (q, d) with all its members moved together, if that gains and repeats nothing.
+    """The batch (q, d) with all its members moved together, if that gains.
 
-    The acquisition takes flattened batches. Categories stay as they are.
+    The acquisition takes flattened batches. Categories stay as they are, and a member that ends
+    on another, or on a tried point, is picked anew.
     """
     size, start = len(batch), batch.reshape(1, -1)
     if limits is not None and size * search.domain.ordered.sum() > _MOST_CONSTRAINED:
@@ -55,8 +50,24 @@ def jointly(
         region=None if limits is None else limits.region(search.domain, size, batch[:0]),
         effort=_JOINT_EFFORT,
     )
-    end = whole.climb(acquisition, start, hop=False)
-    moved = end.reshape(batch.shape)
-    if search.tried.is_repeated_by(moved):
-        return batch
-    return moved if acquisition.value(end)[0] > acquisition.value(start)[0] else batch
+    moved = whole.climb(acquisition, start, hop=False).reshape(batch.shape)
+    for j in range(size):
+        if search.tried.plus(moved[:j]).holds(moved[j : j + 1])[0]:
+            others = np.delete(moved, j, axis=0)
+            moved[j] = pick(_for_member(search, moved, j, others, limits), others)
+    before, after = acquisition.value(np.vstack([start, moved.ravel()]))
+    return moved if after > before and not search.tried.is_repeated_by(moved) else batch
+
+
+def _for_member(
+    search: Search, batch: Array, j: int, avoided: Array, limits: Limits | None
+) -> Search:
+    """The search for a new member j, which keeps the batch within its limits."""
+    if len(avoided):
+        search = replace(search, tried=search.tried.plus(avoided))
+    if limits is None:
+        return search
+    if not limits.couples or len(batch) == 1:
+        return replace(search, region=limits.region(search.domain, 1, batch[:0]))
+    region = limits.region(search.domain, 1, np.delete(batch, j, axis=0))
+    return replace(search, region=region.knowing(batch[j : j + 1].copy()))

@@ -112,7 +112,7 @@ class Policy:
         size = len(self._numbers)
         points = acq.greedily(search, size, pick, self._limits)
         if size > 1 and self._sampler.batch == "joint" and (whole := worth.of_batch(size)):
-            return acq.jointly(search, whole, points, self._limits)
+            return acq.jointly(search, whole, points, pick, self._limits)
         return points
 
     def _must_mix(self, results: Results) -> bool:
