@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import peers
+from benchmarks.paper import problems
 
 SIZES = ((50, 6), (200, 16), (500, 20))
 
@@ -25,10 +26,7 @@ Step = Callable[[], object]
 
 def levy(unit: np.ndarray) -> float:
     """The Levy function, with the unit cube standing for [-10, 10]^d."""
-    w = 1 + (20 * unit - 11) / 4
-    middle = (w[:-1] - 1) ** 2 * (1 + 10 * np.sin(np.pi * w[:-1] + 1) ** 2)
-    last = (w[-1] - 1) ** 2 * (1 + np.sin(2 * np.pi * w[-1]) ** 2)
-    return float(np.sin(np.pi * w[0]) ** 2 + middle.sum() + last)
+    return float(problems.levy(len(unit)).function(20 * unit - 10))
 
 
 def study_step(library: Any, x: np.ndarray) -> Step:

@@ -65,7 +65,7 @@ class Search:
     """Good points (c, d), best first, whose surroundings deserve a closer look."""
     scales: Array | None = None
     """The distances (d,) over which the function changes, such as lengthscales."""
-    tried: Tried = field(default_factory=lambda: Tried(np.empty((0, 1))))
+    tried: Tried = field(default_factory=Tried)
     """Points to leave out, unless there are no others."""
     region: Region | None = None
     effort: Effort = Effort()

@@ -9,8 +9,8 @@ from upswing.numerics import Array, Mask
 class Tried:
     """A set of points, for telling quickly which of many others are new."""
 
-    def __init__(self, points: Array) -> None:
-        self._keys = np.unique(self._key(points))
+    def __init__(self, points: Array | None = None) -> None:
+        self._keys = np.empty(0, np.int64) if points is None else np.unique(self._key(points))
 
     def __len__(self) -> int:
         return len(self._keys)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,13 +20,11 @@ from upswing.samplers import design, qmc
 from upswing.samplers.base import Plan, Request
 from upswing.samplers.gp.models import Belief, Modeller
 from upswing.samplers.gp.results import MOST_ROWS, Results
+from upswing.samplers.gp.sampler import IMPROVEMENTS, GPSampler
 from upswing.samplers.gp.trust import TrustRegion
-from upswing.samplers.gp.worth import IMPROVEMENTS, Worth
+from upswing.samplers.gp.worth import Worth
 from upswing.samplers.limits import KnownLimits
 from upswing.samplers.stage import Stage
-
-if TYPE_CHECKING:
-    from upswing.samplers.gp.sampler import GPSampler
 
 _logger = get_logger(__name__)
 
@@ -39,7 +37,7 @@ _LARGEST_FRONT = {2: math.inf, 3: 250, 4: 100}
 class Policy:
     """Fill the space until there is something to model. Then maximise the acquisition."""
 
-    def __init__(self, sampler: "GPSampler", history: History, requests: Sequence[Request]) -> None:
+    def __init__(self, sampler: GPSampler, history: History, requests: Sequence[Request]) -> None:
         self._sampler, self._history, self._request = sampler, history, requests[0]
         self._numbers = [request.number for request in requests]
         self._stage = stage = Stage.of(history, self._request)
@@ -76,8 +74,7 @@ class Policy:
 
     def _can_model(self, results: Results, since: int) -> bool:
         """Whether the start-up is over, and the results differ."""
-        numbers = self._stage.numbers[self._stage.numbers >= since]
-        complete = self._history.in_state(TrialState.COMPLETE)[numbers].sum()
+        complete = self._stage.in_state(TrialState.COMPLETE)[self._stage.numbers >= since].sum()
         return bool(complete >= self._sampler.n_startup_trials and results.vary())
 
     def _fill(self) -> Array:

@@ -7,8 +7,8 @@ from upswing.history import History
 from upswing.history.reported import as_values
 from upswing.samplers.base import BaseSampler, ConstraintsFunc, Plan, Request
 
-_IMPROVEMENTS = ("logei", "ei", "logpi", "pi")
-_ACQUISITIONS = (*_IMPROVEMENTS, "ucb", "thompson", "gibbon", "jes")
+IMPROVEMENTS = ("logei", "ei", "logpi", "pi")
+_ACQUISITIONS = (*IMPROVEMENTS, "ucb", "thompson", "gibbon", "jes")
 
 
 class GPSampler(BaseSampler):
@@ -54,8 +54,8 @@ class GPSampler(BaseSampler):
             raise ValueError(f"acquisition is one of {_ACQUISITIONS}, not {acquisition!r}.")
         if kappa is not None and acquisition != "ucb":
             raise ValueError("kappa goes with acquisition='ucb'.")
-        if xi is not None and acquisition not in _IMPROVEMENTS:
-            raise ValueError(f"xi goes with the acquisitions {_IMPROVEMENTS}.")
+        if xi is not None and acquisition not in IMPROVEMENTS:
+            raise ValueError(f"xi goes with the acquisitions {IMPROVEMENTS}.")
         batches = ("joint", "greedy") if acquisition in ("logei", "ei") else ("greedy",)
         if batch not in (None, *batches):
             raise ValueError(f"With {acquisition!r}, batch is one of {batches}, not {batch!r}.")

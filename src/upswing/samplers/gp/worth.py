@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,16 +11,7 @@ from upswing.acquisition.outlook import MATERIAL_NOISE
 from upswing.numerics import Array
 from upswing.samplers.gp.models import Belief
 from upswing.samplers.gp.results import Results
-
-if TYPE_CHECKING:
-    from upswing.samplers.gp.sampler import GPSampler
-
-IMPROVEMENTS: dict[str, Callable[[float | Array], acq.Rule]] = {
-    "logei": acq.LogEI,
-    "ei": acq.LogEI,
-    "logpi": acq.LogPI,
-    "pi": acq.LogPI,
-}
+from upswing.samplers.gp.sampler import IMPROVEMENTS, GPSampler
 
 _AVERSION = 6.0
 """The power of the chance of success. At 1, a long shot at a large gain is always worth a try."""
@@ -38,7 +28,7 @@ class Worth:
 
     def __init__(
         self,
-        sampler: "GPSampler",
+        sampler: GPSampler,
         beliefs: Sequence[Belief],
         success: acq.Acquisition | None,
         results: Results,
@@ -59,8 +49,10 @@ class Worth:
     def of_batch(self, size: int) -> acq.Acquisition | None:
         """The worth of flattened batches, unless that would take too long to work out."""
         parts = [worth for part in self._parts if (worth := part.of_batch(self._running, size))]
-        if not parts or not self._success:
-            return acq.average(parts) if parts else None
+        if not parts:
+            return None
+        if self._success is None:
+            return acq.average(parts)
         return acq.weighed(acq.average(parts), acq.MemberMean(self._success, size), _AVERSION)
 
 
@@ -69,7 +61,7 @@ class _Believed:
 
     def __init__(
         self,
-        sampler: "GPSampler",
+        sampler: GPSampler,
         belief: Belief,
         results: Results,
         search: acq.Search,
@@ -92,12 +84,13 @@ class _Believed:
         name, xi = self._sampler.acquisition, self._sampler.xi
         if name not in IMPROVEMENTS:
             return self._rival(pending)
+        rule: Callable[[float | Array], acq.Rule] = acq.LogPI if name.endswith("pi") else acq.LogEI
         worth: acq.Acquisition
         if len(pending) or not self._is_plain:
             outlook = acq.Outlook.draw(self._goal, self._search.rng, pending, margin=xi)
-            worth = acq.Improvement(outlook, IMPROVEMENTS[name])
+            worth = acq.Improvement(outlook, rule)
         else:
-            worth = acq.Pointwise(self._models[0], IMPROVEMENTS[name](self._best + xi))
+            worth = acq.Pointwise(self._models[0], rule(self._best + xi))
         return worth if name.startswith("log") else acq.exponentiated(worth)
 
     def of_batch(self, pending: Array, size: int) -> acq.Acquisition | None:
@@ -153,9 +146,7 @@ class _Believed:
     @cached_property
     def _optima(self) -> tuple[Array, Array]:
         """Where some draws from the posterior peak, and how high."""
-        quick = replace(
-            self._search, effort=acq.Effort(64, 1, 15), tried=acq.Tried(np.empty((0, 1)))
-        )
+        quick = replace(self._search, effort=acq.Effort(64, 1, 15), tried=acq.Tried())
         draws = [acq.thompson(self._models[0], quick.rng, self._gates) for _ in range(_OPTIMA)]
         points = np.array([quick.maximize(draw) for draw in draws])
         heights = [draw.value(point[None])[0] for draw, point in zip(draws, points, strict=True)]
