@@ -70,7 +70,7 @@ class Duel:
         noise = (case.noise**2, 1.0) if case.noise else (1e-6, 1e-6)
         self.models = []
         for data in (gp.Data(self.x, column) for column in y.T):
-            prior = gp.Prior.default(data.x, data.categorical, noise)
+            prior = gp.Prior.default(data.x, noise)
             self.models.append(data.surrogate(gp.fit(data, prior)).process)
         self.reference = np.array([np.quantile(model.targets, 0.1) for model in self.models])
         self.twins = [peers.twin(model) for model in self.models]
@@ -91,7 +91,7 @@ class Duel:
         batch = acq.greedily(search, q, pick)
         if q == 1:
             return batch
-        whole = acq.BatchImprovement(acq.Outlook.draw(goal, rng, samples=512, batch=q))
+        whole = acq.BatchImprovement(acq.Outlook.draw(goal, rng, samples=2048, batch=q))
         return acq.jointly(search, whole, batch, pick)
 
     def botorch(self) -> np.ndarray:

@@ -41,11 +41,16 @@ def twin(process: Any) -> Any:
     from gpytorch import constraints, kernels, likelihoods
 
     x, y = torch.tensor(process.columns.T), torch.tensor(process.targets[:, None])
-    kernel = kernels.ScaleKernel(kernels.MaternKernel(ard_num_dims=x.shape[1]))
+    own, parts = process.kernel, []
+    for nu, share in ((2.5, 1 - own.roughness), (1.5, own.roughness)):
+        if share:
+            parts.append(kernels.ScaleKernel(kernels.MaternKernel(nu, ard_num_dims=x.shape[1])))
+            parts[-1].double()
+            parts[-1].base_kernel.lengthscale = torch.tensor(own.lengthscales * (nu / 2.5) ** 0.5)
+            parts[-1].outputscale = torch.tensor(own.variance * share, dtype=torch.float64)
+    kernel = sum(parts[1:], parts[0])
     likelihood = likelihoods.GaussianLikelihood(noise_constraint=constraints.Positive())
     model = SingleTaskGP(x, y, likelihood=likelihood, covar_module=kernel, outcome_transform=None)
-    kernel.base_kernel.lengthscale = torch.tensor(process.kernel.lengthscales)
-    kernel.outputscale = torch.tensor(process.kernel.variance, dtype=torch.float64)
     likelihood.noise = torch.tensor(process.noise, dtype=torch.float64)
     model.mean_module.constant = torch.tensor(process.prior_mean, dtype=torch.float64)
     return model.eval()

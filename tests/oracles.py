@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import upswing
-from upswing.gp import GaussianProcess, Matern52
+from upswing.gp import GaussianProcess, Matern
 
 
 def finite_differences(function, x, step=1e-6):
@@ -18,7 +18,8 @@ def matern(kernel, a, b):
     gaps = a[:, None] - b[None]
     gaps = np.where(kernel.categorical, gaps != 0, gaps)
     t = np.sqrt(5 * ((gaps / kernel.lengthscales) ** 2).sum(axis=-1))
-    return kernel.variance * (1 + t + t**2 / 3) * np.exp(-t)
+    rough, smooth = (1 + t) * np.exp(-t), (1 + t + t**2 / 3) * np.exp(-t)
+    return kernel.variance * (kernel.roughness * rough + (1 - kernel.roughness) * smooth)
 
 
 def posterior(model, points):
@@ -34,7 +35,7 @@ def toy_model(rng, n=15, d=3, noise=1e-3, x=None):
     x = rng.random((n, d)) if x is None else x
     d = x.shape[1]
     y = np.sin(x @ rng.normal(0, 3, d)) + np.sqrt(noise) * rng.normal(size=len(x))
-    kernel = Matern52(rng.uniform(0.4, 0.9, d), 1.3, np.zeros(d, bool))
+    kernel = Matern(rng.uniform(0.4, 0.9, d), 1.3, np.zeros(d, bool))
     return GaussianProcess.given(x, y, kernel, noise, prior_mean=-0.2)
 
 

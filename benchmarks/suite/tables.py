@@ -20,13 +20,19 @@ MOST_LEVELS = 12
 class Table:
     """Published measurements: looked up if they fill a grid, else through a forest of trees."""
 
-    name: str
+    file: str
     columns: slice
     target: str
     log: tuple[str, ...] = ()
     maximize: bool = True
     budget: int = 60
-    kind = "tables"
+    kind: str = "tables"
+    suffix: str = ""
+    """Tells apart the problems that one file gives."""
+
+    @property
+    def name(self) -> str:
+        return self.file + self.suffix
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -61,7 +67,7 @@ class _Column:
 
 @cache
 def _table_objective(table: Table, data: Path) -> Objective:
-    frame = pd.read_csv(data / f"{table.name}.csv")
+    frame = pd.read_csv(data / f"{table.file}.csv")
     names = list(frame.columns[table.columns])
     columns = [_Column(name, np.unique(frame[name]), name in table.log) for name in names]
     losses = frame.groupby(names)[table.target].mean() * (-1 if table.maximize else 1)
@@ -121,5 +127,5 @@ class _Prefixed:
 
 @cache
 def _sorted_losses(table: Table, data: Path) -> np.ndarray:
-    values = pd.read_csv(data / f"{table.name}.csv")[table.target]
+    values = pd.read_csv(data / f"{table.file}.csv")[table.target]
     return np.sort(values * (-1 if table.maximize else 1))

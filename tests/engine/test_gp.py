@@ -15,7 +15,7 @@ def mixed_points(rng, n):
 
 @pytest.mark.parametrize("scale", [0.02, 0.3, 50.0])
 def test_the_kernel_is_the_formula(scale, rng):
-    kernel = gp.Matern52(scale * np.array([1.0, 2.0, 0.5]), 1.7, MIXED)
+    kernel = gp.Matern(scale * np.array([1.0, 2.0, 0.5]), 1.7, MIXED, roughness=0.3)
     a, b = mixed_points(rng, 21), mixed_points(rng, 37)
     np.testing.assert_allclose(kernel(a, b.T.copy()), matern(kernel, a, b), rtol=1e-13, atol=1e-30)
 
@@ -28,7 +28,7 @@ def test_predictions_are_the_textbook_ones(rng):
 
 
 def test_the_pullback_matches_finite_differences(rng):
-    kernel = gp.Matern52(np.array([0.4, 1.5, 0.7]), 1.2, MIXED)
+    kernel = gp.Matern(np.array([0.4, 1.5, 0.7]), 1.2, MIXED, roughness=0.6)
     model = gp.GaussianProcess.given(mixed_points(rng, 20), rng.normal(size=20), kernel, 0.01)
     points, weights = mixed_points(rng, 6), rng.normal(size=(2, 6))
 
@@ -72,7 +72,7 @@ class TestFit:
                 + jacobian
             )
 
-        a, b = rng.normal(-0.5, 0.5, (2, 6))
+        a, b = rng.normal(-0.5, 0.5, (2, 7))
         evidence = gp.Data(x, y, MIXED).evidence
         difference = evidence(gp.Hyperparameters(a))[0] - evidence(gp.Hyperparameters(b))[0]
         assert difference == pytest.approx(density(a) - density(b))
@@ -80,9 +80,9 @@ class TestFit:
     @pytest.mark.parametrize("threshold", [None, -2.0])
     def test_gradients_match_finite_differences(self, data, threshold, rng):
         evidence = gp.Data(*data, MIXED, threshold).evidence
-        prior = gp.Prior.default(data[0], MIXED)
+        prior = gp.Prior.default(data[0])
         sparse = gp.SparsePrior.ensemble(prior)[1]
-        logs = rng.normal(-0.5, 0.5, 6)
+        logs = rng.normal(-0.5, 0.5, 7)
         for function in (
             lambda v: evidence(gp.Hyperparameters(v)),
             prior.log_density,
@@ -99,8 +99,14 @@ class TestFit:
         assert np.sqrt(fitted.noise) * y.std() == pytest.approx(noise_sd, rel=0.25, abs=0.003)
         assert fitted.lengthscales[0] < fitted.lengthscales[2:].min() / 3
 
+    @pytest.mark.parametrize(("shape", "roughness"), [(np.square, 0), (np.abs, 1)])
+    def test_it_learns_whether_the_function_has_kinks(self, shape, roughness, rng):
+        x = rng.random((80, 2))
+        y = shape(np.sin(5 * x)).sum(axis=1)
+        assert gp.fit(gp.Data(x, y)).roughness == pytest.approx(roughness, abs=0.5)
+
     def test_the_expected_lengthscale_grows_as_the_root_of_the_dimension(self, rng):
-        small, large = (gp.Prior.default(rng.random((5, d)), np.zeros(d, bool)) for d in (4, 100))
+        small, large = (gp.Prior.default(rng.random((5, d))) for d in (4, 100))
         assert np.exp(large.centre[0] - small.centre[0]) == pytest.approx(5)
 
 

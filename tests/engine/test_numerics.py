@@ -68,7 +68,7 @@ def test_the_boxes_and_the_front_fill_the_space_between_them(data, count, object
 def test_paths_have_the_posteriors_mean_and_covariance(rng):
     categorical = np.array([False, True])
     x = np.column_stack([rng.random(9), rng.integers(0, 3, 9)])
-    kernel = gp.Matern52(np.array([0.3, 1.2]), 1.5, categorical)
+    kernel = gp.Matern(np.array([0.3, 1.2]), 1.5, categorical)
     model = gp.GaussianProcess.given(x[:5], rng.normal(size=5), kernel, 0.1, prior_mean=0.7)
     points = np.vstack([x[4:], [0.5, 3]])
     draws = np.array([gp.Path(model, rng).value(points) for _ in range(1500)])

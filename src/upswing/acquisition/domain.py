@@ -66,7 +66,8 @@ class _Levels(NamedTuple):
 class Domain:
     """The product of some axes. Points are the rows of arrays (m, d).
 
-    A ``window`` (2, d) of lower and upper coordinates narrows the intervals and the grids.
+    A ``window`` (2, d) of lower and upper coordinates narrows each axis, except for
+    categories of which it would leave none.
     """
 
     def __init__(
@@ -86,9 +87,10 @@ class Domain:
                 bounds.append([min(max(end, axis.low), axis.high) for end in ends])
                 sizes.append(1 if bounds[k][0] == bounds[k][1] else math.inf)
             elif isinstance(axis, Categories):
-                self._categories[k] = np.array(axis.codes, float)
-                bounds.append([min(axis.codes), max(axis.codes)])
-                sizes.append(len(axis.codes))
+                codes = [code for code in axis.codes if ends[0] <= code <= ends[1]] or axis.codes
+                self._categories[k] = np.array(codes, float)
+                bounds.append([min(codes), max(codes)])
+                sizes.append(len(codes))
             else:
                 low, high = (min(max(end, 0.0), 1.0) for end in ends)
                 indices = axis.index_at(np.array([low, high]))

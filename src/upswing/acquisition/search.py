@@ -51,10 +51,6 @@ class Effort:
     """A relative gain too small to matter."""
 
 
-ALONG_A_FRONT = Effort(starts=10)
-"""Hypervolume improvement has a peak in every gap of the Pareto front."""
-
-
 @dataclass(frozen=True)
 class Search:
     """Where to look, and how hard."""
@@ -69,6 +65,8 @@ class Search:
     """Points to leave out, unless there are no others."""
     region: Region | None = None
     effort: Effort = Effort()
+    pool: Array | None = None
+    """If given, the only points (p, d) to choose from."""
 
     def maximize(self, acquisition: Acquisition) -> Array:
         """The best point (d,) that is found, exactly as it was scored."""
@@ -85,6 +83,12 @@ class Search:
         starts = np.vstack([pool[rows] for pool, rows in zip(pools, picks, strict=True)])
         finalists = np.vstack([self.climb(acquisition, starts), starts])
         return finalists[np.argmax(self._score(acquisition.value, finalists))]
+
+    @property
+    def centre(self) -> Array:
+        """The best of the good points."""
+        assert self.around is not None
+        return self.around[0]
 
     def any_new(self, preferred: Array, taken: Array) -> Array:
         """The preferred point (d,) if it is allowed and untried. Else one far from those taken."""
@@ -119,6 +123,8 @@ class Search:
 
     def _listed(self) -> Array | None:
         """Every untried point in random order, if they are few or too rare to meet by chance."""
+        if self.pool is not None and len(self.pool):
+            return self._untried(self.rng.permutation(self.pool))
         few = max(_FEW, 4 * len(self.tried))
         if self.domain.size > (few if self.region is None else max(few, _LISTABLE)):
             return None

@@ -1,7 +1,7 @@
 """An exact Gaussian process on arrays. Inputs lie near the unit cube, and larger is better."""
 
 from upswing.gp.fit import Data, Surrogate, fit
-from upswing.gp.kernel import Matern52
+from upswing.gp.kernel import Matern
 from upswing.gp.model import GaussianProcess
 from upswing.gp.outputs import Warp, clipped, finite, hopeless, without_towers
 from upswing.gp.paths import Path
@@ -12,7 +12,7 @@ __all__ = [
     "Data",
     "GaussianProcess",
     "Hyperparameters",
-    "Matern52",
+    "Matern",
     "Path",
     "Prior",
     "Scenarios",

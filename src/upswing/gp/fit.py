@@ -5,14 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import blas, lapack
-from scipy.optimize import minimize
 
 from upswing.gp.model import GaussianProcess
 from upswing.gp.outputs import Warp
-from upswing.gp.priors import Hyperparameters, Prior
-from upswing.numerics import Array, Mask, linalg
+from upswing.gp.priors import (
+    LENGTHSCALES,
+    NOISE,
+    OFFSET,
+    ROUGHNESS,
+    VARIANCE,
+    Hyperparameters,
+    Prior,
+)
+from upswing.numerics import Array, Mask, lbfgs, linalg
 
 _MAX_EVALUATIONS = 50
+_TOLERANCE = 0.05
+"""A gain in log density that is too small to matter."""
 
 
 class Data:
@@ -54,7 +63,7 @@ class Data:
         warp = self.warp.standardising(self.y, hyperparameters.offset)
         targets, slopes, jacobian, jacobian_slope = warp.with_slopes(self.y)
         residuals = targets - targets[self.pessimist]
-        covariance, slope = kernel.with_slope(self.x, self.columns, upper=True)
+        covariance, slope, smooth_part = kernel.layers(3, self.x, self.columns, upper=True)
         covariance.flat[:: len(targets) + 1] += noise
         factor = linalg.cholesky(covariance, kernel.variance)
         alpha = lapack.dpotrs(factor, residuals, lower=True)[0]
@@ -65,11 +74,13 @@ class Data:
         excess = blas.dsyr(-1.0, alpha, lower=True, a=precision, overwrite_a=True).T
         slope *= excess
         gradient = np.empty_like(hyperparameters.logs)
-        gradient[:-3] = -kernel.lengthscale_gradient(self.x, self.columns, slope)
-        gradient[-2] = -0.5 * noise * excess.trace()
+        gradient[LENGTHSCALES] = -kernel.lengthscale_gradient(self.x, self.columns, slope)
+        by_odds = kernel.roughness * (1 - kernel.roughness)
+        gradient[ROUGHNESS] = by_odds * np.vdot(excess, smooth_part)
+        gradient[NOISE] = -0.5 * noise * excess.trace()
         # Scaling signal and noise together only rescales K, so the two slopes have a simple sum.
-        gradient[-3] = 0.5 * (misfit - len(targets)) - gradient[-2]
-        gradient[-1] = jacobian_slope - alpha @ (slopes - slopes[self.pessimist])
+        gradient[VARIANCE] = 0.5 * (misfit - len(targets)) - gradient[NOISE]
+        gradient[OFFSET] = jacobian_slope - alpha @ (slopes - slopes[self.pessimist])
         return float(value), gradient
 
 
@@ -90,23 +101,19 @@ def fit(
     data: Data, prior: Prior | None = None, starts: Sequence[Hyperparameters] = ()
 ) -> Hyperparameters:
     """The most probable hyperparameters, climbing from each start or from the prior's guess."""
-    prior = prior or Prior.default(data.x, data.categorical)
+    prior = prior or Prior.default(data.x)
     if data.y.min() == data.y.max():
         return Hyperparameters(np.clip(prior.centre, *prior.bounds.T))
 
-    def loss(logs: Array) -> tuple[float, Array]:
+    def posterior(logs: Array) -> tuple[float, Array]:
         likelihood, belief = data.evidence(Hyperparameters(logs)), prior.log_density(logs)
-        return -likelihood[0] - belief[0], -likelihood[1] - belief[1]
+        return likelihood[0] + belief[0], likelihood[1] + belief[1]
 
-    results = [
-        minimize(
-            loss,
-            np.clip(start.logs, *prior.bounds.T),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=prior.bounds.tolist(),
-            options={"maxfun": _MAX_EVALUATIONS, "ftol": 1e-6, "gtol": 0.1},
-        )
-        for start in starts or [prior.noisy_guess]
-    ]
-    return Hyperparameters(min(results, key=lambda result: result.fun).x)
+    def posteriors(rows: Array) -> tuple[Array, Array]:
+        values, gradients = zip(*map(posterior, rows), strict=True)
+        return np.array(values), np.array(gradients)
+
+    bounds, scales = prior.bounds.T.copy(), 5 * np.sqrt(prior.width)
+    points = np.clip([start.logs for start in starts or [prior.noisy_guess]], *bounds)
+    ends, values = lbfgs.ascend(posteriors, points, bounds, scales, _TOLERANCE, _MAX_EVALUATIONS)
+    return Hyperparameters(ends[np.argmax(values)])

@@ -1,4 +1,4 @@
-"""The Matérn-5/2 kernel and its derivatives."""
+"""A Matérn kernel whose smoothness lies between 3/2 and 5/2, and its derivatives."""
 
 import math
 from dataclasses import dataclass
@@ -12,13 +12,13 @@ from upswing.numerics.jit import helper, vectorised
 _FAR = 80.0
 """The kernel is below 1e-31 here. Stopping at it keeps slow subnormal numbers out of products."""
 _LOG_2 = math.log(2.0)
-_NO_SLOPE = np.empty((0, 0))
 
 
 @dataclass(frozen=True)
-class Matern52:
-    """``k = variance (1 + t + t^2/3) exp(-t)``, where ``t^2 = 5 sum_i (a_i - b_i)^2 / l_i^2``.
+class Matern:
+    """``k = variance (1 + t + (1 - roughness) t^2/3) exp(-t)``; ``t^2 = 5 sum (a - b)^2 / l^2``.
 
+    That is Matérn-5/2 at a roughness of 0, Matérn-3/2 at 1, and a mixture of the two between.
     A categorical coordinate holds whole-number codes, and any two that differ are 1 apart.
     Points come as rows (m, d), to be compared with points given as columns (d, n).
     """
@@ -26,30 +26,42 @@ class Matern52:
     lengthscales: Array
     variance: float
     categorical: Mask
-
-    @cached_property
-    def _weights(self) -> Array:
-        return 5.0 / self.lengthscales**2
+    roughness: float = 0.0
 
     def __call__(self, rows: Array, columns: Array, upper: bool = False) -> Array:
         """The covariances (m, n). With ``upper``, those below the diagonal may be left at zero."""
-        value = np.zeros((len(rows), columns.shape[1]))
-        self._fill(rows, columns, upper, value, _NO_SLOPE)
-        return value
+        return self.layers(1, rows, columns, upper)[0]
 
-    def with_slope(self, rows: Array, columns: Array, upper: bool = False) -> tuple[Array, Array]:
+    def with_slope(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         """The covariances and ``-2 dk/d(t^2)``, which the two gradients need. Both (m, n)."""
-        value, slope = np.zeros((2, len(rows), columns.shape[1]))
-        self._fill(rows, columns, upper, value, slope)
-        return value, slope
+        layers = self.layers(2, rows, columns)
+        return layers[0], layers[1]
+
+    def layers(self, count: int, rows: Array, columns: Array, upper: bool = False) -> Array:
+        """The first few of k, ``-2 dk/d(t^2)`` and ``-dk/d(roughness)``. (count, m, n)"""
+        out = np.zeros((count, len(rows), columns.shape[1]))
+        # Each layout of an array would be compiled for separately.
+        rows = np.ascontiguousarray(rows, float)
+        _matern(
+            rows,
+            columns,
+            self._weights,
+            self.categorical,
+            self.variance,
+            self.roughness,
+            upper,
+            out,
+        )
+        return out
 
     def input_gradient(self, rows: Array, columns: Array, weighted_slope: Array) -> Array:
         """The gradient of ``sum(A * k)`` in the rows (m, d), given ``A * slope``.
 
         It is zero along categorical coordinates.
         """
-        pull = weighted_slope @ columns.T - weighted_slope.sum(axis=1)[:, None] * rows
-        return pull * self._numeric_weights
+        out, rows = np.empty(rows.shape), np.ascontiguousarray(rows, float)
+        _sum_gaps(rows, columns, self._numeric_weights, np.ascontiguousarray(weighted_slope), out)
+        return out
 
     def lengthscale_gradient(self, rows: Array, columns: Array, weighted_slope: Array) -> Array:
         """The gradient of ``sum(A * k)`` in the log lengthscales (d,), given ``A * slope``.
@@ -60,10 +72,9 @@ class Matern52:
         _sum_squared_gaps(rows, columns, self.categorical, weighted_slope, sums)
         return sums * self._weights
 
-    def _fill(self, rows: Array, columns: Array, upper: bool, value: Array, slope: Array) -> None:
-        # Each layout of an array would be compiled for separately.
-        rows = np.ascontiguousarray(rows, float)
-        _matern(rows, columns, self._weights, self.categorical, self.variance, upper, value, slope)
+    @cached_property
+    def _weights(self) -> Array:
+        return 5.0 / self.lengthscales**2
 
     @cached_property
     def _numeric_weights(self) -> Array:
@@ -88,25 +99,37 @@ def _matern(
     weights: Array,
     categorical: Mask,
     variance: float,
+    roughness: float,
     upper: bool,
-    value: Array,
-    slope: Array,
+    out: Array,
 ) -> None:
     # Unsigned indices spare Numba the test for negative ones, which would stop vectorisation.
-    stop = np.uint64(columns.shape[1])
+    stop, smooth = np.uint64(columns.shape[1]), (1 - roughness) / 3
     for i in range(len(rows)):
         start = np.uint64(i - i % 16 if upper else 0)
         for k in range(len(weights)):
             own, weight, cap = rows[i, k], weights[k], 1.0 if categorical[k] else 1e100
             for j in range(start, stop):
                 square = (own - columns[k, j]) * (own - columns[k, j])
-                value[i, j] += weight * (square if square < cap else cap)
+                out[0, i, j] += weight * (square if square < cap else cap)
         for j in range(start, stop):
-            t = math.sqrt(value[i, j] if value[i, j] < _FAR * _FAR else _FAR * _FAR)
+            t = math.sqrt(out[0, i, j] if out[0, i, j] < _FAR * _FAR else _FAR * _FAR)
             decay = variance * _exp_minus(t)
-            value[i, j] = decay * (1 + t + t * t * (1 / 3))
-            if len(slope):
-                slope[i, j] = decay * (1 + t) * (1 / 3)
+            out[0, i, j] = decay * (1 + t + t * t * smooth)
+            if len(out) > 1:
+                out[1, i, j] = decay * ((1 + t) * smooth + roughness)
+            if len(out) > 2:
+                out[2, i, j] = decay * t * t * (1 / 3)
+
+
+@vectorised
+def _sum_gaps(rows: Array, columns: Array, factors: Array, weights: Array, sums: Array) -> None:
+    for i in range(len(rows)):
+        for k in range(len(factors)):
+            own, total = rows[i, k], 0.0
+            for j in range(columns.shape[1]):
+                total += weights[i, j] * (columns[k, j] - own)
+            sums[i, k] = total * factors[k]
 
 
 @vectorised

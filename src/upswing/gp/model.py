@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from upswing.gp.kernel import Matern52
+from upswing.gp.kernel import Matern
 from upswing.numerics import Array, linalg
 
 Pullback = Callable[[Array, Array], Array]
@@ -23,7 +23,7 @@ class GaussianProcess:
     ``prior_mean + v' L^-1 (y - prior_mean)``, and the variance is ``k(x, x) - v' v``.
     """
 
-    kernel: Matern52
+    kernel: Matern
     noise: float
     prior_mean: float
     columns: Array
@@ -37,7 +37,7 @@ class GaussianProcess:
 
     @classmethod
     def given(
-        cls, x: Array, y: Array, kernel: Matern52, noise: float, prior_mean: float = 0.0
+        cls, x: Array, y: Array, kernel: Matern, noise: float, prior_mean: float = 0.0
     ) -> Self:
         """The posterior after seeing y (n,) at x (n, d), with this variance of noise."""
         x, columns = np.ascontiguousarray(x, float), np.ascontiguousarray(x.T, float)

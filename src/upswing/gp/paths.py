@@ -11,14 +11,15 @@ _FEATURES = 512
 class Path:
     """A prior draw made of random waves, bent to pass through the data.
 
-    ``f(x) = m + p(x) + k(x, X) K^-1 (y - m - p(X) - noise)``. The frequencies of a Matérn-5/2
-    kernel follow a Student distribution with 5 degrees of freedom.
+    ``f(x) = m + p(x) + k(x, X) K^-1 (y - m - p(X) - noise)``. The frequencies of a Matérn-5/2 or
+    Matérn-3/2 kernel follow a Student distribution with 5 or 3 degrees of freedom.
     """
 
     def __init__(self, model: GaussianProcess, rng: np.random.Generator) -> None:
         kernel = self._kernel = model.kernel
         self._columns, self._mean = model.columns, model.prior_mean
-        self._rates = 1 / np.outer(kernel.lengthscales, np.sqrt(rng.gamma(2.5, 0.4, _FEATURES)))
+        smoothness = np.where(rng.random(_FEATURES) < kernel.roughness, 1.5, 2.5)
+        self._rates = 1 / np.outer(kernel.lengthscales, np.sqrt(rng.gamma(smoothness, 0.4)))
         numeric = ~kernel.categorical[:, None]
         self._frequencies = numeric * self._rates * rng.standard_normal(self._rates.shape)
         self._phases = rng.uniform(0, 2 * np.pi, _FEATURES)

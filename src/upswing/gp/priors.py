@@ -6,38 +6,46 @@ from typing import Self
 
 import numpy as np
 
-from upswing.gp.kernel import Matern52
+from upswing.gp.kernel import Matern
 from upswing.numerics import Array, Mask
 
 ANY_NOISE = (1e-8, 1.0)
 """Bounds on the noise, as a share of the variance of the warped values."""
 NO_NOISE = (1e-8, 1e-8)
 
+# Where each hyperparameter stands in a vector of them.
+ROUGHNESS, VARIANCE, NOISE, OFFSET = range(-4, 0)
+LENGTHSCALES = slice(ROUGHNESS)
+
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """The logs of the d lengthscales, the signal variance, the noise and the warp's offset."""
+    """Logs: of d lengthscales, the odds of roughness, the variance, the noise and the offset."""
 
     logs: Array
 
     @property
     def lengthscales(self) -> Array:
-        return np.exp(self.logs[:-3])
+        return np.exp(self.logs[LENGTHSCALES])
+
+    @property
+    def roughness(self) -> float:
+        return 1 / (1 + math.exp(-self.logs[ROUGHNESS]))
 
     @property
     def variance(self) -> float:
-        return math.exp(self.logs[-3])
+        return math.exp(self.logs[VARIANCE])
 
     @property
     def noise(self) -> float:
-        return math.exp(self.logs[-2])
+        return math.exp(self.logs[NOISE])
 
     @property
     def offset(self) -> float:
-        return math.exp(self.logs[-1])
+        return math.exp(self.logs[OFFSET])
 
-    def kernel(self, categorical: Mask) -> Matern52:
-        return Matern52(self.lengthscales, self.variance, categorical)
+    def kernel(self, categorical: Mask) -> Matern:
+        return Matern(self.lengthscales, self.variance, categorical, self.roughness)
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,6 @@ class Prior:
     def default(
         cls,
         x: Array,
-        categorical: Mask,
         noise: tuple[float, float] = ANY_NOISE,
         dimensions: float | None = None,
     ) -> Self:
@@ -67,26 +74,29 @@ class Prior:
         """
         root_d = math.sqrt(dimensions or int(np.count_nonzero(np.ptp(x, axis=0))) or 1)
         # The median, the standard deviation of the log, and the bounds.
-        rows = [((0.5 if choice else 0.25) * root_d, 0.6, 0.005, 100.0) for choice in categorical]
+        rows = [(0.25 * root_d, 0.6, 0.005, 100.0)] * x.shape[1]
+        rows.append((4.0, 2.5, 1e-8, 1e3))
         rows.append((1.0, 1.0, 0.01, 1e3))
         rows.append((1e-5, 4.0, *noise))
-        rows.append((1.0, 1.5, 0.01, 1e3))
+        rows.append((1.0, 1.5, 0.1, 1e3))
         table = np.array(rows)
-        return cls(np.log(table[:, 0]), table[:, 1], np.log(table[:, 2:]), shared_width=1.0)
+        return cls(np.log(table[:, 0]), table[:, 1], np.log(table[:, 2:]), shared_width=0.6)
 
     @property
     def noisy_guess(self) -> Hyperparameters:
         """Where a fit starts afresh. From little noise, it would miss noise that is there."""
         logs = self.centre.copy()
-        logs[-2] = math.log(0.1)
+        logs[NOISE] = math.log(0.1)
         return Hyperparameters(logs)
 
     def log_density(self, logs: Array) -> tuple[float, Array]:
         """Up to a constant, with its gradient."""
         pull = (logs - self.centre) / self.width**2
-        precisions = self.width[:-3] ** -2
+        precisions = self.width[LENGTHSCALES] ** -2
         # Sherman-Morrison, for the covariance diag(width^2) + shared_width^2.
-        pull[:-3] -= precisions * pull[:-3].sum() / (self.shared_width**-2 + precisions.sum())
+        pull[LENGTHSCALES] -= (
+            precisions * pull[LENGTHSCALES].sum() / (self.shared_width**-2 + precisions.sum())
+        )
         return -0.5 * float((logs - self.centre) @ pull), -pull
 
 
@@ -104,12 +114,12 @@ class SparsePrior(Prior):
     def ensemble(cls, base: Prior, size: int = 4) -> list[Self]:
         """Priors whose shrinkages are evenly spaced quantiles of a half-Cauchy of scale 0.1."""
         bounds = base.bounds.copy()
-        bounds[:-3] = np.log([0.01, 1e4])
+        bounds[LENGTHSCALES] = np.log([0.01, 1e4])
         levels = 0.1 * np.tan(np.pi / 2 * (np.arange(size) + 0.5) / size)
         return [cls(base.centre, base.width, bounds, 0.0, level) for level in levels]
 
     def log_density(self, logs: Array) -> tuple[float, Array]:
-        ratios = (np.exp(-2 * logs[:-3]) * self.shrinkage) ** 2
-        z = (logs - self.centre)[-3:] / self.width[-3:]
-        gradient = np.concatenate([4 * ratios / (1 + ratios), -z / self.width[-3:]])
+        ratios = (np.exp(-2 * logs[LENGTHSCALES]) * self.shrinkage) ** 2
+        z = (logs - self.centre)[ROUGHNESS:] / self.width[ROUGHNESS:]
+        gradient = np.concatenate([4 * ratios / (1 + ratios), -z / self.width[ROUGHNESS:]])
         return float(-np.log1p(ratios).sum() - 0.5 * z @ z), gradient

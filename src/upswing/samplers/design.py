@@ -7,9 +7,20 @@ import numpy as np
 from upswing.acquisition import Search, greedily
 from upswing.history import History
 from upswing.numerics import Array
+from upswing.samplers import qmc
 from upswing.samplers.base import Plan, Request
 from upswing.samplers.limits import KnownLimits
 from upswing.samplers.stage import Stage
+
+
+def from_the_middle(history: History, stage: Stage, seed: int, numbers: Sequence[int]) -> Array:
+    """Each trial's Sobol point (q, d), with the first ones drawn towards the middle of each range.
+
+    Users centre a range on what they expect, and its corners say little about the rest.
+    """
+    shares = np.array([qmc.shares(history, stage.space, "sobol", seed, n) for n in numbers])
+    reach = np.minimum((np.array(numbers)[:, None] + 3) / 12, 1)
+    return np.where(stage.domain.categorical, shares, 0.5 + reach * (shares - 0.5))
 
 
 def fill(search: Search, shares: Array, taken: Array, limits: KnownLimits | None) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from upswing import gp
 from upswing.acquisition import LogPI, Pointwise
-from upswing.gp.priors import ANY_NOISE, NO_NOISE
+from upswing.gp.priors import ANY_NOISE, LENGTHSCALES, NO_NOISE
 from upswing.numerics import Array
 from upswing.samplers.gp.results import Results
 from upswing.samplers.stage import Stage
@@ -49,8 +49,11 @@ class Modeller:
         self._remembered = remembered
         self._names, self._dimensions = list(stage.space), stage.dimensions
         self._categorical = stage.domain.categorical
-        # Trials from a wider range lie outside the unit interval. The priors go by the whole span.
-        span = stage.x.max(axis=0, initial=1) - stage.x.min(axis=0, initial=0)
+        # The priors go by the span of the data, which exceeds 1 if a range has been narrowed.
+        if results.local:
+            span = np.maximum(np.ptp(results.x, axis=0), 1e-6)
+        else:
+            span = stage.x.max(axis=0, initial=1) - stage.x.min(axis=0, initial=0)
         self._span = np.where(self._categorical, 1.0, span)
 
     def beliefs(
@@ -88,10 +91,11 @@ class Modeller:
         return Belief(objectives, constraints)
 
     def _model(self, role: str, data: gp.Data, terms: _Terms, afresh: bool = False) -> gp.Surrogate:
-        key, count = json.dumps([role, terms, self._names]), len(data.y) + self._results.omitted
+        key = json.dumps([role, terms, self._results.local, self._names])
+        count = len(data.y) + self._results.omitted
         memo = self._remembered.get(key)
         if memo is None or afresh or _is_stale(memo["count"], count):
-            prior = gp.Prior.default(data.x, self._categorical, terms.noise, self._dimensions)
+            prior = gp.Prior.default(data.x, terms.noise, self._dimensions)
             if terms.saas_member is not None:
                 prior = gp.SparsePrior.ensemble(prior, _SAAS_MEMBERS)[terms.saas_member]
             starts = [] if memo is None else [gp.Hyperparameters(np.array(memo["logs"]))]
@@ -100,8 +104,9 @@ class Modeller:
             shrunk = gp.Data(data.x / self._span, data.y, self._categorical, data.warp.origin)
             logs = gp.fit(shrunk, prior, starts).logs
             memo = self.memos[key] = {"count": count, "logs": logs.tolist()}
-        stretch = np.concatenate([np.log(self._span), np.zeros(3)])
-        return data.surrogate(gp.Hyperparameters(memo["logs"] + stretch))
+        logs = np.array(memo["logs"])
+        logs[LENGTHSCALES] += np.log(self._span)
+        return data.surrogate(gp.Hyperparameters(logs))
 
 
 def _threshold(slack: Array) -> float:

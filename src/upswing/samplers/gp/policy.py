@@ -11,13 +11,13 @@ import numpy as np
 
 from upswing import acquisition as acq
 from upswing.acquisition.region import Impossible
-from upswing.acquisition.search import ALONG_A_FRONT
 from upswing.history import History, TrialState
 from upswing.logging import get_logger
 from upswing.numerics import Array
 from upswing.numerics.threads import one_blas_thread
-from upswing.samplers import design, qmc
+from upswing.samplers import design
 from upswing.samplers.base import Plan, Request
+from upswing.samplers.gp import local
 from upswing.samplers.gp.models import Belief, Modeller
 from upswing.samplers.gp.results import MOST_ROWS, Results
 from upswing.samplers.gp.sampler import IMPROVEMENTS, GPSampler
@@ -32,10 +32,17 @@ _CENTRES = 5
 """The search looks closely around this many of the best trials, and around any Pareto front."""
 _LARGEST_FRONT = {2: math.inf, 3: 250, 4: 100}
 """By the number of objectives. Beyond these, the boxes are too many, and objectives are mixed."""
+_QUICK = acq.Effort(starts=3, steps=20)
+"""Without constraints, more effort finds no better trials."""
+_ALONG_A_FRONT = acq.Effort(starts=10)
+"""Hypervolume improvement has a peak in every gap of the Pareto front."""
 
 
 class Policy:
-    """Fill the space until there is something to model. Then maximise the acquisition."""
+    """Fill the space until there is something to model.
+
+    Then maximise the acquisition, by turns everywhere and near the best trial.
+    """
 
     def __init__(self, sampler: GPSampler, history: History, requests: Sequence[Request]) -> None:
         self._sampler, self._history, self._request = sampler, history, requests[0]
@@ -59,48 +66,62 @@ class Policy:
         return [Plan(first, self._memos, notes), *(Plan(each, {}, notes) for each in rest)]
 
     def _choose(self) -> Array:
-        key = json.dumps(["trust region", list(self._stage.space)])
-        trust = TrustRegion(
-            **self._history.memos.get(key, {}) if self._sampler.trust_region else {}
-        )
-        results = Results.measured(self._history, self._stage).for_search(trust.since)
-        if not self._can_model(results, trust.since):
+        if self._sampler.trust_region:
+            return self._in_trust_region()
+        if (results := self._results()) is None:
             return self._fill()
-        if not self._sampler.trust_region:
-            return self._maximize(results, None)
+        alone = len(self._numbers) == len(self._history.directions) == 1
+        if alone and self._numbers[0] % 2:
+            near = results.nearest(local.rows(len(self._stage.space)))
+            search, worth = self._modelled(near)
+            if (points := self._if_new(local.narrowed(search, near.x), worth)) is not None:
+                return points
+        return self._batch(*self._modelled(results))
+
+    def _in_trust_region(self) -> Array:
+        key = json.dumps(["trust region", list(self._stage.space)])
+        trust = TrustRegion(**self._history.memos.get(key, {}))
+        if (results := self._results(trust.since)) is None:
+            return self._fill()
         trust = trust.after(results, len(self._stage.free), self._numbers[0])
         self._memos[key] = asdict(trust)
-        return self._maximize(results, trust) if trust.seen else self._fill()
+        if not trust.seen:
+            return self._fill()
+        search, worth = self._modelled(results)
+        points = self._if_new(trust.narrowed(search), worth)
+        return self._batch(search, worth) if points is None else points
 
-    def _can_model(self, results: Results, since: int) -> bool:
-        """Whether the start-up is over, and the results differ."""
-        complete = self._stage.in_state(TrialState.COMPLETE)[self._stage.numbers >= since].sum()
-        return bool(complete >= self._sampler.n_startup_trials and results.vary())
+    def _results(self, since: int = 0) -> Results | None:
+        """The results from this trial on, if their start-up is over and they differ."""
+        complete = self._stage.in_state(TrialState.COMPLETE)[self._stage.numbers >= since]
+        if np.count_nonzero(complete) < self._sampler.n_startup_trials:
+            return None
+        results = Results.measured(self._history, self._stage).for_search(since)
+        return results if results.vary() else None
 
     def _fill(self) -> Array:
-        """Each trial's Sobol point, or another where that is tried or ruled out."""
-        history, seed = self._history, self._sampler.seed_for(self._history)
-        shares = [qmc.shares(history, self._stage.space, "sobol", seed, n) for n in self._numbers]
-        return design.fill(self._search, np.array(shares), self._stage.x, self._limits)
+        seed = self._sampler.seed_for(self._history)
+        shares = design.from_the_middle(self._history, self._stage, seed, self._numbers)
+        return design.fill(self._search, shares, self._stage.x, self._limits)
 
-    def _maximize(self, results: Results, trust: TrustRegion | None) -> Array:
+    def _modelled(self, results: Results) -> tuple[acq.Search, Worth]:
         sampler = self._sampler
         if mixed := self._must_mix(results):
             results = results.scalarised(self._rng)
         results = results.thinned(favoured=MOST_ROWS // 4)
-        modeller = Modeller(self._stage, results, self._history.memos)
+        modeller = Modeller(self._stage, results, self._history.memos | self._memos)
         beliefs = modeller.beliefs(sampler.deterministic_objective, sampler.saas, mixed)
         search = self._focused(results, beliefs[0])
         worth = Worth(sampler, beliefs, modeller.success(), results, search, self._reference)
         self._memos |= modeller.memos
-        if trust is not None and search.around is not None and search.scales is not None:
-            window = trust.window(search.around[0], search.scales, search.domain.ordered)
-            # The box may hold nothing that is allowed and untried, while the whole space does.
-            with suppress(Impossible):
-                inside = replace(search, domain=search.domain.within(window))
-                if not search.tried.is_repeated_by(points := self._batch(inside, worth)):
-                    return points
-        return self._batch(search, worth)
+        return search, worth
+
+    def _if_new(self, search: acq.Search, worth: Worth) -> Array | None:
+        """A box may hold nothing that is allowed and untried, while the whole space does."""
+        with suppress(Impossible):
+            if not search.tried.is_repeated_by(points := self._batch(search, worth)):
+                return points
+        return None
 
     def _batch(self, search: acq.Search, worth: Worth) -> Array:
         def pick(member: acq.Search, chosen: Array) -> Array:
@@ -122,11 +143,13 @@ class Policy:
     def _focused(self, results: Results, belief: Belief) -> acq.Search:
         """The search, told where the best points are and how fast the models change."""
         models = [each.process for each in belief.objectives]
-        smoothed = replace(results, scores=np.column_stack([model.fitted() for model in models]))
-        rows, effort = smoothed.ranked()[:_CENTRES], self._search.effort
+        smoothed = replace(results, scores=np.array([model.fitted() for model in models]).T)
+        rows = smoothed.ranked()[:_CENTRES]
+        effort = acq.Effort() if belief.constraints or self._limits else _QUICK
         if len(models) > 1:
-            rows, effort = np.append(self._rng.permutation(smoothed.leaders()), rows), ALONG_A_FRONT
-        scales = np.min([model.kernel.lengthscales for model in models], axis=0)
+            rows = np.append(self._rng.permutation(smoothed.leaders()), rows)
+            effort = _ALONG_A_FRONT
+        scales = np.minimum.reduce([model.kernel.lengthscales for model in models])
         return replace(self._search, around=results.x[rows], scales=scales, effort=effort)
 
     @property

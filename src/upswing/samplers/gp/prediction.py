@@ -149,7 +149,7 @@ class _Measurement:
         process = model.process
         mean, sd = np.hstack([process.predict(x[k : k + _BLOCK]) for k in range(0, len(x), _BLOCK)])
         count = len(process.targets)
-        freedom = max(count - x.shape[1] - 4, count / 2)
+        freedom = max(count - x.shape[1] - 5, count / 2)
         return cls(model.warp, mean, np.sqrt((sd**2 + process.noise) * count / freedom), freedom)
 
     def estimates(self, level: float, sign: int) -> list[Estimate]:

@@ -31,7 +31,9 @@ class Results:
     """The points that failed, were pruned, or gave a hopeless value."""
     running: Array
     omitted: int = 0
-    """How many trials `thinned` has left out."""
+    """How many trials have been left out."""
+    local: bool = False
+    """Whether these are only the trials near the best."""
 
     @classmethod
     def measured(cls, history: History, stage: Stage) -> Self:
@@ -71,6 +73,8 @@ class Results:
         This many of the best and of the latest are sure to stay.
         """
         count, bad = len(self.x), self.bad[_evenly(len(self.bad), MOST_ROWS // 2)]
+        if count <= MOST_ROWS and len(bad) == len(self.bad):
+            return self
         kept = np.ones(count, bool)
         if count > MOST_ROWS:
             kept[: count - favoured] = False
@@ -78,7 +82,21 @@ class Results:
             rest = np.flatnonzero(~kept)
             kept[rest[_evenly(len(rest), MOST_ROWS - int(kept.sum()))]] = True
         omitted = max(count - MOST_ROWS, 0) + len(self.bad) - len(bad)
-        return replace(self.only(kept), bad=bad, omitted=omitted) if omitted else self
+        return replace(self.only(kept), bad=bad, omitted=self.omitted + omitted)
+
+    def nearest(self, count: int) -> Self:
+        """Only this many good trials, those nearest to the best, and the bad ones as near."""
+        if len(self.x) <= count:
+            return self
+        centre = self.x[self.ranked()[0]]
+        good, bad = (
+            (np.minimum(np.abs(x - centre), 1) ** 2).sum(axis=1) for x in (self.x, self.bad)
+        )
+        rows = np.argpartition(good, count - 1)[:count]
+        kept = np.zeros(len(good), bool)
+        kept[rows] = True
+        near = replace(self.only(kept), bad=self.bad[bad <= good[rows[-1]]])
+        return replace(near, omitted=len(self.x) - count, local=True)
 
     def vary(self) -> bool:
         """Whether there is anything for a model to learn."""

@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from upswing.numerics import Array, Mask
+from upswing.acquisition import Search
 from upswing.numerics.boxes import Indices
+from upswing.samplers.gp.local import proportions
 from upswing.samplers.gp.results import Results
 
 _FIRST_LENGTH = 0.8
@@ -44,11 +45,12 @@ class TrustRegion:
             return type(self)(since=next_number)
         return replace(state, length=self.length / 2, successes=0, failures=0)
 
-    def window(self, centre: Array, lengthscales: Array, ordered: Mask) -> Array:
-        """Lower and upper coordinates (2, d): longer where the function changes slowly."""
-        scales = np.minimum(lengthscales, 4.0)
-        typical = np.exp(np.log(scales[ordered]).mean()) if ordered.any() else 1.0
-        return np.clip(centre, 0, 1) + np.outer([-0.5, 0.5], self.length * scales / typical)
+    def narrowed(self, search: Search) -> Search:
+        """The search inside the box, where choices stay free."""
+        ordered = search.domain.ordered
+        half = np.where(ordered, self.length / 2 * proportions(search.scales, ordered), np.inf)
+        window = np.clip(search.centre, 0, 1) + np.array([-half, half])
+        return replace(search, domain=search.domain.within(window))
 
     def _has_improved(self, results: Results, rows: Indices) -> bool:
         former = np.isin(results.numbers, self.leaders)

@@ -15,7 +15,7 @@ from upswing.samplers.gp.sampler import IMPROVEMENTS, GPSampler
 
 _AVERSION = 6.0
 """The power of the chance of success. At 1, a long shot at a large gain is always worth a try."""
-_JOINT_SAMPLES = 512
+_JOINT_SAMPLES = 2048
 _JOINT_VOLUME_SAMPLES = 128
 _MOST_JOINT_TERMS = 1000
 """Subsets of the batch times boxes. Past this, a batch for several objectives stays greedy."""
