@@ -1,124 +1,113 @@
-"""How often Upswing ends better than Optuna's samplers, and how much sooner it gets there.
+"""How often Upswing ends better than its peers, and how much sooner it gets there.
 
     python -m benchmarks.search --data FOLDER
 
 A peer's runs are recorded once, in ``results/``, and an interrupted recording carries on.
-Upswing's are made afresh each time.
+Upswing's are made afresh, unless ``--saved`` is given.
 """
 
 import argparse
-import json
-import logging
-import warnings
+import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-import upswing
-from benchmarks.suite import SUITES, Problem
+from benchmarks.suite import FOR_AX, SUITES, Problem
+from benchmarks.suite.runs import RESULTS, Curve, Curves, recorded
 
-RESULTS = Path(__file__).parent / "results"
-PEERS = {"optuna-gp": "GPSampler", "optuna-tpe": "TPESampler", "optuna-random": "RandomSampler"}
-
-Curve = list[tuple[int, float]]
-"""The trials that set a new best, as (number, value). Under noise, the value is the true one."""
-Curves = dict[tuple[str, int], Curve]
-"""By problem and seed."""
+FIGURE = Path(__file__).parents[1] / "docs" / "figures" / "regret.png"
+PEERS = ("optuna-gp", "optuna-tpe", "optuna-random")
 
 
-def run(study: Any, problem: Problem, seed: int, data: Path) -> Curve:
-    study.optimize(problem.objective(seed, data), n_trials=problem.budget)
-    curve, best = [], np.inf
-    for trial in study.get_trials(deepcopy=False):
-        if trial.value is not None and trial.value < best:
-            best = trial.value
-            curve.append((trial.number, trial.user_attrs.get("truth", best)))
-    return curve
+def best_after(curve: Curve, trials: float = math.inf) -> float:
+    return next((value for number, value in reversed(curve) if number < trials), math.inf)
 
 
-def peer_curves(peer: str, problems: list[Problem], seeds: int, data: Path) -> Curves:
-    """The peer's recorded results, after running whatever is missing from the record."""
-    path = RESULTS / f"{peer}.jsonl"
-    records = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
-    curves = {(record["problem"], record["seed"]): record["curve"] for record in records}
-    for problem in problems:
-        for seed in range(seeds):
-            if (problem.name, seed) not in curves:
-                curve = curves[problem.name, seed] = run(_peer(peer, seed), problem, seed, data)
-                record = {"problem": problem.name, "seed": seed, "curve": curve}
-                with path.open("a") as file:
-                    print(json.dumps(record), file=file)
-    return curves
-
-
-def upswing_curves(problems: list[Problem], seeds: int, data: Path) -> tuple[Curves, int]:
-    """Upswing's results, and the number of trials that fell back from the model."""
-    upswing.logging.set_verbosity(logging.ERROR)
-    curves, fallbacks = {}, 0
-    for problem in problems:
-        for seed in range(seeds):
-            study = upswing.create_study(seed=seed)
-            curves[problem.name, seed] = run(study, problem, seed, data)
-            fallbacks += sum("fallback" in t.system_attrs for t in study.get_trials(False))
-    return curves, fallbacks
-
-
-def duels(problems: list[Problem], seeds: int, ours: Curves, theirs: Curves) -> np.ndarray:
-    """For each run, beside the peer's of the same seed: two figures. (2, runs)
+def duels(problems: list[Problem], ours: Curves, theirs: Curves) -> np.ndarray:
+    """For each run, beside the peer's of the same seed: two figures. (runs, 2)
 
     One is 1 for a win, 1/2 for a tie and 0 for a loss. The other is the share of the budget
     after which we are as good as the peer's end, which is infinite if we never are.
     """
-    rows = []
-    for problem in problems:
-        for seed in range(seeds):
-            curve, target = ours[problem.name, seed], _final(theirs[problem.name, seed])
-            reached = next((number + 1 for number, value in curve if value <= target), np.inf)
-            won = 0.5 if _final(curve) == target else float(_final(curve) < target)
-            rows.append((won, reached / problem.budget))
-    return np.transpose(rows)
+    budgets, rows = {problem.name: problem.budget for problem in problems}, []
+    for run in ours.keys() & theirs.keys():
+        if run[0] in budgets:
+            end, target = best_after(ours[run]), best_after(theirs[run])
+            reached = next((number + 1 for number, value in ours[run] if value <= target), np.inf)
+            rows.append((0.5 if end == target else end < target, reached / budgets[run[0]]))
+    return np.reshape(rows, (-1, 2))
 
 
-def report(problems: list[Problem], seeds: int, ours: Curves, peers: dict[str, Curves]) -> None:
+def cells(runs: np.ndarray) -> str:
+    """The mean of the wins and the median of the shares, each give or take a standard error."""
+    if not len(runs):
+        return " | "
+    won, needed = runs.T
+    levels = 0.5 + np.array([0, -0.5, 0.5]) / np.sqrt(len(won))
+    median, low, high = (
+        f"{share:.2f}" if share <= 1 else "never"
+        for share in np.quantile(needed, levels, method="higher")
+    )
+    return (
+        f"{won.mean():.2f} ± {won.std(ddof=1) / len(won) ** 0.5:.2f} | {median} ({low} to {high})"
+    )
+
+
+def report(problems: list[Problem], ours: Curves, peers: dict[str, Curves]) -> None:
     groups = {problem.name: [problem] for problem in problems}
     for problem in problems:
         groups.setdefault(f"Kind: {problem.kind}", []).append(problem)
     print(f"| | {' | '.join(f'{peer}: won | budget' for peer in peers)} |")
     print("|---" * (1 + 2 * len(peers)) + "|")
     for label, chosen in (groups | {"All": problems}).items():
-        cells = []
-        for theirs in peers.values():
-            won, needed = duels(chosen, seeds, ours, theirs)
-            median = np.quantile(needed, 0.5, method="higher")
-            cells.append(f"{won.mean():.2f} ± {won.std(ddof=1) / np.sqrt(len(won)):.2f}")
-            cells.append(f"{median:.2f}" if median <= 1 else "over 1")
-        print(f"| {label} | {' | '.join(cells)} |")
+        print(f"| {label} | {' | '.join(cells(duels(chosen, ours, p)) for p in peers.values())} |")
 
 
-def _final(curve: Curve) -> float:
-    return curve[-1][1] if curve else np.inf
+def plot(problems: list[Problem], everyone: dict[str, Curves], seeds: int) -> None:
+    """The median distance from the best value that any run of the same seed found."""
+    from matplotlib.figure import Figure
 
-
-def _peer(name: str, seed: int) -> Any:
-    import optuna
-
-    optuna.logging.set_verbosity(logging.ERROR)
-    warnings.simplefilter("ignore")
-    return optuna.create_study(sampler=getattr(optuna.samplers, PEERS[name])(seed=seed))
+    figure = Figure(figsize=(15, 2.1 * math.ceil(len(problems) / 5)), layout="constrained")
+    panels = figure.subplots(math.ceil(len(problems) / 5), 5).ravel()
+    for problem, panel in zip(problems, panels, strict=False):
+        trials, runs = np.arange(1, problem.budget + 1), [(problem.name, s) for s in range(seeds)]
+        paths = {
+            name: np.array([[best_after(curves[run], n) for n in trials] for run in runs])
+            for name, curves in everyone.items()
+            if runs[0] in curves
+        }
+        floor = np.min([path.min(axis=1, keepdims=True) for path in paths.values()], axis=0)
+        medians = {name: np.median(path - floor, axis=0) for name, path in paths.items()}
+        for name, median in medians.items():
+            panel.plot(trials, median, label=name, linewidth=2.5 if name == "upswing" else 1.2)
+        panel.set_yscale("symlog", linthresh=medians["optuna-random"][-1] / 100 or 1e-3)
+        panel.set_ylim(bottom=0)
+        panel.set_title(problem.name, fontsize=10)
+    fullest = max(panels, key=lambda panel: len(panel.lines))
+    figure.legend(*fullest.get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    figure.savefig(FIGURE, dpi=72)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True, help="the folder of tables")
-    parser.add_argument("--suite", choices=SUITES, default="headline")
+    parser.add_argument("--suite", choices=SUITES, default="confirming")
+    parser.add_argument("--only", nargs="+", metavar="PROBLEM", help="for close calls")
     parser.add_argument("--seeds", type=int, default=8)
+    parser.add_argument("--saved", action="store_true", help="use Upswing's last runs again")
+    parser.add_argument("--plot", action="store_true", help="draw the docs' regret plots")
     options = parser.parse_args()
-    problems, seeds = SUITES[options.suite], options.seeds
-    peers = {peer: peer_curves(peer, problems, seeds, options.data) for peer in PEERS}
-    ours, fallbacks = upswing_curves(problems, seeds, options.data)
-    report(problems, seeds, ours, peers)
-    print(f"\nFallbacks: {fallbacks} in {seeds * sum(p.budget for p in problems)} trials")
+    problems = [p for p in SUITES[options.suite] if p.name in (options.only or [p.name])]
+    seeds, data = options.seeds, options.data
+    if not options.saved:
+        (RESULTS / "upswing.jsonl").unlink(missing_ok=True)
+    peers = {peer: recorded(peer, problems, seeds, data) for peer in PEERS}
+    if not options.only and (for_ax := [problem for problem in problems if problem in FOR_AX]):
+        peers["ax"] = recorded("ax", for_ax, seeds, data)
+    ours = recorded("upswing", problems, seeds, data)
+    report(problems, {run: curve for run, curve in ours.items() if run[1] < seeds}, peers)
+    if options.plot:
+        plot(problems, {"upswing": ours} | peers, seeds)
 
 
 if __name__ == "__main__":

@@ -53,6 +53,8 @@ def trials_of(optimiser: str, problem: Problem, seed: int, data: Path) -> list[A
         return _ax(problem.objective(seed, data), problem.budget, seed)
     study = upswing.create_study(seed=seed) if optimiser == "upswing" else _optuna(optimiser, seed)
     study.optimize(problem.objective(seed, data), n_trials=problem.budget)
+    if any("fallback" in trial.system_attrs for trial in study.get_trials(deepcopy=False)):
+        raise RuntimeError(f"A trial of {problem.name}, seed {seed}, fell back from the model.")
     return study.get_trials(deepcopy=False)
 
 

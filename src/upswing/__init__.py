@@ -1,24 +1,52 @@
 """Bayesian optimisation with define-by-run studies and a fast GP + LogEI default."""
 
-from upswing import distributions, exceptions, logging, samplers, storages, study, trial
+import importlib
+from types import ModuleType
+
+from upswing import distributions, exceptions, logging, pruners, samplers, storages, study, trial
 from upswing.exceptions import TrialPruned
-from upswing.study import Study, create_study
+from upswing.study import (
+    ConvergenceCallback,
+    MaxTrialsCallback,
+    Study,
+    copy_study,
+    create_study,
+    delete_study,
+    get_all_study_names,
+    get_all_study_summaries,
+    load_study,
+)
 from upswing.trial import Trial, create_trial
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "ConvergenceCallback",
+    "MaxTrialsCallback",
     "Study",
     "Trial",
     "TrialPruned",
     "__version__",
+    "copy_study",
     "create_study",
     "create_trial",
+    "delete_study",
     "distributions",
     "exceptions",
+    "get_all_study_names",
+    "get_all_study_summaries",
+    "load_study",
     "logging",
+    "pruners",
     "samplers",
     "storages",
     "study",
     "trial",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The packages with heavy imports load on first use."""
+    if name not in ("campaign", "importance", "integration", "visualization"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")

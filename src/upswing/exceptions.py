@@ -17,9 +17,17 @@ class DuplicatedStudyError(UpswingError):
     """The storage already holds a study of this name."""
 
 
+class StorageInternalError(UpswingError):
+    """The database is unreachable, full, damaged or of a newer format."""
+
+
 class UpdateFinishedTrialError(UpswingError, RuntimeError):
     """A finished trial was asked for a new parameter, or given an attribute or a result."""
 
 
 class ExperimentalWarning(Warning):
     """Optuna scripts often silence this warning. Upswing never gives it."""
+
+
+def missing_extra(feature: str, extra: str) -> ImportError:
+    return ImportError(f"{feature} needs the extra {extra!r}: pip install 'upswing[{extra}]'.")

@@ -80,7 +80,7 @@ def test_paths_have_the_posteriors_mean_and_covariance(rng):
 @pytest.mark.parametrize("scale", [1e-200, 1.0, 1e200])
 def test_a_warp_keeps_the_order_and_can_be_undone(scale, rng):
     y = np.sort(rng.normal(size=30)) * scale
-    warp = gp.Warp.around(0.0, y).standardising(y, offset=0.2)
+    warp = gp.Warp.around(0.0, y).standardising(y, offset=0.2)[0]
     assert np.all(np.diff(warp(y)) > 0)
     assert (warp(y).mean(), warp(y).std()) == pytest.approx((0, 1))
     np.testing.assert_allclose(warp.inverse(warp(y)), y)

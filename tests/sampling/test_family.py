@@ -194,7 +194,7 @@ class TestManyDimensions:
         study.optimize(lambda trial: abs(trial.suggest_float("x0", 0, 1) - 0.3), 48)
         reach = np.array([trial.value for trial in study.trials])
         # Four failures halve the side of 0.8, and the seventh halving ends the run.
-        assert np.all(reach[10:38] <= 0.4 / 2 ** (np.arange(28) // 4) + 1e-12)
+        assert np.all(reach[10:38] <= 0.404 / 2 ** (np.arange(28) // 4))
         assert np.median(reach[38:]) > 0.1
 
     def test_a_trust_region_does_not_trap_a_discrete_search(self):

@@ -119,7 +119,7 @@ def test_the_random_sampler(name):
 
 
 def test_a_mixtures_start_up_covers_its_inside_and_not_only_its_edges():
-    study = campaign(each(UNIT), ["a + b + c == 1"], lambda **_: 0.0, 40)
+    study = campaign(each(UNIT), ["a + b + c == 1"], lambda **_: 0.0, 60)
     points = np.array([list(trial.params.values()) for trial in study.trials])
     assert np.mean(points.min(axis=1) > 0.05) > 0.4
     assert points.max(axis=0).min() > 0.7

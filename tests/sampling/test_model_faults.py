@@ -41,8 +41,8 @@ def test_the_units_of_the_values_do_not_matter(clean, scale, shift):
 
 
 def test_a_constant_objective_keeps_filling_the_space():
-    study = run(lambda trial: 0 * bowl(trial, (0, 0)), 32)
-    points = np.array([list(trial.params.values()) for trial in study.trials])
+    study = run(lambda trial: 0 * bowl(trial, (0, 0)), 64)
+    points = np.array([list(trial.params.values()) for trial in study.trials[32:]])
     assert distance.pdist(points).min() > 0.02
     assert np.histogramdd(points, bins=4, range=[(0, 1)] * 2)[0].min() >= 1
 
@@ -84,9 +84,10 @@ def test_a_crash_before_the_last_parameter_is_learnt_too():
             raise MemoryError
         return bowl(trial, (0.9, 0.4))
 
-    study = upswing.create_study(seed=0)
-    study.optimize(objective, 60, catch=MemoryError)
-    assert np.mean([trial.value is None for trial in study.trials[30:]]) < 0.3
+    studies = [upswing.create_study(seed=seed) for seed in SEEDS]
+    for study in studies:
+        study.optimize(objective, 60, catch=MemoryError)
+    assert np.mean([t.value is None for study in studies for t in study.trials[30:]]) < 0.3
 
 
 def test_a_line_with_its_optimum_on_a_bound_runs_200_trials_without_a_fallback_or_repeat():

@@ -68,7 +68,7 @@ def test_a_bad_constraint_is_refused_before_the_study_exists(texts, cause):
     storage = upswing.storages.InMemoryStorage()
     with pytest.raises((ValueError, TypeError), match=cause):
         upswing.create_study(space=SPACE, parameter_constraints=texts, storage=storage)
-    assert storage.study_names() == []
+    assert upswing.get_all_study_names(storage) == []
 
 
 def test_constraints_need_a_space_and_a_sampler_that_keeps_to_them():

@@ -43,7 +43,9 @@ def test_of_two_results_in_the_log_the_first_stands():
     study = opened(storage)
     study.ask()
     for value in (1.0, 0.0):
-        storage.append("s", events.TrialFinished(0, TrialState.COMPLETE, (value,), datetime.now()))
+        storage.append(
+            0, [events.TrialFinished(0, TrialState.COMPLETE, (value,), datetime.now())], 0
+        )
     assert study.best_value == 1.0
 
 
@@ -55,7 +57,7 @@ def test_ctrl_c_half_way_through_an_event_loses_nothing(monkeypatch):
         def interrupt(*arguments):
             raise KeyboardInterrupt
 
-        patch.setattr(History, "_enter", interrupt)
+        patch.setattr(History, "_count", interrupt)
         with pytest.raises(KeyboardInterrupt):
             study.tell(trial, 3.0)
     assert study.best_value == 3.0
@@ -73,7 +75,7 @@ def test_a_study_resumes_only_on_request_and_on_its_own_terms():
     storage = InMemoryStorage()
     opened(storage, direction="maximize", seed=3)
     assert opened(storage).direction == "maximize"
-    assert storage.study_names() == ["s"]
+    assert upswing.get_all_study_names(storage) == ["s"]
     with pytest.raises(upswing.exceptions.DuplicatedStudyError):
         upswing.create_study(storage=storage, study_name="s")
     with pytest.raises(ValueError, match="MAXIMIZE.*MINIMIZE"):

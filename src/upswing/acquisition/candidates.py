@@ -1,5 +1,7 @@
 """Points to score before any climbing, and the choice of where to climb from."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -35,8 +37,9 @@ def nearby(
 def boltzmann(values: Array, count: int, rng: np.random.Generator) -> NDArray[np.intp]:
     """The top scorer, and others drawn without replacement with weight exp(standardised value)."""
     finite = values[np.isfinite(values)]
-    spread = finite.std() if len(finite) else 0.0
+    gaps = finite - finite.sum() / max(len(finite), 1)
+    spread = math.sqrt(gaps @ gaps / max(len(finite), 1))
     # Adding Gumbel noise and keeping the largest is the same as drawing one by one.
-    keys = (values - finite.max(initial=0.0)) / (spread or 1.0) + rng.gumbel(size=len(values))
-    keys[np.argmax(values)] = np.inf
-    return np.argsort(-keys)[:count]
+    keys = values / (spread or 1.0) + rng.gumbel(size=len(values))
+    keys[values.argmax()] = np.inf
+    return np.argpartition(-keys, min(count, len(keys)) - 1)[:count]

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from upswing.numerics import Array
-from upswing.numerics.normal import log_cdf, log_h
+from upswing.numerics.normal import log_cdf, log_ei
 
 Worth = tuple[Array, Array, Array]
 """A value, and its slopes in the mean and in the standard deviation."""
@@ -27,8 +27,7 @@ class LogEI:
     logarithmic = True
 
     def __call__(self, mean: Array, sd: Array) -> Worth:
-        value, by_mean, by_sd = log_h((mean - self.best) / sd)
-        return value + np.log(sd), by_mean / sd, by_sd / sd
+        return log_ei(mean - self.best, sd)
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,9 @@ class Search:
             near = candidates.nearby(self.around, self.domain, self._scales, count, self.rng)
             pools.append(near if self.region is None else self.region.feasible(near))
         pools = [pool for pool in pools if len(pool)]
-        scores = [self._score(acquisition.rough, pool) for pool in pools]
+        # Among continuous values, a start on a tried point is too rare to look for.
+        score = self._score if self.domain.has_discrete else _in_blocks
+        scores = [score(acquisition.rough, pool) for pool in pools]
         picks = [candidates.boltzmann(each, self.effort.starts, self.rng) for each in scores]
         starts = np.vstack([pool[rows] for pool, rows in zip(pools, picks, strict=True)])
         finalists = np.vstack([self.climb(acquisition, starts), starts])
@@ -190,5 +192,7 @@ class Search:
 
 
 def _in_blocks(function: Callable[[Array], Array], points: Array) -> Array:
+    if len(points) <= _BLOCK:
+        return function(points)
     blocks = (points[i : i + _BLOCK] for i in range(0, len(points), _BLOCK))
     return np.concatenate([function(block) for block in blocks])

@@ -1,5 +1,7 @@
 """Telling new points from old ones."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,7 +12,7 @@ class Tried:
     """A set of points, for telling quickly which of many others are new."""
 
     def __init__(self, points: Array | None = None) -> None:
-        self._keys = np.empty(0, np.int64) if points is None else np.unique(self._key(points))
+        self._keys = np.empty(0, np.int64) if points is None else np.sort(self._key(points))
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -30,10 +32,17 @@ class Tried:
 
     def is_repeated_by(self, batch: Array) -> bool:
         """Whether a batch holds a point of the set, or any point twice."""
-        return bool(self.holds(batch).any()) or len(set(self._key(batch).tolist())) < len(batch)
+        if self.holds(batch).any():
+            return True
+        return len(batch) > 1 and len(set(self._key(batch).tolist())) < len(batch)
 
     @staticmethod
     def _key(points: Array) -> NDArray[np.int64]:
         """A polynomial hash modulo 2^64 of the rounded coordinates."""
         digits = np.rint(np.minimum(np.maximum(points, -1e9), 1e9) * (1e9 + 7)).astype(np.int64)
-        return digits @ np.full(points.shape[1], 0x2545F4914F6CDD1D).cumprod()
+        return digits @ _powers(points.shape[1])
+
+
+@cache
+def _powers(count: int) -> NDArray[np.int64]:
+    return np.full(count, 0x2545F4914F6CDD1D).cumprod()

@@ -111,7 +111,9 @@ class NumericDistribution(BaseDistribution):
         # exp(log(x)) is rarely x, and an optimum on a bound deserves the bound itself.
         if share <= 0 or share >= 1:
             return self.low if share <= 0 else self.high
-        return min(max(float(self.from_unit(np.array(share))), self.low), self.high)
+        start, length = self._edges
+        value = start + float(share) * length
+        return min(max(math.exp(value) if self.log else value, self.low), self.high)
 
     def contains(self, value: Any) -> bool:
         if not self.low <= value <= self.high:

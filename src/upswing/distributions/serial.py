@@ -8,7 +8,7 @@ from upswing.distributions.base import BaseDistribution
 from upswing.distributions.categorical import CategoricalDistribution
 from upswing.distributions.numeric import FloatDistribution, IntDistribution
 
-_CLASSES: dict[str, Any] = {
+CLASSES: dict[str, Any] = {
     cls.__name__: cls for cls in (FloatDistribution, IntDistribution, CategoricalDistribution)
 }
 
@@ -16,14 +16,14 @@ _CLASSES: dict[str, Any] = {
 def distribution_to_json(dist: BaseDistribution) -> str:
     """The distribution as ``{"name": ..., "attributes": {...}}``."""
     name = type(dist).__name__
-    attributes = {field.name: getattr(dist, field.name) for field in fields(_CLASSES[name])}
+    attributes = {field.name: getattr(dist, field.name) for field in fields(CLASSES[name])}
     return json.dumps({"name": name, "attributes": attributes})
 
 
 def json_to_distribution(json_str: str) -> BaseDistribution:
     """The inverse of `distribution_to_json`."""
     match json.loads(json_str):
-        case {"name": str(name), "attributes": dict(attributes)} if name in _CLASSES:
-            distribution: BaseDistribution = _CLASSES[name](**attributes)
+        case {"name": str(name), "attributes": dict(attributes)} if name in CLASSES:
+            distribution: BaseDistribution = CLASSES[name](**attributes)
             return distribution
-    raise ValueError(f"This JSON describes none of {', '.join(_CLASSES)}: {json_str}")
+    raise ValueError(f"This JSON describes none of {', '.join(CLASSES)}: {json_str}")

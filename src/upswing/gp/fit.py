@@ -30,7 +30,7 @@ class Data:
     def __init__(
         self, x: Array, y: Array, categorical: Mask | None = None, threshold: float | None = None
     ) -> None:
-        self.x, self.y = np.ascontiguousarray(x, float), np.asarray(y, float)
+        self.x, self.y = np.ascontiguousarray(x, float), np.array(y, float)
         if self.x.ndim != 2 or self.y.shape != self.x.shape[:1] or not self.x.size:
             raise ValueError(f"x must be (n, d) and y (n,), not {self.x.shape} and {self.y.shape}.")
         if not (np.isfinite(self.x).all() and np.isfinite(self.y).all()):
@@ -47,8 +47,8 @@ class Data:
 
     def surrogate(self, hyperparameters: Hyperparameters) -> "Surrogate":
         """The posterior under these hyperparameters."""
-        warp = self.warp.standardising(self.y, hyperparameters.offset)
-        targets, kernel = warp(self.y), hyperparameters.kernel(self.categorical)
+        warp, targets = self.warp.standardising(self.y, hyperparameters.offset)
+        kernel = hyperparameters.kernel(self.categorical)
         noise, mean = hyperparameters.noise, targets[self.pessimist]
         process = GaussianProcess.given(self.x, targets, kernel, noise, mean)
         return Surrogate(process, warp)
@@ -60,10 +60,9 @@ class Data:
         ``sum((alpha alpha' - K^-1) * dK) / 2``.
         """
         kernel, noise = hyperparameters.kernel(self.categorical), hyperparameters.noise
-        warp = self.warp.standardising(self.y, hyperparameters.offset)
-        targets, slopes, jacobian, jacobian_slope = warp.with_slopes(self.y)
+        targets, slopes, jacobian, by_offset = self.warp.with_slopes(self.y, hyperparameters.offset)
         residuals = targets - targets[self.pessimist]
-        covariance, slope, smooth_part = kernel.layers(3, self.x, self.columns, upper=True)
+        covariance, slope, smooth_part = kernel.for_fitting(self.x, self.columns)
         covariance.flat[:: len(targets) + 1] += noise
         factor = linalg.cholesky(covariance, kernel.variance)
         alpha = lapack.dpotrs(factor, residuals, lower=True)[0]
@@ -80,7 +79,7 @@ class Data:
         gradient[NOISE] = -0.5 * noise * excess.trace()
         # Scaling signal and noise together only rescales K, so the two slopes have a simple sum.
         gradient[VARIANCE] = 0.5 * (misfit - len(targets)) - gradient[NOISE]
-        gradient[OFFSET] = jacobian_slope - alpha @ (slopes - slopes[self.pessimist])
+        gradient[OFFSET] = by_offset - alpha @ (slopes - slopes[self.pessimist])
         return float(value), gradient
 
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from upswing.numerics.jit import helper, vectorised
 _FAR = 80.0
 """The kernel is below 1e-31 here. Stopping at it keeps slow subnormal numbers out of products."""
 _LOG_2 = math.log(2.0)
+_UNWANTED = np.empty((0, 0))
 
 
 @dataclass(frozen=True)
@@ -30,29 +30,21 @@ class Matern:
 
     def __call__(self, rows: Array, columns: Array, upper: bool = False) -> Array:
         """The covariances (m, n). With ``upper``, those below the diagonal may be left at zero."""
-        return self.layers(1, rows, columns, upper)[0]
+        value = np.zeros((len(rows), columns.shape[1]))
+        self._fill(rows, columns, upper, value, _UNWANTED, _UNWANTED)
+        return value
 
     def with_slope(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         """The covariances and ``-2 dk/d(t^2)``, which the two gradients need. Both (m, n)."""
-        layers = self.layers(2, rows, columns)
-        return layers[0], layers[1]
+        both = np.zeros((2, len(rows), columns.shape[1]))
+        self._fill(rows, columns, False, value := both[0], slope := both[1], _UNWANTED)
+        return value, slope
 
-    def layers(self, count: int, rows: Array, columns: Array, upper: bool = False) -> Array:
-        """The first few of k, ``-2 dk/d(t^2)`` and ``-dk/d(roughness)``. (count, m, n)"""
-        out = np.zeros((count, len(rows), columns.shape[1]))
-        # Each layout of an array would be compiled for separately.
-        rows = np.ascontiguousarray(rows, float)
-        _matern(
-            rows,
-            columns,
-            self._weights,
-            self.categorical,
-            self.variance,
-            self.roughness,
-            upper,
-            out,
-        )
-        return out
+    def for_fitting(self, rows: Array, columns: Array) -> tuple[Array, Array, Array]:
+        """The upper triangles of the covariances, that slope, and ``-dk/d(roughness)``."""
+        value, slope, smooth_part = np.zeros((3, len(rows), len(rows)))
+        self._fill(rows, columns, True, value, slope, smooth_part)
+        return value, slope, smooth_part
 
     def input_gradient(self, rows: Array, columns: Array, weighted_slope: Array) -> Array:
         """The gradient of ``sum(A * k)`` in the rows (m, d), given ``A * slope``.
@@ -60,7 +52,14 @@ class Matern:
         It is zero along categorical coordinates.
         """
         out, rows = np.empty(rows.shape), np.ascontiguousarray(rows, float)
-        _sum_gaps(rows, columns, self._numeric_weights, np.ascontiguousarray(weighted_slope), out)
+        _sum_gaps(
+            rows,
+            columns,
+            self.lengthscales,
+            self.categorical,
+            np.ascontiguousarray(weighted_slope),
+            out,
+        )
         return out
 
     def lengthscale_gradient(self, rows: Array, columns: Array, weighted_slope: Array) -> Array:
@@ -70,15 +69,18 @@ class Matern:
         """
         sums = np.zeros(len(self.lengthscales))
         _sum_squared_gaps(rows, columns, self.categorical, weighted_slope, sums)
-        return sums * self._weights
+        return 5 * sums / self.lengthscales**2
 
-    @cached_property
-    def _weights(self) -> Array:
-        return 5.0 / self.lengthscales**2
+    def _fill(self, rows: Array, columns: Array, upper: bool, *outputs: Array) -> None:
+        # Each layout of an array would be compiled for separately.
+        rows = np.ascontiguousarray(rows, float)
+        terms = self.lengthscales, self.categorical, self.variance, self.roughness
+        _matern(rows, columns, *terms, upper, *outputs)
 
-    @cached_property
-    def _numeric_weights(self) -> Array:
-        return np.where(self.categorical, 0.0, self._weights)
+
+@helper
+def _distance(square: float) -> float:
+    return math.sqrt(square if square < _FAR * _FAR else _FAR * _FAR)
 
 
 @helper
@@ -96,40 +98,48 @@ def _exp_minus(t: float) -> float:
 def _matern(
     rows: Array,
     columns: Array,
-    weights: Array,
+    lengthscales: Array,
     categorical: Mask,
     variance: float,
     roughness: float,
     upper: bool,
-    out: Array,
+    value: Array,
+    slope: Array,
+    smooth_part: Array,
 ) -> None:
     # Unsigned indices spare Numba the test for negative ones, which would stop vectorisation.
     stop, smooth = np.uint64(columns.shape[1]), (1 - roughness) / 3
     for i in range(len(rows)):
         start = np.uint64(i - i % 16 if upper else 0)
-        for k in range(len(weights)):
-            own, weight, cap = rows[i, k], weights[k], 1.0 if categorical[k] else 1e100
+        for k in range(len(lengthscales)):
+            own, cap = rows[i, k], 1.0 if categorical[k] else 1e100
+            weight = 5 / (lengthscales[k] * lengthscales[k])
             for j in range(start, stop):
                 square = (own - columns[k, j]) * (own - columns[k, j])
-                out[0, i, j] += weight * (square if square < cap else cap)
+                value[i, j] += weight * (square if square < cap else cap)
+        # Two tests inside one loop would stop vectorisation too.
+        if len(smooth_part):
+            for j in range(start, stop):
+                t = _distance(value[i, j])
+                smooth_part[i, j] = variance * _exp_minus(t) * t * t * (1 / 3)
         for j in range(start, stop):
-            t = math.sqrt(out[0, i, j] if out[0, i, j] < _FAR * _FAR else _FAR * _FAR)
+            t = _distance(value[i, j])
             decay = variance * _exp_minus(t)
-            out[0, i, j] = decay * (1 + t + t * t * smooth)
-            if len(out) > 1:
-                out[1, i, j] = decay * ((1 + t) * smooth + roughness)
-            if len(out) > 2:
-                out[2, i, j] = decay * t * t * (1 / 3)
+            value[i, j] = decay * (1 + t + t * t * smooth)
+            if len(slope):
+                slope[i, j] = decay * ((1 + t) * smooth + roughness)
 
 
 @vectorised
-def _sum_gaps(rows: Array, columns: Array, factors: Array, weights: Array, sums: Array) -> None:
+def _sum_gaps(
+    rows: Array, columns: Array, lengthscales: Array, categorical: Mask, weights: Array, sums: Array
+) -> None:
     for i in range(len(rows)):
-        for k in range(len(factors)):
+        for k in range(len(lengthscales)):
             own, total = rows[i, k], 0.0
             for j in range(columns.shape[1]):
                 total += weights[i, j] * (columns[k, j] - own)
-            sums[i, k] = total * factors[k]
+            sums[i, k] = 0.0 if categorical[k] else 5 * total / (lengthscales[k] * lengthscales[k])
 
 
 @vectorised

@@ -1,5 +1,6 @@
 """The posterior of a Gaussian process."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,6 +9,7 @@ import numpy as np
 
 from upswing.gp.kernel import Matern
 from upswing.numerics import Array, linalg
+from upswing.numerics.jit import vectorised
 
 Pullback = Callable[[Array, Array], Array]
 """Maps a function's slopes in the mean and the standard deviation to its gradient in the points."""
@@ -56,7 +58,9 @@ class GaussianProcess:
         mean, sd = self.moments(v)
 
         def pullback(by_mean: Array, by_sd: Array) -> Array:
-            return through_v(by_mean[:, None] * self.innovations - (by_sd / sd)[:, None] * v)
+            by_v = np.empty_like(v)
+            _through_moments(v, self.innovations, sd, by_mean, by_sd, by_v)
+            return through_v(by_v)
 
         return mean, sd, pullback
 
@@ -104,11 +108,39 @@ class GaussianProcess:
 
         def pullback(by_v: Array) -> Array:
             by_covariance = linalg.times(by_v, self.whitener)
-            return self.kernel.input_gradient(x, self.columns, by_covariance * slope)
+            by_covariance *= slope
+            return self.kernel.input_gradient(x, self.columns, by_covariance)
 
         return linalg.times(covariance, self.whitener, transposed=True), pullback
 
     def moments(self, v: Array) -> tuple[Array, Array]:
         """The mean and the standard deviation at the points that have these v."""
-        variance = np.maximum(self.kernel.variance - np.vecdot(v, v), MIN_VARIANCE)
-        return self.prior_mean + v @ self.innovations, np.sqrt(variance)
+        mean, sd = np.empty(len(v)), np.empty(len(v))
+        _moments(v, self.innovations, float(self.prior_mean), self.kernel.variance, mean, sd)
+        return mean, sd
+
+
+@vectorised
+def _moments(
+    v: Array, innovations: Array, prior_mean: float, variance: float, mean: Array, sd: Array
+) -> None:
+    for i in range(len(v)):
+        shift = explained = 0.0
+        for j in range(len(innovations)):
+            shift += v[i, j] * innovations[j]
+            explained += v[i, j] * v[i, j]
+        left = variance - explained
+        mean[i], sd[i] = (
+            prior_mean + shift,
+            math.sqrt(left if left > MIN_VARIANCE else MIN_VARIANCE),
+        )
+
+
+@vectorised
+def _through_moments(
+    v: Array, innovations: Array, sd: Array, by_mean: Array, by_sd: Array, by_v: Array
+) -> None:
+    for i in range(len(v)):
+        along, back = by_mean[i], by_sd[i] / sd[i]
+        for j in range(len(innovations)):
+            by_v[i, j] = along * innovations[j] - back * v[i, j]

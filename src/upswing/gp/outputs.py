@@ -1,11 +1,13 @@
 """The output transform: from values of any size and spread to targets that suit a GP."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from upswing.numerics import Array, Mask
+from upswing.numerics.jit import compiled
 
 _CLIFF = 100.0
 """A step this many times the spread of the values before it sets the ones beyond it apart."""
@@ -31,9 +33,10 @@ def hopeless(y: Array) -> Mask:
     They say that their points are bad, and nothing about the shape of the function.
     """
     gaps = y.max(initial=-np.inf) - y
-    steps, firsts = np.unique(gaps[gaps > 0], return_index=True)
-    if len(steps) < 2:
+    steps = np.sort(positive := gaps[gaps > 0])
+    if not np.any(steps[1:] / _CLIFF > steps[:-1]):
         return np.zeros(len(y), bool)
+    steps, firsts = np.unique(positive, return_index=True)
     early = np.sort(np.argsort(firsts)[:_EARLY])
     steps = steps[early[len(early) // 4] :]
     return gaps >= steps[1:][steps[1:] / _CLIFF > steps[:-1]].min(initial=np.inf)
@@ -78,15 +81,14 @@ class Warp:
         gaps = np.unique(np.abs(y - origin))
         gaps = gaps[gaps > 0]
         if not len(gaps):
-            return cls(origin, abs(origin) or 1.0)
-        return cls(origin, max(gaps[(len(gaps) - 1) // 2], 1e-200 * gaps[-1]))
+            return cls(float(origin), abs(float(origin)) or 1.0)
+        return cls(float(origin), float(max(gaps[(len(gaps) - 1) // 2], 1e-200 * gaps[-1])))
 
-    def standardising(self, y: Array, offset: float) -> "Warp":
-        """This warp with another offset, giving y a mean of 0 and a variance of 1."""
-        raw = Warp(self.origin, self.unit, offset)(y)
-        shift = raw.sum() / len(y)
-        spread = np.sqrt((raw - shift) @ (raw - shift) / len(y))
-        return Warp(self.origin, self.unit, offset, shift, spread if spread > 1e-12 else 1.0)
+    def standardising(self, y: Array, offset: float) -> tuple["Warp", Array]:
+        """This warp with another offset, giving y a mean of 0 and a variance of 1. And y, warped."""
+        targets, slopes = np.empty(len(y)), np.empty(len(y))
+        shift, spread, _, _ = _standardise(y, self.origin, self.unit, offset, targets, slopes)
+        return Warp(self.origin, self.unit, offset, shift, spread), targets
 
     def __call__(self, y: Array) -> Array:
         u = (y - self.origin) / self.unit
@@ -96,15 +98,39 @@ class Warp:
         raw = targets * self.spread + self.shift
         return self.origin + np.copysign(np.expm1(np.abs(raw)), raw) * self.offset * self.unit
 
-    def with_slopes(self, y: Array) -> tuple[Array, Array, float, float]:
-        """The targets and the log Jacobian, each followed by its slope in the log of the offset.
+    def with_slopes(self, y: Array, offset: float) -> tuple[Array, Array, float, float]:
+        """The standardised y and the log Jacobian, each followed by its slope in the log offset."""
+        targets, slopes = np.empty(len(y)), np.empty(len(y))
+        return (
+            targets,
+            slopes,
+            *_standardise(y, self.origin, self.unit, offset, targets, slopes)[2:],
+        )
 
-        The warp must be standardising these very values.
-        """
-        targets, u, count = self(y), (y - self.origin) / self.unit, len(y)
-        widths = self.offset + np.abs(u)
-        by_offset = -u / widths
-        by_spread = targets @ by_offset / (count * self.spread)
-        slopes = (by_offset - by_offset.sum() / count) / self.spread - targets * by_spread
-        log_jacobian = -np.log(widths).sum() - count * np.log(self.spread)
-        return targets, slopes, log_jacobian, -(self.offset / widths).sum() - count * by_spread
+
+@compiled
+def _standardise(
+    y: Array, origin: float, unit: float, offset: float, targets: Array, slopes: Array
+) -> tuple[float, float, float, float]:
+    """Fills the two arrays. Returns the shift, the spread, the log Jacobian and its slope."""
+    count = len(y)
+    shift = drift = jacobian = jacobian_slope = 0.0
+    for i in range(count):
+        u = (y[i] - origin) / unit
+        size = math.log1p(abs(u) / offset)
+        targets[i], slopes[i] = math.copysign(size, u), -u / (offset + abs(u))
+        shift += targets[i] / count
+        drift += slopes[i] / count
+        jacobian -= size
+        jacobian_slope -= offset / (offset + abs(u))
+    variance = covariance = 0.0
+    for i in range(count):
+        variance += (targets[i] - shift) * (targets[i] - shift) / count
+        covariance += (targets[i] - shift) * slopes[i] / count
+    spread = math.sqrt(variance) if variance > 1e-24 else 1.0
+    growth = covariance / (spread * spread)
+    for i in range(count):
+        targets[i] = (targets[i] - shift) / spread
+        slopes[i] = (slopes[i] - drift) / spread - targets[i] * growth
+    jacobian -= count * math.log(offset * spread)
+    return shift, spread, jacobian, jacobian_slope - count * growth

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -67,6 +68,7 @@ class Prior:
         x: Array,
         noise: tuple[float, float] = ANY_NOISE,
         dimensions: float | None = None,
+        smooth: bool = False,
     ) -> Self:
         """Distances in the unit cube grow as sqrt(d), and so do the expected lengthscales.
 
@@ -75,7 +77,7 @@ class Prior:
         root_d = math.sqrt(dimensions or int(np.count_nonzero(np.ptp(x, axis=0))) or 1)
         # The median, the standard deviation of the log, and the bounds.
         rows = [(0.25 * root_d, 0.6, 0.005, 100.0)] * x.shape[1]
-        rows.append((4.0, 2.5, 1e-8, 1e3))
+        rows.append((2.0, 2.5, 1e-8, 1e-8 if smooth else 1e3))
         rows.append((1.0, 1.0, 0.01, 1e3))
         rows.append((1e-5, 4.0, *noise))
         rows.append((1.0, 1.5, 0.1, 1e3))
@@ -91,13 +93,17 @@ class Prior:
 
     def log_density(self, logs: Array) -> tuple[float, Array]:
         """Up to a constant, with its gradient."""
-        pull = (logs - self.centre) / self.width**2
-        precisions = self.width[LENGTHSCALES] ** -2
-        # Sherman-Morrison, for the covariance diag(width^2) + shared_width^2.
-        pull[LENGTHSCALES] -= (
-            precisions * pull[LENGTHSCALES].sum() / (self.shared_width**-2 + precisions.sum())
-        )
-        return -0.5 * float((logs - self.centre) @ pull), -pull
+        gaps = self.centre - logs
+        pull = self._precision @ gaps
+        return -0.5 * float(gaps @ pull), pull
+
+    @cached_property
+    def _precision(self) -> Array:
+        """By Sherman-Morrison, for the covariance ``diag(width^2) + shared_width^2``."""
+        precision, own = np.diag(self.width**-2), self.width[LENGTHSCALES] ** -2
+        shared = np.outer(own, own) / (self.shared_width**-2 + own.sum())
+        precision[LENGTHSCALES, LENGTHSCALES] -= shared
+        return precision
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ class Column:
         self._cells: NDArray[np.float64] = np.empty(0)
 
     def __setitem__(self, number: int, value: float) -> None:
-        self._reserve(number + 1)
+        if number >= len(self._cells):
+            self._reserve(number + 1)
         self._cells[number] = value
 
     def head(self, count: int) -> NDArray[np.float64]:
@@ -38,6 +39,7 @@ class ParameterColumn(Column):
         super().__init__()
         self.distribution = distribution
         """The distribution that was last asked for."""
+        self.is_choice = isinstance(distribution, CategoricalDistribution)
         self.origin = 0
         """What is taken off each number, so that a float can tell huge integers apart."""
         if isinstance(distribution, IntDistribution) and not distribution.log:
@@ -45,8 +47,8 @@ class ParameterColumn(Column):
         self._codes: dict[ChoiceKey, int] = {}
 
     def put(self, number: int, setting: Setting) -> None:
-        value, distribution = setting
-        if isinstance(distribution, CategoricalDistribution):
+        value = setting.value
+        if self.is_choice:
             value = self._codes.setdefault(choice_key(value), len(self._codes))
         self[number] = value - self.origin
 

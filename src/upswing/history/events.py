@@ -8,7 +8,7 @@ from upswing.distributions import BaseDistribution
 from upswing.history.records import FrozenTrial, Setting, StudyDirection, TrialState
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class StudyCreated:
     """The first event of every log."""
 
@@ -18,27 +18,36 @@ class StudyCreated:
     parameter_constraints: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class StudyAttrSet:
     key: str
     value: Any
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
+class MetricsNamed:
+    names: tuple[str, ...]
+
+
+@dataclass(slots=True)
 class TrialAdded:
     """A trial made elsewhere, or a queued one, takes the next number."""
 
     trial: FrozenTrial
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class TrialStarted:
-    """Starts the oldest queued trial, or else a new one: the order of the log says which."""
+    """Starts a rerun, the oldest queued trial or a new one: the order of the log says which.
+
+    Only `Study.optimize` holds a ``lease``, and only it takes reruns.
+    """
 
     time: datetime
+    lease: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class TrialPlanned:
     """What a sampler means to hand a trial, and what it must remember for later ones."""
 
@@ -48,39 +57,79 @@ class TrialPlanned:
     system_attrs: dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ParamSet:
     number: int
     name: str
     setting: Setting
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class TrialAttrSet:
     number: int
     key: str
     value: Any
+    system: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ConstraintSet:
     number: int
     key: str
     value: float
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
+class ValueReported:
+    number: int
+    step: int
+    values: tuple[float, ...]
+
+
+@dataclass(slots=True)
 class TrialFinished:
-    """``interrupted`` marks a failure that says nothing about the parameters, such as Ctrl-C."""
+    """``ignored`` marks a failure that says nothing about the parameters."""
 
     number: int
     state: TrialState
     values: tuple[float, ...] | None
     time: datetime
     reason: str | None = None
-    interrupted: bool = False
+    ignored: bool = False
     constraints: dict[str, float] = field(default_factory=dict)
 
 
-TrialUpdate = TrialPlanned | ParamSet | TrialAttrSet | ConstraintSet | TrialFinished
-Event = StudyCreated | StudyAttrSet | TrialAdded | TrialStarted | TrialUpdate
+@dataclass(slots=True)
+class TrialLapsed:
+    """A running trial's worker is gone. The trial fails, but still accepts a late result."""
+
+    number: int
+    time: datetime
+    reason: str
+    rerun: bool
+
+
+@dataclass(slots=True)
+class TrialCorrected:
+    """A finished trial gets another outcome or, with no ``values``, is discarded."""
+
+    number: int
+    values: tuple[float, ...] | None
+    constraints: dict[str, float]
+    settings: dict[str, Setting]
+    time: datetime
+    reason: str | None
+
+
+TrialUpdate = ParamSet | TrialPlanned | TrialAttrSet | ConstraintSet | ValueReported | TrialFinished
+"""What a trial's own worker logs."""
+Event = (
+    StudyCreated
+    | StudyAttrSet
+    | MetricsNamed
+    | TrialAdded
+    | TrialStarted
+    | TrialUpdate
+    | TrialLapsed
+    | TrialCorrected
+)

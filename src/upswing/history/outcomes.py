@@ -1,5 +1,6 @@
 """The results of the complete trials, and the one definition of which are best."""
 
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,6 +21,7 @@ class Outcomes:
     def __init__(self, directions: Sequence[StudyDirection], known: Sequence[Constraint]) -> None:
         self.front: list[FrozenTrial] = []
         """The feasible trials that no other dominates, in the order that they finished."""
+        self._front_scores: list[list[float]] = []
         self._signs = [direction.sign for direction in directions]
         self._known = known
         self._scores = [Column() for _ in directions]
@@ -39,32 +41,44 @@ class Outcomes:
         return np.equal(self._allowed.head(count), 1)
 
     def add(self, trial: FrozenTrial) -> None:
-        for column, score in zip(self._scores, self._score(trial), strict=True):
+        own = self._score(trial)
+        for column, score in zip(self._scores, own, strict=True):
             column[trial.number] = score
         for key, value in trial.constraints.items():
             if key not in self._constraints:
                 self._constraints[key] = Column()
-                self.front = []  # Every earlier trial lacks it.
+                self.front, self._front_scores = [], []  # Every earlier trial lacks it.
             self._constraints[key][trial.number] = value
-        allowed = self._allowed[trial.number] = all(c.allows(trial.params) for c in self._known)
-        if allowed and all(trial.constraints.get(key, 1) <= 0 for key in self._constraints):
-            self._contend(trial)
+        allowed = not self._known or all(c.allows(trial.params) for c in self._known)
+        self._allowed[trial.number] = allowed
+        if allowed and self.is_met_by(trial):
+            self._contend(trial, own)
+
+    def is_met_by(self, trial: FrozenTrial) -> bool:
+        """Whether the trial meets every reported constraint."""
+        return not self._constraints or all(
+            trial.constraints.get(k, 1) <= 0 for k in self._constraints
+        )
 
     def _score(self, trial: FrozenTrial) -> list[float]:
-        return [sign * value for sign, value in zip(self._signs, trial.values or (), strict=True)]
+        return list(map(operator.mul, self._signs, trial.values or ()))
 
-    def _contend(self, trial: FrozenTrial) -> None:
-        if self.front and trial.values == self.front[-1].values:
-            self.front.append(trial)
-            return
-        # With one objective the front holds only equals, and one of them speaks for all.
-        rivals = self.front if len(self._signs) > 1 else self.front[:1]
-        own = self._score(trial)
-        scores = [self._score(rival) for rival in rivals]
-        if not any(_dominates(theirs, own) for theirs in scores):
-            kept = zip(rivals, scores, strict=True)
-            self.front = [*(rival for rival, theirs in kept if not _dominates(own, theirs)), trial]
+    def _contend(self, trial: FrozenTrial, own: list[float]) -> None:
+        scores = self._front_scores
+        if not scores or own != scores[-1]:
+            # With one objective the front holds only equals, and one of them speaks for all.
+            if scores and len(own) == 1 and own < scores[0]:
+                return
+            if any(_dominates(theirs, own) for theirs in scores):
+                return
+            kept = [k for k, theirs in enumerate(scores) if not _dominates(own, theirs)]
+            self.front, self._front_scores = (
+                [self.front[k] for k in kept],
+                [scores[k] for k in kept],
+            )
+        self.front.append(trial)
+        self._front_scores.append(own)
 
 
 def _dominates(a: list[float], b: list[float]) -> bool:
-    return a != b and all(x >= y for x, y in zip(a, b, strict=True))
+    return a != b and all(map(operator.ge, a, b))

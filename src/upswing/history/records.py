@@ -1,11 +1,13 @@
 """The plain records of a study: its direction, and each trial's state and contents."""
 
 import enum
+from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from upswing.distributions import BaseDistribution
+from upswing.distributions.categorical import detached
 from upswing.history.suggest import BaseTrial, given_value
 
 
@@ -74,6 +76,8 @@ class FrozenTrial(BaseTrial):
     user_attrs: dict[str, Any] = field(default_factory=dict)
     system_attrs: dict[str, Any] = field(default_factory=dict)
     constraints: dict[str, float] = field(default_factory=dict)
+    intermediate_values: dict[int, Any] = field(default_factory=dict)
+    """What was reported at each step: a float or, for several objectives, a tuple of them."""
 
     @property
     def value(self) -> float | None:
@@ -90,6 +94,11 @@ class FrozenTrial(BaseTrial):
         return self.datetime_complete - self.datetime_start
 
     @property
+    def last_step(self) -> int | None:
+        """The highest step that has been reported."""
+        return max(self.intermediate_values, default=None)
+
+    @property
     def settings(self) -> dict[str, Setting]:
         """Each parameter with its distribution, in the order they were asked for."""
         return {name: Setting(self.params[name], self.distributions[name]) for name in self.params}
@@ -97,6 +106,29 @@ class FrozenTrial(BaseTrial):
     def set_user_attr(self, key: str, value: Any) -> None:
         """Keep a note with this snapshot. The study is not changed."""
         self.user_attrs[key] = value
+
+    def copy(self) -> "FrozenTrial":
+        """A snapshot that shares nothing that can change."""
+        return FrozenTrial(
+            self.number,
+            self.state,
+            values=None if self.values is None else list(self.values),
+            datetime_start=self.datetime_start,
+            datetime_complete=self.datetime_complete,
+            params=detached(self.params),
+            distributions=dict(self.distributions),
+            user_attrs=deepcopy(self.user_attrs) if self.user_attrs else {},
+            system_attrs=deepcopy(self.system_attrs) if self.system_attrs else {},
+            constraints=dict(self.constraints),
+            intermediate_values=dict(self.intermediate_values),
+        )
+
+    def should_prune(self) -> bool:
+        """Never, so that an objective can run to its end on a snapshot."""
+        return False
+
+    def _report(self, step: int, values: tuple[float, ...]) -> None:
+        """A snapshot keeps the reports that it has."""
 
     def _set_constraint(self, key: str, value: float) -> None:
         self.constraints[key] = value

@@ -38,6 +38,24 @@ def as_constraints(reported: Any) -> dict[str, float]:
     return constraints
 
 
+def as_report(reported: Any) -> tuple[float, ...]:
+    """Intermediate values as floats. NaN is one: it is how a training that diverges shows."""
+    try:
+        return tuple(map(float, _items(reported)))
+    except (TypeError, ValueError):
+        raise TypeError(f"The reported value {reported!r} is not a number.") from None
+
+
+def as_step(step: Any) -> int:
+    try:
+        whole = int(step)
+    except (TypeError, ValueError):
+        raise TypeError(f"step must be an integer, not {step!r}.") from None
+    if whole < 0:
+        raise ValueError(f"step must be 0 or more, not {step}.")
+    return whole
+
+
 def _items(result: Any) -> Any:
     several = isinstance(result, Sequence) or getattr(result, "ndim", 0) > 0
     return result if several and not isinstance(result, str | bytes) else [result]

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from upswing.distributions import (
@@ -13,7 +13,7 @@ from upswing.distributions import (
 )
 from upswing.distributions.base import naming
 from upswing.distributions.categorical import detached
-from upswing.history.reported import as_constraints
+from upswing.history.reported import as_constraints, as_report, as_step
 
 Choice = TypeVar("Choice")
 
@@ -50,6 +50,17 @@ class BaseTrial(ABC):
         value: Choice = detached(self._suggest(name, distribution))
         return value
 
+    def report(self, value: float | Sequence[float], step: int) -> None:
+        """Tell the pruner how the trial is doing: one value, or one for each objective.
+
+        The first report for a step stands.
+        """
+        self._report(as_step(step), as_report(value))
+
+    @abstractmethod
+    def should_prune(self) -> bool:
+        """Whether the study's pruner would stop this trial. To do so, raise ``TrialPruned``."""
+
     def set_constraint(self, key: str, value: float) -> None:
         """Report an outcome that must be at most 0. The first value for a key stands."""
         value = as_constraints({key: value})[key]
@@ -64,6 +75,9 @@ class BaseTrial(ABC):
 
         @property
         def constraints(self) -> dict[str, float]: ...
+
+    @abstractmethod
+    def _report(self, step: int, values: tuple[float, ...]) -> None: ...
 
     @abstractmethod
     def _set_constraint(self, key: str, value: float) -> None: ...

@@ -17,10 +17,11 @@ _TAIL = -4.0
 """Below this z, h cancels too badly to be formed directly."""
 
 
-def log_h(z: Array) -> tuple[Array, Array, Array]:
-    """``log h(z)``, its slope ``Phi / h``, and ``phi / h``, each shaped like ``z``."""
-    out = np.empty((3, *z.shape))
-    _log_h(z.ravel(), out.reshape(3, -1))
+def log_ei(lead: Array, sd: Array) -> tuple[Array, Array, Array]:
+    """``log(sd h(lead / sd))``, and its slopes in the two. Each is shaped like ``lead``."""
+    out = np.empty((3, *lead.shape))
+    sds = sd if sd.shape == lead.shape else np.broadcast_to(sd, lead.shape).copy()
+    _log_ei(lead.ravel(), sds.ravel(), out.reshape(3, -1))
     return out[0], out[1], out[2]
 
 
@@ -51,22 +52,22 @@ def _fraction(x: float, first: int) -> float:
 
 
 @compiled
-def _log_h(zs: Array, out: Array) -> None:
-    for i in range(len(zs)):
-        z = zs[i]
+def _log_ei(leads: Array, sds: Array, out: Array) -> None:
+    for i in range(len(leads)):
+        z, sd = leads[i] / sds[i], sds[i]
         log_density = -0.5 * z * z - _LOG_SQRT_2PI
         if z <= _TAIL:
             t = _fraction(-z, 2)
-            out[0, i] = log_density - math.log1p(-z * t)
-            out[1, i] = t
-            out[2, i] = 1.0 - z * t
+            out[0, i] = log_density + math.log(sd / (1.0 - z * t))
+            out[1, i] = t / sd
+            out[2, i] = (1.0 - z * t) / sd
         else:
             density = math.exp(log_density)
             cdf = 0.5 * math.erfc(-z * _SQRT_HALF)
-            h = density + z * cdf
-            out[0, i] = math.log(h)
-            out[1, i] = cdf / h
-            out[2, i] = density / h
+            gain = sd * (density + z * cdf)
+            out[0, i] = math.log(gain)
+            out[1, i] = cdf / gain
+            out[2, i] = density / gain
 
 
 @compiled

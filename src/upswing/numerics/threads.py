@@ -1,7 +1,6 @@
 """Scoping of BLAS threads."""
 
 import threading
-from typing import Any
 
 import scipy.linalg  # noqa: F401 - SciPy's own BLAS must be loaded before it can be found.
 from threadpoolctl import ThreadpoolController
@@ -15,22 +14,25 @@ class _OneThread:
     """
 
     def __init__(self) -> None:
-        self._controller = ThreadpoolController()
+        self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
         self._lock = threading.Lock()
         self._inside = 0
-        self._limit: Any = None
+        self._usual: list[int] = []
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._inside:
-                self._limit = self._controller.limit(limits=1, user_api="blas")
+                self._usual = [library.num_threads for library in self._libraries]
+                for library in self._libraries:
+                    library.set_num_threads(1)
             self._inside += 1
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
             self._inside -= 1
             if not self._inside:
-                self._limit.restore_original_limits()
+                for library, count in zip(self._libraries, self._usual, strict=True):
+                    library.set_num_threads(count)
 
 
 one_blas_thread = _OneThread()

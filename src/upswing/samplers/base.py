@@ -47,6 +47,8 @@ class BaseSampler(ABC):
     """
 
     honours_parameter_constraints = False
+    minds_running_trials = False
+    """If so, it plans again when another process has planned much the same at the same moment."""
 
     def __init__(
         self, seed: int | None = None, *, constraints_func: ConstraintsFunc | None = None
@@ -63,6 +65,10 @@ class BaseSampler(ABC):
         """Answer requests that differ only in their trial's number."""
         return [self.plan(history, request) for request in requests]
 
+    def is_exhausted(self, history: History) -> bool:
+        """Whether nothing is left to try, which ends `Study.optimize`."""
+        return False
+
     def seed_for(self, history: History) -> int:
         """The sampler's own seed, or else the study's."""
         return history.seed if self.seed is None else self.seed
@@ -70,7 +76,7 @@ class BaseSampler(ABC):
     def rng(self, history: History, request: Request) -> "np.random.Generator":
         """A generator that depends only on the seed, the trial's number and the names wanted."""
         key = repr((self.seed_for(history), request.number, list(request.wanted)))
-        return np.random.default_rng(int.from_bytes(hashlib.sha256(key.encode()).digest()))
+        return np.random.default_rng(np.frombuffer(hashlib.sha256(key.encode()).digest(), "<u4"))
 
 
 def checked_seed(seed: int | None) -> int | None:

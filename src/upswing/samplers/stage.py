@@ -64,13 +64,20 @@ class Stage:
         known = {n: c.distribution for n, c in history.columns.items() if n in expected}
         return cls(history, known | asked, request.pinned, asked, [request.number])
 
+    @classmethod
+    def whole(cls, history: History) -> Self:
+        """Every parameter that a complete trial has had."""
+        names = frozenset().union(*history.branches)
+        space = {n: c.distribution for n, c in history.columns.items() if n in names}
+        return cls(history, space, {}, asked=())
+
     def in_state(self, state: TrialState) -> Mask:
         """Which of the points are of trials in this state."""
-        return self._history.in_state(state)[self.numbers]
+        return self._history.roster.in_state(state)[self.numbers]
 
     @cached_property
     def tried(self) -> Tried:
-        return Tried(self.x[~self._history.interrupted[self.numbers]])
+        return Tried(self.x[~self._history.roster.ignored[self.numbers]])
 
     @cached_property
     def dimensions(self) -> float | None:
@@ -92,7 +99,7 @@ class Stage:
 
     def _embedded(self, x: Array, asked: Collection[str]) -> tuple[Conditions, Array]:
         """The conditions that the trials suggest, and the trials with their gaps filled."""
-        complete = x[self._history.in_state(TrialState.COMPLETE)]
+        complete = x[self._history.roster.in_state(TrialState.COMPLETE)]
         categorical = np.array(
             [isinstance(d, CategoricalDistribution) for d in self.space.values()]
         )

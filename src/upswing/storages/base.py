@@ -1,26 +1,68 @@
 """What a storage must do: keep each study's events in order. It never interprets them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
-from upswing.history.events import Event, StudyCreated
+from upswing.exceptions import DuplicatedStudyError
+from upswing.history.events import Event
 
 
 class BaseStorage(ABC):
-    """Append-only logs by study name, safe to use from several threads."""
+    """Append-only logs, safe to use from several threads.
+
+    A study's id is never used again, so a name that is deleted and made anew confuses no worker.
+    An id that is gone raises ``KeyError``.
+    """
 
     @abstractmethod
-    def create(self, study_name: str, created: StudyCreated) -> None:
-        """Start a log with this event at position 0, or raise ``DuplicatedStudyError``."""
+    def create(self, study_name: str, events: Sequence[Event]) -> int:
+        """Start a log with these events and return its id, or raise ``DuplicatedStudyError``."""
 
     @abstractmethod
-    def append(self, study_name: str, event: Event) -> int:
-        """Add an event and return its position. Positions have no gaps."""
+    def study_ids(self) -> dict[str, int]:
+        """Every study by name, oldest first."""
 
     @abstractmethod
-    def read(self, study_name: str, start: int) -> Sequence[Event]:
-        """The events from this position on. Raises ``KeyError`` for an unknown study."""
+    def delete(self, study_id: int) -> None:
+        """Remove a study and its log."""
 
     @abstractmethod
-    def study_names(self) -> list[str]:
-        """The names of all studies, oldest first."""
+    def read(self, study_id: int, start: int) -> Iterable[Event]:
+        """The events from this position on. Positions count from 0, and have no gaps."""
+
+    @abstractmethod
+    def append(self, study_id: int, events: Sequence[Event], start: int) -> Iterable[Event]:
+        """Add all the events or none. Returns the log from ``start`` to the last of them."""
+
+    @abstractmethod
+    def lease(self) -> AbstractContextManager[str]:
+        """A new token, which is live until the block ends or this process stops."""
+
+    @abstractmethod
+    def live_leases(self) -> Container[str]:
+        """The tokens of all workers that are alive."""
+
+    def study_id(self, study_name: str) -> int:
+        """Raises ``KeyError`` if there is no such study."""
+        if study_name not in (known := self.study_ids()):
+            self.check_not_optunas(study_name)
+            raise KeyError(f"There is no study named {study_name!r}, only {list(known)[:20]}.")
+        return known[study_name]
+
+    def impatient(self) -> AbstractContextManager[None]:
+        """A block in which no call waits long for the storage, because the user wants to stop."""
+        return nullcontext()
+
+    def check_not_optunas(self, study_name: str | None) -> None:  # noqa: B027
+        """Raise if Optuna keeps a study of this name here or, given no name, any study."""
+
+
+def duplicate(study_name: str) -> DuplicatedStudyError:
+    return DuplicatedStudyError(
+        f"A study named {study_name!r} exists. Pass load_if_exists=True to resume it."
+    )
+
+
+def deleted() -> KeyError:
+    return KeyError("The study has been deleted from its storage.")

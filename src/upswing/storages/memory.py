@@ -1,8 +1,12 @@
 """Logs that last as long as the process."""
 
-from upswing.exceptions import DuplicatedStudyError
-from upswing.history.events import Event, StudyCreated
-from upswing.storages.base import BaseStorage
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from upswing.history.events import Event
+from upswing.storages.base import BaseStorage, deleted, duplicate
 from upswing.storages.lock import Lock
 
 
@@ -10,27 +14,54 @@ class InMemoryStorage(BaseStorage):
     """Keeps each study's events in a list."""
 
     def __init__(self) -> None:
-        self._logs: dict[str, list[Event]] = {}
+        self._ids: dict[str, int] = {}
+        self._logs: list[list[Event]] = []
+        self._leases: set[str] = set()
         self._lock = Lock()
 
-    def create(self, study_name: str, created: StudyCreated) -> None:
+    def create(self, study_name: str, events: Sequence[Event]) -> int:
         with self._lock:
-            if study_name in self._logs:
-                raise DuplicatedStudyError(
-                    f"A study named {study_name!r} exists. Pass load_if_exists=True to resume it."
-                )
-            self._logs[study_name] = [created]
+            if study_name in self._ids:
+                raise duplicate(study_name)
+            self._ids[study_name] = len(self._logs)
+            self._logs.append(list(events))
+            return self._ids[study_name]
 
-    def append(self, study_name: str, event: Event) -> int:
+    def study_ids(self) -> dict[str, int]:
         with self._lock:
-            log = self._logs[study_name]
-            log.append(event)
-            return len(log) - 1
+            return dict(self._ids)
 
-    def read(self, study_name: str, start: int) -> list[Event]:
+    def delete(self, study_id: int) -> None:
         with self._lock:
-            return self._logs[study_name][start:]
+            self._log(study_id).clear()
+            self._ids = {name: k for name, k in self._ids.items() if k != study_id}
 
-    def study_names(self) -> list[str]:
+    def read(self, study_id: int, start: int) -> list[Event]:
         with self._lock:
-            return list(self._logs)
+            return self._log(study_id)[start:]
+
+    def append(self, study_id: int, events: Sequence[Event], start: int) -> list[Event]:
+        with self._lock:
+            log = self._log(study_id)
+            log.extend(events)
+            return log[start:]
+
+    @contextmanager
+    def lease(self) -> Iterator[str]:
+        self._leases.add(token := uuid.uuid4().hex)
+        try:
+            yield token
+        finally:
+            self._leases.discard(token)
+
+    def live_leases(self) -> set[str]:
+        return self._leases.copy()
+
+    def _log(self, study_id: int) -> list[Event]:
+        if not (log := self._logs[study_id]):
+            raise deleted()
+        return log
+
+    def __getstate__(self) -> dict[str, Any]:
+        """No worker runs the trials of a copy."""
+        return vars(self) | {"_leases": set()}

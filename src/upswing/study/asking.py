@@ -9,7 +9,7 @@ from upswing.distributions import BaseDistribution
 from upswing.history import History, events
 from upswing.samplers import Request
 from upswing.study import results
-from upswing.trial import Trial
+from upswing.trial import Trial, planning
 
 if TYPE_CHECKING:
     from upswing.study.study import Study
@@ -17,27 +17,29 @@ if TYPE_CHECKING:
 MAX_BATCH = 500
 
 
-def start_trials(study: "Study", count: int, fixed: Mapping[str, BaseDistribution]) -> list[Trial]:
+def start_trials(
+    study: "Study", count: int, fixed: Mapping[str, BaseDistribution], lease: str | None = None
+) -> list[Trial]:
     """Start trials, with values for the declared space and ``fixed``. If one fails, all do."""
     if not isinstance(count, Integral) or not 1 <= count <= MAX_BATCH:
         raise ValueError(f"q must be a whole number from 1 to {MAX_BATCH}, not {count!r}.")
     journal = study._journal
-    with journal.reading() as history:
+    with journal.reading(fresh=bool(fixed)) as history:
         space = history.space | dict(fixed)
         for name, distribution in space.items():
             history.check_kind(name, distribution)
-        trials: list[Trial] = []
+        started = journal.record(*[events.TrialStarted(datetime.now(), lease)] * count)
+        trials = [Trial(study, journal, record.number) for record in started]
         try:
-            for _ in range(count):
-                number = journal.record_trial(events.TrialStarted(datetime.now())).number
-                trials.append(Trial(study, journal, number))
             if count > 1:
                 _plan_together(study, history, trials, space)
-            for trial in trials:
+            for trial in trials if space else ():
                 trial._suggest_all(space)
         except BaseException as error:
-            for trial in trials:
-                study._finish(results.failed(trial.number, repr(error), interrupted=True))
+            # The loop that holds a lease has its interrupted trials run again.
+            if lease is None or isinstance(error, ValueError | TypeError):
+                for trial in trials:
+                    results.finish(journal, results.failed(trial.number, repr(error), ignored=True))
             raise
         return trials
 
@@ -51,8 +53,7 @@ def _plan_together(
     wanted = space or _latest_opening(history)
     if fresh and wanted:
         requests = [Request(trial.number, wanted, {}, companions) for trial in fresh]
-        for trial, plan in zip(fresh, study.sampler.plan_batch(history, requests), strict=True):
-            trial._adopt(plan)
+        planning.settle(study._journal, study.sampler, requests)
 
 
 def _latest_opening(history: History) -> dict[str, BaseDistribution]:

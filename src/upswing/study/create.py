@@ -10,18 +10,21 @@ from upswing.distributions.base import check_is_distribution, naming
 from upswing.exceptions import DuplicatedStudyError
 from upswing.history import StudyDirection, events
 from upswing.logging import get_logger
+from upswing.pruners import BasePruner
 from upswing.samplers import BaseSampler
 from upswing.samplers.base import checked_seed
-from upswing.storages import BaseStorage, InMemoryStorage
-from upswing.study.study import Study, check_sampler
+from upswing.storages import BaseStorage, get_storage
+from upswing.storages.base import duplicate
+from upswing.study.study import Study, check_pruner, check_sampler
 
 _logger = get_logger(__name__)
 
 
 def create_study(
     *,
-    storage: BaseStorage | None = None,
+    storage: str | BaseStorage | None = None,
     sampler: BaseSampler | None = None,
+    pruner: BasePruner | None = None,
     study_name: str | None = None,
     direction: str | StudyDirection | None = None,
     load_if_exists: bool = False,
@@ -33,8 +36,9 @@ def create_study(
     """Start a study.
 
     Args:
-        storage: Where its log is kept; a new ``InMemoryStorage`` by default.
+        storage: Where it is kept, such as ``"sqlite:///study.db"``; in memory by default.
         sampler: What chooses the parameters; ``GPSampler()`` by default.
+        pruner: What `Trial.should_prune` asks; ``MedianPruner()`` by default.
         study_name: Its name in the storage; a unique one by default.
         direction: ``"minimize"``, the default, or ``"maximize"``.
         load_if_exists: Resume the study of this name if the storage has one. Any direction,
@@ -45,10 +49,9 @@ def create_study(
         parameter_constraints: Texts such as ``"a + b <= 1"``, about parameters of ``space``, which
             every suggestion meets. ``sum(...)`` runs over a batch.
     """
-    storage = InMemoryStorage() if storage is None else storage
-    if not isinstance(storage, BaseStorage):
-        raise TypeError("storage must be None or an upswing.storages.InMemoryStorage.")
+    storage = get_storage(storage)
     study_name = f"no-name-{uuid.uuid4()}" if study_name is None else study_name
+    check_name(study_name)
     parsed = _parse_directions(direction, directions)
     seed = checked_seed(seed)
     for name, distribution in (space or {}).items():
@@ -62,13 +65,17 @@ def create_study(
         parameter_constraints=texts or (),
     )
     check_sampler(sampler, constrained=bool(texts))
+    check_pruner(pruner)
     try:
-        storage.create(study_name, created)
+        if study_name in storage.study_ids():
+            raise duplicate(study_name)
+        storage.check_not_optunas(study_name)
+        storage.create(study_name, [created])
         _logger.info("A new study created with name: %s", study_name)
     except DuplicatedStudyError:
         if not load_if_exists:
             raise
-        stored = storage.read(study_name, 0)[0]
+        stored = next(iter(storage.read(storage.study_id(study_name), 0)))
         terms = {"directions": parsed, "seed": seed, "space": space, "parameter_constraints": texts}
         for term, given in terms.items():
             if given is not None and given != getattr(stored, term):
@@ -77,7 +84,12 @@ def create_study(
                     f"and cannot be resumed with {term}={given}."
                 ) from None
         _logger.info("Resuming the study with name: %s", study_name)
-    return Study(study_name, storage, sampler)
+    return Study(study_name, storage, sampler, pruner)
+
+
+def check_name(study_name: str) -> None:
+    if not isinstance(study_name, str) or not study_name.isprintable() or len(study_name) > 512:
+        raise ValueError(f"A study's name is a line of up to 512 characters, not {study_name!r}.")
 
 
 def _checked_constraints(

@@ -1,25 +1,31 @@
 """The loop behind `Study.optimize`."""
 
-import gc
 import math
+import queue
+import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from upswing.exceptions import TrialPruned
+from upswing.exceptions import StorageInternalError, TrialPruned
+from upswing.executors import Executor, Lost, Objective
 from upswing.history import FrozenTrial, TrialState
-from upswing.study import results
+from upswing.study import asking, leases, results
 from upswing.study.progress import progress_bar
 from upswing.trial import Trial
 
 if TYPE_CHECKING:
     from upswing.study.study import Study
 
-Objective = Callable[[Trial], float | Sequence[float]]
 Callback = Callable[["Study", FrozenTrial], None]
+
+_LOOK_AROUND = 1.0
+"""Seconds between looks for dead workers, and for new ones in a cluster."""
+_LAST_WORDS = 0.3
+"""Seconds that running trials get to store their results, when the loop ends early."""
 
 
 @dataclass(frozen=True)
@@ -44,56 +50,125 @@ class Budget:
 
 
 class Loop:
-    """Runs trials one after another. However a trial ends, it is not left RUNNING."""
+    """Runs trials under one lease. However it ends, none of them is left RUNNING."""
 
     def __init__(
         self,
         study: "Study",
-        objective: Objective,
         budget: Budget,
         catch: Iterable[type[Exception]] | type[Exception],
         callbacks: Sequence[Callback],
     ) -> None:
         self.stopped = False
-        self._study = study
-        self._objective = objective
-        self._budget = budget
+        self._study, self._journal = study, study._journal
+        self._budget, self._callbacks = budget, callbacks
         self._catch = tuple(catch) if isinstance(catch, Iterable) else (catch,)
-        self._callbacks = callbacks
-        if not callable(objective):
-            raise TypeError(f"func must be a function that takes a trial, not {objective!r}.")
         if not all(isinstance(c, type) and issubclass(c, BaseException) for c in self._catch):
             raise TypeError(f"catch must hold exception classes, not {catch!r}.")
+        self._lease, self._started = "", 0
+        self._began, self._looked = time.monotonic(), -math.inf
 
-    def run(self, show_progress_bar: bool) -> None:
-        count, started = 0, time.monotonic()
-        n_trials, timeout = self._budget.n_trials, self._budget.timeout
-        bar = progress_bar(self._study, n_trials, timeout) if show_progress_bar else nullcontext()
-        with bar as show:
-            while not self.stopped and self._budget.spent(count, time.monotonic() - started) < 1:
-                trial = self._run_trial()
-                count += 1
-                for callback in self._callbacks:
-                    callback(self._study, trial)
-                if show is not None:
-                    show(count, self._budget.spent(count, time.monotonic() - started))
+    def run(self, objective: Objective, executor: Executor | None, show_progress_bar: bool) -> None:
+        study, budget = self._study, self._budget
+        bar = (
+            progress_bar(study, budget.n_trials, budget.timeout)
+            if show_progress_bar
+            else nullcontext()
+        )
+        trials = self._one_by_one(objective) if executor is None else self._side_by_side(executor)
+        with self._journal.storage.lease() as self._lease, bar as show:
+            try:
+                with closing(trials):
+                    for count, trial in enumerate(trials, 1):
+                        for callback in self._callbacks:
+                            callback(study, trial)
+                        if show is not None:
+                            show(count, budget.spent(count, time.monotonic() - self._began))
+            except BaseException as error:
+                with suppress(StorageInternalError, KeyError), self._journal.storage.impatient():
+                    leases.lapse_own(self._journal, self._lease, f"It was cut short by {error!r}.")
+                raise
 
-    def _run_trial(self) -> FrozenTrial:
-        study = self._study
-        trial = study.ask()
+    def _one_by_one(self, objective: Objective) -> Generator[FrozenTrial, None, None]:
+        while trial := self._next_trial():
+            yield self._evaluate(objective, trial)
+
+    def _side_by_side(self, executor: Executor) -> Generator[FrozenTrial, None, None]:
+        """Each trial has a thread, which stores the result. All else happens in this one."""
+        ended: queue.SimpleQueue[tuple[int, Any]] = queue.SimpleQueue()
+        running: dict[int, threading.Thread] = {}
+
+        def attend(trial: Trial) -> None:
+            try:
+                ended.put((trial.number, self._evaluate(executor.call, trial)))
+            except BaseException as error:
+                ended.put((trial.number, error))
+
         try:
-            return study.tell(trial, self._objective(trial), skip_if_finished=True)
+            while True:
+                while ended.empty() and len(running) < executor.capacity():
+                    if (trial := self._next_trial()) is None:
+                        break
+                    thread = threading.Thread(target=attend, args=(trial,), daemon=True)
+                    thread.start()
+                    running[trial.number] = thread
+                if not running:
+                    return
+                try:
+                    number, outcome = ended.get(timeout=_LOOK_AROUND)
+                except queue.Empty:
+                    continue
+                del running[number]
+                if isinstance(outcome, BaseException):
+                    raise outcome
+                yield outcome
+        finally:
+            executor.close()
+            deadline = time.monotonic() + _LAST_WORDS
+            for thread in running.values():
+                thread.join(max(deadline - time.monotonic(), 0))
+
+    def _next_trial(self) -> Trial | None:
+        """A new trial, unless it is time to stop."""
+        if (now := time.monotonic()) - self._looked > _LOOK_AROUND:
+            self._looked = now
+            leases.lapse_abandoned(self._journal, self._lease)
+        if self.stopped or self._budget.spent(self._started, now - self._began) >= 1:
+            return None
+        if self._study._is_exhausted():
+            return None
+        self._started += 1
+        return asking.start_trials(self._study, 1, {}, self._lease)[0]
+
+    def _evaluate(self, objective: Objective, trial: Trial) -> FrozenTrial:
+        try:
+            return self._store(trial, objective(trial))
         except TrialPruned:
-            return study.tell(trial, state=TrialState.PRUNED, skip_if_finished=True)
-        except BaseException as error:
-            record = trial._record()
-            if not record.state.is_finished():
-                interrupted = not isinstance(error, Exception)
-                record = study._finish(results.failed(trial.number, repr(error), interrupted))
+            return self._study.tell(trial, state=TrialState.PRUNED, skip_if_finished=True)
+        except Lost as lost:
+            if not lost.rerun:
+                return self._fail(trial, lost.reason)
+            leases.lapse(self._journal, [trial.number], lost.reason)
+            return trial._record().copy()
+        except StorageInternalError:
+            raise  # That is no fault of the parameters, so the trial is run again.
+        except Exception as error:
+            record = self._fail(trial, repr(error))
             if isinstance(error, self._catch):
                 return record
             raise
 
+    def _store(self, trial: Trial, result: Any) -> FrozenTrial:
+        try:
+            return self._study.tell(trial, result, skip_if_finished=True)
+        except (KeyboardInterrupt, SystemExit):
+            # It has struck between the result and its commit.
+            with suppress(Exception), self._journal.storage.impatient():
+                self._study.tell(trial, result, skip_if_finished=True)
+            raise
 
-def collect_garbage(study: "Study", trial: FrozenTrial) -> None:
-    gc.collect()
+    def _fail(self, trial: Trial, reason: str) -> FrozenTrial:
+        with self._journal.reading() as history:
+            if history.roster.is_open(trial.number):
+                return results.finish(self._journal, results.failed(trial.number, reason))
+            return history.trials[trial.number].copy()

@@ -1,40 +1,48 @@
 """The object that users hold."""
 
 import copy
+import gc
 import operator
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
 
 from upswing.distributions import BaseDistribution
 from upswing.distributions.base import naming
 from upswing.distributions.categorical import choice_key
-from upswing.history import FrozenTrial, StudyDirection, TrialState, events
-from upswing.history.reported import as_constraints
+from upswing.exceptions import StorageInternalError, UpdateFinishedTrialError
+from upswing.executors import Objective, executor_for
+from upswing.history import FrozenTrial, Setting, TrialState, events
+from upswing.history.reported import as_constraints, as_values
+from upswing.pruners import BasePruner, MedianPruner
 from upswing.samplers import BaseSampler, GPSampler
-from upswing.samplers.estimates import Prediction
-from upswing.storages import BaseStorage
+from upswing.storages import BaseStorage, get_storage
 from upswing.storages.journal import Journal
-from upswing.study import asking, loop, results, table
+from upswing.study import asking, loop, results
+from upswing.study.reading import StudyReader
 from upswing.trial import Trial
 from upswing.trial.made import checked_copy
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-
-class Study:
-    """The trials of one optimisation. Make one with `create_study`.
-
-    Whatever a study returns is a copy, so changing it does no harm.
-    """
+class Study(StudyReader):
+    """The trials of one optimisation. Get one from `create_study` or `load_study`."""
 
     def __init__(
-        self, study_name: str, storage: BaseStorage, sampler: BaseSampler | None = None
+        self,
+        study_name: str,
+        storage: str | BaseStorage,
+        sampler: BaseSampler | None = None,
+        pruner: BasePruner | None = None,
     ) -> None:
-        self.study_name = study_name
-        self._journal = Journal(storage, study_name)
+        storage = get_storage(storage)
+        super().__init__(study_name, Journal(storage, storage.study_id(study_name)))
         self._loops: list[loop.Loop] = []
+        check_pruner(pruner)
+        self.pruner = pruner or MedianPruner()
         self.sampler = sampler or GPSampler()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_loops": []}
 
     @property
     def sampler(self) -> BaseSampler:
@@ -43,45 +51,55 @@ class Study:
 
     @sampler.setter
     def sampler(self, sampler: BaseSampler) -> None:
-        with self._journal.reading() as history:
+        with self._journal.reading(fresh=False) as history:
             check_sampler(sampler, constrained=bool(history.known_constraints))
         self._sampler = sampler
 
     def optimize(
         self,
-        func: loop.Objective,
+        func: Objective,
         n_trials: int | None = None,
         timeout: float | None = None,
-        *,
+        n_jobs: int | None = None,
         catch: Iterable[type[Exception]] | type[Exception] = (),
-        callbacks: Iterable[Callable[["Study", FrozenTrial], None]] | None = None,
+        callbacks: Iterable[loop.Callback] | None = None,
         gc_after_trial: bool = False,
         show_progress_bar: bool = False,
+        *,
+        executor: Any = None,
+        trial_timeout: float | None = None,
     ) -> None:
-        """Call ``func`` with one new trial after another.
+        """Call ``func`` with new trials, after any that were cut short earlier.
 
         Args:
             func: Takes a `Trial` and returns its value, or one for each objective. NaN, None or
                 text fails the trial.
             n_trials: How many trials to run. With no limit, the loop runs until `stop` or Ctrl-C.
             timeout: Seconds after which no further trial starts.
+            n_jobs: How many trials run at once; -1 is one for each core. The default is 1 or, with
+                Dask, as many as the cluster has threads.
             catch: Exceptions that only fail the trial. Any other fails it and is raised.
-            callbacks: Called with the study and each finished trial.
+            callbacks: Called with the study and each finished trial, in the calling thread.
             gc_after_trial: Collect garbage after each trial.
             show_progress_bar: Draw a bar on standard error.
+            executor: ``"thread"``, ``"process"`` or a Dask ``Client``.
+            trial_timeout: Seconds after which a trial is stopped and fails. The objective then
+                runs in a process of its own.
         """
+        if not callable(func):
+            raise TypeError(f"func must be a function that takes a trial, not {func!r}.")
         hooks = list(callbacks or ())
         if gc_after_trial:
-            hooks.append(loop.collect_garbage)
-        run = loop.Loop(self, func, loop.Budget(n_trials, timeout), catch, hooks)
+            hooks.append(_collect_garbage)
+        run = loop.Loop(self, loop.Budget(n_trials, timeout), catch, hooks)
         self._loops.append(run)
         try:
-            run.run(show_progress_bar)
+            run.run(func, executor_for(func, executor, n_jobs, trial_timeout), show_progress_bar)
         finally:
             self._loops.remove(run)
 
     def stop(self) -> None:
-        """From an objective or a callback: end `optimize` once the current trial has finished."""
+        """From an objective or a callback: end `optimize` once the running trials have finished."""
         if not self._loops:
             raise RuntimeError("stop() works only while optimize() is running.")
         for run in self._loops:
@@ -115,20 +133,53 @@ class Study:
         After an error in these arguments, the trial can be told again.
         """
         number = self._number_of(trial)
+        try:
+            return results.tell(self._journal, self.sampler, number, values, state, constraints)
+        except UpdateFinishedTrialError:
+            if not skip_if_finished:
+                raise ValueError(
+                    f"Trial {number} has already finished, and cannot be told again. "
+                    "correct_trial() changes its result."
+                ) from None
+        except (StorageInternalError, KeyboardInterrupt) as error:
+            error.add_note(results.warn_unstored(number, values))
+            raise
         with self._journal.reading() as history:
-            if 0 <= number < len(history.trials) and history.trials[number].state.is_finished():
-                if skip_if_finished:
-                    return copy.deepcopy(history.trials[number])
-                raise ValueError(f"Trial {number} has already finished, and cannot be told again.")
-            event = results.told(number, values, state)
-            if constraints is not None:
-                event.constraints.update(as_constraints(constraints))
-            history.check(event)
-            try:
-                results.derive_constraints(event, history, self.sampler.constraints_func)
-            finally:  # Whatever the user's function does, the value is kept.
-                finished = self._finish(event)
-            return finished
+            return history.trials[number].copy()
+
+    def correct_trial(
+        self,
+        trial: Trial | FrozenTrial | int,
+        values: float | Sequence[float] | None = None,
+        *,
+        constraints: Mapping[str, float] | Sequence[float] | None = None,
+        params: Mapping[str, Any] | None = None,
+        reason: str | None = None,
+    ) -> FrozenTrial:
+        """Mend a finished trial, which is then COMPLETE. What is not given stays as it was.
+
+        The log keeps the original, and ``system_attrs["corrections"]`` shows it.
+        """
+        with self._journal.reading() as history:
+            old = history.roster.get(self._number_of(trial))
+            if values is None and old.state is not TrialState.COMPLETE:
+                raise ValueError(f"Trial {old.number} is {old.state.name}, so give its values.")
+            settings = {}
+            for name, value in (params or {}).items():
+                with naming(name):
+                    if (distribution := old.distributions.get(name)) is None:
+                        raise ValueError(f"trial {old.number} has only {list(old.params)}")
+                    settings[name] = Setting(distribution.cast(value), distribution)
+            result = tuple(as_values(old.values if values is None else values))
+            outcomes = as_constraints({} if constraints is None else constraints)
+            return self._correct(old, result, outcomes, settings, reason)
+
+    def discard_trial(
+        self, trial: Trial | FrozenTrial | int, reason: str | None = None
+    ) -> FrozenTrial:
+        """Have a finished trial count for nothing. It becomes FAIL, but not a bad point."""
+        with self._journal.reading() as history:
+            return self._correct(history.roster.get(self._number_of(trial)), None, {}, {}, reason)
 
     def enqueue_trial(
         self,
@@ -162,113 +213,47 @@ class Study:
         copies = [checked_copy(trial) for trial in trials]
         with self._journal.reading() as history:
             history.check_additions(copies)
-            for trial in copies:
-                self._journal.record(events.TrialAdded(trial))
-
-    def predict(self, params: Iterable[Mapping[str, Any]], level: float = 0.95) -> list[Prediction]:
-        """What a trial with each of these settings would give, with intervals of this level."""
-        from upswing.samplers.gp.prediction import predict
-
-        with self._journal.reading() as history:
-            return predict(history, params, level)
-
-    def recommend(self, level: float = 0.95) -> Prediction | list[Prediction]:
-        """The tried setting that the model believes best; with several objectives, a Pareto set.
-
-        Under noise this is a better bet than `best_trial`, which is partly the luckiest.
-        """
-        from upswing.samplers.gp.prediction import recommend
-
-        with self._journal.reading() as history:
-            front = recommend(history, level)
-            return front if len(history.directions) > 1 else front[0]
+            if copies:
+                self._journal.record(*map(events.TrialAdded, copies))
 
     def set_user_attr(self, key: str, value: Any) -> None:
         """Keep a note of your own with the study."""
         self._journal.record(events.StudyAttrSet(key, copy.deepcopy(value)))
 
-    @property
-    def user_attrs(self) -> dict[str, Any]:
-        """The notes kept with `set_user_attr`."""
-        with self._journal.reading() as history:
-            return copy.deepcopy(history.user_attrs)
+    def set_metric_names(self, metric_names: Sequence[str]) -> None:
+        """Name the objectives, for tables and plots."""
+        if isinstance(metric_names, str) or len(metric_names) != len(self.directions):
+            raise ValueError(f"Give one name for each of {len(self.directions)} objective(s).")
+        self._journal.record(events.MetricsNamed(tuple(map(str, metric_names))))
 
-    @property
-    def directions(self) -> list[StudyDirection]:
-        """The direction of each objective."""
-        with self._journal.reading() as history:
-            return list(history.directions)
+    def _number_of(self, trial: Trial | FrozenTrial | int) -> int:
+        if isinstance(trial, Trial) and (owner := trial.study.study_name) != self.study_name:
+            raise ValueError(f"Trial {trial.number} belongs to the study {owner!r}.")
+        return trial.number if isinstance(trial, Trial | FrozenTrial) else operator.index(trial)
 
-    @property
-    def direction(self) -> StudyDirection:
-        """Which way is better. It equals ``"minimize"`` or ``"maximize"``."""
-        first, *others = self.directions
-        if others:
-            raise RuntimeError("The study has several objectives; use directions.")
-        return first
+    def _correct(
+        self,
+        trial: FrozenTrial,
+        values: tuple[float, ...] | None,
+        constraints: dict[str, float],
+        settings: dict[str, Setting],
+        reason: str | None,
+    ) -> FrozenTrial:
+        why = None if reason is None else str(reason)
+        self._journal.record(
+            events.TrialCorrected(trial.number, values, constraints, settings, datetime.now(), why)
+        )
+        return trial.copy()
 
-    @property
-    def best_trials(self) -> list[FrozenTrial]:
-        """The Pareto front: the feasible trials that no other dominates."""
-        with self._journal.reading() as history:
-            return copy.deepcopy(sorted(history.outcomes.front))
+    def _is_exhausted(self) -> bool:
+        with self._journal.reading(fresh=False) as history:
+            waiting = history.roster.queue or history.roster.owed
+            return not waiting and self.sampler.is_exhausted(history)
 
-    @property
-    def best_trial(self) -> FrozenTrial:
-        """The feasible trial with the best value. Raises ``ValueError`` if there is none."""
-        with self._journal.reading() as history:
-            if len(history.directions) > 1:
-                raise RuntimeError("The study has several objectives; use best_trials.")
-            if not history.outcomes.front:
-                feasible = "feasible " if history.branches else ""
-                raise ValueError(f"No {feasible}trials are completed yet.")
-            return copy.deepcopy(history.outcomes.front[0])
 
-    @property
-    def best_params(self) -> dict[str, Any]:
-        """The parameters of `best_trial`."""
-        return self.best_trial.params
-
-    @property
-    def best_value(self) -> float:
-        """The value of `best_trial`."""
-        value = self.best_trial.value
-        assert value is not None
-        return value
-
-    @property
-    def trials(self) -> list[FrozenTrial]:
-        """All trials, by number."""
-        return self.get_trials()
-
-    def get_trials(
-        self, deepcopy: bool = True, states: Container[TrialState] | None = None
-    ) -> list[FrozenTrial]:
-        """The trials in any of ``states``. ``deepcopy=False`` is faster, but only for reading."""
-        with self._journal.reading() as history:
-            trials = [trial for trial in history.trials if states is None or trial.state in states]
-            return copy.deepcopy(trials) if deepcopy else trials
-
-    def trials_dataframe(
-        self, attrs: Sequence[str] = table.ATTRS, multi_index: bool = False
-    ) -> "pd.DataFrame":
-        """One row per trial, with columns such as ``params_x`` or, as a pair, ``(params, x)``."""
-        return table.trials_dataframe(self.trials, attrs, multi_index, len(self.directions))
-
-    def _number_of(self, trial: Trial | int) -> int:
-        if not isinstance(trial, Trial):
-            return operator.index(trial)
-        if trial.study.study_name != self.study_name:
-            raise ValueError(
-                f"Trial {trial.number} belongs to the study {trial.study.study_name!r}."
-            )
-        return trial.number
-
-    def _finish(self, event: events.TrialFinished) -> FrozenTrial:
-        with self._journal.reading() as history:
-            trial = self._journal.record_trial(event)
-            results.log_result(trial, history)
-            return copy.deepcopy(trial)
+def check_pruner(pruner: BasePruner | None) -> None:
+    if not isinstance(pruner, BasePruner | None):
+        raise TypeError(f"pruner must be one of upswing.pruners, not {pruner!r}.")
 
 
 def check_sampler(sampler: BaseSampler | None, constrained: bool) -> None:
@@ -291,3 +276,7 @@ def _has_params(trial: FrozenTrial, params: Mapping[str, Any]) -> bool:
         theirs.keys() == params.keys() and all(same(*item) for item in theirs.items())
         for theirs in (trial.params, trial.system_attrs.get("fixed_params", trial.params))
     )
+
+
+def _collect_garbage(study: Study, trial: FrozenTrial) -> None:
+    gc.collect()

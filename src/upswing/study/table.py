@@ -1,5 +1,6 @@
 """Trials as a pandas table, with Optuna's column names."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +24,11 @@ ATTRS = (
 
 
 def trials_dataframe(
-    trials: Sequence[FrozenTrial], attrs: Sequence[str], multi_index: bool, objectives: int
+    trials: Sequence[FrozenTrial],
+    attrs: Sequence[str],
+    multi_index: bool,
+    objectives: int,
+    names: Sequence[str] | None,
 ) -> "pd.DataFrame":
     import pandas as pd
 
@@ -32,7 +37,10 @@ def trials_dataframe(
     for attr in attrs:
         if attr in ("value", "values") and objectives > 1:
             attr = "values"
-            rows = [dict(enumerate(trial.values or [None] * objectives)) for trial in trials]
+            keys, blanks = names or range(objectives), [math.nan] * objectives
+            rows = [dict(zip(keys, trial.values or blanks, strict=True)) for trial in trials]
+        elif attr == "value" and names:
+            rows = [{names[0]: trial.value} for trial in trials]
         else:
             rows = [_cells(getattr(trial, attr)) for trial in trials]
         for key in sorted({key for row in rows for key in row}, key=str):

@@ -11,8 +11,9 @@ from upswing.distributions import BaseDistribution
 from upswing.distributions.categorical import detached
 from upswing.history import BaseTrial, FrozenTrial, History, Setting, events
 from upswing.history.suggest import given_value
-from upswing.samplers import Plan, Request
+from upswing.samplers import Request
 from upswing.storages.journal import Journal
+from upswing.trial import planning
 
 if TYPE_CHECKING:
     from upswing.study import Study
@@ -47,6 +48,11 @@ class Trial(BaseTrial):
         return dict(self._record().constraints)
 
     @property
+    def system_attrs(self) -> dict[str, Any]:
+        """A copy of Upswing's own notes, such as ``"rerun_of"``."""
+        return deepcopy(self._record().system_attrs)
+
+    @property
     def datetime_start(self) -> datetime | None:
         """When the trial started, in local time."""
         return self._record().datetime_start
@@ -54,15 +60,27 @@ class Trial(BaseTrial):
     def set_user_attr(self, key: str, value: Any) -> None:
         self._journal.record(events.TrialAttrSet(self.number, key, deepcopy(value)))
 
+    def should_prune(self) -> bool:
+        with self._journal.reading() as history:
+            trial = history.trials[self.number].copy()
+            known = set(trial.system_attrs)
+            verdict = self.study.pruner.judge(self.study, trial)
+            notes = [item for item in trial.system_attrs.items() if item[0] not in known]
+            if notes and history.roster.is_open(self.number):
+                self._journal.record(*(events.TrialAttrSet(self.number, *n, True) for n in notes))
+            return verdict
+
+    def _report(self, step: int, values: tuple[float, ...]) -> None:
+        if step in self._record().intermediate_values:
+            warnings.warn(f"Step {step} is already reported, so this is ignored.", stacklevel=3)
+        else:
+            self._journal.record(events.ValueReported(self.number, step, values))
+
     def _set_constraint(self, key: str, value: float) -> None:
         self._journal.record(events.ConstraintSet(self.number, key, value))
 
-    def _adopt(self, plan: Plan) -> None:
-        event = events.TrialPlanned(self.number, plan.settings, plan.memos, plan.system_attrs)
-        self._journal.record(event)
-
     def _record(self) -> FrozenTrial:
-        with self._journal.reading() as history:
+        with self._journal.reading(fresh=False) as history:
             return history.trials[self.number]
 
     def _suggest(self, name: str, distribution: BaseDistribution) -> Any:
@@ -70,7 +88,7 @@ class Trial(BaseTrial):
 
     def _suggest_all(self, space: Mapping[str, BaseDistribution]) -> dict[str, Any]:
         """Hand out several parameters, planned together."""
-        with self._journal.reading() as history:
+        with self._journal.reading(fresh=False) as history:
             trial = history.trials[self.number]
             new = {}
             for name, distribution in space.items():
@@ -84,10 +102,11 @@ class Trial(BaseTrial):
                         stacklevel=4,
                     )
             if new:
-                history.check_running(self.number)
-                for name, setting in self._choose(history, new).items():
-                    self._journal.record(events.ParamSet(self.number, name, setting))
-            return {name: trial.params[name] for name in space}
+                history.roster.check_open(self.number)
+                chosen = self._choose(history, new).items()
+                self._journal.record(*(events.ParamSet(self.number, *each) for each in chosen))
+            # Casting hands out the very object that is among this call's choices.
+            return {n: new[n].cast(trial.params[n]) if n in new else trial.params[n] for n in space}
 
     def _choose(self, history: History, space: dict[str, BaseDistribution]) -> dict[str, Setting]:
         """Queued values come first, then the plan. If the objective has left it, plan again."""
@@ -98,10 +117,8 @@ class Trial(BaseTrial):
         planned = history.plans.get(self.number, {})
         if any(n not in planned or planned[n].distribution != d for n, d in wanted.items()):
             pinned = _foreseen(history, queued) | trial.settings | given
-            plan = self.study.sampler.plan(history, Request(self.number, wanted, pinned))
-            planned = plan.settings
-            self._adopt(plan)
-        # Casting hands out the very object that is among this call's choices.
+            request = Request(self.number, wanted, pinned)
+            [planned] = planning.settle(self._journal, self.study.sampler, [request])
         chosen = given | {n: Setting(d.cast(planned[n].value), d) for n, d in wanted.items()}
         return {name: chosen[name] for name in space}
 

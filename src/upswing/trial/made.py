@@ -1,15 +1,13 @@
 """Trials made by hand, to bring earlier results into a study."""
 
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
-from dataclasses import fields, replace
 from datetime import datetime
 from typing import Any
 
 from upswing.distributions import BaseDistribution
 from upswing.distributions.base import check_is_distribution, naming
 from upswing.history import FrozenTrial, TrialState
-from upswing.history.reported import as_constraints, as_values
+from upswing.history.reported import as_constraints, as_report, as_step, as_values
 
 
 def create_trial(
@@ -21,6 +19,7 @@ def create_trial(
     distributions: Mapping[str, BaseDistribution] | None = None,
     user_attrs: Mapping[str, Any] | None = None,
     system_attrs: Mapping[str, Any] | None = None,
+    intermediate_values: Mapping[int, Any] | None = None,
     constraints: Mapping[str, float] | None = None,
 ) -> FrozenTrial:
     """A trial for `Study.add_trial`. Each parameter needs a distribution that contains it."""
@@ -40,6 +39,7 @@ def create_trial(
             user_attrs=dict(user_attrs or {}),
             system_attrs=dict(system_attrs or {}),
             constraints=dict(constraints or {}),
+            intermediate_values=dict(intermediate_values or {}),
         )
     )
     for name, (setting, distribution) in trial.settings.items():
@@ -62,9 +62,9 @@ def checked_copy(trial: FrozenTrial) -> FrozenTrial:
                 raise ValueError("it must be in both params and distributions")
             check_is_distribution(trial.distributions[name])
             params[name] = trial.distributions[name].cast(trial.params[name])
-    values = None if trial.values is None else as_values(trial.values)
-    constraints = as_constraints(trial.constraints)
-    copy = FrozenTrial(**{field.name: getattr(trial, field.name) for field in fields(FrozenTrial)})
-    return deepcopy(
-        replace(copy, state=state, params=params, values=values, constraints=constraints)
-    )
+    copy = FrozenTrial.copy(trial)
+    copy.state, copy.params, copy.constraints = state, params, as_constraints(trial.constraints)
+    copy.values = None if trial.values is None else as_values(trial.values)
+    reports = {as_step(step): as_report(each) for step, each in trial.intermediate_values.items()}
+    copy.intermediate_values = {step: v[0] if len(v) == 1 else v for step, v in reports.items()}
+    return copy

@@ -7,6 +7,8 @@ import numpy as np
 from upswing.acquisition import Search
 from upswing.numerics import Array, Mask
 
+MOST_NOISE = 0.1
+"""With more of the variance in noise, a closer look would see only that."""
 _RADII = (1e-6, 0.4)
 
 
@@ -29,7 +31,9 @@ def narrowed(search: Search, x: Array) -> Search:
     radius = min(max(reaches[: 2 * domain.ordered.sum() + 3][-1], _RADII[0]), _RADII[1])
     half = radius * shape * domain.ordered
     middle = np.where(domain.categorical, centre, np.clip(centre, 0, 1))
-    return replace(search, domain=domain.within(np.array([middle - half, middle + half])))
+    inside = domain.within(np.array([middle - half, middle + half]))
+    effort = replace(search.effort, candidates=search.effort.candidates // 2)
+    return replace(search, domain=inside, effort=effort)
 
 
 def proportions(lengthscales: Array | None, ordered: Mask) -> Array:

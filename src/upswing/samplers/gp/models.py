@@ -15,9 +15,7 @@ from upswing.numerics import Array
 from upswing.samplers.gp.results import Results
 from upswing.samplers.stage import Stage
 
-_GROWTH = 0.08
 _LONGEST_WAIT = 16
-"""Hyperparameters are refitted once the data have grown by a share, or by this many trials."""
 _FRESH_LOOK = 1.3
 """Each time that the data grow by this factor, a fit from scratch competes with the last one."""
 _LABEL_NOISE = (0.03, 1.0)
@@ -38,6 +36,7 @@ class _Terms(NamedTuple):
 
     noise: tuple[float, float]
     saas_member: int | None = None
+    smooth: bool = False
 
 
 class Modeller:
@@ -73,7 +72,7 @@ class Modeller:
         x = np.vstack([self._results.x, self._results.bad])
         good = np.arange(len(x)) < len(self._results.x)
         data = gp.Data(x, good.astype(float), self._categorical)
-        model = self._model("success", data, _Terms(_LABEL_NOISE)).process
+        model = self._model("success", data, _Terms(_LABEL_NOISE, smooth=True)).process
         safe = np.quantile(model.fitted()[good], 0.75)
         return Pointwise(model, LogPI(safe - 0.25 * np.ptp(model.targets)))
 
@@ -95,7 +94,7 @@ class Modeller:
         count = len(data.y) + self._results.omitted
         memo = self._remembered.get(key)
         if memo is None or afresh or _is_stale(memo["count"], count):
-            prior = gp.Prior.default(data.x, terms.noise, self._dimensions)
+            prior = gp.Prior.default(data.x, terms.noise, self._dimensions, terms.smooth)
             if terms.saas_member is not None:
                 prior = gp.SparsePrior.ensemble(prior, _SAAS_MEMBERS)[terms.saas_member]
             starts = [] if memo is None else [gp.Hyperparameters(np.array(memo["logs"]))]
@@ -121,4 +120,5 @@ def _era(count: int) -> int:
 
 
 def _is_stale(then: int, now: int) -> bool:
-    return abs(now - then) >= min(max(1, int(_GROWTH * then)), _LONGEST_WAIT)
+    """One trial can move the hyperparameters much while there are few, and later hardly."""
+    return abs(now - then) >= min(max(1, then**2 // 500), _LONGEST_WAIT)

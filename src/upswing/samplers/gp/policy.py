@@ -19,7 +19,7 @@ from upswing.samplers import design
 from upswing.samplers.base import Plan, Request
 from upswing.samplers.gp import local
 from upswing.samplers.gp.models import Belief, Modeller
-from upswing.samplers.gp.results import MOST_ROWS, Results
+from upswing.samplers.gp.results import Results
 from upswing.samplers.gp.sampler import IMPROVEMENTS, GPSampler
 from upswing.samplers.gp.trust import TrustRegion
 from upswing.samplers.gp.worth import Worth
@@ -32,8 +32,6 @@ _CENTRES = 5
 """The search looks closely around this many of the best trials, and around any Pareto front."""
 _LARGEST_FRONT = {2: math.inf, 3: 250, 4: 100}
 """By the number of objectives. Beyond these, the boxes are too many, and objectives are mixed."""
-_QUICK = acq.Effort(starts=3, steps=20)
-"""Without constraints, more effort finds no better trials."""
 _ALONG_A_FRONT = acq.Effort(starts=10)
 """Hypervolume improvement has a peak in every gap of the Pareto front."""
 
@@ -73,9 +71,11 @@ class Policy:
         alone = len(self._numbers) == len(self._history.directions) == 1
         if alone and self._numbers[0] % 2:
             near = results.nearest(local.rows(len(self._stage.space)))
-            search, worth = self._modelled(near)
-            if (points := self._if_new(local.narrowed(search, near.x), worth)) is not None:
-                return points
+            search, worth = self._modelled(results, near)
+            if worth.noise < local.MOST_NOISE:
+                points = self._if_new(local.narrowed(search, near.x), worth)
+                if points is not None:
+                    return points
         return self._batch(*self._modelled(results))
 
     def _in_trust_region(self) -> Array:
@@ -104,16 +104,18 @@ class Policy:
         shares = design.from_the_middle(self._history, self._stage, seed, self._numbers)
         return design.fill(self._search, shares, self._stage.x, self._limits)
 
-    def _modelled(self, results: Results) -> tuple[acq.Search, Worth]:
-        sampler = self._sampler
+    def _modelled(self, results: Results, near: Results | None = None) -> tuple[acq.Search, Worth]:
+        """Models of the results, or of those near the best. Risk is always judged on all."""
+        sampler, memos = self._sampler, self._history.memos | self._memos
         if mixed := self._must_mix(results):
             results = results.scalarised(self._rng)
-        results = results.thinned(favoured=MOST_ROWS // 4)
-        modeller = Modeller(self._stage, results, self._history.memos | self._memos)
+        risk = Modeller(self._stage, results.thinned(), memos) if len(results.bad) else None
+        results = (near or results).thinned()
+        modeller = Modeller(self._stage, results, memos)
         beliefs = modeller.beliefs(sampler.deterministic_objective, sampler.saas, mixed)
         search = self._focused(results, beliefs[0])
-        worth = Worth(sampler, beliefs, modeller.success(), results, search, self._reference)
-        self._memos |= modeller.memos
+        worth = Worth(sampler, beliefs, risk and risk.success(), results, search, self._reference)
+        self._memos |= modeller.memos | (risk.memos if risk else {})
         return search, worth
 
     def _if_new(self, search: acq.Search, worth: Worth) -> Array | None:
@@ -145,7 +147,9 @@ class Policy:
         models = [each.process for each in belief.objectives]
         smoothed = replace(results, scores=np.array([model.fitted() for model in models]).T)
         rows = smoothed.ranked()[:_CENTRES]
-        effort = acq.Effort() if belief.constraints or self._limits else _QUICK
+        effort = acq.Effort()
+        if not belief.constraints and not self._limits:  # More effort finds no better trials.
+            effort = acq.Effort(starts=3, steps=min(9 + len(self._stage.space), effort.steps))
         if len(models) > 1:
             rows = np.append(self._rng.permutation(smoothed.leaders()), rows)
             effort = _ALONG_A_FRONT

@@ -42,11 +42,13 @@ class Results:
         scores = np.column_stack([gp.finite(y) for y in outcomes.scores(count)[numbers].T])
         good, running = ~np.isnan(scores).max(axis=1), stage.in_state(TrialState.RUNNING)
         slacks = {key: gp.clipped(s[numbers]) for key, s in outcomes.slacks(count).items()}
-        bad = stage.x[~good & ~running & ~history.interrupted[numbers]]
+        bad = stage.x[~good & ~running & ~history.roster.ignored[numbers]]
         allowed = outcomes.allowed(count)[numbers]
         return cls(numbers, stage.x, scores, slacks, allowed, bad, stage.x[running]).only(good)
 
     def only(self, rows: Mask) -> Self:
+        if rows.all() and not self.slacks:
+            return self
         slacks = {key: s[rows] for key, s in self.slacks.items() if not np.isnan(s[rows]).all()}
         kept = {name: getattr(self, name)[rows] for name in ("numbers", "x", "scores", "allowed")}
         return replace(self, slacks=slacks, **kept)
@@ -67,7 +69,7 @@ class Results:
         results = replace(self, scores=lowered).without_hopeless()
         return results.only(results.numbers >= since) if since else results
 
-    def thinned(self, favoured: int) -> Self:
+    def thinned(self, favoured: int = MOST_ROWS // 4) -> Self:
         """At most `MOST_ROWS` good trials, and half as many bad ones, evenly over the study.
 
         This many of the best and of the latest are sure to stay.

@@ -33,6 +33,7 @@ class GPSampler(BaseSampler):
     """
 
     honours_parameter_constraints = True
+    minds_running_trials = True
 
     def __init__(
         self,

@@ -38,6 +38,7 @@ class Worth:
         self._parts = [_Believed(sampler, each, results, search, reference) for each in beliefs]
         self._success, self._running, self._rng = success, results.running, search.rng
         self._draws = sampler.acquisition == "thompson"
+        self.noise = beliefs[0].objectives[0].process.noise
 
     def of_point(self, chosen: Array) -> acq.Acquisition:
         """The worth of one more point, after those chosen for the same batch."""

@@ -1,0 +1,112 @@
+"""Trials as tasks on a Dask cluster. They talk to the study through queues on its scheduler."""
+
+import multiprocessing
+import pickle
+import threading
+import uuid
+from contextlib import closing, suppress
+from typing import Any
+
+import distributed
+
+from upswing.executors import remote
+from upswing.executors.base import Executor, Lost, Objective
+from upswing.executors.processes import Processes
+from upswing.trial import Trial
+
+_POLL = 1.0
+
+
+class Cluster(Executor):
+    def __init__(
+        self, objective: Objective, client: Any, size: int | None, timeout: float | None
+    ) -> None:
+        self._client, self._size, self._timeout = client, size, timeout
+        # As a task's result it is sent once, and comes back by itself if its worker dies.
+        self._objective = client.submit(bytes, remote.packed(objective), pure=False)
+        self._closed = threading.Event()
+
+    def capacity(self) -> int:
+        """One more than none, so that a cluster which starts workers on demand sees a task."""
+        return self._size or max(sum(self._client.nthreads().values()), 1)
+
+    def call(self, trial: Trial) -> Any:
+        with closing(_Inbox(self._client, self._closed)) as inbox:
+            arguments = self._objective, trial.number, inbox.name, self._timeout
+            inbox.task = self._client.submit(_work, *arguments, key=inbox.name)
+            return remote.serve(trial, inbox)
+
+    def close(self) -> None:
+        self._closed.set()
+
+
+class _Inbox:
+    """The study's end. If a worker dies, Dask runs the task again, with a new queue for replies."""
+
+    def __init__(self, client: Any, closed: threading.Event) -> None:
+        self.name = f"upswing-trial-{uuid.uuid4().hex}"
+        self.task: Any = None
+        self._client, self._closed = client, closed
+        self._queues = {self.name: distributed.Queue(self.name, client)}
+        self._sender = self.name
+
+    def send(self, message: bytes) -> None:
+        self._queues[self._sender].put(message)
+
+    def receive(self, timeout: float | None = None) -> bytes:
+        while not self._closed.is_set():
+            ended = self.task.done()
+            with suppress(TimeoutError):
+                self._sender, message = self._queues[self.name].get(timeout=_POLL)
+                if self._sender not in self._queues:
+                    self._queues[self._sender] = distributed.Queue(self._sender, self._client)
+                return bytes(message)
+            if ended:
+                raise self._failure()
+        raise Lost("It was interrupted.", rerun=True)
+
+    def close(self) -> None:
+        with suppress(OSError, RuntimeError):  # The cluster may be gone.
+            if self.task is not None and not self.task.done():
+                self.task.cancel()
+            for queue in self._queues.values():
+                queue.close()
+
+    def _failure(self) -> BaseException:
+        if self.task.cancelled():
+            return Lost("Dask cancelled it.", rerun=True)
+        if isinstance(error := self.task.exception(), distributed.KilledWorker):
+            return Lost("Every Dask worker that took it died.")
+        return error or Lost("Its Dask task ended with no result.")
+
+
+class _Outbox:
+    """The worker's end."""
+
+    def __init__(self, name: str) -> None:
+        self._name = f"{name}-{uuid.uuid4().hex}"
+        self._requests, self._replies = distributed.Queue(name), distributed.Queue(self._name)
+
+    def send(self, message: bytes) -> None:
+        self._requests.put([self._name, message])
+
+    def receive(self, timeout: float | None = None) -> bytes:
+        worker = distributed.get_worker()
+        while True:
+            with suppress(TimeoutError):
+                return bytes(self._replies.get(timeout=5 * _POLL))
+            if worker.state.tasks[worker.get_current_task()].state != "executing":
+                raise Lost("It was interrupted.", rerun=True)
+
+
+def _work(objective: bytes, number: int, name: str, timeout: float | None) -> None:
+    def in_own_process(trial: Trial) -> Any:
+        # Dask's workers are daemons, which Python forbids to start processes.
+        multiprocessing.current_process().daemon = False
+        with closing(Processes(pickle.loads(objective), 1, timeout)) as process:
+            return process.call(trial)
+
+    def load() -> Any:
+        return pickle.loads(objective) if timeout is None else in_own_process
+
+    remote.work(load, number, _Outbox(name))

@@ -1,0 +1,77 @@
+"""The trials of a study by state, and which one starts next."""
+
+import math
+from collections import Counter, deque
+
+import numpy as np
+from numpy.typing import NDArray
+
+from upswing.exceptions import UpdateFinishedTrialError
+from upswing.history.columns import Column
+from upswing.history.records import FrozenTrial, TrialState
+
+
+class Roster:
+    def __init__(self) -> None:
+        self.trials: list[FrozenTrial] = []
+        self.counts: Counter[TrialState] = Counter()
+        self.leases: dict[int, str] = {}
+        """Who holds each running trial that `Study.optimize` started."""
+        self.lapsed: set[int] = set()
+        """The trials that lost their worker, and have had no late result."""
+        self.owed: list[int] = []
+        """Those of them that wait to be run again."""
+        self.queue: deque[int] = deque()
+        self._states = Column()
+
+    def in_state(self, state: TrialState) -> NDArray[np.bool_]:
+        """Which trials are in this state. An ignored trial is in none."""
+        mask: NDArray[np.bool_] = self._states.head(len(self.trials)) == float(state)
+        return mask
+
+    @property
+    def ignored(self) -> NDArray[np.bool_]:
+        """Which trials were discarded, or failed for a reason unrelated to their parameters."""
+        return np.isnan(self._states.head(len(self.trials)))
+
+    def get(self, number: int) -> FrozenTrial:
+        if not 0 <= number < len(self.trials):
+            raise ValueError(f"The study has no trial {number}.")
+        return self.trials[number]
+
+    def is_open(self, number: int) -> bool:
+        """Whether the trial can still take parameters and a result."""
+        return self.get(number).state is TrialState.RUNNING or number in self.lapsed
+
+    def check_open(self, number: int) -> None:
+        if self.is_open(number):
+            return
+        if (state := self.trials[number].state) is TrialState.WAITING:
+            raise ValueError(f"Trial {number} is still queued; ask() starts it.")
+        raise UpdateFinishedTrialError(f"Trial {number} has already finished as {state.name}.")
+
+    def add(self, trial: FrozenTrial) -> FrozenTrial:
+        trial.number = len(self.trials)
+        self.trials.append(trial)
+        self.counts[trial.state] += 1
+        self._states[trial.number] = trial.state
+        if trial.state is TrialState.WAITING:
+            self.queue.append(trial.number)
+        return trial
+
+    def move(self, trial: FrozenTrial, state: TrialState, ignored: bool = False) -> None:
+        self.counts[trial.state] -= 1
+        self.counts[state] += 1
+        trial.state = state
+        self._states[trial.number] = math.nan if ignored else state
+        self.leases.pop(trial.number, None)
+        if trial.number in self.lapsed:
+            self.lapsed.remove(trial.number)
+            self.owed = [number for number in self.owed if number != trial.number]
+            trial.system_attrs.pop("fail_reason", None)
+
+    def attempts(self, number: int) -> int:
+        """How often this trial's parameters have been started, counting this time."""
+        earlier = self.trials[number].system_attrs.get("rerun_of")
+        is_link = isinstance(earlier, int) and 0 <= earlier < number
+        return 1 + self.attempts(earlier) if is_link and earlier is not None else 1

@@ -1,0 +1,20 @@
+"""What stops unpromising trials early. `MedianPruner` is the default."""
+
+from upswing.pruners.base import BasePruner, NopPruner, StudyView
+from upswing.pruners.halving import HyperbandPruner, SuccessiveHalvingPruner
+from upswing.pruners.own import PatientPruner, ThresholdPruner
+from upswing.pruners.percentile import MedianPruner, PercentilePruner
+from upswing.pruners.wilcoxon import WilcoxonPruner
+
+__all__ = [
+    "BasePruner",
+    "HyperbandPruner",
+    "MedianPruner",
+    "NopPruner",
+    "PatientPruner",
+    "PercentilePruner",
+    "StudyView",
+    "SuccessiveHalvingPruner",
+    "ThresholdPruner",
+    "WilcoxonPruner",
+]

@@ -1,0 +1,1 @@
+"""Logs in SQLite or PostgreSQL. `docs/format.md` describes what is stored."""

@@ -1,0 +1,126 @@
+"""A connection that waits out locks and outages, survives a fork, and keeps its password secret."""
+
+import os
+import random
+import threading
+import time
+import weakref
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, NullPool, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from upswing.exceptions import StorageInternalError
+from upswing.logging import get_logger
+from upswing.storages.sql.dialects import Dialect
+
+Result = TypeVar("Result")
+
+_logger = get_logger(__name__)
+_jitter = random.Random()
+_FIRST_WARNING = 5.0
+_POOL_OPTIONS = ("pool_size", "max_overflow", "pool_timeout", "poolclass")
+"""Optuna's users pass these for its many connections. One connection is within any such limit."""
+
+
+class Database:
+    """One connection, which threads take in turns."""
+
+    def __init__(self, dialect: Dialect, engine_kwargs: Mapping[str, Any], patience: float) -> None:
+        self.dialect, url = dialect, dialect.url
+        self.name = url.set(query={}).render_as_string(hide_password=True)
+        options = {key: value for key, value in engine_kwargs.items() if key not in _POOL_OPTIONS}
+        options["connect_args"] = dialect.connect_args | options.get("connect_args", {})
+        self._secrets = [
+            url.password,
+            url.query.get("password"),
+            options["connect_args"].get("password"),
+        ]
+        self._engine = create_engine(url, poolclass=NullPool, **options)
+        self.patience = patience
+        self._lock = threading.RLock()
+        self._open: list[Connection] = []
+        self._has_connected = False
+        weakref.finalize(self, _close, self._open)
+        _databases.add(self)
+
+    def run(self, work: Callable[[Connection], Result], settle: bool = False) -> Result:
+        """Do the work in one transaction, and do it again after a lock or a lost connection."""
+        started, pause, warn_at = time.monotonic(), 0.01, _FIRST_WARNING
+        while True:
+            try:
+                return self._attempt(work, settle)
+            except DBAPIError as error:
+                cause = self._scrubbed(str(error.orig).strip())
+                passing = self.dialect.is_passing(error, self._has_connected)
+            waited = time.monotonic() - started
+            if not passing or waited >= self.patience:
+                raise self.error(f"cannot be used, and was not changed: {cause}")
+            if waited >= warn_at:
+                _logger.warning("Waiting for the database %s: %s", self.name, cause)
+                warn_at *= 4
+            time.sleep(pause * _jitter.uniform(0.5, 1))
+            pause = min(2 * pause, 2.0)
+
+    def error(self, complaint: str) -> StorageInternalError:
+        return StorageInternalError(f"The database {self.name} {complaint}")
+
+    def _attempt(self, work: Callable[[Connection], Result], settle: bool) -> Result:
+        with self._lock:
+            try:
+                connection = self._open[0] if self._open else self._connect()
+                result = work(connection)
+                connection.commit()
+                if settle:
+                    self.dialect.settle(connection)
+                return result
+            except BaseException:
+                if not self.dialect.in_memory:
+                    _close(self._open)
+                elif self._open:
+                    self._open[0].rollback()
+                raise
+
+    def _connect(self) -> Connection:
+        self._open.append(connection := self._engine.connect())
+        self._has_connected = True
+        self.dialect.prepare(connection)
+        connection.commit()
+        return connection
+
+    def _scrubbed(self, text: str) -> str:
+        for secret in filter(None, self._secrets):
+            text = text.replace(str(secret), "***")
+        return text
+
+
+def _close(connections: list[Connection]) -> None:
+    while connections:
+        with suppress(DBAPIError):
+            connections.pop().close()
+
+
+_databases: "weakref.WeakSet[Database]" = weakref.WeakSet()
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    """A child that inherits an open SQLite file believes it holds locks that it does not."""
+    _forking.held = sorted(_databases, key=id)
+    for database in _forking.held:
+        database._lock.acquire()
+        if not database.dialect.in_memory:
+            _close(database._open)
+
+
+def _after_fork() -> None:
+    while _forking.held:
+        _forking.held.pop()._lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+    )

@@ -1,0 +1,40 @@
+"""Noticing the trials whose worker has gone, so that they are run again."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+
+from upswing.exceptions import UpdateFinishedTrialError
+from upswing.history.events import TrialLapsed
+from upswing.logging import get_logger
+from upswing.storages.journal import Journal
+
+_logger = get_logger(__name__)
+
+MOST_ATTEMPTS = 4
+"""Parameters that lose their worker this often are probably the cause, such as by memory."""
+
+
+def lapse(journal: Journal, numbers: Iterable[int], reason: str) -> None:
+    """Fail those of the trials that are still running."""
+    for number in numbers:
+        # Its worker may just have finished it, or another may have noticed first.
+        with journal.reading(fresh=False) as history, suppress(UpdateFinishedTrialError):
+            rerun = history.roster.attempts(number) < MOST_ATTEMPTS
+            journal.record(TrialLapsed(number, datetime.now(), reason, rerun))
+            fate = "will be run again" if rerun else f"is given up after {MOST_ATTEMPTS} attempts"
+            _logger.warning("Trial %d %s. %s", number, fate, reason)
+
+
+def lapse_own(journal: Journal, lease: str, reason: str) -> None:
+    with journal.reading() as history:
+        lapse(journal, [n for n, held in history.roster.leases.items() if held == lease], reason)
+
+
+def lapse_abandoned(journal: Journal, own: str) -> None:
+    with journal.reading() as history:
+        # The trials are read first. A lease exists before its trials do, so none is missed.
+        if others := {n: held for n, held in history.roster.leases.items() if held != own}:
+            live = journal.storage.live_leases()
+            dead = [number for number, held in others.items() if held not in live]
+            lapse(journal, dead, "Its worker died or stopped answering.")

@@ -1,0 +1,75 @@
+"""Asking a sampler for plans and logging them, while other processes do the same."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from upswing.distributions import NumericDistribution
+from upswing.history import History, Setting
+from upswing.history.events import TrialPlanned
+from upswing.samplers import BaseSampler, Plan, Request
+from upswing.storages.journal import Journal
+
+_MOST_ROUNDS = 32
+_CLOSE = 0.1
+"""As a share of each range."""
+
+
+def settle(
+    journal: Journal, sampler: BaseSampler, requests: Sequence[Request]
+) -> list[dict[str, Setting]]:
+    """The planned values for each request.
+
+    Two processes that plan at once do not see each other, and may choose alike. The one whose plan
+    is logged later finds the other's just before its own, and plans again.
+    """
+    numbers = {request.number for request in requests}
+    with journal.reading(fresh=False) as history:
+        if not requests[0].pinned:  # The trial may have been started long ago.
+            journal.catch_up()
+        for _ in range(_MOST_ROUNDS):
+            known = history.recent_plans[-1] if history.recent_plans else None
+            if len(requests) == 1:
+                plans = [sampler.plan(history, requests[0])]
+            else:
+                plans = sampler.plan_batch(history, requests)
+            if not sampler.minds_running_trials and _says_no_more(plans, requests[0]):
+                break
+            pairs = list(zip(requests, plans, strict=True))
+            journal.record(
+                *(TrialPlanned(r.number, p.settings, p.memos, p.system_attrs) for r, p in pairs)
+            )
+            unseen = [
+                each.settings for each in _since(known, history) if each.number not in numbers
+            ]
+            clashes = (
+                _are_close({**r.pinned, **p.settings}, other) for r, p in pairs for other in unseen
+            )
+            if not sampler.minds_running_trials or not any(clashes):
+                break
+    return [plan.settings for plan in plans]
+
+
+def _since(known: TrialPlanned | None, history: History) -> Iterator[TrialPlanned]:
+    for plan in reversed(history.recent_plans):
+        if plan is known:
+            return
+        yield plan
+
+
+def _says_no_more(plans: Sequence[Plan], request: Request) -> bool:
+    """Whether all that the plans hold is about to be logged as parameters anyway."""
+    plan, *others = plans
+    if others or request.companions:
+        return False
+    return not (plan.memos or plan.system_attrs or plan.settings.keys() - request.wanted)
+
+
+def _are_close(own: Mapping[str, Setting], other: Mapping[str, Setting]) -> bool:
+    def is_close(name: str) -> bool:
+        (value, distribution), theirs = own[name], other[name].value
+        if not isinstance(distribution, NumericDistribution):
+            return bool(value == theirs)
+        return bool(np.ptp(distribution.to_unit(np.array([value, theirs], float))) < _CLOSE)
+
+    return own.keys() <= other.keys() and all(map(is_close, own))
