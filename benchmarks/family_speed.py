@@ -70,7 +70,7 @@ class Duel:
         noise = (case.noise**2, 1.0) if case.noise else (1e-6, 1e-6)
         self.models = []
         for data in (gp.Data(self.x, column) for column in y.T):
-            prior = gp.Prior.default(data.x, noise)
+            prior = gp.Prior.default(data.x, data.categorical, noise)
             self.models.append(data.surrogate(gp.fit(data, prior)).process)
         self.reference = np.array([np.quantile(model.targets, 0.1) for model in self.models])
         self.twins = [peers.twin(model) for model in self.models]

@@ -80,7 +80,7 @@ class TestFit:
     @pytest.mark.parametrize("threshold", [None, -2.0])
     def test_gradients_match_finite_differences(self, data, threshold, rng):
         evidence = gp.Data(*data, MIXED, threshold).evidence
-        prior = gp.Prior.default(data[0])
+        prior = gp.Prior.default(data[0], MIXED)
         sparse = gp.SparsePrior.ensemble(prior)[1]
         logs = rng.normal(-0.5, 0.5, 7)
         for function in (
@@ -106,7 +106,7 @@ class TestFit:
         assert gp.fit(gp.Data(x, y)).roughness == pytest.approx(roughness, abs=0.5)
 
     def test_the_expected_lengthscale_grows_as_the_root_of_the_dimension(self, rng):
-        small, large = (gp.Prior.default(rng.random((5, d))) for d in (4, 100))
+        small, large = (gp.Prior.default(rng.random((5, d)), np.zeros(d, bool)) for d in (4, 100))
         assert np.exp(large.centre[0] - small.centre[0]) == pytest.approx(5)
 
 

@@ -38,11 +38,12 @@ class Data:
         self.columns = self.x.T.copy()
         self.categorical = np.zeros(self.x.shape[1], bool) if categorical is None else categorical
         self.warp = Warp.around(self.y.max() if threshold is None else threshold, self.y)
-        rank = (len(self.y) - 1) // 5
+        rank = int((len(self.y) - 1) * (0.2 + 0.3 * self.categorical.sum() / self.x.shape[1]))
         self.pessimist = int(np.argpartition(self.y, rank)[rank])
         """The observation whose value serves as the prior mean: the one a fifth of the way up.
 
-        A search gathers good values, so their average flatters the places that it has not seen.
+        A search gathers good values, so their average flatters the far corners that it has not
+        seen. Choices have no corners, so with only those it is the median.
         """
 
     def surrogate(self, hyperparameters: Hyperparameters) -> "Surrogate":
@@ -100,7 +101,7 @@ def fit(
     data: Data, prior: Prior | None = None, starts: Sequence[Hyperparameters] = ()
 ) -> Hyperparameters:
     """The most probable hyperparameters, climbing from each start or from the prior's guess."""
-    prior = prior or Prior.default(data.x)
+    prior = prior or Prior.default(data.x, data.categorical)
     if data.y.min() == data.y.max():
         return Hyperparameters(np.clip(prior.centre, *prior.bounds.T))
 

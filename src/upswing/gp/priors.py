@@ -66,6 +66,7 @@ class Prior:
     def default(
         cls,
         x: Array,
+        categorical: Mask,
         noise: tuple[float, float] = ANY_NOISE,
         dimensions: float | None = None,
         smooth: bool = False,
@@ -76,7 +77,7 @@ class Prior:
         """
         root_d = math.sqrt(dimensions or int(np.count_nonzero(np.ptp(x, axis=0))) or 1)
         # The median, the standard deviation of the log, and the bounds.
-        rows = [(0.25 * root_d, 0.6, 0.005, 100.0)] * x.shape[1]
+        rows = [((0.5 if choice else 0.25) * root_d, 0.6, 0.005, 100.0) for choice in categorical]
         rows.append((2.0, 2.5, 1e-8, 1e-8 if smooth else 1e3))
         rows.append((1.0, 1.0, 0.01, 1e3))
         rows.append((1e-5, 4.0, *noise))

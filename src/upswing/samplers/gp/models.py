@@ -94,7 +94,9 @@ class Modeller:
         count = len(data.y) + self._results.omitted
         memo = self._remembered.get(key)
         if memo is None or afresh or _is_stale(memo["count"], count):
-            prior = gp.Prior.default(data.x, terms.noise, self._dimensions, terms.smooth)
+            prior = gp.Prior.default(
+                data.x, self._categorical, terms.noise, self._dimensions, terms.smooth
+            )
             if terms.saas_member is not None:
                 prior = gp.SparsePrior.ensemble(prior, _SAAS_MEMBERS)[terms.saas_member]
             starts = [] if memo is None else [gp.Hyperparameters(np.array(memo["logs"]))]
