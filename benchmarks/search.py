@@ -93,6 +93,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder of tables")
     parser.add_argument("--suite", choices=SUITES, default="confirming")
     parser.add_argument("--only", nargs="+", metavar="PROBLEM", help="for close calls")
+    parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS)
     parser.add_argument("--seeds", type=int, default=8)
     parser.add_argument("--saved", action="store_true", help="use Upswing's last runs again")
     parser.add_argument("--plot", action="store_true", help="draw the docs' regret plots")
@@ -101,7 +102,7 @@ def main() -> None:
     seeds, data = options.seeds, options.data
     if not options.saved:
         (RESULTS / "upswing.jsonl").unlink(missing_ok=True)
-    peers = {peer: recorded(peer, problems, seeds, data) for peer in PEERS}
+    peers = {peer: recorded(peer, problems, seeds, data) for peer in options.peers}
     if not options.only and (for_ax := [problem for problem in problems if problem in FOR_AX]):
         peers["ax"] = recorded("ax", for_ax, seeds, data)
     ours = recorded("upswing", problems, seeds, data)

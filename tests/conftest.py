@@ -1,6 +1,12 @@
 import logging
+import os
+import subprocess
+import sys
+import textwrap
+import uuid
 
 import numpy as np
+import psycopg
 import pytest
 from hypothesis import settings
 
@@ -24,3 +30,60 @@ def log(caplog):
     logger.addHandler(caplog.handler)
     yield caplog
     logger.removeHandler(caplog.handler)
+
+
+NO_SERVER = "PostgreSQL tests are skipped: set UPSWING_TEST_POSTGRES to the URL of a test server."
+
+
+def pytest_terminal_summary(terminalreporter):
+    if "UPSWING_TEST_POSTGRES" not in os.environ:
+        terminalreporter.write_line(NO_SERVER, yellow=True)
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path / 'study.db'}"
+
+
+@pytest.fixture
+def postgres_url():
+    """An empty schema of its own on the test server."""
+    if not (server := os.environ.get("UPSWING_TEST_POSTGRES")):
+        pytest.skip(NO_SERVER)
+    schema = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(server, autocommit=True) as connection:
+        connection.execute(f"CREATE SCHEMA {schema}")
+    yield f"{server}?options=-csearch_path%3D{schema}&application_name={schema}"
+    with psycopg.connect(server, autocommit=True) as connection:
+        connection.execute(f"DROP SCHEMA {schema} CASCADE")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request):
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
+def storage(request):
+    """What to pass as ``storage``. A URL gives each study a connection of its own."""
+    if request.param == "memory":
+        return upswing.storages.InMemoryStorage()
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Starts Python on some code, in which ``upswing``, ``os`` and so on are imported."""
+    processes = []
+
+    def start(code, *arguments):
+        header = "import os, signal, sys, time, upswing\nupswing.logging.set_verbosity(40)\n"
+        command = [sys.executable, "-c", header + textwrap.dedent(code), *map(str, arguments)]
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        processes.append(subprocess.Popen(command, cwd=tmp_path, text=True, **pipes))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        with process:
+            process.kill()

@@ -1,5 +1,6 @@
 """Slow, plain versions of what the engine does quickly, and small problems to try it on."""
 
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -74,3 +75,28 @@ def run(objective, n_trials, seed=0, **options):
 
 def settings_of(study):
     return [tuple(trial.params.items()) for trial in study.trials]
+
+
+def opened(storage, **options):
+    """The study "s" of a storage, which is created if need be."""
+    options.setdefault("sampler", upswing.samplers.RandomSampler())
+    return upswing.create_study(storage=storage, study_name="s", load_if_exists=True, **options)
+
+
+def states(study):
+    return [trial.state.name for trial in study.trials]
+
+
+def succeeded(process):
+    """What a process printed, once it has ended well."""
+    output, errors = process.communicate(timeout=120)
+    assert process.returncode == 0, errors
+    return output
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.05)
+    return result

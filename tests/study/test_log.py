@@ -4,38 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from oracles import bowl
+from oracles import bowl, opened
 
 import upswing
-from upswing.distributions import FloatDistribution
 from upswing.history import History, events
 from upswing.storages import InMemoryStorage
 from upswing.trial import TrialState
-
-
-def opened(storage, **options):
-    return upswing.create_study(storage=storage, study_name="s", load_if_exists=True, **options)
-
-
-@given(st.lists(st.tuples(st.integers(0, 1), st.sampled_from("aqtf"), st.integers(-3, 3))))
-def test_two_writers_and_a_late_reader_agree(actions):
-    storage, running, told = InMemoryStorage(), [], []
-    writers = [opened(storage, sampler=upswing.samplers.RandomSampler()) for _ in range(2)]
-    for writer, action, value in actions:
-        study = writers[writer]
-        if action == "a":
-            running.append(study.ask({"x": FloatDistribution(-3, 3)}).number)
-        elif action == "q":
-            study.enqueue_trial({"x": value})
-        elif running:
-            told.append(study.tell(running.pop(), value if action == "t" else None).value)
-    reader = opened(storage)
-    assert writers[0].trials == writers[1].trials == reader.trials
-    assert [trial.number for trial in reader.get_trials(states=[TrialState.RUNNING])] == running
-    if values := [value for value in told if value is not None]:
-        assert reader.best_value == min(values)
 
 
 def test_of_two_results_in_the_log_the_first_stands():

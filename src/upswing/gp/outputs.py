@@ -85,7 +85,7 @@ class Warp:
         return cls(float(origin), float(max(gaps[(len(gaps) - 1) // 2], 1e-200 * gaps[-1])))
 
     def standardising(self, y: Array, offset: float) -> tuple["Warp", Array]:
-        """This warp with another offset, giving y a mean of 0 and a variance of 1. And y, warped."""
+        """The warp of this offset that gives y a mean of 0 and a variance of 1, and y warped."""
         targets, slopes = np.empty(len(y)), np.empty(len(y))
         shift, spread, _, _ = _standardise(y, self.origin, self.unit, offset, targets, slopes)
         return Warp(self.origin, self.unit, offset, shift, spread), targets

@@ -1,0 +1,242 @@
+"""Databases that are old, new, foreign, damaged, full, locked or out of reach."""
+
+import select
+import shutil
+import socket
+import sqlite3
+import threading
+import time
+import traceback
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psycopg
+import pytest
+import sqlalchemy as sa
+from oracles import bowl, opened, states, succeeded
+
+import upswing
+from upswing.exceptions import StorageInternalError
+from upswing.storages import RDBStorage
+
+
+def sql(url, *statements):
+    engine = sa.create_engine(
+        url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sa.NullPool
+    )
+    with engine.begin() as connection:
+        for statement in statements:
+            result = connection.exec_driver_sql(statement)
+        return result.all() if result.returns_rows else None
+
+
+def test_a_database_of_format_1_opens_whole_and_carries_on(tmp_path):
+    shutil.copy(Path(__file__).with_name("format_1.db"), tmp_path / "old.db")
+    study = upswing.load_study(study_name="sample", storage=f"sqlite:///{tmp_path / 'old.db'}")
+    assert states(study) == [
+        *["COMPLETE"] * 12,
+        "PRUNED",
+        "FAIL",
+        "FAIL",
+        "FAIL",
+        "RUNNING",
+        "WAITING",
+    ]
+    assert (study.metric_names, study.user_attrs) == (["score"], {"batch": (1, b"a")})
+    best = study.best_trial
+    assert (best.number, best.value, best.constraints) == (3, 7.5, {"mass": -1.0})
+    assert best.system_attrs["corrections"][0]["reason"] == "Misread"
+    assert study.trials[0].params == {"x": 0.25, "n": 4, "kind": None}
+    assert study.trials[12].intermediate_values == {0: 0.5, 3: 0.25}
+    assert study.trials[15].system_attrs["fail_reason"].endswith("KeyboardInterrupt().")
+    study.optimize(lambda trial: trial.suggest_float("x", 0, 1), 3)
+    assert study.trials[18].system_attrs["rerun_of"] == 15
+    assert study.trials[18].params == study.trials[15].params
+
+
+def test_a_newer_format_is_refused_and_left_alone(url):
+    opened(url).optimize(bowl, 1)
+    before = sql(url, "UPDATE upswing_format SET version = 2", "SELECT * FROM upswing_events")
+    for name in ("s", "other"):
+        with pytest.raises(StorageInternalError, match="format 2.*Upgrade"):
+            upswing.create_study(storage=url, study_name=name, load_if_exists=True)
+    assert sql(url, "SELECT * FROM upswing_events") == before
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE upswing_events SET body = replace(body, '0.', '1.') WHERE position = 3",
+        "DELETE FROM upswing_events WHERE position = 5",
+    ],
+)
+def test_an_altered_or_missing_event_is_noticed(url, damage):
+    opened(url).optimize(bowl, 1)
+    sql(url, damage)
+    with pytest.raises(StorageInternalError, match="damaged"):
+        opened(url)
+
+
+@pytest.mark.parametrize("keep", [0, 6000])
+def test_a_damaged_file_is_refused_and_left_alone(spawn, sqlite_url, tmp_path, keep):
+    code = "upswing.create_study(storage=sys.argv[1], study_name='s').optimize(lambda t: 1, 50)"
+    succeeded(spawn(code, sqlite_url))
+    path = tmp_path / "study.db"
+    path.write_bytes(damaged := path.read_bytes()[:keep] + b"rubbish" * 300)
+    with pytest.raises(StorageInternalError, match="not a database|malformed"):
+        opened(sqlite_url)
+    assert path.read_bytes() == damaged
+
+
+def test_a_full_disk_keeps_what_was_stored_and_names_the_result_that_was_not(spawn, sqlite_url):
+    code = """
+        import resource
+        study = upswing.create_study(storage=sys.argv[1], study_name="s")
+        study.optimize(lambda trial: 1.0, 3)
+        def objective(trial):
+            signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1, 1))
+            return 0.125
+        study.optimize(objective, 1)
+    """
+    errors = spawn(code, sqlite_url).communicate(timeout=60)[1]
+    assert "StorageInternalError" in errors
+    assert "study.tell(3, 0.125" in errors
+    study = opened(sqlite_url)
+    assert [trial.value for trial in study.trials] == [1.0, 1.0, 1.0, None]
+    assert study.tell(3, 0.125).value == study.best_value
+
+
+def test_opening_a_mistyped_file_creates_nothing(sqlite_url, tmp_path):
+    with pytest.raises(KeyError):
+        upswing.load_study(study_name="s", storage=sqlite_url)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_main_file_alone_holds_every_result(sqlite_url, tmp_path):
+    study = opened(sqlite_url)
+    study.tell(study.ask(), 1.0)
+    shutil.copy(tmp_path / "study.db", tmp_path / "copy.db")
+    assert opened(f"sqlite:///{tmp_path / 'copy.db'}").best_value == 1.0
+
+
+def test_a_relative_path_survives_a_change_of_folder(spawn, sqlite_url):
+    code = """
+        study = upswing.create_study(storage="sqlite:///study.db", study_name="s")
+        os.mkdir("elsewhere"), os.chdir("elsewhere")
+        os.fork() or os._exit(0)
+        study.tell(study.ask(), 1.0)
+    """
+    succeeded(spawn(code))
+    assert opened(sqlite_url).best_value == 1.0
+
+
+def test_what_only_a_pickle_could_hold_is_refused(sqlite_url):
+    study = opened(sqlite_url)
+    trial = study.ask()
+    with pytest.raises(TypeError, match="cannot hold <built-in function len>"):
+        trial.set_user_attr("f", len)
+    with pytest.raises(TypeError, match="cannot hold <class 'int'>"):
+        trial.suggest_categorical("f", [int, float])
+    assert study.tell(trial, 1.0) == opened(sqlite_url).best_trial
+
+
+def test_sqlite_in_memory_works():
+    study = opened("sqlite:///:memory:")
+    study.optimize(bowl, 4, n_jobs=2)
+    assert states(study) == ["COMPLETE"] * 4
+
+
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [
+        ("postgresql://me:s3cret@127.0.0.1:{port}/db", "cannot be used"),
+        ("postgresql://me@127.0.0.1:{port}/db?password=s3cret", "cannot be used"),
+        ("postgresql://me:x@s3cret@127.0.0.1:{port}/db", "%40"),
+        ("postgresql://me:s3cret/db", "not a database URL"),
+        ("me:s3cret@127.0.0.1/db", "not a database URL"),
+        ("mysql://me:s3cret@127.0.0.1:{port}/db", "SQLite or PostgreSQL"),
+    ],
+)
+def test_a_password_reaches_no_error_or_log(address, cause, log):
+    with socket.socket() as closed_port:
+        closed_port.bind(("127.0.0.1", 0))
+        with pytest.raises((ValueError, StorageInternalError), match=cause) as error:
+            opened(address.format(port=closed_port.getsockname()[1]))
+    assert "s3cret" not in "".join(traceback.format_exception(error.value)) + log.text
+
+
+def test_a_result_waits_out_a_lock(url, tmp_path):
+    def hold(connection, statement):
+        with closing(connection):
+            connection.execute(statement)
+            locked.set()
+            time.sleep(1.5)
+
+    def objective(trial):
+        if url.startswith("sqlite"):
+            lock = (
+                sqlite3.connect(tmp_path / "study.db", check_same_thread=False),
+                "BEGIN EXCLUSIVE",
+            )
+        else:
+            lock = psycopg.connect(url), "LOCK TABLE upswing_studies"
+        threading.Thread(target=hold, args=lock).start()
+        locked.wait()
+        return 1.0
+
+    locked = threading.Event()
+    opened(url).optimize(objective, 1)
+    assert [trial.value for trial in opened(url).trials] == [1.0]
+
+
+def test_patience_runs_out_with_a_clear_error(sqlite_url, tmp_path):
+    study = opened(RDBStorage(sqlite_url, patience=0.1))
+    trial = study.ask()
+    with closing(sqlite3.connect(tmp_path / "study.db")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(StorageInternalError, match="locked"):
+            study.tell(trial, 1.0)
+    assert study.tell(trial, 1.0).value == 1.0
+
+
+class Relay:
+    """Passes a connection on to the server, and can cut it just before or after a commit."""
+
+    def __init__(self, url):
+        self.cut, self.server = None, sa.make_url(url)
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.url = self.server.set(host="127.0.0.1", port=self.listener.getsockname()[1])
+        self.url = self.url.update_query_dict({"sslmode": "disable", "gssencmode": "disable"})
+        threading.Thread(target=self.serve, daemon=True).start()
+
+    def serve(self):
+
+        with suppress(OSError):
+            while True:
+                address = self.server.host, self.server.port or 5432
+                with self.listener.accept()[0] as near, socket.create_connection(address) as far:
+                    inserted = False
+                    while data := (source := select.select([near, far], [], [])[0][0]).recv(2**16):
+                        inserted = inserted or bool(self.cut and b"INSERT 0" in data)
+                        if (
+                            inserted
+                            and b"COMMIT" in data
+                            and (source is far) == (self.cut == "after")
+                        ):
+                            self.cut = None
+                            break
+                        (far if source is near else near).sendall(data)
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_connection_that_drops_at_the_commit_loses_and_doubles_nothing(postgres_url, moment):
+    relay = Relay(postgres_url)
+    with relay.listener:
+        study = opened(RDBStorage(relay.url))
+        trial = study.ask()
+        for write in (lambda: study.tell(trial, 1.0), lambda: study.add_trial(study.trials[0])):
+            relay.cut = moment
+            write()
+            assert relay.cut is None
+    assert [trial.value for trial in opened(postgres_url).trials] == [1.0, 1.0]

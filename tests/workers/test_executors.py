@@ -1,0 +1,203 @@
+"""One call of optimize, with trials in threads, in processes or on a Dask cluster."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import distributed
+import psutil
+import pytest
+from oracles import bowl, opened, states, succeeded, until
+
+import upswing
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    with (
+        distributed.LocalCluster(
+            n_workers=2, processes=True, silence_logs=50, **options
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(params=["thread", "process", "dask"])
+def executor(request):
+    return request.getfixturevalue("client") if request.param == "dask" else request.param
+
+
+def test_the_whole_of_a_trial_works_wherever_it_runs(executor, sqlite_url):
+    def objective(trial):
+        kind = trial.suggest_categorical("kind", ["a", (1, 2)])
+        x = trial.suggest_float(f"x{len(kind)}", 0, 1)
+        trial.set_user_attr("seen", (trial.number, trial.params, trial.study.study_name))
+        trial.set_constraint("c", -x)
+        trial.report(trial.number, 0)
+        if trial.should_prune():
+            raise upswing.TrialPruned
+        with pytest.raises(ValueError, match="cannot become"):
+            trial.suggest_int("kind", 0, 1)
+        if trial.number == 1:
+            raise ZeroDivisionError("Its own message")
+        return "text" if trial.number == 2 else x
+
+    study, told = opened(sqlite_url, pruner=upswing.pruners.ThresholdPruner(upper=4.5)), []
+    options = {"catch": ZeroDivisionError, "callbacks": [lambda _, t: told.append(t.number)]}
+    study.optimize(objective, 6, n_jobs=2, executor=executor, **options)
+    assert states(study) == ["COMPLETE", "FAIL", "FAIL", "COMPLETE", "COMPLETE", "PRUNED"]
+    assert sorted(told) == list(range(6))
+    assert "Its own message" in study.trials[1].system_attrs["fail_reason"]
+    for trial in study.trials:
+        assert trial.user_attrs["seen"] == (trial.number, trial.params, "s")
+
+
+def test_trials_really_run_at_once_and_can_stop_the_study(executor, tmp_path):
+    def objective(trial):
+        (tmp_path / str(trial.number)).touch()
+        while len(list(tmp_path.iterdir())) < 2:
+            time.sleep(0.01)
+        trial.study.stop()
+        return 1.0
+
+    study = upswing.create_study()
+    study.optimize(objective, n_jobs=2, executor=executor)
+    assert states(study) == ["COMPLETE"] * 2
+
+
+def test_an_exception_ends_the_loop_without_waiting_and_leaves_nothing_running(executor, tmp_path):
+    class Unusual(ValueError):
+        def __init__(self, first, second):
+            super().__init__(f"{first} and {second}")
+
+    def objective(trial):
+        if trial.number == 1:
+            raise Unusual("this", "that")
+        while not (tmp_path / "go").exists():
+            time.sleep(0.01)
+        return 1.0
+
+    study = upswing.create_study()
+    with pytest.raises(ValueError, match="this and that"):
+        study.optimize(objective, 5, n_jobs=2, executor=executor)
+    assert states(study) == ["FAIL", "FAIL"]
+    (tmp_path / "go").touch()
+    if executor == "thread":
+        until(lambda: states(study) == ["COMPLETE", "FAIL"])
+
+
+@pytest.mark.parametrize("where", ["thread", "process"])
+def test_ctrl_c_ends_the_process_and_leaves_nothing_running(spawn, sqlite_url, where):
+    code = """
+        def objective(trial):
+            os.write(1, b"started\\n")
+            time.sleep(600)
+        study = upswing.create_study(storage=sys.argv[1], study_name="s")
+        study.optimize(objective, n_jobs=2, executor=sys.argv[2])
+    """
+    script = spawn(code, sqlite_url, where)
+    assert [script.stdout.readline() for _ in range(2)] == ["started\n"] * 2
+    script.send_signal(signal.SIGINT)
+    assert "KeyboardInterrupt" in script.communicate(timeout=60)[1]
+    assert states(opened(sqlite_url)) == ["FAIL", "FAIL"]
+
+
+def test_a_function_of_a_notebook_or_unguarded_script_runs_in_processes(spawn):
+    code = """
+        class Model: ...
+        def objective(trial):
+            return trial.suggest_categorical("model", [Model, len]) in (Model, len)
+        study = upswing.create_study()
+        study.optimize(objective, 4, n_jobs=2, executor="process")
+        print([trial.value for trial in study.trials])
+    """
+    assert succeeded(spawn(code)) == "[1.0, 1.0, 1.0, 1.0]\n"
+
+
+def test_a_segfault_costs_one_trial_and_a_kill_costs_none():
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        if trial.number == 1:
+            ctypes.string_at(0)
+        if trial.number == 2:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return x
+
+    study = upswing.create_study()
+    study.optimize(objective, 7, n_jobs=2, executor="process")
+    assert states(study) == ["COMPLETE", "FAIL", "FAIL", *["COMPLETE"] * 4]
+    assert "SIGSEGV" in study.trials[1].system_attrs["fail_reason"]
+    [rerun] = [trial for trial in study.trials if "rerun_of" in trial.system_attrs]
+    assert rerun.params == study.trials[2].params
+
+
+@pytest.mark.parametrize("on_dask", [False, True])
+def test_a_timeout_stops_the_trial_and_its_children(request, on_dask):
+    def objective(trial):
+        if trial.number == 0:
+            child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+            trial.set_user_attr("pids", [os.getpid(), child.pid])
+            ctypes.PyDLL(None).sleep(600)
+        return 1.0
+
+    study, executor = upswing.create_study(), request.getfixturevalue("client") if on_dask else None
+    study.optimize(objective, 2, executor=executor, trial_timeout=1)
+    assert states(study) == ["FAIL", "COMPLETE"]
+    assert "trial_timeout" in study.trials[0].system_attrs["fail_reason"]
+    for pid in study.trials[0].user_attrs["pids"]:
+        until(lambda pid=pid: is_gone(pid))
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_workers_die_with_their_study(spawn):
+    code = """
+        objective = lambda trial: print(os.getpid(), flush=True) or time.sleep(600)
+        upswing.create_study().optimize(objective, executor="process")
+    """
+    script = spawn(code)
+    worker = int(script.stdout.readline())
+    script.kill()
+    until(lambda: is_gone(worker))
+
+
+def test_a_dask_worker_that_is_killed_loses_no_trial(client, tmp_path):
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        if trial.number == 1 and not (marker := tmp_path / "killed").exists():
+            marker.write_text(repr(x))
+            os.kill(os.getpid(), signal.SIGKILL)
+        return x
+
+    study = upswing.create_study()
+    study.optimize(objective, 5, executor=client)
+    assert states(study) == ["COMPLETE"] * 5
+    assert repr(study.trials[1].value) == (tmp_path / "killed").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"n_jobs": 0}, "n_jobs must be"),
+        ({"executor": "gpu"}, "executor is"),
+        ({"trial_timeout": 0}, "trial_timeout must be"),
+        ({"trial_timeout": 1, "executor": "thread"}, "cannot be stopped"),
+        ({"executor": "process"}, "cannot be sent"),
+    ],
+)
+def test_a_bad_option_starts_no_trial(options, cause):
+    study, lock = upswing.create_study(), threading.Lock()
+    with pytest.raises((ValueError, TypeError), match=cause):
+        study.optimize(lambda trial: lock and bowl(trial), 1, **options)
+    assert study.trials == []
