@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -9,6 +10,7 @@ import numpy as np
 import psycopg
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import upswing
 
@@ -87,3 +89,25 @@ def spawn(tmp_path):
     for process in processes:
         with process:
             process.kill()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not on the PATH.")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        yield (running := playwright.chromium.launch(executable_path=chromium, args=quiet))
+        running.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A page that must raise no error, and ask for nothing over the network."""
+    faults = []
+    with browser.new_page() as page:
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.route("http*://**", lambda route: (faults.append(route.request.url), route.abort()))
+        yield page
+    assert not faults

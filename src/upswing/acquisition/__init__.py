@@ -6,7 +6,7 @@ from upswing.acquisition.domain import Axis, Categories, Domain, Grid, Interval
 from upswing.acquisition.exact import Improvement
 from upswing.acquisition.joint import BatchImprovement, Temperatures
 from upswing.acquisition.outlook import Gate, Goal, Outlook
-from upswing.acquisition.pointwise import Pointwise
+from upswing.acquisition.pointwise import LogBelief, Pointwise
 from upswing.acquisition.region import Limits, Region
 from upswing.acquisition.rivals import gibbon, jes, thompson
 from upswing.acquisition.rules import EI, PI, UCB, LogEI, LogPI, Rule
@@ -15,7 +15,8 @@ from upswing.acquisition.tried import Tried
 
 __all__ = [
     "EI", "PI", "UCB", "Acquisition", "Axis", "BatchImprovement", "Categories", "Domain", "Effort",
-    "Gate", "Goal", "Grid", "Improvement", "Interval", "Limits", "LogEI", "LogPI", "MemberMean",
-    "Outlook", "Pointwise", "Region", "Rule", "Search", "Temperatures", "Tried", "average",
-    "exponentiated", "gibbon", "greedily", "jes", "jointly", "thompson", "total", "weighed",
+    "Gate", "Goal", "Grid", "Improvement", "Interval", "Limits", "LogBelief", "LogEI", "LogPI",
+    "MemberMean", "Outlook", "Pointwise", "Region", "Rule", "Search", "Temperatures", "Tried",
+    "average", "exponentiated", "gibbon", "greedily", "jes", "jointly", "thompson", "total",
+    "weighed",
 ]  # fmt: skip

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from upswing.acquisition.rules import Rule
 from upswing.acquisition.search import Acquisition
 from upswing.gp import GaussianProcess
@@ -26,3 +28,18 @@ class Pointwise(Acquisition):
         mean, sd, pullback = self.model.predict_with_pullback(x)
         value, by_mean, by_sd = self.rule(mean, sd)
         return value, pullback(by_mean, by_sd)
+
+
+@dataclass(frozen=True)
+class LogBelief(Acquisition):
+    """The log of a normal belief that the best point is in the middle, up to a constant."""
+
+    precisions: Array
+    """One over the variance; zero where there is no belief. (d,)"""
+    logarithmic = True
+
+    def value(self, x: Array) -> Array:
+        return -0.5 * np.square(x - 0.5) @ self.precisions
+
+    def value_and_grad(self, x: Array) -> tuple[Array, Array]:
+        return self.value(x), (0.5 - x) * self.precisions

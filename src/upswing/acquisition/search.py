@@ -95,7 +95,7 @@ class Search:
     def any_new(self, preferred: Array, taken: Array) -> Array:
         """The preferred point (d,) if it is allowed and untried. Else one far from those taken."""
         allowed = self.region is None or self.region.holds(preferred[None])[0]
-        if allowed and not self.tried.holds(preferred[None])[0]:
+        if allowed and self.pool is None and not self.tried.holds(preferred[None])[0]:
             return preferred
         if (points := self._listed()) is None:
             points = self._untried(self.rng.permutation(self._spread()))

@@ -2,6 +2,7 @@
 
 from upswing.distributions.base import BaseDistribution, check_distribution_compatibility
 from upswing.distributions.categorical import CategoricalChoiceType, CategoricalDistribution
+from upswing.distributions.normal import NormalDistribution
 from upswing.distributions.numeric import FloatDistribution, IntDistribution, NumericDistribution
 from upswing.distributions.serial import distribution_to_json, json_to_distribution
 
@@ -11,6 +12,7 @@ __all__ = [
     "CategoricalDistribution",
     "FloatDistribution",
     "IntDistribution",
+    "NormalDistribution",
     "NumericDistribution",
     "check_distribution_compatibility",
     "distribution_to_json",

@@ -24,6 +24,10 @@ class BaseDistribution(ABC):
         """The value with this share of the distribution, from 0 to 1, below it."""
 
     @abstractmethod
+    def value_at(self, coordinate: float) -> Any:
+        """The number at this place in the unit interval, or the choice of this index."""
+
+    @abstractmethod
     def cast(self, value: Any) -> Any:
         """A user's value as this distribution hands it out. A number may lie out of range.
 
@@ -41,6 +45,10 @@ class BaseDistribution(ABC):
     @abstractmethod
     def to_external_repr(self, param_value_in_internal_repr: float) -> Any:
         """The inverse of `to_internal_repr`."""
+
+    def spans(self, value: Any) -> bool:
+        """Like `contains`, but a number may lie between the levels of a grid."""
+        return self.contains(value)
 
     def single(self) -> bool:
         """Whether there is only one value."""

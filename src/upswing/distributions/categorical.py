@@ -53,6 +53,9 @@ class CategoricalDistribution(BaseDistribution):
     def quantile(self, share: float) -> Any:
         return self.choices[min(int(share * len(self.choices)), len(self.choices) - 1)]
 
+    def value_at(self, coordinate: float) -> Any:
+        return self.choices[int(coordinate)]
+
     def cast(self, value: Any) -> Any:
         return self.choices[self._index(value)]
 

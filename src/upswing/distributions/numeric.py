@@ -76,7 +76,7 @@ class NumericDistribution(BaseDistribution):
         return self._steps + 1
 
     def to_unit(self, values: Array, origin: int = 0) -> Array:
-        """The share of the distribution below each value; beyond 0 or 1 if it is out of range.
+        """The place of each value in the unit interval; beyond 0 or 1 if it is out of range.
 
         On a linear scale, the values may be given as distances from an ``origin``.
         """
@@ -105,15 +105,34 @@ class NumericDistribution(BaseDistribution):
             return self.to_unit(self.low + index * (self.step or 1))
         return (index + 0.5) / float(self.size)
 
+    def cell_at(self, shares: Array) -> tuple[Array, Array]:
+        """Where the grid cell that holds each share begins and ends."""
+        index = self.index_at(shares)
+        return self.share_at(np.abs(index - 0.5)) * (index > 0), self.share_at(index + 0.5)
+
+    def levels(self) -> list[Any]:
+        """Every value of a grid."""
+        return [self.low] if self.step is None else list(map(self._level, range(self._steps + 1)))
+
+    def coordinate(self, share: float) -> float:
+        """The place in the unit interval that has this share of the distribution below it."""
+        return share
+
     def quantile(self, share: float) -> Any:
+        return self.value_at(self.coordinate(share))
+
+    def value_at(self, coordinate: float) -> Any:
         if self.step is not None:
-            return self._level(int(self.index_at(np.array(share))))
+            return self._level(int(self.index_at(np.array(coordinate))))
         # exp(log(x)) is rarely x, and an optimum on a bound deserves the bound itself.
-        if share <= 0 or share >= 1:
-            return self.low if share <= 0 else self.high
+        if coordinate <= 0 or coordinate >= 1:
+            return self.low if coordinate <= 0 else self.high
         start, length = self._edges
-        value = start + float(share) * length
+        value = start + float(coordinate) * length
         return min(max(math.exp(value) if self.log else value, self.low), self.high)
+
+    def spans(self, value: Any) -> bool:
+        return bool(self.low <= value <= self.high)
 
     def contains(self, value: Any) -> bool:
         if not self.low <= value <= self.high:
@@ -126,7 +145,7 @@ class NumericDistribution(BaseDistribution):
         return miss <= max(_GRID_TOLERANCE * self.step, 4 * math.ulp(abs(value) + abs(self.low)))
 
     def cast(self, value: Any) -> Any:
-        number = (_whole if isinstance(self.low, int) else _finite)("the value", value)
+        number = (_whole if isinstance(self.low, int) else finite)("the value", value)
         if self.log and number <= 0:
             raise ValueError(f"{value} cannot lie on a log scale")
         return number
@@ -150,8 +169,8 @@ class FloatDistribution(NumericDistribution):
     def __init__(
         self, low: float, high: float, log: bool = False, step: float | None = None
     ) -> None:
-        step = None if step is None else _finite("step", step)
-        self._settle(_finite("low", low), _finite("high", high), log, step)
+        step = None if step is None else finite("step", step)
+        self._settle(finite("low", low), finite("high", high), log, step)
 
     @property
     def kind(self) -> str:
@@ -180,7 +199,7 @@ def _decimal(number: float | None) -> Fraction | int:
     return number if isinstance(number, int) else Fraction(repr(number))
 
 
-def _finite(what: str, number: Any) -> float:
+def finite(what: str, number: Any) -> float:
     if isinstance(number, str) or not hasattr(number, "__float__"):
         raise ValueError(f"{what} must be a number, not {number!r}")
     if not math.isfinite(number):
@@ -189,6 +208,6 @@ def _finite(what: str, number: Any) -> float:
 
 
 def _whole(what: str, number: Any) -> int:
-    if not _finite(what, number).is_integer():
+    if not finite(what, number).is_integer():
         raise ValueError(f"{what} must be a whole number, not {number}")
     return int(number)

@@ -6,10 +6,12 @@ from typing import Any
 
 from upswing.distributions.base import BaseDistribution
 from upswing.distributions.categorical import CategoricalDistribution
+from upswing.distributions.normal import NormalDistribution
 from upswing.distributions.numeric import FloatDistribution, IntDistribution
 
 CLASSES: dict[str, Any] = {
-    cls.__name__: cls for cls in (FloatDistribution, IntDistribution, CategoricalDistribution)
+    cls.__name__: cls
+    for cls in (FloatDistribution, IntDistribution, NormalDistribution, CategoricalDistribution)
 }
 
 

@@ -4,7 +4,7 @@ import pickle
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, Protocol, cast
 
@@ -92,6 +92,9 @@ class RemoteTrial(BaseTrial):
 
     def set_user_attr(self, key: str, value: Any) -> None:
         self._ask("trial", "set_user_attr", (key, value))
+
+    def suggest_all(self, space: Mapping[str, BaseDistribution]) -> dict[str, Any]:
+        return dict(self._ask("trial", "suggest_all", (dict(space),)))
 
     def should_prune(self) -> bool:
         return bool(self._ask("trial", "should_prune", ()))

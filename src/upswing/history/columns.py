@@ -3,7 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from upswing.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from upswing.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    IntDistribution,
+    NumericDistribution,
+)
 from upswing.distributions.categorical import ChoiceKey, choice_key
 from upswing.history.records import Setting
 
@@ -51,6 +56,20 @@ class ParameterColumn(Column):
         if self.is_choice:
             value = self._codes.setdefault(choice_key(value), len(self._codes))
         self[number] = value - self.origin
+
+    def coordinates(self, distribution: BaseDistribution, count: int) -> NDArray[np.float64]:
+        """The first cells as places in this distribution: in its unit interval, or its indices.
+
+        A choice that it lacks becomes -1.
+        """
+        cells = self.head(count)
+        if not isinstance(distribution, CategoricalDistribution):
+            assert isinstance(distribution, NumericDistribution)
+            return distribution.to_unit(cells, self.origin)
+        codes = self.codes(distribution)
+        indices = np.full(len(self._codes) + len(codes) + 1, -1.0)
+        indices[codes], indices[-1] = np.arange(len(codes)), np.nan
+        return indices[np.where(np.isnan(cells), -1, cells).astype(int)]
 
     def codes(self, distribution: CategoricalDistribution) -> list[int]:
         """The code of each choice. Those that no trial has had get codes that no trial has."""

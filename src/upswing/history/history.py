@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from upswing.exceptions import UpdateFinishedTrialError
 from upswing.history import events
 from upswing.history.columns import ParameterColumn
 from upswing.history.outcomes import Outcomes
-from upswing.history.records import FrozenTrial, Setting, TrialState
+from upswing.history.records import PARTIAL, FrozenTrial, Setting, TrialState
 from upswing.history.roster import Roster
 
 _RECENT_PLANS = 256
@@ -46,6 +47,17 @@ class History:
         self.memos: dict[str, Any] = {}
         """The latest of each thing that a sampler asked to have remembered."""
 
+    def foreseen(self, values: Mapping[str, Any]) -> dict[str, Setting]:
+        """The values that fit a known parameter, so that a plan can be built around them."""
+        settings = {}
+        for name, column in self.columns.items() if values else ():
+            # A value that does not fit may yet fit what the objective asks for this time.
+            with suppress(KeyError, ValueError):
+                settings[name] = Setting(
+                    column.distribution.cast(values[name]), column.distribution
+                )
+        return settings
+
     def check(self, event: events.Event) -> None:
         """Raise the reason why the event cannot apply now, if there is one."""
         if isinstance(event, events.ParamSet):
@@ -75,7 +87,7 @@ class History:
         """Check that these trials fit the study and each other."""
         first: dict[str, BaseDistribution] = {}
         for trial in trials:
-            self._check_count(trial.values)
+            self._check_count(trial.system_attrs.get(PARTIAL, trial.values))
             for name, distribution in trial.distributions.items():
                 self.check_kind(name, distribution)
                 if (known := first.setdefault(name, distribution)) is not distribution:

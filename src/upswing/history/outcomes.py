@@ -51,11 +51,14 @@ class Outcomes:
             self._constraints[key][trial.number] = value
         allowed = not self._known or all(c.allows(trial.params) for c in self._known)
         self._allowed[trial.number] = allowed
-        if allowed and self.is_met_by(trial):
+        if allowed and self._meets_reported(trial):
             self._contend(trial, own)
 
-    def is_met_by(self, trial: FrozenTrial) -> bool:
-        """Whether the trial meets every reported constraint."""
+    def is_feasible(self, trial: FrozenTrial) -> bool:
+        """False for a trial that is not complete."""
+        return bool(self._allowed.head(trial.number + 1)[-1] == 1) and self._meets_reported(trial)
+
+    def _meets_reported(self, trial: FrozenTrial) -> bool:
         return not self._constraints or all(
             trial.constraints.get(k, 1) <= 0 for k in self._constraints
         )

@@ -10,6 +10,9 @@ from upswing.distributions import BaseDistribution
 from upswing.distributions.categorical import detached
 from upswing.history.suggest import BaseTrial, given_value
 
+PARTIAL = "partial_values"
+"""The system attribute that holds the values of a partly measured trial, with None for the rest."""
+
 
 class StudyDirection(enum.IntEnum):
     """Which way is better. Each member also equals its name in lower case."""

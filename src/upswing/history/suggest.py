@@ -2,7 +2,8 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from upswing.distributions import (
@@ -10,12 +11,14 @@ from upswing.distributions import (
     CategoricalDistribution,
     FloatDistribution,
     IntDistribution,
+    NormalDistribution,
 )
 from upswing.distributions.base import naming
 from upswing.distributions.categorical import detached
 from upswing.history.reported import as_constraints, as_report, as_step
 
 Choice = TypeVar("Choice")
+_PLAIN = {int, float, bool, type(None)}
 
 
 class BaseTrial(ABC):
@@ -29,19 +32,37 @@ class BaseTrial(ABC):
         ``step`` allows only ``low + k * step``, and ``log`` searches evenly over orders of
         magnitude. The two can be combined.
         """
-        with naming(name):
-            distribution = FloatDistribution(low, high, log, step)
-        value: float = self._suggest(name, distribution)
+        value: float = self._suggest(name, _made(FloatDistribution, name, low, high, log, step))
         return value
 
     def suggest_int(
         self, name: str, low: int, high: int, *, step: int = 1, log: bool = False
     ) -> int:
         """An integer from ``low`` to ``high``, with ``step`` and ``log`` as for floats."""
-        with naming(name):
-            distribution = IntDistribution(low, high, log, step)
-        value: int = self._suggest(name, distribution)
+        value: int = self._suggest(name, _made(IntDistribution, name, low, high, log, step))
         return value
+
+    def suggest_normal(self, name: str, mu: float, sigma: float) -> float:
+        """A float that you believe to be near ``mu``, give or take ``sigma``."""
+        value: float = self._suggest(name, _made(NormalDistribution, name, mu, sigma, False))
+        return value
+
+    def suggest_lognormal(self, name: str, mu: float, sigma: float) -> float:
+        """A positive float whose natural log you believe to be near ``mu``."""
+        value: float = self._suggest(name, _made(NormalDistribution, name, mu, sigma, True))
+        return value
+
+    def suggest_uniform(self, name: str, low: float, high: float) -> float:
+        """An older name for `suggest_float`."""
+        return self.suggest_float(name, low, high)
+
+    def suggest_loguniform(self, name: str, low: float, high: float) -> float:
+        """An older name for `suggest_float` with ``log=True``."""
+        return self.suggest_float(name, low, high, log=True)
+
+    def suggest_discrete_uniform(self, name: str, low: float, high: float, q: float) -> float:
+        """An older name for `suggest_float` with ``step=q``."""
+        return self.suggest_float(name, low, high, step=q)
 
     def suggest_categorical(self, name: str, choices: Iterable[Choice]) -> Choice:
         """One of ``choices``."""
@@ -90,7 +111,19 @@ class BaseTrial(ABC):
     def _suggest(self, name: str, distribution: BaseDistribution) -> Any: ...
 
 
-def given_value(name: str, distribution: BaseDistribution, params: dict[str, Any]) -> Any:
+def _made(kind: type[BaseDistribution], name: str, *arguments: Any) -> BaseDistribution:
+    """The distribution. An objective asks for the same ones in every trial, so they are kept."""
+    is_plain = type(name) is str and _PLAIN.issuperset(map(type, arguments))
+    return (_kept if is_plain else _kept.__wrapped__)(kind, name, *arguments)
+
+
+@lru_cache(maxsize=1024)
+def _kept(kind: type[BaseDistribution], name: str, *arguments: Any) -> BaseDistribution:
+    with naming(name):
+        return kind(*arguments)
+
+
+def given_value(name: str, distribution: BaseDistribution, params: Mapping[str, Any]) -> Any:
     """The value that the user chose for a parameter. It is used even if it is out of range."""
     with naming(name):
         if name not in params:

@@ -25,6 +25,8 @@ class Request:
     """Values already handed out, or queued by the user."""
     companions: Sequence[Mapping[str, Any]] = ()
     """The parameters of queued trials in the same batch, which count towards its sums."""
+    candidates: Sequence[Mapping[str, Any]] = ()
+    """If there are any, the only settings to choose from."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class BaseSampler(ABC):
     """
 
     honours_parameter_constraints = False
+    takes_candidates = False
+    most_objectives: float = float("inf")
     minds_running_trials = False
     """If so, it plans again when another process has planned much the same at the same moment."""
 
@@ -77,6 +81,21 @@ class BaseSampler(ABC):
         """A generator that depends only on the seed, the trial's number and the names wanted."""
         key = repr((self.seed_for(history), request.number, list(request.wanted)))
         return np.random.default_rng(np.frombuffer(hashlib.sha256(key.encode()).digest(), "<u4"))
+
+
+def at_random(
+    space: Mapping[str, BaseDistribution], rng: "np.random.Generator"
+) -> dict[str, Setting]:
+    return {name: Setting(d.quantile(rng.random()), d) for name, d in space.items()}
+
+
+def unsupported(owner: object, **options: object) -> None:
+    """Refuse any of these options of Optuna's that is set."""
+    for name, value in options.items():
+        if value:
+            raise ValueError(
+                f"{type(owner).__name__} does not support {name}; docs/optuna.md says why."
+            )
 
 
 def checked_seed(seed: int | None) -> int | None:

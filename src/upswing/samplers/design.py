@@ -20,7 +20,8 @@ def from_the_middle(history: History, stage: Stage, seed: int, numbers: Sequence
     """
     shares = np.array([qmc.shares(history, stage.space, "sobol", seed, n) for n in numbers])
     reach = np.minimum((np.array(numbers)[:, None] + 3) / 12, 1)
-    return np.where(stage.domain.categorical, shares, 0.5 + reach * (shares - 0.5))
+    shares = np.where(stage.domain.categorical, shares, 0.5 + reach * (shares - 0.5))
+    return stage.spread_as_believed(shares)
 
 
 def fill(search: Search, shares: Array, taken: Array, limits: KnownLimits | None) -> Array:
@@ -39,6 +40,6 @@ def random_plans(
     """Random trials that meet the study's known constraints."""
     stage = Stage.of(history, requests[0])
     limits = KnownLimits.of(history.known_constraints, stage, requests[0].companions)
-    shares = rng.random((len(requests), len(stage.space)))
+    shares = stage.spread_as_believed(rng.random((len(requests), len(stage.space))))
     points = fill(Search(stage.domain, rng), shares, stage.x[:0], limits)
     return [Plan(stage.decode(point)) for point in points]

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from upswing.history import History, Setting
 from upswing.numerics.sequences import coordinate
-from upswing.samplers.base import BaseSampler, Plan, Request
+from upswing.samplers.base import BaseSampler, Plan, Request, unsupported
 
 
 class QMCSampler(BaseSampler):
@@ -14,12 +14,23 @@ class QMCSampler(BaseSampler):
         qmc_type: ``"sobol"``, which is most even after 2, 4, 8, ... trials, or ``"halton"``.
         scramble: Randomise the sequence. Without it, trial 0 is the lowest corner.
         seed: Seeds the scrambling, in place of the study's seed.
+
+    Workers share the study's seed and every parameter follows the sequence, so Optuna's two
+    warnings have no cause here.
     """
 
     def __init__(
-        self, *, qmc_type: str = "sobol", scramble: bool = False, seed: int | None = None
+        self,
+        *,
+        qmc_type: str = "sobol",
+        scramble: bool = False,
+        seed: int | None = None,
+        independent_sampler: None = None,
+        warn_asynchronous_seeding: bool = True,
+        warn_independent_sampling: bool = True,
     ) -> None:
         super().__init__(seed)
+        unsupported(self, independent_sampler=independent_sampler)
         if qmc_type not in ("sobol", "halton"):
             raise ValueError(f"qmc_type is 'sobol' or 'halton', not {qmc_type!r}.")
         self.qmc_type = qmc_type

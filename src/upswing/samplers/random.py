@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from upswing.history import History, Setting
-from upswing.samplers.base import BaseSampler, Plan, Request
+from upswing.history import History
+from upswing.samplers.base import BaseSampler, Plan, Request, at_random
 
 
 class RandomSampler(BaseSampler):
@@ -14,8 +14,7 @@ class RandomSampler(BaseSampler):
     def plan(self, history: History, request: Request) -> Plan:
         if history.known_constraints:
             return self.plan_batch(history, [request])[0]
-        rng = self.rng(history, request)
-        return Plan({n: Setting(d.quantile(rng.random()), d) for n, d in request.wanted.items()})
+        return Plan(at_random(request.wanted, self.rng(history, request)))
 
     def plan_batch(self, history: History, requests: Sequence[Request]) -> list[Plan]:
         if not history.known_constraints:

@@ -2,13 +2,18 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from upswing.acquisition import Axis, Categories, Domain, Interval, Tried
 from upswing.acquisition.conditions import Conditions
-from upswing.distributions import BaseDistribution, CategoricalDistribution, NumericDistribution
+from upswing.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    NormalDistribution,
+    NumericDistribution,
+)
 from upswing.history import History, Setting, TrialState
 from upswing.history.columns import ParameterColumn
 from upswing.numerics import Array, Mask
@@ -86,9 +91,33 @@ class Stage:
             return None
         return float((self.x != conditions.resting).sum(axis=1).mean())
 
+    @property
+    def believed(self) -> list[int]:
+        """The coordinates that have a normal prior."""
+        return [k for k, d in enumerate(self.space.values()) if isinstance(d, NormalDistribution)]
+
     def encode(self, settings: Mapping[str, Setting]) -> Array:
         """The point (d,) with these values."""
         return np.array([codec.encode(settings[name]) for name, codec in self._codecs.items()])
+
+    def encode_all(self, rows: Sequence[Mapping[str, Any]]) -> Array:
+        """The points (m, d) with these values."""
+        if missing := self.space.keys() - rows[0].keys():
+            raise ValueError(f"The candidates lack {sorted(missing)}, which earlier trials have.")
+        return np.array(
+            [self.encode({n: Setting(row[n], d) for n, d in self.space.items()}) for row in rows]
+        )
+
+    def value_of(self, name: str, coordinate: float) -> Any:
+        return self._codecs[name].decode(coordinate).value
+
+    def spread_as_believed(self, shares: Array) -> Array:
+        """Even shares (m, d), gathered where the user believes the best values to be."""
+        for k in self.believed:
+            distribution = list(self.space.values())[k]
+            assert isinstance(distribution, NormalDistribution)
+            shares[:, k] = list(map(distribution.coordinate, shares[:, k]))
+        return shares
 
     def decode(self, point: Array) -> dict[str, Setting]:
         """The values of the free parameters that are in play at a point of the domain."""
@@ -149,7 +178,7 @@ class _Codec:
     def decode(self, coordinate: float) -> Setting:
         distribution = self._distribution
         if isinstance(distribution, NumericDistribution):
-            return Setting(distribution.quantile(coordinate), distribution)
+            return Setting(distribution.value_at(coordinate), distribution)
         index = self._codes.index(int(coordinate))
         return Setting(distribution.to_external_repr(index), distribution)
 

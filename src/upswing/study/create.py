@@ -64,7 +64,7 @@ def create_study(
         space=dict(space or {}),
         parameter_constraints=texts or (),
     )
-    check_sampler(sampler, constrained=bool(texts))
+    check_sampler(sampler, bool(texts), len(created.directions))
     check_pruner(pruner)
     try:
         if study_name in storage.study_ids():

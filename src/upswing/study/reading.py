@@ -80,6 +80,19 @@ class StudyReader:
         """All trials, by number."""
         return self.get_trials()
 
+    @property
+    def n_counted(self) -> int:
+        """How many trials have started, without those that were cut short or discarded."""
+        with self._journal.reading() as history:
+            roster = history.roster
+            return len(roster.trials) - len(roster.queue) - int(roster.ignored.sum())
+
+    def allows(self, params: Mapping[str, Any]) -> bool:
+        """Whether these values lie in the declared space's ranges and meet its constraints."""
+        with self._journal.reading(fresh=False) as history:
+            spanned = all(d.spans(params[name]) for name, d in history.space.items())
+            return spanned and all(each.allows(params) for each in history.known_constraints)
+
     def get_trials(
         self, deepcopy: bool = True, states: Container[TrialState] | None = None
     ) -> list[FrozenTrial]:

@@ -52,7 +52,7 @@ class Study(StudyReader):
     @sampler.setter
     def sampler(self, sampler: BaseSampler) -> None:
         with self._journal.reading(fresh=False) as history:
-            check_sampler(sampler, constrained=bool(history.known_constraints))
+            check_sampler(sampler, bool(history.known_constraints), len(history.directions))
         self._sampler = sampler
 
     def optimize(
@@ -113,10 +113,17 @@ class Study(StudyReader):
         return asking.start_trials(self, 1, fixed_distributions or {})[0]
 
     def ask_batch(
-        self, q: int, fixed_distributions: Mapping[str, BaseDistribution] | None = None
+        self,
+        q: int,
+        fixed_distributions: Mapping[str, BaseDistribution] | None = None,
+        *,
+        candidates: Iterable[Mapping[str, Any]] | None = None,
     ) -> list[Trial]:
-        """Start ``q`` trials that are chosen to be good together. Queued ones come first."""
-        return asking.start_trials(self, q, fixed_distributions or {})
+        """Start ``q`` trials that are chosen to be good together. Queued ones come first.
+
+        With ``candidates``, each is one of those settings, and an untried one while there is any.
+        """
+        return asking.start_trials(self, q, fixed_distributions or {}, candidates=candidates)
 
     def tell(
         self,
@@ -256,11 +263,13 @@ def check_pruner(pruner: BasePruner | None) -> None:
         raise TypeError(f"pruner must be one of upswing.pruners, not {pruner!r}.")
 
 
-def check_sampler(sampler: BaseSampler | None, constrained: bool) -> None:
+def check_sampler(sampler: BaseSampler | None, constrained: bool, objectives: int) -> None:
     if not isinstance(sampler, BaseSampler | None):
         raise TypeError(f"sampler must be one of upswing.samplers, not {sampler!r}.")
     if constrained and sampler is not None and not sampler.honours_parameter_constraints:
         raise ValueError(f"{type(sampler).__name__} cannot keep to parameter_constraints.")
+    if sampler is not None and objectives > sampler.most_objectives:
+        raise ValueError(f"{type(sampler).__name__} cannot handle {objectives} objectives.")
 
 
 def _has_params(trial: FrozenTrial, params: Mapping[str, Any]) -> bool:

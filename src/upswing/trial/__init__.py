@@ -3,6 +3,14 @@
 from upswing.history import BaseTrial, FrozenTrial, TrialState
 from upswing.trial.fixed import FixedTrial
 from upswing.trial.live import Trial
-from upswing.trial.made import create_trial
+from upswing.trial.made import create_trial, measured_trial
 
-__all__ = ["BaseTrial", "FixedTrial", "FrozenTrial", "Trial", "TrialState", "create_trial"]
+__all__ = [
+    "BaseTrial",
+    "FixedTrial",
+    "FrozenTrial",
+    "Trial",
+    "TrialState",
+    "create_trial",
+    "measured_trial",
+]

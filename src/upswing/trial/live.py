@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from contextlib import suppress
 from copy import deepcopy
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -60,6 +59,10 @@ class Trial(BaseTrial):
     def set_user_attr(self, key: str, value: Any) -> None:
         self._journal.record(events.TrialAttrSet(self.number, key, deepcopy(value)))
 
+    def suggest_all(self, space: Mapping[str, BaseDistribution]) -> dict[str, Any]:
+        """A value from each of these distributions, chosen together."""
+        return {name: detached(value) for name, value in self._suggest_all(space).items()}
+
     def should_prune(self) -> bool:
         with self._journal.reading() as history:
             trial = history.trials[self.number].copy()
@@ -116,21 +119,8 @@ class Trial(BaseTrial):
         wanted = {name: space[name] for name in space if name not in queued}
         planned = history.plans.get(self.number, {})
         if any(n not in planned or planned[n].distribution != d for n, d in wanted.items()):
-            pinned = _foreseen(history, queued) | trial.settings | given
+            pinned = history.foreseen(queued) | trial.settings | given
             request = Request(self.number, wanted, pinned)
             [planned] = planning.settle(self._journal, self.study.sampler, [request])
         chosen = given | {n: Setting(d.cast(planned[n].value), d) for n, d in wanted.items()}
         return {name: chosen[name] for name in space}
-
-
-def _foreseen(history: History, queued: Mapping[str, Any]) -> dict[str, Setting]:
-    """The queued values that fit a known parameter, so that a plan can be built around them."""
-    settings = {}
-    for name, column in history.columns.items():
-        if name in queued:
-            # A value that does not fit may yet fit what the objective asks for this time.
-            with suppress(ValueError):
-                settings[name] = Setting(
-                    column.distribution.cast(queued[name]), column.distribution
-                )
-    return settings

@@ -7,7 +7,8 @@ from typing import Any
 from upswing.distributions import BaseDistribution
 from upswing.distributions.base import check_is_distribution, naming
 from upswing.history import FrozenTrial, TrialState
-from upswing.history.reported import as_constraints, as_report, as_step, as_values
+from upswing.history.records import PARTIAL
+from upswing.history.reported import as_constraints, as_report, as_step, as_value, as_values
 
 
 def create_trial(
@@ -46,6 +47,33 @@ def create_trial(
         if not distribution.contains(setting):
             raise ValueError(f"Parameter {name!r}: {setting!r} lies outside {distribution}.")
     return trial
+
+
+def measured_trial(
+    params: Mapping[str, Any],
+    distributions: Mapping[str, BaseDistribution],
+    values: Sequence[float | None],
+    constraints: Mapping[str, float] | None = None,
+    failed: bool = False,
+) -> FrozenTrial:
+    """A trial for `Study.add_trial` from a row of a table, whose numbers may lie out of range.
+
+    A value that is not measured is None. With all of them, the trial is COMPLETE. With some result
+    but not all, it is PRUNED: it is never best, but the default sampler learns from what it has.
+    With no result at all, it is RUNNING.
+    """
+    trial = FrozenTrial(
+        -1, TrialState.RUNNING, params=dict(params), distributions=dict(distributions)
+    )
+    trial.constraints.update(constraints or {})
+    if failed:
+        trial.state = TrialState.FAIL
+    elif None not in values:
+        trial.state, trial.values = TrialState.COMPLETE, as_values(values)
+    elif constraints or any(value is not None for value in values):
+        trial.state = TrialState.PRUNED
+        trial.system_attrs[PARTIAL] = [None if v is None else as_value(v) for v in values]
+    return checked_copy(trial)
 
 
 def checked_copy(trial: FrozenTrial) -> FrozenTrial:

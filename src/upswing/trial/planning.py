@@ -60,7 +60,7 @@ def _since(known: TrialPlanned | None, history: History) -> Iterator[TrialPlanne
 def _says_no_more(plans: Sequence[Plan], request: Request) -> bool:
     """Whether all that the plans hold is about to be logged as parameters anyway."""
     plan, *others = plans
-    if others or request.companions:
+    if others or request.companions or request.candidates:
         return False
     return not (plan.memos or plan.system_attrs or plan.settings.keys() - request.wanted)
 

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upswing import gp
-from upswing.acquisition import LogPI, Pointwise
-from upswing.gp.priors import ANY_NOISE, LENGTHSCALES, NO_NOISE
+from upswing.acquisition import Acquisition, LogBelief, LogPI, Pointwise, total
+from upswing.distributions.normal import REACH, confidence
+from upswing.gp.priors import ANY_NOISE, LENGTHSCALES, NO_NOISE, OFFSET
 from upswing.numerics import Array
 from upswing.samplers.gp.results import Results
 from upswing.samplers.stage import Stage
@@ -20,6 +21,10 @@ _FRESH_LOOK = 1.3
 """Each time that the data grow by this factor, a fit from scratch competes with the last one."""
 _LABEL_NOISE = (0.03, 1.0)
 """No smooth function steps from failure to success, and one that tried would ring."""
+_AVERSION = 6.0
+"""The power of the chance of success. At 1, a long shot at a large gain is always worth a try."""
+_STRAIGHT = (math.log(100), 0.5)
+"""A prior on the warp's offset that only a really heavy tail overcomes."""
 _SAAS_MEMBERS = 4
 
 
@@ -37,6 +42,7 @@ class _Terms(NamedTuple):
     noise: tuple[float, float]
     saas_member: int | None = None
     smooth: bool = False
+    straight: bool = False
 
 
 class Modeller:
@@ -47,7 +53,7 @@ class Modeller:
         self._results = results
         self._remembered = remembered
         self._names, self._dimensions = list(stage.space), stage.dimensions
-        self._categorical = stage.domain.categorical
+        self._categorical, self._believed = stage.domain.categorical, stage.believed
         # The priors go by the span of the data, which exceeds 1 if a range has been narrowed.
         if results.local:
             span = np.maximum(np.ptp(results.x, axis=0), 1e-6)
@@ -61,6 +67,24 @@ class Modeller:
         """One belief, or a SAAS ensemble. ``afresh`` is for objectives that change each time."""
         members: Sequence[int | None] = range(_SAAS_MEMBERS) if saas else [None]
         return [self._belief(_Terms(NO_NOISE if exact else ANY_NOISE, k), afresh) for k in members]
+
+    def for_averages(self) -> gp.Surrogate:
+        """A model of the only objective that is as true far from the best trials as near them."""
+        return self._belief(_Terms(ANY_NOISE, straight=True), afresh=False).objectives[0]
+
+    def promise(self) -> Acquisition | None:
+        """The log weight of a point apart from its gain: its risk, and the user's prior belief."""
+        parts: list[Acquisition] = []
+        if success := self.success():
+            parts.append(total([success], [_AVERSION]))
+        if self._believed:
+            precisions, count = (
+                np.zeros(len(self._names)),
+                len(self._results.x) + self._results.omitted,
+            )
+            precisions[self._believed] = (2 * REACH) ** 2 * confidence(count)
+            parts.append(LogBelief(precisions))
+        return total(parts) if len(parts) > 1 else next(iter(parts), None)
 
     def success(self) -> Pointwise | None:
         """The log chance that a point succeeds nearly as often as the safer good points do.
@@ -77,15 +101,15 @@ class Modeller:
         return Pointwise(model, LogPI(safe - 0.25 * np.ptp(model.targets)))
 
     def _belief(self, terms: _Terms, afresh: bool) -> Belief:
-        x, categorical = self._results.x, self._categorical
+        results, categorical = self._results, self._categorical
         objectives = [
-            self._model(f"objective {k}", gp.Data(x, y, categorical), terms, afresh)
-            for k, y in enumerate(self._results.scores.T)
+            self._model(f"objective {k}", gp.Data(*results.observed(k), categorical), terms, afresh)
+            for k in range(results.scores.shape[1])
         ]
         constraints = {}
-        for key, slack in self._results.slacks.items():
-            rows = ~np.isnan(slack)
-            data = gp.Data(x[rows], slack[rows], categorical, _threshold(slack[rows]))
+        for key in results.slacks:
+            x, slack = results.observed(key)
+            data = gp.Data(x, slack, categorical, _threshold(slack))
             constraints[key] = self._model(f"constraint {key}", data, terms)
         return Belief(objectives, constraints)
 
@@ -97,6 +121,8 @@ class Modeller:
             prior = gp.Prior.default(
                 data.x, self._categorical, terms.noise, self._dimensions, terms.smooth
             )
+            if terms.straight:
+                prior.centre[OFFSET], prior.width[OFFSET] = _STRAIGHT
             if terms.saas_member is not None:
                 prior = gp.SparsePrior.ensemble(prior, _SAAS_MEMBERS)[terms.saas_member]
             starts = [] if memo is None else [gp.Hyperparameters(np.array(memo["logs"]))]

@@ -11,7 +11,7 @@ import numpy as np
 
 from upswing import acquisition as acq
 from upswing.acquisition.region import Impossible
-from upswing.history import History, TrialState
+from upswing.history import History, Setting, TrialState
 from upswing.logging import get_logger
 from upswing.numerics import Array
 from upswing.numerics.threads import one_blas_thread
@@ -46,9 +46,12 @@ class Policy:
         self._sampler, self._history, self._request = sampler, history, requests[0]
         self._numbers = [request.number for request in requests]
         self._stage = stage = Stage.of(history, self._request)
-        self._limits = KnownLimits.of(history.known_constraints, stage, self._request.companions)
+        # Candidates have been checked already.
+        known = () if self._request.candidates else history.known_constraints
+        self._limits = KnownLimits.of(known, stage, self._request.companions)
         self._rng = sampler.rng(history, self._request)
-        self._search = acq.Search(stage.domain, self._rng, tried=stage.tried)
+        pool = stage.encode_all(self._request.candidates) if self._request.candidates else None
+        self._search = acq.Search(stage.domain, self._rng, tried=stage.tried, pool=pool)
         self._memos: dict[str, Any] = {}
 
     def plans(self) -> list[Plan]:
@@ -60,16 +63,24 @@ class Policy:
                 _logger.warning("Trial %d falls back to a Sobol point. %s", self._numbers[0], error)
                 points, notes = self._fill(), {"fallback": str(error)}
         self._notice_repeats(points)
-        first, *rest = map(self._stage.decode, points)
+        first, *rest = map(self._decode, points)
         return [Plan(first, self._memos, notes), *(Plan(each, {}, notes) for each in rest)]
 
+    def _decode(self, point: Array) -> dict[str, Setting]:
+        """A candidate keeps its own values, to the last digit."""
+        if (pool := self._search.pool) is None:
+            return self._stage.decode(point)
+        chosen = self._request.candidates[int(np.argmax((pool == point).all(axis=1)))]
+        return {name: Setting(chosen[name], d) for name, d in self._stage.free.items()}
+
     def _choose(self) -> Array:
-        if self._sampler.trust_region:
+        is_free = self._search.pool is None
+        if self._sampler.trust_region and is_free:
             return self._in_trust_region()
         if (results := self._results()) is None:
             return self._fill()
         alone = len(self._numbers) == len(self._history.directions) == 1
-        if alone and self._numbers[0] % 2:
+        if alone and is_free and self._numbers[0] % 2:
             near = results.nearest(local.rows(len(self._stage.space)))
             search, worth = self._modelled(results, near)
             if worth.noise < local.MOST_NOISE:
@@ -93,10 +104,11 @@ class Policy:
 
     def _results(self, since: int = 0) -> Results | None:
         """The results from this trial on, if their start-up is over and they differ."""
-        complete = self._stage.in_state(TrialState.COMPLETE)[self._stage.numbers >= since]
-        if np.count_nonzero(complete) < self._sampler.n_startup_trials:
+        stage = self._stage
+        ended = stage.in_state(TrialState.COMPLETE) | stage.in_state(TrialState.PRUNED)
+        if np.count_nonzero(ended[stage.numbers >= since]) < self._sampler.n_startup_trials:
             return None
-        results = Results.measured(self._history, self._stage).for_search(since)
+        results = Results.measured(self._history, stage, guessing=True).for_search(since)
         return results if results.vary() else None
 
     def _fill(self) -> Array:
@@ -109,12 +121,15 @@ class Policy:
         sampler, memos = self._sampler, self._history.memos | self._memos
         if mixed := self._must_mix(results):
             results = results.scalarised(self._rng)
-        risk = Modeller(self._stage, results.thinned(), memos) if len(results.bad) else None
+        is_even = not len(results.bad) and not self._stage.believed
+        risk = None if is_even else Modeller(self._stage, results.thinned(), memos)
         results = (near or results).thinned()
         modeller = Modeller(self._stage, results, memos)
         beliefs = modeller.beliefs(sampler.deterministic_objective, sampler.saas, mixed)
         search = self._focused(results, beliefs[0])
-        worth = Worth(sampler, beliefs, risk and risk.success(), results, search, self._reference)
+        worth = Worth(
+            sampler, beliefs, risk.promise() if risk else None, results, search, self._reference
+        )
         self._memos |= modeller.memos | (risk.memos if risk else {})
         return search, worth
 
@@ -131,7 +146,8 @@ class Policy:
 
         size = len(self._numbers)
         points = acq.greedily(search, size, pick, self._limits)
-        if size > 1 and self._sampler.batch == "joint" and (whole := worth.of_batch(size)):
+        can_move = size > 1 and search.pool is None
+        if can_move and self._sampler.batch == "joint" and (whole := worth.of_batch(size)):
             return acq.jointly(search, whole, points, pick, self._limits)
         return points
 
@@ -145,7 +161,8 @@ class Policy:
     def _focused(self, results: Results, belief: Belief) -> acq.Search:
         """The search, told where the best points are and how fast the models change."""
         models = [each.process for each in belief.objectives]
-        smoothed = replace(results, scores=np.array([model.fitted() for model in models]).T)
+        fitted = np.array([model.fitted()[: len(results.x)] for model in models])
+        smoothed = replace(results, scores=fitted.T)
         rows = smoothed.ranked()[:_CENTRES]
         effort = acq.Effort()
         if not belief.constraints and not self._limits:  # More effort finds no better trials.

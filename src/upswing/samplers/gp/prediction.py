@@ -89,6 +89,7 @@ class _Oracle:
             if trial.params.keys() == self._stage.space.keys()
             and trial.constraints.keys() >= wanted
             and violation[k] == 0
+            and all(d.spans(trial.params[n]) for n, d in history.space.items() if n in trial.params)
         }.values()
         if self.belief is not None and rows:
             return self._at(results.x[list(rows)], [dict(trials[k].params) for k in rows])

@@ -7,8 +7,10 @@ import numpy as np
 
 from upswing import gp
 from upswing.history import History, TrialState
+from upswing.history.records import PARTIAL
 from upswing.numerics import Array, Mask
 from upswing.numerics.boxes import Indices, undominated
+from upswing.samplers.gp.pruned import with_guesses
 from upswing.samplers.stage import Stage
 
 MOST_ROWS = 1000
@@ -28,23 +30,59 @@ class Results:
     allowed: Mask
     """Which rows meet the known constraints."""
     bad: Array
-    """The points that failed, were pruned, or gave a hopeless value."""
+    """The points that failed, were pruned with no guess, or gave a hopeless value."""
     running: Array
+    partial: "Results | None" = None
+    """Partly measured trials, with NaN for the rest. They teach the models, but never lead."""
     omitted: int = 0
     """How many trials have been left out."""
     local: bool = False
     """Whether these are only the trials near the best."""
 
     @classmethod
-    def measured(cls, history: History, stage: Stage) -> Self:
-        """The results with every finite value as it was reported."""
+    def measured(cls, history: History, stage: Stage, guessing: bool = False) -> Self:
+        """The results with every finite value as reported, and perhaps guesses for pruned ones."""
         count, numbers, outcomes = len(history.trials), stage.numbers, history.outcomes
-        scores = np.column_stack([gp.finite(y) for y in outcomes.scores(count)[numbers].T])
+        scores = (
+            with_guesses(history, outcomes.scores(count)) if guessing else outcomes.scores(count)
+        )
+        scores = np.column_stack([gp.finite(y) for y in scores[numbers].T])
         good, running = ~np.isnan(scores).max(axis=1), stage.in_state(TrialState.RUNNING)
         slacks = {key: gp.clipped(s[numbers]) for key, s in outcomes.slacks(count).items()}
-        bad = stage.x[~good & ~running & ~history.roster.ignored[numbers]]
-        allowed = outcomes.allowed(count)[numbers]
-        return cls(numbers, stage.x, scores, slacks, allowed, bad, stage.x[running]).only(good)
+        partial = cls._partial(history, stage, list(slacks))
+        bad = ~good & ~running & ~history.roster.ignored[numbers]
+        if partial is not None:
+            bad &= ~np.isin(numbers, partial.numbers)
+        allowed, x = outcomes.allowed(count)[numbers], stage.x
+        return cls(numbers, x, scores, slacks, allowed, x[bad], x[running], partial).only(good)
+
+    @classmethod
+    def _partial(cls, history: History, stage: Stage, keys: list[str]) -> Self | None:
+        pruned = np.flatnonzero(stage.in_state(TrialState.PRUNED))
+        rows = [k for k in pruned if PARTIAL in history.trials[stage.numbers[k]].system_attrs]
+        if not (trials := [history.trials[stage.numbers[k]] for k in rows[-MOST_ROWS // 2 :]]):
+            return None
+        signs, x = (
+            [direction.sign for direction in history.directions],
+            stage.x[rows[-len(trials) :]],
+        )
+        scores = np.array(signs) * np.array(
+            [trial.system_attrs[PARTIAL] for trial in trials], float
+        )
+        slacks = {k: -np.array([t.constraints.get(k, np.nan) for t in trials]) for k in keys}
+        return cls(stage.numbers[rows], x, scores, slacks, np.zeros(len(x), bool), x[:0], x[:0])
+
+    def observed(self, output: int | str) -> tuple[Array, Array]:
+        """The points and values of an objective or a constraint. Partial trials come last."""
+
+        def column(part: Results) -> Array:
+            return part.slacks[output] if isinstance(output, str) else part.scores[:, output]
+
+        x, y = self.x, column(self)
+        if self.partial is not None and not self.local:
+            x, y = np.vstack([x, self.partial.x]), np.append(y, column(self.partial))
+        known = np.isfinite(y)
+        return x[known], y[known]
 
     def only(self, rows: Mask) -> Self:
         if rows.all() and not self.slacks:
@@ -133,7 +171,9 @@ class Results:
         span = np.ptp(self.scores, axis=0)
         gaps = (self.scores.max(axis=0) - self.scores) / np.where(span > 0, span, 1)
         gaps *= rng.dirichlet(np.ones(len(span)))
-        return replace(self, scores=-(gaps.max(axis=1) + 0.05 * gaps.sum(axis=1))[:, None])
+        return replace(
+            self, scores=-(gaps.max(axis=1) + 0.05 * gaps.sum(axis=1))[:, None], partial=None
+        )
 
 
 def _evenly(count: int, most: int) -> Indices:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from upswing.history import History
 from upswing.history.reported import as_values
-from upswing.samplers.base import BaseSampler, ConstraintsFunc, Plan, Request
+from upswing.samplers.base import BaseSampler, ConstraintsFunc, Plan, Request, unsupported
 
 IMPROVEMENTS = ("logei", "ei", "logpi", "pi")
 _ACQUISITIONS = (*IMPROVEMENTS, "ucb", "thompson", "gibbon", "jes")
@@ -24,15 +24,17 @@ class GPSampler(BaseSampler):
         xi: For EI, PI and their logs, the margin by which a point must beat the best to count, in
             standard deviations of the transformed values. The default is 0.
         kappa: For UCB, the weight of the uncertainty. The default is 2.
-        n_startup_trials: How many complete trials come from a Sobol design, before the model.
+        n_startup_trials: How many complete or pruned trials come from a Sobol design.
         deterministic_objective: Take the values as exact, and learn no noise.
         constraints_func: Maps a complete trial to outcomes that must be at most 0.
         reference_point: With several objectives, the worst value of each that is of any interest.
         trust_region: Search only a box around the best point, which grows and shrinks (TuRBO-1).
         saas: Assume that few of the parameters matter (an ensemble with the SAAS prior).
+        warn_independent_sampling: The model covers every parameter, so nothing warns.
     """
 
     honours_parameter_constraints = True
+    takes_candidates = True
     minds_running_trials = True
 
     def __init__(
@@ -49,8 +51,11 @@ class GPSampler(BaseSampler):
         reference_point: Sequence[float] | None = None,
         trust_region: bool = False,
         saas: bool = False,
+        independent_sampler: None = None,
+        warn_independent_sampling: bool = True,
     ) -> None:
         super().__init__(seed, constraints_func=constraints_func)
+        unsupported(self, independent_sampler=independent_sampler)
         if acquisition not in _ACQUISITIONS:
             raise ValueError(f"acquisition is one of {_ACQUISITIONS}, not {acquisition!r}.")
         if kappa is not None and acquisition != "ucb":

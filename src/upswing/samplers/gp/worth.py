@@ -13,8 +13,6 @@ from upswing.samplers.gp.models import Belief
 from upswing.samplers.gp.results import Results
 from upswing.samplers.gp.sampler import IMPROVEMENTS, GPSampler
 
-_AVERSION = 6.0
-"""The power of the chance of success. At 1, a long shot at a large gain is always worth a try."""
 _JOINT_SAMPLES = 2048
 _JOINT_VOLUME_SAMPLES = 128
 _MOST_JOINT_TERMS = 1000
@@ -30,13 +28,13 @@ class Worth:
         self,
         sampler: GPSampler,
         beliefs: Sequence[Belief],
-        success: acq.Acquisition | None,
+        promise: acq.Acquisition | None,
         results: Results,
         search: acq.Search,
         reference: Array | None,
     ) -> None:
         self._parts = [_Believed(sampler, each, results, search, reference) for each in beliefs]
-        self._success, self._running, self._rng = success, results.running, search.rng
+        self._promise, self._running, self._rng = promise, results.running, search.rng
         self._draws = sampler.acquisition == "thompson"
         self.noise = beliefs[0].objectives[0].process.noise
 
@@ -45,16 +43,16 @@ class Worth:
         # An average of draws would be no draw, and too timid.
         parts = [self._parts[self._rng.integers(len(self._parts))]] if self._draws else self._parts
         worth = acq.average([part.of_point(np.vstack([self._running, chosen])) for part in parts])
-        return acq.weighed(worth, self._success, _AVERSION) if self._success else worth
+        return acq.weighed(worth, self._promise) if self._promise else worth
 
     def of_batch(self, size: int) -> acq.Acquisition | None:
         """The worth of flattened batches, unless that would take too long to work out."""
         parts = [worth for part in self._parts if (worth := part.of_batch(self._running, size))]
         if not parts:
             return None
-        if self._success is None:
+        if self._promise is None:
             return acq.average(parts)
-        return acq.weighed(acq.average(parts), acq.MemberMean(self._success, size), _AVERSION)
+        return acq.weighed(acq.average(parts), acq.MemberMean(self._promise, size))
 
 
 class _Believed:
@@ -69,7 +67,8 @@ class _Believed:
         reference: Array | None,
     ) -> None:
         self._sampler, self._results, self._search = sampler, results, search
-        self._best = belief.objectives[0].process.targets[results.allowed].max(initial=-np.inf)
+        targets = belief.objectives[0].process.targets[: len(results.x)]
+        self._best = targets[results.allowed].max(initial=-np.inf)
         # Nothing is known of the values at bad points, but going back would teach nothing either.
         self._models = [each.process.observing(results.bad) for each in belief.objectives]
         self._gates = [

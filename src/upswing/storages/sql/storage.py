@@ -161,15 +161,24 @@ class RDBStorage(BaseStorage):
         finally:
             self._database.patience = self._options[1]
 
-    def check_not_optunas(self, study_name: str | None) -> None:
+    @property
+    def url(self) -> str:
+        """The whole URL, with its password."""
+        return self._database.dialect.url.render_as_string(hide_password=False)
+
+    def optunas_names(self) -> list[str]:
+        """The studies that Optuna keeps in the same database."""
+
         def names(connection: sa.Connection) -> list[str]:
             tables = set(sa.inspect(connection).get_table_names())
             if not tables >= {"studies", "trials", "version_info"}:
                 return []
             return list(connection.scalars(sa.text("SELECT study_name FROM studies")))
 
-        theirs = self._database.run(names) if self._database.dialect.may_exist() else []
-        if found := [name for name in theirs if study_name in (name, None)]:
+        return self._database.run(names) if self._database.dialect.may_exist() else []
+
+    def check_not_optunas(self, study_name: str | None) -> None:
+        if found := [name for name in self.optunas_names() if study_name in (name, None)]:
             raise ValueError(
                 f"The study {found[0]!r} in {self._database.name} was written by Optuna. Import it "
                 "with the command `upswing import-optuna URL`, or with upswing.integration."

@@ -1,0 +1,190 @@
+"""Moving a whole study from Optuna, or to it."""
+
+import json
+import math
+import secrets
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import optuna
+
+from upswing.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+    NumericDistribution,
+)
+from upswing.distributions.categorical import choice_key
+from upswing.history import FrozenTrial, History, StudyDirection, TrialState, events
+from upswing.pruners import BasePruner
+from upswing.samplers import BaseSampler
+from upswing.storages import BaseStorage, get_storage
+from upswing.study import Study
+from upswing.study.create import check_name
+from upswing.trial.made import checked_copy
+
+
+def from_optuna(
+    study: optuna.Study,
+    *,
+    storage: str | BaseStorage | None = None,
+    study_name: str | None = None,
+    sampler: BaseSampler | None = None,
+    pruner: BasePruner | None = None,
+) -> Study:
+    """A new study with all the trials and attributes of Optuna's, which is not changed."""
+    created = events.StudyCreated(directions_of(study), secrets.randbits(63), {})
+    trials = [checked_copy(our_trial(trial)) for trial in study.get_trials(deepcopy=False)]
+    History(created).check_additions(trials)
+    log: list[events.Event] = [
+        created,
+        *(events.StudyAttrSet(*a) for a in study.user_attrs.items()),
+    ]
+    if study.metric_names:
+        log.append(events.MetricsNamed(tuple(study.metric_names)))
+    storage = get_storage(storage)
+    check_name(name := study.study_name if study_name is None else study_name)
+    storage.create(name, [*log, *map(events.TrialAdded, trials)])
+    return Study(name, storage, sampler, pruner)
+
+
+def to_optuna(
+    study: Study, *, storage: Any = None, study_name: str | None = None, **options: Any
+) -> optuna.Study:
+    """A new Optuna study with all the trials and attributes of ours.
+
+    What Optuna cannot hold takes the nearest form that it can; `docs/optuna.md` lists how.
+    """
+    with study._journal.reading() as history:
+        choices = _all_choices(history.trials)
+        trials = [_their_trial(trial, history, choices) for trial in history.trials]
+    theirs = optuna.create_study(
+        storage=storage,
+        study_name=study.study_name if study_name is None else study_name,
+        directions=[optuna.study.StudyDirection[way.name] for way in study.directions],
+        **options,
+    )
+    for key, value in _plain(study.user_attrs).items():
+        theirs.set_user_attr(key, value)
+    if names := study.metric_names:
+        with warnings.catch_warnings(
+            action="ignore", category=optuna.exceptions.ExperimentalWarning
+        ):
+            theirs.set_metric_names(names)
+    theirs.add_trials(trials)
+    return theirs
+
+
+def directions_of(study: optuna.Study) -> tuple[StudyDirection, ...]:
+    return tuple(StudyDirection[direction.name] for direction in study.directions)
+
+
+def our_distribution(theirs: Any) -> BaseDistribution:
+    if isinstance(theirs, optuna.distributions.CategoricalDistribution):
+        return CategoricalDistribution(theirs.choices)
+    if isinstance(theirs, optuna.distributions.IntDistribution):
+        return IntDistribution(theirs.low, theirs.high, theirs.log, theirs.step)
+    return FloatDistribution(theirs.low, theirs.high, theirs.log, theirs.step)
+
+
+def our_trial(theirs: optuna.trial.FrozenTrial) -> FrozenTrial:
+    state = TrialState[theirs.state.name]
+    has_values = state in (TrialState.COMPLETE, TrialState.PRUNED) and theirs.values is not None
+    return FrozenTrial(
+        theirs.number,
+        state,
+        values=theirs.values if has_values and not any(map(math.isnan, theirs.values)) else None,
+        datetime_start=theirs.datetime_start,
+        datetime_complete=theirs.datetime_complete,
+        params=theirs.params,
+        distributions={name: our_distribution(d) for name, d in theirs.distributions.items()},
+        user_attrs=theirs.user_attrs,
+        system_attrs={
+            k: v for k, v in theirs.system_attrs.items() if not k.startswith("constraints")
+        },
+        constraints={k: math.inf if math.isnan(v) else v for k, v in theirs.constraints.items()},
+        intermediate_values=theirs.intermediate_values,
+    )
+
+
+def _all_choices(trials: Iterable[FrozenTrial]) -> dict[str, dict[Any, Any]]:
+    """Optuna allows a parameter one list of choices. Each gets a stand-in that it can store."""
+    found: dict[str, dict[Any, Any]] = {}
+    for name, distribution in {item: None for t in trials for item in t.distributions.items()}:
+        if isinstance(distribution, CategoricalDistribution):
+            stand_ins = found.setdefault(name, {})
+            for choice in distribution.choices:
+                is_plain = choice is None or isinstance(choice, int | float | str)
+                if choice_key(choice) not in stand_ins:
+                    is_distinct = is_plain and choice not in stand_ins.values()
+                    stand_ins[choice_key(choice)] = choice if is_distinct else repr(choice)
+    return found
+
+
+def _their_range(ours: NumericDistribution, value: Any) -> Any:
+    """The range, widened if a queued value lies outside it."""
+    on_grid = ours.contains(value) and not ours.log
+    low, high = min(value, ours.low), max(value, ours.high)
+    if isinstance(ours, IntDistribution):
+        return optuna.distributions.IntDistribution(
+            int(low), int(high), ours.log, ours.step if on_grid else 1
+        )
+    return optuna.distributions.FloatDistribution(
+        low, high, ours.log, ours.step if on_grid else None
+    )
+
+
+def _their_trial(
+    ours: FrozenTrial, history: History, choices: dict[str, dict[Any, Any]]
+) -> optuna.trial.FrozenTrial:
+    params, distributions = dict(ours.params), {}
+    for name, (value, distribution) in ours.settings.items():
+        if isinstance(distribution, NumericDistribution):
+            distributions[name] = _their_range(distribution, value)
+        else:
+            params[name] = choices[name][choice_key(value)]
+            distributions[name] = optuna.distributions.CategoricalDistribution(
+                [*choices[name].values()]
+            )
+    notes, reports, constraints = (
+        dict(ours.system_attrs),
+        ours.intermediate_values,
+        dict(ours.constraints),
+    )
+    if len(history.directions) > 1 and reports:
+        notes["intermediate_values"], reports = reports, {}
+    looks_feasible = all(value <= 0 for value in constraints.values())
+    if (
+        ours.state is TrialState.COMPLETE
+        and looks_feasible
+        and not history.outcomes.is_feasible(ours)
+    ):
+        constraints["infeasible in Upswing"] = 1.0
+    theirs = optuna.create_trial(
+        state=optuna.trial.TrialState[ours.state.name],
+        values=ours.values,
+        params=params,
+        distributions=distributions,
+        user_attrs=_plain(ours.user_attrs),
+        system_attrs=_plain(notes),
+        intermediate_values=reports,
+        constraints=constraints,
+    )
+    theirs.datetime_start = ours.datetime_start or theirs.datetime_start
+    theirs.datetime_complete = ours.datetime_complete or theirs.datetime_complete
+    return theirs
+
+
+def _plain(attributes: dict[str, Any]) -> Any:
+    """As JSON would hold them. NumPy's values become numbers and lists, and others text."""
+
+    def simple(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {str(key): simple(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(simple, value))
+        return value.tolist() if hasattr(value, "tolist") else value
+
+    return json.loads(json.dumps(simple(attributes), default=str))

@@ -1,0 +1,182 @@
+"""Parzen estimators on arrays, and the step of TPE that compares two (Bergstra et al. 2011).
+
+A set of k points is a mixture of k components and a prior one. Each is a product over coordinates
+of normals truncated to the unit interval and, for choices, of distributions that favour one.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from upswing.numerics import Array
+from upswing.numerics.boxes import Indices
+from upswing.numerics.jit import compiled, helper
+
+_SQRT_HALF = math.sqrt(0.5)
+
+
+class Axes(NamedTuple):
+    """Each is (d,)."""
+
+    choices: Array
+    """How many choices there are, whose coordinates are their indices. Zero for a number."""
+    prior_widths: Array
+
+
+@dataclass(frozen=True)
+class Smoothing:
+    prior_weight: float = 1.0
+    magic_clip: bool = True
+    """Keep every width above ``1 / min(100, k + 2)``."""
+    endpoints: bool = False
+    """Count the bounds as neighbours of the outermost points."""
+
+
+class Mixture:
+    def __init__(self, columns: Array, weights: Array, axes: Axes, smoothing: Smoothing) -> None:
+        """From k points as columns (d, k), and their weights (k,)."""
+        dimensions, count = columns.shape
+        self._choices, self._doubt = axes.choices, smoothing.prior_weight / (count + 1)
+        self._weights = np.empty(count + 1)
+        self._weights[:-1], self._weights[-1] = weights, smoothing.prior_weight if count else 1.0
+        self._weights /= self._weights.sum()
+        self._means, self._widths, self._masses = np.empty((3, dimensions, count + 1))
+        least = 1 / min(100, count + 2) if smoothing.magic_clip else 1e-12
+        order = columns.argsort(axis=1, kind="stable" if count < 32 else None)
+        _shape(
+            columns,
+            order,
+            *axes,
+            least,
+            smoothing.endpoints,
+            self._means,
+            self._widths,
+            self._masses,
+        )
+
+    def sample(self, count: int, rng: np.random.Generator, jointly: bool) -> Array:
+        """Points as columns (d, count). Unless ``jointly``, each coordinate is drawn by itself."""
+        rows = np.arange(len(self._choices))[:, None]
+        dice = rng.random(count if jointly else (len(rows), count))
+        parts = self._weights.cumsum()[:-1].searchsorted(dice)
+        means, widths, masses = (
+            each[rows, parts] for each in (self._means, self._widths, self._masses)
+        )
+        shares = rng.random(means.shape)
+        points = means + widths * ndtri(ndtr(-means / widths) + shares * masses)
+        np.minimum(np.maximum(points, 0, out=points), 1, out=points)
+        if self._choices.any():
+            choices = self._choices[:, None]
+            keeps = (means >= 0) & (rng.random(means.shape) < 1 / (1 + choices * self._doubt))
+            points = np.where(
+                choices > 0, np.where(keeps, means, np.floor(shares * choices)), points
+            )
+        return points
+
+    def log_density(self, low: Array, high: Array, rows: slice) -> Array:
+        """The log density (m,), in these coordinates, over cells given by their edges (d, m).
+
+        Edges that coincide are a point. A constant factor is left out.
+        """
+        terms = np.zeros((low.shape[1], len(self._weights)))
+        parts = self._means[rows], self._widths[rows], self._masses[rows], self._choices[rows]
+        _log_terms(
+            low[rows], high[rows], *parts, self._doubt, np.empty((2, len(self._weights))), terms
+        )
+        top = terms.max(axis=1)
+        terms -= top[:, None]
+        np.exp(np.maximum(terms, -300.0, out=terms), out=terms)  # Underflow is slow.
+        return top + np.log(terms @ self._weights + 1e-300)
+
+
+@helper
+def _tail(z: float) -> float:
+    return 0.5 * math.erfc(z * _SQRT_HALF) if z < 8.0 else 0.0
+
+
+@compiled
+def _shape(
+    columns: Array,
+    order: Indices,
+    choices: Array,
+    prior_widths: Array,
+    least: float,
+    endpoints: bool,
+    means: Array,
+    widths: Array,
+    masses: Array,
+) -> None:
+    """Each width is the larger gap to a neighbour. A mass is what lies inside the unit interval."""
+    count = columns.shape[1]
+    for k in range(len(choices)):
+        means[k, count], widths[k, count] = -1.0 if choices[k] else 0.5, prior_widths[k]
+        for rank in range(count):
+            own = means[k, order[k, rank]] = columns[k, order[k, rank]]
+            edge = 1.0 if endpoints or count == 1 else 0.0
+            below = own - columns[k, order[k, rank - 1]] if rank else edge * own
+            above = columns[k, order[k, rank + 1]] - own if rank + 1 < count else edge * (1 - own)
+            widths[k, order[k, rank]] = min(max(below, above, least), prior_widths[k])
+        for j in range(count + 1):
+            mean, width = means[k, j], widths[k, j]
+            masses[k, j] = (
+                1.0 if choices[k] else 1 - _tail(mean / width) - _tail((1 - mean) / width)
+            )
+
+
+@compiled
+def _log_terms(
+    low: Array,
+    high: Array,
+    means: Array,
+    widths: Array,
+    masses: Array,
+    choices: Array,
+    doubt: float,
+    work: Array,
+    terms: Array,
+) -> None:
+    points, parts = terms.shape
+    scale, sharpness = work[0], work[1]
+    for j in range(parts):
+        scale[j] = 1.0
+    for k in range(len(choices)):
+        if choices[k]:
+            own = math.log((1 + doubt) / (1 + choices[k] * doubt))
+            other, even = math.log(doubt / (1 + choices[k] * doubt)), -math.log(choices[k])
+            for i in range(points):
+                for j in range(parts):
+                    mean = means[k, j]
+                    terms[i, j] += even if mean < 0 else own if mean == low[k, i] else other
+            continue
+        for j in range(parts):
+            sharpness[j] = 1 / widths[k, j]
+            scale[j] *= sharpness[j] / masses[k, j]
+        for i in range(points):
+            middle, half = (low[k, i] + high[k, i]) / 2, (high[k, i] - low[k, i]) / 2
+            if half < 1e-4:
+                for j in range(parts):
+                    z = (middle - means[k, j]) * sharpness[j]
+                    terms[i, j] -= 0.5 * z * z
+                continue
+            for j in range(parts):
+                z, reach = abs(middle - means[k, j]) * sharpness[j], half * sharpness[j]
+                mass = _tail(z - reach) - _tail(z + reach)
+                terms[i, j] += math.log(mass / reach) if mass > 0 else -0.5 * (z - reach) ** 2
+        # Taking logs only now and then saves most of them, and the product cannot overflow.
+        if k % 16 == 15:
+            _absorb(scale, terms)
+    _absorb(scale, terms)
+
+
+@helper
+def _absorb(scale: Array, terms: Array) -> None:
+    for j in range(len(scale)):
+        scale[j] = math.log(scale[j])
+    for i in range(len(terms)):
+        for j in range(len(scale)):
+            terms[i, j] += scale[j]
+    for j in range(len(scale)):
+        scale[j] = 1.0

@@ -1,0 +1,106 @@
+"""Every setting of a finite space, conditional ones included."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from upswing.distributions import BaseDistribution, CategoricalDistribution, NumericDistribution
+from upswing.distributions.categorical import ChoiceKey, choice_key
+from upswing.history import History, Setting, TrialState
+from upswing.samplers.base import BaseSampler, Plan, Request
+
+_MOST_VALUES = 1_000_000
+
+
+class BruteForceSampler(BaseSampler):
+    """Tries each setting once, in random order, and then ends `Study.optimize`.
+
+    Args:
+        avoid_premature_stop: The last worker never stops while a setting is left, so both values
+            do what True does in Optuna.
+    """
+
+    minds_running_trials = True
+
+    def __init__(self, seed: int | None = None, avoid_premature_stop: bool = False) -> None:
+        super().__init__(seed)
+
+    def plan(self, history: History, request: Request) -> Plan:
+        rng, settings = self.rng(history, request), {}
+        node = _tree(history, request.number).descend(history.trials[request.number].settings)
+        for name, distribution in request.wanted.items():
+            if distribution.size > _MOST_VALUES:
+                raise ValueError(f"Parameter {name!r} has too many values to try; give it a step.")
+            values = _values(distribution)
+            children = node.children if node.name == name else {}
+            room = np.array([children[k].room() if k in children else 1 for k in values], float)
+            # If nothing is known to be left, a branch that a running trial is in may hold more.
+            if not room.any():
+                room = np.array([children[k].is_busy() for k in values]) + 1e-9
+            value = list(values.values())[rng.choice(len(room), p=room / room.sum())]
+            settings[name] = Setting(value, distribution)
+            node = node.descend({name: settings[name]})
+        return Plan(settings)
+
+    def is_exhausted(self, history: History) -> bool:
+        return not _tree(history).room()
+
+
+@dataclass
+class _Node:
+    """The trials that share some first values, by the value that they asked for next."""
+
+    value: Any = None
+    name: str | None = None
+    distribution: BaseDistribution | None = None
+    children: dict[ChoiceKey, "_Node"] = field(default_factory=dict)
+    finished: bool = False
+    running: int = 0
+
+    def descend(self, settings: Mapping[str, Setting]) -> "_Node":
+        node = self
+        for name, (value, distribution) in settings.items():
+            if node.name != name:  # If the objective has been edited, the latest trial decides.
+                node.name, node.children = name, {}
+            node.distribution = distribution
+            node = node.children.get(key := choice_key(value)) or node.children.setdefault(
+                key, _Node(value)
+            )
+        return node
+
+    def room(self) -> float:
+        """At least how many settings are left here, once the running trials have taken theirs."""
+        if self.distribution is None:
+            return 0 if self.finished or self.running else 1
+        inside = [c for c in self.children.values() if self.distribution.contains(c.value)]
+        left = self.distribution.size - len(inside) + sum(child.room() for child in inside)
+        return max(left - self.running, 0)
+
+    def is_busy(self) -> bool:
+        return bool(self.running) or any(child.is_busy() for child in self.children.values())
+
+
+def _tree(history: History, own: int = -1) -> _Node:
+    root, ignored = _Node(), history.roster.ignored
+    for trial in history.trials:
+        if (
+            trial.number != own
+            and trial.state is not TrialState.WAITING
+            and not ignored[trial.number]
+        ):
+            leaf = root.descend(trial.settings | history.plans.get(trial.number, {}))
+            leaf.running += trial.state is TrialState.RUNNING
+            # A trial that crashed before it asked for anything says nothing of the space.
+            leaf.finished |= trial.state.is_finished() and (
+                leaf is not root or trial.values is not None
+            )
+    return root
+
+
+def _values(distribution: BaseDistribution) -> dict[ChoiceKey, Any]:
+    if isinstance(distribution, CategoricalDistribution):
+        return {choice_key(choice): choice for choice in distribution.choices}
+    assert isinstance(distribution, NumericDistribution)
+    return {choice_key(level): level for level in distribution.levels()}

@@ -1,0 +1,74 @@
+"""Every combination of some listed values."""
+
+import math
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from upswing.history import History, Setting, TrialState
+from upswing.history.suggest import given_value
+from upswing.logging import get_logger
+from upswing.samplers.base import BaseSampler, Plan, Request
+
+_logger = get_logger(__name__)
+
+
+class GridSampler(BaseSampler):
+    """Tries each combination once, in a shuffled order, and then ends `Study.optimize`."""
+
+    minds_running_trials = True
+
+    def __init__(self, search_space: Mapping[str, Iterable[Any]], seed: int | None = None) -> None:
+        super().__init__(seed)
+        self._values = {name: list(search_space[name]) for name in sorted(search_space)}
+        self._size = math.prod(map(len, self._values.values()))
+        if not self._size:
+            raise ValueError("Every parameter of a grid needs at least one value.")
+        self._key = f"grid {zlib.crc32(repr(self._values).encode()):08x}"
+
+    def plan(self, history: History, request: Request) -> Plan:
+        own = history.trials[request.number].system_attrs
+        cell = own.get(self._key, self._inherited(history, own))
+        if cell is None or not request.pinned:
+            cell = self._untaken(history, request.number)
+        rest, values = cell, {}
+        for name, options in self._values.items():
+            rest, index = divmod(rest, len(options))
+            values[name] = options[index]
+        if missing := request.wanted.keys() - values.keys():
+            raise ValueError(f"The grid has no values for {sorted(missing)}.")
+        settings = {n: Setting(given_value(n, d, values), d) for n, d in request.wanted.items()}
+        # A queued trial need not lie on the grid, so it uses up no combination.
+        return Plan(settings, system_attrs={} if own.get("fixed_params") else {self._key: cell})
+
+    def is_exhausted(self, history: History) -> bool:
+        running = np.flatnonzero(history.roster.in_state(TrialState.RUNNING))
+        undecided = sum(not history.trials[k].system_attrs for k in running)
+        return len(self._taken(history)) + undecided >= self._size
+
+    def _inherited(self, history: History, notes: Mapping[str, Any]) -> Any:
+        """A rerun has the combination of the trial that it repeats."""
+        while "rerun_of" in notes and self._key not in notes:
+            notes = history.trials[notes["rerun_of"]].system_attrs
+        return notes.get(self._key)
+
+    def _taken(self, history: History, own: int = -1) -> set[int]:
+        key = self._key
+        return {
+            t.system_attrs[key] for t in history.trials if key in t.system_attrs and t.number != own
+        }
+
+    def _untaken(self, history: History, number: int) -> int:
+        """The first in an order that strides through the grid, and so needs no list of it."""
+        taken, size = self._taken(history, number), self._size
+        stride = round(size * (math.sqrt(5) - 1) / 2)
+        while math.gcd(stride, size) != 1:
+            stride += 1
+        first = zlib.crc32(str(self.seed_for(history)).encode())
+        order = ((first + k * stride) % size for k in range(size))
+        if (cell := next((cell for cell in order if cell not in taken), None)) is None:
+            _logger.warning("The grid is exhausted, so trial %d repeats a combination.", number)
+            return (first + number * stride) % size
+        return cell

@@ -1,0 +1,35 @@
+"""Holding some parameters still."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from upswing.history import History, Setting
+from upswing.history.suggest import given_value
+from upswing.samplers.base import BaseSampler, Plan, Request
+
+
+class PartialFixedSampler(BaseSampler):
+    """Hands out ``fixed_params``, and has ``base_sampler`` choose the rest in view of them."""
+
+    def __init__(self, fixed_params: Mapping[str, Any], base_sampler: BaseSampler) -> None:
+        super().__init__(base_sampler.seed, constraints_func=base_sampler.constraints_func)
+        self._fixed, self._base = dict(fixed_params), base_sampler
+        self.honours_parameter_constraints = base_sampler.honours_parameter_constraints
+        self.minds_running_trials = base_sampler.minds_running_trials
+        self.most_objectives = base_sampler.most_objectives
+
+    def plan(self, history: History, request: Request) -> Plan:
+        fixed = history.foreseen(self._fixed)
+        wanted = {}
+        for name, distribution in request.wanted.items():
+            if name in self._fixed:
+                fixed[name] = Setting(given_value(name, distribution, self._fixed), distribution)
+            else:
+                wanted[name] = distribution
+        rest = replace(request, wanted=wanted, pinned=fixed | dict(request.pinned))
+        plan = self._base.plan(history, rest) if wanted else Plan({})
+        return replace(plan, settings=plan.settings | fixed)
+
+    def is_exhausted(self, history: History) -> bool:
+        return self._base.is_exhausted(history)

@@ -1,0 +1,98 @@
+"""Putting finished trials in order, for the samplers that need only ranks."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from upswing.history import History, TrialState
+
+Numbers = NDArray[np.intp]
+Array = NDArray[np.float64]
+Thinning = Callable[[Array, int], Numbers]
+"""Chooses so many rows of a front's scores (n, objectives)."""
+
+
+def violations(history: History) -> Array:
+    """By trial number: the sum of what each constraint is missed by. An unreported one is far."""
+    total = np.zeros(len(history.trials))
+    for slack in history.outcomes.slacks(len(total)).values():
+        total += np.where(np.isnan(slack), np.inf, np.maximum(-slack, 0))
+    return total
+
+
+def best(history: History, numbers: Numbers, count: int, thin: Thinning) -> Numbers:
+    """So many of these complete or pruned trials; for one objective, in order.
+
+    Feasible complete ones come first, by value or by whole Pareto fronts. Pruned ones follow, by
+    how far they got, and then the infeasible ones by their violation.
+    """
+    scores, violation = history.outcomes.scores(len(history.trials)), violations(history)
+    complete = history.roster.in_state(TrialState.COMPLETE)[numbers]
+    is_feasible = complete & (violation[numbers] == 0)
+    feasible = numbers[is_feasible]
+    if scores.shape[1] == 1:
+        chosen = feasible[np.argsort(-scores[feasible, 0], kind="stable")[:count]]
+    else:
+        chosen = feasible[_by_fronts(_tamed(scores[feasible]), count, thin)]
+    if len(chosen) == count:
+        return chosen
+    pruned = sorted(numbers[~complete].tolist(), key=lambda number: _progress(history, number))
+    infeasible = numbers[complete & ~is_feasible]
+    infeasible = infeasible[np.argsort(violation[infeasible], kind="stable")]
+    return np.concatenate([chosen, np.array(pruned, np.intp), infeasible])[:count]
+
+
+def by_hypervolume(front: Array, count: int) -> Numbers:
+    """Greedily, the rows that add the most volume."""
+    import moocore
+
+    worst = front.min(axis=0)
+    reference = np.where(worst == 0, -1e-12, np.minimum(1.1 * worst, 0.9 * worst))
+    gains, chosen, covered = np.prod(front - reference, axis=1), list[int](), 0.0
+    current = np.ones(len(front), bool)
+    # A gain can only fall, so a row is measured again only when its old gain leads.
+    while len(chosen) < count:
+        if current[row := int(np.argmax(gains))]:
+            chosen.append(row)
+            covered, gains[row], current[:] = covered + gains[row], -np.inf, False
+        else:
+            volume = moocore.hypervolume(front[[*chosen, row]], ref=reference, maximise=True)
+            gains[row], current[row] = volume - covered, True
+    return np.array(chosen, np.intp)
+
+
+def by_crowding(front: Array, count: int) -> Numbers:
+    """The rows with the most room around them (Deb et al. 2002). The extremes come first."""
+    room = np.zeros(len(front))
+    for column in front.T:
+        if span := np.ptp(column):
+            order = np.argsort(column, kind="stable")
+            room[order[1:-1]] += (column[order[2:]] - column[order[:-2]]) / span
+            room[order[[0, -1]]] = np.inf
+    return np.argsort(-room, kind="stable")[:count]
+
+
+def _by_fronts(scores: Array, count: int, thin: Thinning) -> Numbers:
+    import moocore
+
+    if len(scores) <= count or not count:
+        return np.arange(min(len(scores), count))
+    ranks = moocore.pareto_rank(scores, maximise=True)
+    last = np.sort(ranks)[count - 1]
+    whole, split = np.flatnonzero(ranks < last), np.flatnonzero(ranks == last)
+    return np.concatenate([whole, split[thin(scores[split], count - len(whole))]])
+
+
+def _tamed(scores: Array) -> Array:
+    """Infinities brought in to just beyond the finite values."""
+    edge = 2 * np.abs(scores).max(axis=0, where=np.isfinite(scores), initial=1.0)
+    return np.asarray(np.clip(scores, -edge, edge))
+
+
+def _progress(history: History, number: int) -> tuple[float, float]:
+    """Smaller for a pruned trial that got further, or as far with a better value."""
+    trial = history.trials[number]
+    step = trial.last_step
+    loss = np.inf if trial.values is None else -history.directions[0].sign * trial.values[0]
+    return (1 if step is None else -step), loss

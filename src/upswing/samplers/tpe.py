@@ -1,0 +1,195 @@
+"""The tree-structured Parzen estimator."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from upswing.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    NormalDistribution,
+    NumericDistribution,
+)
+from upswing.distributions.normal import REACH, confidence
+from upswing.history import History, Setting, TrialState
+from upswing.samplers import ranking
+from upswing.samplers.base import (
+    BaseSampler,
+    ConstraintsFunc,
+    Plan,
+    Request,
+    at_random,
+    unsupported,
+)
+from upswing.samplers.ranking import Array, Numbers
+from upswing.samplers.shared import shared_space
+
+_FRESH = 25
+"""The latest trials, which have full weight. It is also the most that count as good."""
+_Space = Mapping[str, BaseDistribution]
+
+
+class TPESampler(BaseSampler):
+    """Draws candidates near the good trials, and takes the one least like the other trials.
+
+    Args:
+        n_startup_trials: How many complete or pruned trials are random.
+        n_ei_candidates: How many candidates are drawn.
+        multivariate: Model the parameters that all trials share together. By default, that is
+            done for one objective and not for several.
+        group: Also model together each set of conditional parameters that come and go as one.
+        constant_liar: Count running trials as bad, which keeps workers apart.
+        gamma: Maps the number of finished trials to the number of good ones; a tenth by default.
+        weights: Maps a number of trials to their weights, oldest first.
+        prior_weight: The weight of the whole range, beside 1 for a recent trial.
+        consider_magic_clip: Keep the estimators' widths from getting very small.
+        consider_endpoints: Widen the outermost trials' estimators to reach the bounds.
+        warn_independent_sampling: Nothing here falls back to another sampler, so nothing warns.
+    """
+
+    def __init__(
+        self,
+        *,
+        consider_prior: bool | None = None,
+        prior_weight: float | None = None,
+        consider_magic_clip: bool | None = None,
+        consider_endpoints: bool | None = None,
+        n_startup_trials: int = 10,
+        n_ei_candidates: int = 24,
+        gamma: Callable[[int], int] | None = None,
+        weights: Callable[[int], Any] | None = None,
+        seed: int | None = None,
+        multivariate: bool | None = None,
+        group: bool = False,
+        warn_independent_sampling: bool | None = None,
+        constant_liar: bool = True,
+        constraints_func: ConstraintsFunc | None = None,
+    ) -> None:
+        super().__init__(seed, constraints_func=constraints_func)
+        unsupported(self, consider_prior=consider_prior is False)
+        if group and multivariate is False:
+            raise ValueError("group=True needs multivariate=True.")
+        prior_weight = 1.0 if prior_weight is None else prior_weight
+        if not (prior_weight > 0 and n_ei_candidates >= 1 and n_startup_trials >= 0):
+            raise ValueError(
+                "prior_weight and n_ei_candidates must be above 0, and no count below."
+            )
+        self._smoothing = (
+            float(prior_weight),
+            consider_magic_clip is not False,
+            bool(consider_endpoints),
+        )
+        self._n_startup_trials, self._n_ei_candidates = n_startup_trials, n_ei_candidates
+        self._gamma, self._weights = gamma, weights
+        self._multivariate, self._group, self._constant_liar = multivariate, group, constant_liar
+
+    def plan(self, history: History, request: Request) -> Plan:
+        rng, roster = self.rng(history, request), history.roster
+        finished = roster.in_state(TrialState.COMPLETE) | roster.in_state(TrialState.PRUNED)
+        if len(numbers := finished.nonzero()[0]) < max(self._n_startup_trials, 1):
+            return Plan(at_random(request.wanted, rng))
+        alone = len(history.directions) == 1
+        count = min(math.ceil(0.1 * len(numbers)), _FRESH if alone else len(numbers))
+        count = count if self._gamma is None else min(self._gamma(len(numbers)), len(numbers))
+        good = np.sort(ranking.best(history, numbers, count, ranking.by_hypervolume))
+        if self._constant_liar:
+            finished |= roster.in_state(TrialState.RUNNING)
+        finished[good] = finished[request.number] = False
+        jointly = (alone or self._group) if self._multivariate is None else self._multivariate
+        settings: dict[str, Setting] = {}
+        for space in self._groups(history, request):
+            step = _Step(history, space, self._smoothing)
+            sets = (
+                step.mixture(good, self._weigh if alone else np.ones),
+                step.mixture(finished.nonzero()[0], self._weigh),
+            )
+            settings |= step.choose(*sets, self._n_ei_candidates, rng, jointly)
+        return Plan(settings)
+
+    def _groups(self, history: History, request: Request) -> list[_Space]:
+        """The sets of open parameters that are modelled together, and hold what is wanted."""
+        shared = shared_space(history, request)
+        groups: dict[frozenset[str], _Space] = {}
+        for name, distribution in request.wanted.items():
+            space = shared if name in shared else {name: distribution}
+            having = [branch for branch in history.branches if name in branch]
+            if self._group and name not in shared and having:
+                lacking = history.branches.difference(having)
+                names = frozenset.intersection(*having).difference(*lacking)
+                known = {n: c.distribution for n, c in history.columns.items() if n in names}
+                space = {n: request.wanted.get(n, d) for n, d in known.items()}
+            groups[frozenset(space)] = {n: d for n, d in space.items() if n not in request.pinned}
+        return list(groups.values())
+
+    def _weigh(self, count: int) -> Array:
+        if self._weights is None:
+            weights, old = np.ones(count), max(count - _FRESH, 0)
+            weights[:old] = np.arange(old) * ((1 - 1 / (count or 1)) / max(old - 1, 1)) + 1 / (
+                count or 1
+            )
+            return weights
+        weights = np.asarray(self._weights(count), float)[:count]
+        if weights.shape != (count,) or not np.all((weights >= 0) & np.isfinite(weights)):
+            raise ValueError(
+                f"weights({count}) must give {count} numbers from 0 up, not {weights}."
+            )
+        return weights
+
+
+class MOTPESampler(TPESampler):
+    """TPE for several objectives, under the name that it had in older versions of Optuna."""
+
+
+class _Step:
+    """Some parameters of all trials: numbers in the unit interval, and choices by index."""
+
+    def __init__(
+        self, history: History, space: _Space, smoothing: tuple[float, bool, bool]
+    ) -> None:
+        from upswing import (
+            parzen,
+        )  # It brings in Numba, which `import upswing` should not wait for.
+
+        self._space, self._smoothing = space, parzen.Smoothing(*smoothing)
+        self._axes = parzen.Axes(np.zeros(len(space)), np.ones(len(space)))
+        self._columns = np.full((len(space), count := len(history.trials)), np.nan)
+        self._beliefs = np.zeros(len(space))
+        self._grids: dict[int, NumericDistribution] = {}
+        for k, (name, distribution) in enumerate(space.items()):
+            if column := history.columns.get(name):
+                self._columns[k] = column.coordinates(distribution, count)
+            if isinstance(distribution, NormalDistribution):
+                self._axes.prior_widths[k] = 1 / (2 * REACH)
+                self._beliefs[k] = (2 * REACH) ** 2 * confidence(count)
+            elif isinstance(distribution, CategoricalDistribution):
+                self._axes.choices[k] = len(distribution.choices)
+            elif isinstance(distribution, NumericDistribution) and distribution.step is not None:
+                self._grids[k] = distribution
+        # Trials from a wider range count as on its edge.
+        numeric = (self._axes.choices == 0)[:, None]
+        np.clip(self._columns, 0, 1, out=self._columns, where=numeric)
+        self._known = ~np.isnan(self._columns.sum(axis=0))
+
+    def mixture(self, numbers: Numbers, weigh: Callable[[int], Array]) -> Any:
+        from upswing.parzen import Mixture
+
+        columns = self._columns.take(numbers[self._known[numbers]], axis=1)
+        return Mixture(columns, weigh(columns.shape[1]), self._axes, self._smoothing)
+
+    def choose(
+        self, good: Any, bad: Any, count: int, rng: np.random.Generator, jointly: bool
+    ) -> dict[str, Setting]:
+        points = good.sample(count, rng, jointly)
+        low, high = points.copy(), points.copy()
+        for k, grid in self._grids.items():
+            low[k], high[k] = grid.cell_at(points[k])
+        chosen = np.empty(len(points))
+        for rows in [slice(None)] if jointly else [slice(k, k + 1) for k in range(len(points))]:
+            ratios = good.log_density(low, high, rows) - bad.log_density(low, high, rows)
+            if self._beliefs.any():  # The ratio alone is drawn to the tails, where no trial is.
+                ratios -= 0.5 * self._beliefs[rows] @ np.square(points[rows] - 0.5)
+            chosen[rows] = points[rows, ratios.argmax()]
+        pairs = zip(self._space.items(), chosen.tolist(), strict=True)
+        return {name: Setting(d.value_at(coordinate), d) for (name, d), coordinate in pairs}

@@ -1,0 +1,141 @@
+"""What the figures share: the quantity drawn, the axes of parameters, and the look."""
+
+import html
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import plotly.graph_objects as go
+from plotly.graph_objects import Figure
+from plotly.subplots import make_subplots
+
+from upswing.distributions import CategoricalDistribution
+from upswing.distributions.categorical import ChoiceKey, choice_key
+from upswing.history import FrozenTrial, TrialState
+from upswing.importance import Target
+from upswing.study import Study
+
+OBJECTIVE = "Objective Value"
+BLUE, ORANGE, GREY, RED, SHADE = "#2563eb", "#ea580c", "#a3a3a3", "#dc2626", "rgba(37,99,235,0.18)"
+_ACROSS = 3
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A number for each complete trial where it is finite."""
+
+    name: str
+    sign: int
+    trials: list[FrozenTrial]
+    values: list[float]
+    feasible: list[bool]
+
+    @classmethod
+    def of(cls, study: Study, target: Target | None, name: str, objective: int = 0) -> Self:
+        if target is None and len(study.directions) > 1:
+            raise ValueError(
+                "With several objectives, pass a target such as lambda t: t.values[0]."
+            )
+        if target is None and name == OBJECTIVE and study.metric_names:
+            name = study.metric_names[0]
+        with study._journal.reading() as history:
+            complete = study.get_trials(False, [TrialState.COMPLETE])
+            pairs = ((t, float(target(t) if target else (t.values or [])[0])) for t in complete)
+            drawn = {trial: value for trial, value in pairs if math.isfinite(value)}
+            feasible = [history.outcomes.is_feasible(trial) for trial in drawn]
+        return cls(
+            text(name), study.directions[objective].sign, list(drawn), [*drawn.values()], feasible
+        )
+
+    def having(self, *names: str) -> "Quantity":
+        rows = [k for k, trial in enumerate(self.trials) if all(n in trial.params for n in names)]
+        columns: list[Any] = [self.trials, self.values, self.feasible]
+        return Quantity(self.name, self.sign, *([column[k] for k in rows] for column in columns))
+
+    def dots(self, x: Sequence[Any], y: Sequence[Any], **marker: Any) -> Any:
+        """A dot for each trial; a hollow one if it is infeasible."""
+        symbols = ["circle" if feasible else "circle-open" for feasible in self.feasible]
+        return go.Scatter(
+            x=x,
+            y=y,
+            mode="markers",
+            marker={"color": BLUE, "size": 7, "symbol": symbols} | marker,
+            hovertext=list(map(describe, self.trials)),
+            hoverinfo="text",
+            showlegend=False,
+        )
+
+
+class Axis:
+    """Where a parameter's values lie: numbers as they are, and choices at 0, 1, 2, ..."""
+
+    def __init__(self, study: Study, name: str) -> None:
+        self.name, self.title = name, text(name)
+        kinds = {t.distributions[name]: None for t in study.get_trials(False) if name in t.params}
+        self.is_log = any(getattr(distribution, "log", False) for distribution in kinds)
+        lists = (each.choices for each in kinds if isinstance(each, CategoricalDistribution))
+        self.choices: dict[ChoiceKey, Any] = {choice_key(c): c for each in lists for c in each}
+
+    def places(self, values: Iterable[Any]) -> list[float]:
+        if not self.choices:
+            return list(values)
+        indices = {key: k for k, key in enumerate(self.choices)}
+        return [indices[choice_key(value)] for value in values]
+
+    def of(self, trials: Iterable[FrozenTrial]) -> list[float]:
+        return self.places(trial.params[self.name] for trial in trials)
+
+    @property
+    def ticks(self) -> dict[str, Any]:
+        labels = list(map(str, self.choices.values()))
+        if len(set(labels)) < len(labels):
+            labels = list(map(repr, self.choices.values()))
+        short = [
+            text(label if len(label) <= 16 else f"{label[:7]}…{label[-7:]}") for label in labels
+        ]
+        return {"tickvals": list(range(len(labels))), "ticktext": short}
+
+    @property
+    def style(self) -> dict[str, Any]:
+        if self.choices:
+            edges = [-0.5, len(self.choices) - 0.5]
+            return {"title": self.title, "range": edges, "zeroline": False} | self.ticks
+        scale = {"type": "log", "exponentformat": "power", "minorloglabels": "none"}
+        return {"title": self.title, "zeroline": False} | (scale if self.is_log else {})
+
+
+def text(content: object) -> str:
+    """Plotly reads tags in labels, so users' words are escaped."""
+    return html.escape(str(content), quote=False)
+
+
+def describe(trial: FrozenTrial) -> str:
+    def short(value: Any) -> str:
+        return f"{value:.5g}" if isinstance(value, float) else text(value)
+
+    head = f"Trial {trial.number}: {', '.join(map(short, trial.values or ())) or trial.state.name}"
+    return "<br>".join([head, *(f"{text(n)} = {short(v)}" for n, v in trial.params.items())])
+
+
+def styled(figure: Figure, title: str, **layout: Any) -> Figure:
+    figure.update_layout(title=title, template="plotly_white", **layout)
+    if not any(len(getattr(t, "x", getattr(t, "dimensions", None)) or ()) for t in figure.data):
+        middle = {"xref": "paper", "yref": "paper", "x": 0.5, "y": 0.5, "showarrow": False}
+        figure.add_annotation(text="Too few trials to draw yet", font_size=16, **middle)
+        figure.update_xaxes(visible=False).update_yaxes(visible=False)
+    return figure
+
+
+def panels(count: int, shared: bool = True) -> tuple[Figure, list[dict[str, int]]]:
+    """A figure with room for so many panels, and the place of each."""
+    across, down = min(max(count, 1), _ACROSS), max(math.ceil(count / _ACROSS), 1)
+    figure = make_subplots(
+        down,
+        across,
+        shared_yaxes=shared and "all",
+        vertical_spacing=0.32 / down,
+        horizontal_spacing=0.04 if shared else 0.09,
+    )
+    figure.update_layout(height=160 + 280 * down)
+    return figure, [{"row": k // across + 1, "col": k % across + 1} for k in range(count)]

@@ -1,0 +1,119 @@
+"""What a GP makes of the results."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from plotly.graph_objects import Figure
+
+from upswing.importance import Target, checked_names, landscape
+from upswing.samplers.gp.landscape import Landscape
+from upswing.study import Study
+from upswing.visualization.common import (
+    BLUE,
+    GREY,
+    OBJECTIVE,
+    ORANGE,
+    SHADE,
+    Axis,
+    Quantity,
+    panels,
+    styled,
+)
+
+_POINTS = 100
+
+
+def plot_model(
+    study: Study,
+    params: Sequence[str] | None = None,
+    *,
+    target: Target | None = None,
+    target_name: str = OBJECTIVE,
+) -> Figure:
+    """The estimate and its 95% interval along each parameter, with the others at their best.
+
+    The grey dots are all the trials, whatever their other parameters.
+    """
+    quantity, names = Quantity.of(study, target, target_name), checked_names(study, params)
+    return model_figure(study, landscape(study, target), quantity, names)
+
+
+def plot_acquisition(
+    study: Study,
+    params: Sequence[str] | None = None,
+    *,
+    target: Target | None = None,
+    target_name: str = OBJECTIVE,
+) -> Figure:
+    """LogEI along each parameter, with the others at their best. It leaves constraints aside."""
+    Quantity.of(study, target, target_name)
+    model, names = landscape(study, target), checked_names(study, params)
+    figure, places = panels(len(names))
+    for name, place in zip(names, places, strict=True) if model else ():
+        assert model is not None
+        axis, (values, coordinates) = Axis(study, name), model.line(name, _POINTS)
+        logs = model.log_improvement(model.through_best({name: coordinates}))
+        # The far tail reaches millions below, and would flatten the peaks.
+        heights = np.maximum(logs, logs.max() - 20).tolist()
+        mode = "markers" if axis.choices or len(values) == 1 else "lines"
+        figure.add_scatter(x=axis.places(values), y=heights, mode=mode, line_color=ORANGE, **place)
+        figure.update_xaxes(**axis.style, **place)
+    figure.update_yaxes(title="Log expected improvement", col=1)
+    return styled(figure, "Acquisition", showlegend=False)
+
+
+def plot_leave_one_out(
+    study: Study, *, target: Target | None = None, target_name: str = OBJECTIVE
+) -> Figure:
+    """Each value against what the trials with other settings predict, with 95% intervals."""
+    quantity = Quantity.of(study, target, target_name)
+    return left_out_figure(landscape(study, target), quantity)
+
+
+def model_figure(
+    study: Study, model: Landscape | None, quantity: Quantity, names: Sequence[str]
+) -> Figure:
+    figure, places = panels(len(names))
+    for name, place in zip(names, places, strict=True):
+        axis, part = Axis(study, name), quantity.having(name)
+        figure.add_trace(part.dots(axis.of(part.trials), part.values, color=GREY, size=5), **place)
+        figure.update_xaxes(**axis.style, **place)
+        if model is None:
+            continue
+        values, coordinates = model.line(name, _POINTS)
+        x, band = axis.places(values), model.band(model.through_best({name: coordinates}))
+        line = {"x": x, "y": band.estimate.tolist(), "name": "Estimate", "line_color": BLUE}
+        if axis.choices or len(x) == 1:
+            bars = {"array": band.high - band.estimate, "arrayminus": band.estimate - band.low}
+            figure.add_scatter(**line, mode="markers", marker_size=9, error_y=bars, **place)
+        else:
+            outline = {"x": x + x[::-1], "y": [*band.low, *band.high[::-1]], "hoverinfo": "skip"}
+            figure.add_scatter(**outline, fill="toself", fillcolor=SHADE, mode="none", **place)
+            figure.add_scatter(**line, mode="lines", **place)
+    figure.update_yaxes(range=_range(quantity.values)).update_yaxes(title=quantity.name, col=1)
+    return styled(figure, "The model along each parameter", showlegend=False)
+
+
+def left_out_figure(model: Landscape | None, quantity: Quantity) -> Figure:
+    figure, edges = Figure(), None
+    if model is not None:
+        numbers, observed, band = model.left_out()
+        edges = _range(observed.tolist())
+        bars = {"array": band.high - band.estimate, "arrayminus": band.estimate - band.low}
+        figure.add_scatter(x=edges, y=edges, mode="lines", line={"color": GREY, "dash": "dot"})
+        figure.add_scatter(
+            x=observed.tolist(),
+            y=band.estimate.tolist(),
+            error_y=bars | {"color": SHADE, "width": 0},
+            mode="markers",
+            marker_color=BLUE,
+            hovertext=[f"Trial {number}" for number in numbers],
+        )
+    y = {"title": "Predicted from the others", "range": edges}
+    return styled(figure, "Leave one out", xaxis_title=quantity.name, yaxis=y, showlegend=False)
+
+
+def _range(values: Sequence[float]) -> list[float] | None:
+    """Around the observed values. An interval can reach very far beyond them."""
+    margin = 0.15 * np.ptp(values) if values else 0
+    return [min(values) - margin, max(values) + margin] if margin else None

@@ -1,0 +1,78 @@
+"""The trade-off between several objectives."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import plotly.graph_objects as go
+from plotly.graph_objects import Figure
+
+from upswing.history import FrozenTrial, TrialState
+from upswing.study import Study
+from upswing.visualization.common import BLUE, GREY, ORANGE, describe, styled, text
+
+
+def plot_pareto_front(
+    study: Study,
+    *,
+    target_names: Sequence[str] | None = None,
+    include_dominated_trials: bool = True,
+    constraints_func: None = None,
+    targets: Callable[[FrozenTrial], Sequence[float]] | None = None,
+) -> Figure:
+    """Two or three objectives, or ``targets``, with the Pareto front picked out."""
+    if constraints_func is not None:
+        raise ValueError("constraints_func is not supported: the trials' own constraints are used.")
+    with study._journal.reading() as history:
+        complete, front = (
+            study.get_trials(False, [TrialState.COMPLETE]),
+            set(history.outcomes.front),
+        )
+        feasible = set(filter(history.outcomes.is_feasible, complete))
+    points = {trial: (targets(trial) if targets else trial.values or []) for trial in complete}
+    count = len(next(iter(points.values()), target_names or study.directions))
+    names = (
+        target_names
+        or (not targets and study.metric_names)
+        or [f"Objective {k}" for k in range(count)]
+    )
+    if count not in (2, 3) or len(names) != count:
+        raise ValueError("A front is drawn for two or three targets, with a name for each.")
+    groups = [("Best", ORANGE, front)]
+    if include_dominated_trials:
+        groups[:0] = [
+            ("Infeasible", GREY, points.keys() - feasible),
+            ("Dominated", BLUE, feasible - front),
+        ]
+    figure = Figure()
+    for name, colour, members in groups:
+        if trials := sorted(members):
+            columns = dict(
+                zip("xyz", zip(*map(points.__getitem__, trials), strict=True), strict=False)
+            )
+            marker = {"color": colour, "size": 8 if count == 2 else 4}
+            labels = {"hovertext": list(map(describe, trials)), "hoverinfo": "text", "name": name}
+            kind = go.Scatter if count == 2 else go.Scatter3d
+            figure.add_trace(kind(**columns, mode="markers", marker=marker, **labels))
+    titles = {f"{axis}axis_title": text(name) for axis, name in zip("xyz", names, strict=False)}
+    return styled(figure, "Pareto front", **(titles if count == 2 else {"scene": titles}))
+
+
+def plot_hypervolume_history(study: Study, reference_point: Sequence[float]) -> Figure:
+    """The volume that the feasible trials so far dominate, up to the reference point."""
+    import moocore
+
+    signs = np.array([direction.sign for direction in study.directions])
+    if not 1 < len(signs) == len(reference_point):
+        raise ValueError("It needs several objectives, and a reference value for each.")
+    reference, front = signs * reference_point, np.empty((0, len(signs)))
+    volumes, volume = {}, 0.0
+    with study._journal.reading() as history:
+        for trial in study.get_trials(False, [TrialState.COMPLETE]):
+            score = signs * np.array(trial.values)
+            counts = history.outcomes.is_feasible(trial) and (score > reference).all()
+            if counts and not (front >= score).all(axis=1).any():
+                front = np.vstack([front[~(score >= front).all(axis=1)], score])
+                volume = moocore.hypervolume(front, ref=reference, maximise=True)
+            volumes[trial.number] = volume
+    figure = Figure(go.Scatter(x=list(volumes), y=[*volumes.values()], line_shape="hv"))
+    return styled(figure, "Hypervolume history", xaxis_title="Trial", yaxis_title="Hypervolume")

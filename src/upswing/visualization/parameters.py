@@ -1,0 +1,209 @@
+"""The results against the parameters."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+from plotly.graph_objects import Figure
+
+from upswing.history import TrialState
+from upswing.importance import (
+    Target,
+    checked_names,
+    get_param_importances,
+    landscape,
+    objective_target,
+)
+from upswing.study import Study
+from upswing.visualization.common import (
+    BLUE,
+    OBJECTIVE,
+    Axis,
+    Quantity,
+    panels,
+    styled,
+    text,
+)
+
+_MOST_PAIRED = 6
+_GRID = 30
+
+
+def plot_slice(
+    study: Study,
+    params: Sequence[str] | None = None,
+    *,
+    target: Target | None = None,
+    target_name: str = OBJECTIVE,
+) -> Figure:
+    """The values against each parameter. Later trials are darker."""
+    quantity, names = Quantity.of(study, target, target_name), checked_names(study, params)
+    figure, places = panels(len(names))
+    for name, place in zip(names, places, strict=True):
+        axis, part = Axis(study, name), quantity.having(name)
+        shades = {"color": [trial.number for trial in part.trials], "coloraxis": "coloraxis"}
+        figure.add_trace(part.dots(axis.of(part.trials), part.values, **shades), **place)
+        figure.update_xaxes(**axis.style, **place)
+    figure.update_yaxes(title=quantity.name, col=1)
+    scale = {"colorscale": ["#bfdbfe", "#172554"], "colorbar_title": "Trial"}
+    return styled(figure, "Slices", coloraxis=scale)
+
+
+def plot_contour(
+    study: Study,
+    params: Sequence[str] | None = None,
+    *,
+    target: Target | None = None,
+    target_name: str = OBJECTIVE,
+) -> Figure:
+    """A model's estimate over each pair of parameters, with the others at their best.
+
+    With no ``params``, the pairs are those of the six parameters that matter most.
+    """
+    quantity, model = Quantity.of(study, target, target_name), landscape(study, target)
+    pairs = _pairs(study, quantity, params, target)
+    figure, places = panels(len(pairs), shared=False)
+    for (x, y), place in zip(pairs, places, strict=True):
+        if model is not None:
+            (xs, us), (ys, vs) = model.line(x.name, _GRID), model.line(y.name, _GRID)
+            grid = {x.name: np.tile(us, len(vs)), y.name: np.repeat(vs, len(us))}
+            heights = model.band(model.through_best(grid)).estimate.reshape(len(vs), -1)
+            cells = {"x": x.places(xs), "y": y.places(ys), "z": heights, "coloraxis": "coloraxis"}
+            is_smooth = not (x.choices or y.choices) and min(heights.shape) > 1
+            trace = (
+                go.Contour(**cells, line_width=0, ncontours=30)
+                if is_smooth
+                else go.Heatmap(**cells)
+            )
+            figure.add_trace(trace.update(hoverinfo="z"), **place)
+        _draw_pair(figure, place, x, y, quantity, color="#f97316", size=5)
+    scale = {"colorscale": "Blues", "reversescale": quantity.sign < 0}
+    return styled(figure, "Contours", coloraxis=scale | {"colorbar_title": quantity.name})
+
+
+def plot_rank(
+    study: Study,
+    params: Sequence[str] | None = None,
+    *,
+    target: Target | None = None,
+    target_name: str = OBJECTIVE,
+) -> Figure:
+    """The trials over each pair of parameters, coloured by the rank of their values."""
+    quantity = Quantity.of(study, target, target_name)
+    pairs, ordered = _pairs(study, quantity, params, target), np.sort(quantity.values)
+    figure, places = panels(len(pairs), shared=False)
+    for (x, y), place in zip(pairs, places, strict=True):
+        ranks = ordered.searchsorted(quantity.having(x.name, y.name).values)
+        _draw_pair(figure, place, x, y, quantity, color=ranks, coloraxis="coloraxis")
+    marks = np.linspace(0, len(ordered) - 1, min(len(ordered), 5)).astype(int)
+    bar = {
+        "title": quantity.name,
+        "tickvals": marks,
+        "ticktext": [f"{v:.3g}" for v in ordered[marks]],
+    }
+    return styled(figure, "Ranks", coloraxis={"colorscale": "Viridis", "colorbar": bar})
+
+
+def plot_parallel_coordinate(
+    study: Study,
+    params: Sequence[str] | None = None,
+    *,
+    target: Target | None = None,
+    target_name: str = OBJECTIVE,
+) -> Figure:
+    """A line for each trial, through its value and its parameters."""
+    quantity, figure = Quantity.of(study, target, target_name), Figure()
+    if quantity.trials:
+        axes = [_dimension(Axis(study, name), quantity) for name in checked_names(study, params)]
+        line = {
+            "color": quantity.values,
+            "colorscale": "Viridis",
+            "reversescale": quantity.sign > 0,
+        }
+        first = {"label": quantity.name, "values": quantity.values}
+        figure.add_parcoords(dimensions=[first, *axes], line=line, labelside="bottom")
+    return styled(figure, "Parallel coordinates")
+
+
+def plot_param_importances(
+    study: Study,
+    evaluator: None = None,
+    params: Sequence[str] | None = None,
+    *,
+    target: Target | None = None,
+    target_name: str = OBJECTIVE,
+) -> Figure:
+    """`get_param_importances` as bars; with several objectives and no target, for each."""
+    targets: dict[str, Target | None] = {target_name: target}
+    if target is None and (count := len(study.directions)) > 1:
+        names = study.metric_names or [f"Objective {k}" for k in range(count)]
+        targets = {name: objective_target(k) for k, name in enumerate(names)}
+    shares = {}
+    if len(study.get_trials(False, [TrialState.COMPLETE])) > 1:
+        options: dict[str, Any] = {"evaluator": evaluator, "params": params}
+        shares = {n: get_param_importances(study, target=t, **options) for n, t in targets.items()}
+    return importance_bars(shares)
+
+
+def importance_bars(shares: dict[str, dict[str, float]]) -> Figure:
+    """From each quantity's importances."""
+    figure = Figure()
+    for name, each in shares.items():
+        figure.add_bar(
+            x=list(each.values()),
+            y=list(map(text, each)),
+            text=[f"{share:.2f}" for share in each.values()],
+            textposition="outside",
+            cliponaxis=False,
+            orientation="h",
+            name=text(name),
+            marker_color=BLUE if len(shares) == 1 else None,
+        )
+    names = {"type": "category", "autorange": "reversed"}
+    height = max(160 + 24 * sum(map(len, shares.values())), 320)
+    return styled(
+        figure, "Importances", xaxis_title="Share of the variance", yaxis=names, height=height
+    )
+
+
+def _pairs(
+    study: Study, quantity: Quantity, params: Sequence[str] | None, target: Target | None
+) -> list[tuple[Axis, Axis]]:
+    """The pairs that some trial has both of. A lone parameter is paired with none."""
+    if params is not None and len(set(params)) < 2:
+        raise ValueError(f"Give at least two parameters, not {params}.")
+    names = checked_names(study, params)
+    if params is None and len(names) > _MOST_PAIRED:
+        ranked = get_param_importances(study, target=target) if len(quantity.trials) > 1 else names
+        names = list(ranked)[:_MOST_PAIRED]
+    pairs = itertools.combinations([Axis(study, name) for name in names], 2)
+    return [(x, y) for x, y in pairs if quantity.having(x.name, y.name).trials]
+
+
+def _draw_pair(
+    figure: Figure, place: dict[str, int], x: Axis, y: Axis, quantity: Quantity, **marker: Any
+) -> None:
+    part = quantity.having(x.name, y.name)
+    figure.add_trace(part.dots(x.of(part.trials), y.of(part.trials), **marker), **place)
+    figure.update_xaxes(**x.style, **place).update_yaxes(**y.style, title_standoff=4, **place)
+
+
+def _dimension(axis: Axis, quantity: Quantity) -> dict[str, Any]:
+    """Trials that lack the parameter pass below its range."""
+    places = np.array(axis.of(quantity.having(axis.name).trials) or [1], float)
+    places = np.log10(places) if axis.is_log else places
+    marks = np.linspace(places.min(), places.max(), 5).tolist()
+    labels = [f"{math.pow(10, mark) if axis.is_log else mark:.3g}" for mark in marks]
+    ticks = axis.ticks if axis.choices else {"tickvals": marks, "ticktext": labels}
+    present = np.array([axis.name in trial.params for trial in quantity.trials])
+    values = np.full(len(present), min(ticks["tickvals"]) - 0.15 * (np.ptp(places) or 1))
+    values[present] = places[: present.sum()]
+    if not present.all():
+        ticks = {
+            "tickvals": [values.min(), *ticks["tickvals"]],
+            "ticktext": ["unused", *ticks["ticktext"]],
+        }
+    return {"label": axis.title, "values": values.tolist()} | ticks

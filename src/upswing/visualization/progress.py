@@ -1,0 +1,150 @@
+"""How a study went, trial by trial."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import numpy as np
+from plotly.graph_objects import Figure
+
+from upswing.history import TrialState
+from upswing.importance import Target
+from upswing.study import Study
+from upswing.visualization.common import (
+    BLUE,
+    GREY,
+    OBJECTIVE,
+    ORANGE,
+    RED,
+    Quantity,
+    describe,
+    styled,
+    text,
+)
+
+_COLOURS = {"COMPLETE": BLUE, "PRUNED": ORANGE, "FAIL": RED, "RUNNING": "#16a34a"}
+
+
+def plot_optimization_history(
+    study: Study | Sequence[Study],
+    *,
+    target: Target | None = None,
+    target_name: str = OBJECTIVE,
+    error_bar: bool = False,
+) -> Figure:
+    """Each trial's value and, with no target, the best feasible one so far.
+
+    With ``error_bar``, several studies are drawn as their mean and standard deviation.
+    """
+    studies = [study] if isinstance(study, Study) else list(study)
+    quantities = [Quantity.of(each, target, target_name) for each in studies]
+    figure = Figure()
+    if error_bar:
+        _draw_spread(figure, quantities, with_best=target is None)
+    for each, quantity in zip(studies, [] if error_bar else quantities, strict=False):
+        draw_history(figure, each, quantity, with_best=target is None, named=len(studies) > 1)
+    name = quantities[0].name if quantities else target_name
+    return styled(figure, "Optimization history", xaxis_title="Trial", yaxis_title=name)
+
+
+def draw_history(
+    figure: Figure, study: Study, quantity: Quantity, with_best: bool, named: bool = False
+) -> None:
+    numbers, suffix = [t.number for t in quantity.trials], f" of {text(study.study_name)}" * named
+    dots = quantity.dots(numbers, quantity.values, color=None if named else BLUE)
+    figure.add_trace(dots.update(name=quantity.name + suffix, showlegend=True))
+    if with_best:
+        line = {"shape": "hv", "color": None if named else ORANGE}
+        best = _best_so_far(quantity).tolist()
+        figure.add_scatter(x=numbers, y=best, mode="lines", line=line, name="Best Value" + suffix)
+    if failed := study.get_trials(False, [TrialState.FAIL]):
+        worst = min(quantity.values, key=lambda value: quantity.sign * value, default=0)
+        figure.add_scatter(
+            x=[trial.number for trial in failed],
+            y=[worst] * len(failed),
+            mode="markers",
+            marker={"symbol": "x-thin-open", "color": RED},
+            name="Failed" + suffix,
+            hovertext=list(map(describe, failed)),
+            hoverinfo="text",
+        )
+
+
+def plot_edf(
+    study: Study | Sequence[Study], *, target: Target | None = None, target_name: str = OBJECTIVE
+) -> Figure:
+    """The share of the complete trials at or below each value."""
+    figure, name = Figure(), text(target_name)
+    for each in [study] if isinstance(study, Study) else study:
+        quantity = Quantity.of(each, target, target_name)
+        name, values = quantity.name, sorted(quantity.values)
+        shares = [(k + 1) / len(values) for k in range(len(values))]
+        figure.add_scatter(x=values, y=shares, line_shape="hv", name=text(each.study_name))
+    axis = {"title": "Cumulative probability", "range": [0, 1.02]}
+    return styled(figure, "Empirical distribution", xaxis_title=name, yaxis=axis)
+
+
+def plot_intermediate_values(study: Study, *, objective: int = 0) -> Figure:
+    """What each trial reported, step by step, coloured by how it ended."""
+    figure = Figure()
+    for state, colour in _COLOURS.items():
+        trials = [t for t in study.get_trials(False, [TrialState[state]]) if t.intermediate_values]
+        for trial in trials:
+            steps, reports = zip(*sorted(trial.intermediate_values.items()), strict=True)
+            figure.add_scatter(
+                x=steps,
+                y=[np.ravel(report)[objective] for report in reports],
+                mode="lines+markers",
+                line={"color": colour, "width": 1},
+                marker_size=3,
+                name=state.capitalize(),
+                legendgroup=state,
+                showlegend=trial is trials[0],
+                hovertext=describe(trial),
+            )
+    return styled(figure, "Intermediate values", xaxis_title="Step", yaxis_title="Reported value")
+
+
+def plot_timeline(study: Study, n_recent_trials: int | None = None) -> Figure:
+    """When each trial ran."""
+    if n_recent_trials is not None and n_recent_trials < 1:
+        raise ValueError(f"n_recent_trials must be at least 1, not {n_recent_trials}.")
+    figure, recent = Figure(), study.get_trials(False)[-(n_recent_trials or 0) :]
+    for state, colour in _COLOURS.items():
+        spans = [
+            (t, t.datetime_start) for t in recent if t.state.name == state and t.datetime_start
+        ]
+        if spans:
+            lengths = [(t.datetime_complete or datetime.now(s.tzinfo)) - s for t, s in spans]
+            figure.add_bar(
+                base=[start.isoformat() for _, start in spans],
+                x=[length.total_seconds() * 1000 for length in lengths],
+                y=[trial.number for trial, _ in spans],
+                orientation="h",
+                width=0.8,
+                marker={"color": colour, "line": {"color": colour, "width": 1}},
+                name=state.capitalize(),
+                hovertext=[describe(trial) for trial, _ in spans],
+                hoverinfo="text",
+            )
+    return styled(figure, "Timeline", xaxis_type="date", yaxis_title="Trial", barmode="overlay")
+
+
+def _best_so_far(quantity: Quantity) -> np.ndarray:
+    scores = np.where(quantity.feasible, quantity.sign * np.array(quantity.values), np.nan)
+    return quantity.sign * np.fmax.accumulate(scores)
+
+
+def _draw_spread(figure: Figure, quantities: Sequence[Quantity], with_best: bool) -> None:
+    series = [("Value", [q.values for q in quantities], GREY)]
+    if with_best:
+        series.append(("Best Value", [_best_so_far(q).tolist() for q in quantities], ORANGE))
+    for name, rows, colour in series:
+        by_number: dict[int, list[float]] = {}
+        for quantity, values in zip(quantities, rows, strict=True):
+            for trial, value in zip(quantity.trials, values, strict=True):
+                by_number.setdefault(trial.number, []).append(value)
+        numbers = sorted(by_number)
+        means, sds = ([f(by_number[n]) for n in numbers] for f in (np.mean, np.std))
+        figure.add_scatter(
+            x=numbers, y=means, error_y_array=sds, mode="markers", marker_color=colour, name=name
+        )

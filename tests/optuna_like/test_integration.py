@@ -1,0 +1,177 @@
+"""Upswing inside Optuna and scikit-learn, and studies that move between the two libraries."""
+
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import optuna
+import pytest
+from optuna.testing import pytest_samplers as cases
+from oracles import bowl, opened, run, settings_of, succeeded
+from scipy import stats
+from sklearn.datasets import load_diabetes
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import ShuffleSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVR
+from sklearn.utils.estimator_checks import check_estimator
+
+import upswing
+from upswing.integration import OptunaSampler, UpswingSearchCV, from_optuna, to_optuna
+
+pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+
+
+class TestOptunasOwnCases(
+    cases.BasicSamplerTestCase, cases.RelativeSamplerTestCase, cases.MultiObjectiveSamplerTestCase
+):
+    @pytest.fixture
+    def sampler(self):
+        return lambda: OptunaSampler(seed=0, n_startup_trials=1)
+
+
+def varied(trial):
+    loss = bowl(trial)
+    if trial.suggest_categorical("kind", ["a", None]):
+        loss += trial.suggest_int("n", 1, 64, log=True) / 64
+    trial.set_user_attr("half", loss / 2)
+    trial.set_constraint("c", 0.4 - trial.params["x0"])
+    return float("nan") if trial.number == 4 else loss
+
+
+def test_inside_optuna_it_makes_the_very_trials_that_it_makes_here():
+    sampler = OptunaSampler(seed=0)
+    for _ in range(2):
+        study = optuna.create_study(sampler=sampler, study_name="same")
+        study.optimize(varied, 30)
+        assert settings_of(study) == settings_of(run(varied, 30))
+
+
+def test_it_imports_no_torch_and_a_missing_extra_is_named(spawn):
+    code = """
+        sys.modules["sklearn"] = None
+        import optuna
+        study = optuna.create_study(sampler=upswing.integration.OptunaSampler())
+        study.optimize(lambda trial: trial.suggest_float("x", 0, 1), 12)
+        assert "torch" not in sys.modules
+        try:
+            upswing.integration.UpswingSearchCV
+        except ImportError as error:
+            print(error)
+    """
+    assert "upswing[sklearn]" in succeeded(spawn(code))
+
+
+def facts(study):
+    names = (
+        "number values params user_attrs constraints intermediate_values datetime_start duration"
+    )
+    trials = [[t.state.name, *(getattr(t, name) for name in names.split())] for t in study.trials]
+    return (
+        trials,
+        study.user_attrs,
+        study.metric_names,
+        study.direction.name,
+        study.best_trial.number,
+    )
+
+
+def optunas_tables(path):
+    with closing(sqlite3.connect(path)) as connection:
+        return [
+            line
+            for line in connection.iterdump()
+            if "upswing" not in line and "sqlite_seq" not in line
+        ]
+
+
+def test_an_optuna_database_is_left_alone_and_its_study_carries_on_here(sqlite_url, tmp_path):
+    storage = optuna.storages.RDBStorage(sqlite_url)
+    theirs = optuna.create_study(storage=storage, study_name="s", direction="maximize")
+    theirs.set_user_attr("owner", ["lab", 1])
+    theirs.set_metric_names(["score"])
+    theirs.optimize(varied, 8)
+    (pruned := theirs.ask()).report(0.5, 3)
+    theirs.tell(pruned, state=optuna.trial.TrialState.PRUNED)
+    theirs.ask().suggest_float("x0", 0, 1)
+    theirs.enqueue_trial({"x0": 0.5})
+    before = optunas_tables(tmp_path / "study.db")
+    for open_it in (opened, lambda url: upswing.load_study(study_name=None, storage=url)):
+        with pytest.raises(ValueError, match="written by Optuna.*from_optuna"):
+            open_it(sqlite_url)
+    from_optuna(theirs, storage=sqlite_url)
+    ours = opened(sqlite_url)
+    assert facts(ours)[1:] == facts(theirs)[1:]
+    assert facts(ours)[0][:10] == facts(theirs)[0][:10] == facts(to_optuna(ours))[0][:10]
+    ours.optimize(varied, 1)
+    assert ours.trials[10].params["x0"] == 0.5
+    assert optunas_tables(tmp_path / "study.db") == before
+    storage.engine.dispose()
+
+
+def test_what_optuna_cannot_hold_takes_the_nearest_form(sqlite_url):
+    def objective(trial):
+        trial.suggest_categorical("c", [(1, 2), 1, True, f"new {trial.number}"])
+        trial.suggest_normal("normal", 0, 1), trial.suggest_int("n", 8, 64, step=8, log=True)
+        trial.set_user_attr("array", np.arange(2))
+        trial.report([1, 2], 0)
+        return trial.suggest_float("x", 0.1, 1, step=0.1, log=True), 1
+
+    ours = run(objective, 8, directions=["minimize"] * 2)
+    storage = optuna.storages.RDBStorage(sqlite_url)
+    theirs = to_optuna(ours, storage=storage)
+    assert [t.number for t in theirs.best_trials] == [t.number for t in ours.best_trials]
+    for own, copy in zip(ours.trials, theirs.trials, strict=True):
+        assert copy.params | {"c": str(copy.params["c"])} == own.params | {
+            "c": str(own.params["c"])
+        }
+        assert copy.user_attrs == {"array": [0, 1]}
+    storage.engine.dispose()
+
+
+class TestSearchCV:
+    x, y = (part[:120] for part in load_diabetes(return_X_y=True))
+
+    @pytest.mark.filterwarnings("ignore")
+    @pytest.mark.parametrize(("model", "name"), [(Ridge(), "alpha"), (LogisticRegression(), "C")])
+    def test_it_passes_the_estimator_checks_that_its_parent_does(self, model, name):
+        def failures(kind):
+            search = kind(
+                model, {name: [0.1, 1.0]}, n_iter=2, cv=2, random_state=0, error_score="raise"
+            )
+            results = check_estimator(search, on_fail=None)
+            assert len(results) > 30
+            return {each["check_name"] for each in results if each["status"] == "failed"}
+
+        assert failures(UpswingSearchCV) <= failures(UpswingSearchCV.__base__)
+
+    def test_it_beats_random_search_in_a_pipeline(self):
+        space = {
+            "svr__C": stats.loguniform(1e-3, 1e6),
+            "svr__gamma": upswing.distributions.FloatDistribution(1e-4, 10, log=True),
+            "svr__epsilon": [20, 0.1, 5],
+            "standardscaler": [StandardScaler(), "passthrough"],
+        }
+        model = make_pipeline(StandardScaler(), SVR(max_iter=10**5))
+        search = UpswingSearchCV(model, space, n_iter=22, cv=2, random_state=0).fit(self.x, self.y)
+        scores = search.cv_results_["mean_test_score"]
+        assert np.median(scores[10:]) > np.median(scores[:10])
+        assert search.best_score_ == search.study_.best_value == scores.max() > 0.2
+        assert search.predict(self.x).shape == self.y.shape
+
+    def test_every_setting_is_judged_on_the_same_folds(self):
+        useless = {"random_state": stats.randint(0, 1000)}
+        search = UpswingSearchCV(Ridge(), useless, n_iter=13, cv=ShuffleSplit(2)).fit(
+            self.x, self.y
+        )
+        assert np.ptp(search.cv_results_["mean_test_score"]) == 0
+
+    @pytest.mark.filterwarnings("ignore")
+    def test_settings_that_fail_do_not_end_it(self):
+        spaces = [{"alpha": stats.norm(0, 1)}, {"alpha": [-1.0, -2.0], "tol": stats.uniform()}]
+        options = {"scoring": ["r2", "neg_max_error"], "refit": "neg_max_error", "random_state": 0}
+        search = UpswingSearchCV(Ridge(), spaces, n_iter=20, cv=2, **options).fit(self.x, self.y)
+        assert search.best_params_["alpha"] >= 0
+        assert search.best_score_ == search.study_.best_value
+        assert np.isnan(search.cv_results_["mean_test_r2"]).any()

@@ -1,0 +1,104 @@
+"""Pruners, against Optuna's own on the same curves."""
+
+import math
+import warnings
+
+import numpy as np
+import optuna
+import pytest
+from oracles import bowl, run, states
+
+import upswing
+
+PRUNERS = {
+    "default": lambda p: None,
+    "nop": lambda p: p.NopPruner(),
+    "median": lambda p: p.MedianPruner(2, 3, 2, n_min_trials=3),
+    "percentile": lambda p: p.PercentilePruner(25.0, n_startup_trials=8),
+    "halving": lambda p: p.SuccessiveHalvingPruner(),
+    "halving, set": lambda p: p.SuccessiveHalvingPruner(1, 2, 1, bootstrap_count=2),
+    "hyperband": lambda p: p.HyperbandPruner(),
+    "hyperband, set": lambda p: p.HyperbandPruner(2, 20, 2, bootstrap_count=1),
+    "threshold": lambda p: p.ThresholdPruner(-1.5, 1.0, 2, 3),
+    "patient": lambda p: p.PatientPruner(None, 2, min_delta=0.1),
+    "patient median": lambda p: p.PatientPruner(p.MedianPruner(), 1),
+    "wilcoxon": lambda p: p.WilcoxonPruner(p_threshold=0.2, n_startup_steps=4),
+}
+
+
+def decisions(library, name, direction, seed):
+    """Curves with ties, NaNs, missing steps and different lengths."""
+
+    def objective(trial):
+        rng = np.random.default_rng([seed, trial.number])
+        level = rng.normal()
+        for step in np.flatnonzero(rng.random(rng.integers(15, 21)) < 0.8).tolist():
+            trial.report(
+                math.nan if rng.random() < 0.01 else round(level + rng.normal(0, 0.4), 1), step
+            )
+            if trial.should_prune():
+                raise library.TrialPruned
+        return level
+
+    pruner = PRUNERS[name](library.pruners)
+    study = library.create_study(study_name="s", direction=direction, pruner=pruner)
+    with warnings.catch_warnings(action="ignore"):
+        study.optimize(objective, 40)
+    return [(trial.state.name, trial.last_step, trial.value) for trial in study.trials]
+
+
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+@pytest.mark.parametrize(("direction", "seed"), [("minimize", 0), ("maximize", 1)])
+@pytest.mark.parametrize("name", PRUNERS)
+def test_it_decides_as_optuna_does(name, direction, seed):
+    ours = decisions(upswing, name, direction, seed)
+    assert ours == decisions(optuna, name, direction, seed)
+    assert any(state == "PRUNED" for state, _, _ in ours) == (name != "nop")
+
+
+@pytest.mark.parametrize("name", ["default", "halving"])
+def test_with_several_objectives_only_a_trial_that_trails_in_all_is_pruned(name):
+    pruner = PRUNERS[name](upswing.pruners)
+    study = upswing.create_study(directions=["minimize", "maximize"], pruner=pruner)
+    reports = iter([*[(k, k) for k in (0, 1, 2, 8, 9)], (9, 0), (-1, -1), (20, 20), (5, 5)])
+
+    def objective(trial):
+        trial.report(values := next(reports), 1)
+        if trial.should_prune():
+            raise upswing.TrialPruned
+        return values
+
+    study.optimize(objective, 9)
+    assert states(study) == [*["COMPLETE"] * 5, "PRUNED", *["COMPLETE"] * 3]
+    assert study.trials[5].values == [9, 0]
+
+
+@pytest.mark.parametrize("reports", [True, False])
+def test_the_default_sampler_leaves_a_region_where_every_trial_is_pruned(reports):
+    def objective(trial):
+        loss = bowl(trial, (0.3, 0.6))
+        if reports:
+            trial.report(100 * loss, 0)
+        if trial.params["x0"] > 0.5:
+            raise upswing.TrialPruned
+        return loss
+
+    study = run(objective, 40)
+    assert states(study)[20:].count("PRUNED") <= 2
+    assert study.best_value < 1e-4
+
+
+def test_a_bad_report_is_refused_and_a_repeated_one_ignored():
+    study = upswing.create_study()
+    trial = study.ask()
+    trial.report(np.float32(0.5), 0)
+    with pytest.warns(UserWarning, match="already reported"):
+        trial.report(2, 0)
+    for value, step, cause in (
+        ("a", 1, "not a number"),
+        (1, -1, "0 or more"),
+        ([1, 2], 1, "must match"),
+    ):
+        with pytest.raises((TypeError, ValueError), match=cause):
+            trial.report(value, step)
+    assert study.trials[0].intermediate_values == {0: 0.5}

@@ -1,0 +1,223 @@
+"""What is particular to TPE, CMA-ES, NSGA-II and the exhaustive samplers."""
+
+import inspect
+import math
+
+import moocore
+import numpy as np
+import optuna
+import pytest
+from oracles import bowl, run, settings_of, unit_point
+from scipy import stats
+
+import upswing
+from upswing import parzen, samplers
+from upswing.samplers import CmaEsSampler, GPSampler, NSGAIISampler, RandomSampler, TPESampler
+
+
+def zdt1(trial):
+    x = unit_point(trial, 4)
+    g = 1 + 3 * x[1:].sum()
+    return x[0], g * (1 - math.sqrt(x[0] / g))
+
+
+def test_a_mixtures_density_is_the_formula_and_its_samples_follow_it(rng):
+    columns, weights = np.array([[0.1, 0.9, 0.15], [2.0, 0, 2]]), np.array([0.5, 1, 1])
+    mixture = parzen.Mixture(
+        columns, weights, parzen.Axes(np.array([0.0, 3]), np.ones(2)), parzen.Smoothing()
+    )
+    # The gaps are 0.05, 0.75 and 0.75, and the first is raised to 1 / (3 + 2).
+    means, widths = np.array([0.1, 0.9, 0.15, 0.5]), np.array([0.2, 0.75, 0.75, 1])
+    normals = stats.truncnorm(-means / widths, (1 - means) / widths, means, widths)
+    shares = (
+        np.append(weights, 1) / 3.5 * np.append((np.array([1, 0, 1]) + 1 / 4) / (1 + 3 / 4), 1 / 3)
+    )
+    edges = np.array([[0, 0.3, 0.8], [0.3, 0.8, 1]])
+    low, high = (np.array([edge, [2, 2, 2]]) for edge in edges)
+    at_points, in_cells = (
+        mixture.log_density(low, low, slice(None)),
+        mixture.log_density(low, high, slice(None)),
+    )
+    assert np.ptp(at_points - np.log(normals.pdf(low[0, :, None]) @ shares)) < 1e-9
+    masses = (normals.cdf(high[0, :, None]) - normals.cdf(low[0, :, None])) @ shares
+    assert np.ptp(in_cells - np.log(masses / (high - low)[0])) < 1e-9
+    x, choice = mixture.sample(100_000, rng, jointly=True)
+    counts = np.histogram(x[choice == 2], [0, 0.3, 0.8, 1])[0]
+    np.testing.assert_allclose(counts / 100_000, masses, atol=0.005)
+
+
+@pytest.mark.parametrize("sampler", [TPESampler, CmaEsSampler, NSGAIISampler])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_it_beats_random_search_and_ends_feasible(sampler, sign):
+    def objective(trial):
+        loss = bowl(trial, (0.3, 0.6, 0.45, 0.8))
+        trial.set_constraint("c", 0.5 - trial.params["x0"])
+        return sign * loss
+
+    direction = "minimize" if sign > 0 else "maximize"
+    own, random = (
+        run(objective, 400, sampler=s(), direction=direction) for s in (sampler, RandomSampler)
+    )
+    assert sign * own.best_value - 0.04 < (sign * random.best_value - 0.04) / 2
+    assert np.mean([trial.constraints["c"] <= 0 for trial in own.trials[300:]]) > 0.6
+
+
+@pytest.mark.parametrize("sampler", [samplers.MOTPESampler, NSGAIISampler])
+def test_it_finds_a_better_front_than_random_search(sampler):
+    def volume(sampler):
+        study = run(zdt1, 400, sampler=sampler(), directions=["minimize"] * 2)
+        return moocore.hypervolume([trial.values for trial in study.best_trials], ref=[1, 2])
+
+    assert volume(sampler) > volume(RandomSampler) + 0.15
+
+
+@pytest.mark.parametrize(
+    ("sampler", "option"),
+    [
+        (TPESampler, {"n_startup_trials": 5}),
+        (TPESampler, {"multivariate": False}),
+        (TPESampler, {"prior_weight": 5.0}),
+        (TPESampler, {"consider_magic_clip": False}),
+        (TPESampler, {"consider_endpoints": True}),
+        (TPESampler, {"n_ei_candidates": 3}),
+        (TPESampler, {"gamma": lambda n: n // 2}),
+        (TPESampler, {"weights": lambda n: np.arange(1, n + 1) ** 3}),
+        (TPESampler, {"constant_liar": False}),
+        (CmaEsSampler, {"x0": {"x0": 0.9}}),
+        (CmaEsSampler, {"sigma0": 0.01}),
+        (CmaEsSampler, {"n_startup_trials": 5}),
+        (CmaEsSampler, {"popsize": 4}),
+        (CmaEsSampler, {"use_separable_cma": True}),
+        (CmaEsSampler, {"lr_adapt": True}),
+        (CmaEsSampler, {"consider_pruned_trials": True}),
+        (CmaEsSampler, {"independent_sampler": samplers.QMCSampler()}),
+        (NSGAIISampler, {"population_size": 10}),
+        (NSGAIISampler, {"crossover_prob": 0.1}),
+        (NSGAIISampler, {"mutation_prob": 0.9}),
+        (NSGAIISampler, {"swapping_prob": 0.1}),
+    ],
+    ids=lambda each: getattr(each, "__name__", None) or next(iter(each)),
+)
+def test_each_option_has_an_effect(sampler, option):
+    def trials(**options):
+        study = upswing.create_study(seed=0, sampler=sampler(**options))
+        for number in range(80):
+            loss = bowl(trial := study.ask())
+            if number % 7 == 3:
+                study.tell(trial, state=upswing.trial.TrialState.PRUNED)
+            elif number % 7 != 5:
+                study.tell(trial, loss)
+        return settings_of(study)
+
+    assert trials() == trials() != trials(**option)
+
+
+def test_cma_es_starts_where_a_similar_study_did_well():
+    sources = run(lambda trial: bowl(trial, (0.9, 0.1)), 300, sampler=RandomSampler()).trials
+    study = run(
+        lambda trial: bowl(trial, (0.9, 0.1)), 6, sampler=CmaEsSampler(source_trials=sources)
+    )
+    assert np.median([trial.value for trial in study.trials[1:]]) < 0.12
+
+
+@pytest.mark.parametrize("module", ["samplers", "pruners", "visualization", "importance"])
+def test_every_argument_of_optunas_is_known(module):
+    ours, theirs = getattr(upswing, module), getattr(optuna, module)
+    shared = [name for name in theirs.__all__ if callable(getattr(ours, name, None))]
+    assert shared
+    for name in shared:
+        own, known = (inspect.signature(getattr(m, name)).parameters for m in (ours, theirs))
+        assert known.keys() <= own.keys(), name
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: TPESampler(consider_prior=False),
+        lambda: CmaEsSampler(with_margin=True),
+        lambda: CmaEsSampler(restart_strategy="ipop"),
+        lambda: NSGAIISampler(crossover=object()),
+        lambda: GPSampler(independent_sampler=RandomSampler()),
+    ],
+)
+def test_an_option_that_is_not_supported_raises(make):
+    with pytest.raises(ValueError, match="does not support"):
+        make()
+
+
+def test_cma_es_refuses_several_objectives_at_once():
+    with pytest.raises(ValueError, match="cannot handle 2 objectives"):
+        upswing.create_study(sampler=CmaEsSampler(), directions=["minimize"] * 2)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_brute_force_covers_a_conditional_space(n_jobs):
+    def objective(trial):
+        if trial.suggest_categorical("kind", ["flat", "nested"]) == "flat":
+            return trial.suggest_float("x", 1, 2, step=0.5)
+        return trial.suggest_int("b", trial.suggest_int("a", 1, 3), 3)
+
+    study = upswing.create_study(sampler=samplers.BruteForceSampler())
+    study.optimize(objective, n_jobs=n_jobs)
+    assert len(study.trials) == len(set(settings_of(study))) == 3 + 6
+
+
+def test_the_others_are_chosen_in_view_of_a_fixed_parameter():
+    def objective(trial):
+        x, y = unit_point(trial, 2)
+        return (x - y) ** 2 + 0.1 * x
+
+    study = run(objective, 25)
+    study.sampler = samplers.PartialFixedSampler({"x1": 0.8}, study.sampler)
+    study.optimize(objective, 8)
+    assert {trial.params["x1"] for trial in study.trials[25:]} == {0.8}
+    assert min(trial.value for trial in study.trials[25:]) == pytest.approx(0.0775, abs=1e-3)
+
+
+def test_random_draws_follow_a_normal_belief():
+    def objective(trial):
+        return trial.suggest_normal("a", 3, 2) + trial.suggest_lognormal("b", -1, 0.5)
+
+    a, b = np.transpose(
+        [[*t.params.values()] for t in run(objective, 2000, sampler=RandomSampler()).trials]
+    )
+    assert stats.kstest(a, stats.norm(3, 2).cdf).statistic < 0.04
+    assert stats.kstest(np.log(b), stats.norm(-1, 0.5).cdf).statistic < 0.04
+
+
+@pytest.mark.parametrize(("sampler", "budget"), [(GPSampler, 30), (TPESampler, 300)])
+def test_a_belief_guides_the_search_and_yields_to_the_results(sampler, budget):
+    def objective(trial):
+        trial.suggest_normal("useless", 0, 1)
+        return abs(trial.suggest_normal("x", 0, 1) - 3.5)
+
+    study = run(objective, budget, sampler=sampler())
+    assert study.best_value < 0.2
+    assert np.median([abs(trial.params["useless"]) for trial in study.trials[10:30]]) < 1.5
+
+
+def test_the_older_names_are_suggest_float():
+    trial = upswing.create_study().ask()
+    trial.suggest_uniform("a", 0, 1), trial.suggest_loguniform("b", 1, 2)
+    trial.suggest_discrete_uniform("c", 0, 1, q=0.5)
+    ranges = [(d.low, d.high, d.log, d.step) for d in trial.distributions.values()]
+    assert ranges == [(0, 1, False, None), (1, 2, True, None), (0, 1, False, 0.5)]
+
+
+class TestConvergence:
+    def stopped(self, objective, **options):
+        study = upswing.create_study(seed=0)
+        study.optimize(objective, 80, callbacks=[upswing.ConvergenceCallback(**options)])
+        return study
+
+    def test_it_stops_once_a_bowl_is_solved(self):
+        study = self.stopped(bowl, tolerance=1e-3)
+        assert len(study.trials) < 50
+        assert study.best_value < 1e-3
+
+    def test_it_goes_on_while_the_model_cannot_rule_out_a_gain(self, rng):
+        assert len(self.stopped(lambda trial: 0 * bowl(trial), patience=5).trials) == 80
+        rugged = self.stopped(
+            lambda t: np.sin(40 * unit_point(t, 2)).sum(), patience=1, chance=1e-3
+        )
+        assert len(rugged.trials) > 30
