@@ -47,6 +47,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """The packages with heavy imports load on first use."""
-    if name not in ("campaign", "importance", "integration", "visualization"):
+    if name not in ("campaign", "importance", "integration", "report", "visualization"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return importlib.import_module(f"{__name__}.{name}")

@@ -17,6 +17,10 @@ class DuplicatedStudyError(UpswingError):
     """The storage already holds a study of this name."""
 
 
+class CampaignError(UpswingError, ValueError):
+    """A campaign file or a table cannot be used. The message says where, and why."""
+
+
 class StorageInternalError(UpswingError):
     """The database is unreachable, full, damaged or of a newer format."""
 

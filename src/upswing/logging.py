@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from logging import CRITICAL, DEBUG, ERROR, FATAL, INFO, WARN, WARNING
 
 __all__ = [
@@ -50,6 +52,17 @@ def get_verbosity() -> int:
 def set_verbosity(verbosity: int) -> None:
     """Log this level and above. ``WARNING`` hides the line per trial."""
     _root.setLevel(verbosity)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Log nothing below a warning inside the block."""
+    usual = _root.level
+    _root.setLevel(max(usual, WARNING))
+    try:
+        yield
+    finally:
+        _root.setLevel(usual)
 
 
 def enable_default_handler() -> None:

@@ -1,0 +1,3 @@
+from upswing.cli import main
+
+main()

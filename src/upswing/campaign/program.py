@@ -1,0 +1,124 @@
+"""Another program as an objective."""
+
+import json
+import math
+import os
+import re
+import shutil
+import signal
+import subprocess
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from upswing.campaign.campaign import Campaign
+from upswing.campaign.words import folded
+from upswing.exceptions import CampaignError
+from upswing.executors import Lost
+from upswing.trial import Trial
+
+_LONGEST_LINE = 1_000_000
+
+
+class Program:
+    """Runs a command with a trial's values in place of each ``{name}``. No shell is involved."""
+
+    def __init__(
+        self, campaign: Campaign, command: Sequence[str], folder: Path, timeout: float | None
+    ) -> None:
+        self._campaign, self._command = campaign, command
+        self._folder, self._timeout = folder, timeout
+        self._slots = re.compile("|".join(re.escape(f"{{{name}}}") for name in campaign.space))
+        used = {slot[1:-1] for word in command for slot in self._slots.findall(word)}
+        if unused := [f"{{{name}}}" for name in campaign.space if name not in used]:
+            raise CampaignError(f"The command does not use {', '.join(unused)}. Put each in it.")
+        if not self._slots.search(command[0]) and not shutil.which(command[0]):
+            raise CampaignError(f"There is no program {command[0]!r}, or it is not executable.")
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._lock, self._closed = threading.Lock(), False
+
+    def __call__(self, trial: Trial) -> list[float]:
+        params = trial.suggest_all(self._campaign.space)
+        words = [self._slots.sub(lambda m: _word(params[m[0][1:-1]]), w) for w in self._command]
+        (folder := self._folder / str(trial.number)).mkdir(parents=True, exist_ok=True)
+        trial.set_user_attr("output", str(folder))
+        self._run(words, folder, trial.number)
+        results = self._results(_last_line(folder / "stdout.txt"), trial)
+        for key, miss in self._campaign.misses(results).items():
+            trial.set_constraint(key, miss)
+        return [results[name] for name in self._campaign.terms.objectives]
+
+    def close(self) -> None:
+        """Kill what still runs."""
+        with self._lock:
+            self._closed = True
+            for process in self._running:
+                _kill(process)
+
+    def _run(self, words: list[str], folder: Path, number: int) -> None:
+        with (
+            (folder / "stdout.txt").open("wb") as out,
+            (folder / "stderr.txt").open("wb") as err,
+            self._lock,
+        ):
+            if self._closed:
+                raise Lost("It was interrupted.", rerun=True)
+            # In its own session, Ctrl-C does not make it fail, and its children can all be killed.
+            process = subprocess.Popen(
+                words,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                env=os.environ | {"UPSWING_TRIAL": str(number)},
+                start_new_session=True,
+            )
+            self._running.add(process)
+        try:
+            code = process.wait(self._timeout)
+        except subprocess.TimeoutExpired:
+            raise Lost(f"It ran past its timeout of {self._timeout:g} s.") from None
+        finally:
+            with self._lock:
+                _kill(process)
+                self._running.remove(process)
+        if code and self._closed:
+            raise Lost("It was interrupted.", rerun=True)
+        if code:
+            raise Lost(f"It exited with code {code}: {_last_line(folder / 'stderr.txt')[:200]!r}")
+
+    def _results(self, line: str, trial: Trial) -> dict[str, float]:
+        names = self._campaign.measured
+        try:
+            content = json.loads(line) if line.startswith("{") else {names[0]: float(line)}
+        except ValueError:
+            raise Lost(f"Its last line is no number or JSON object: {line[:200]!r}") from None
+        by_fold = {folded(key): key for key in content}
+        results = {
+            n: content.pop(n if n in content else by_fold.get(folded(n)), None) for n in names
+        }
+        for key, value in content.items():
+            trial.set_user_attr(key, value)
+        for name, value in results.items():
+            if isinstance(value, bool) or not isinstance(value, int | float) or math.isnan(value):
+                raise Lost(f"Its last line has no number for {name!r}: {line[:200]!r}")
+        return results
+
+
+def _word(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _last_line(path: Path) -> str:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _LONGEST_LINE, 0))
+        lines = file.read().strip().splitlines()
+    return lines[-1].decode(errors="replace").strip() if lines else ""
+
+
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    if process.poll() is None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+        process.wait()

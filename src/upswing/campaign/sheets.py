@@ -1,0 +1,164 @@
+"""Files as grids of cells: CSV, TSV and xlsx."""
+
+import csv
+import io
+import itertools
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bs4.dammit import UnicodeDammit
+
+from upswing.exceptions import CampaignError
+
+MOST_ROWS = 100_000
+MOST_COLUMNS = 2_000
+MOST_CELLS = 5_000_000
+MOST_BYTES = 100_000_000
+TOP = 50
+"""The header is among this many rows that are not empty."""
+_SEPARATORS = ",;\t|"
+
+Row = tuple[int, Sequence[Any]]
+"""Its number as a spreadsheet shows it, and its cells."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One way to read a file: a worksheet, or text split at one separator."""
+
+    label: str
+    top: list[Row]
+    rest: Iterator[Row] = field(repr=False)
+    separator: str | None = None
+    encoding: str = "utf-8"
+    title: str | None = None
+
+    @classmethod
+    def of(cls, label: str, cells: Iterable[Sequence[Any]], first: int = 1, **form: Any) -> "Sheet":
+        rows = _filled(label, cells, first)
+        return cls(label, list(itertools.islice(rows, TOP)), rows, **form)
+
+    def error(self, row: int, column: str | None, cause: str) -> CampaignError:
+        place = f"row {row}" if column is None else f"row {row}, column {column!r}"
+        return CampaignError(f"{self.label}, {place}: {cause}")
+
+
+def is_blank(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def is_workbook(content: bytes) -> bool:
+    return content.startswith(b"PK\x03\x04")
+
+
+def content_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        content = file.read(MOST_BYTES + 1)
+    if len(content) > MOST_BYTES:
+        raise CampaignError(f"{path.name} is over the limit of {MOST_BYTES // 10**6} MB.")
+    return content
+
+
+def text_of(content: bytes) -> tuple[str, str]:
+    """The text, and its encoding."""
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    return decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+
+
+def readings(label: str, content: bytes, title: str | None = None) -> list[Sheet]:
+    """Every way to read the file. The one that holds the expected header is the right one."""
+    if is_workbook(content):
+        sheets = _worksheets(label, content)
+        if title is not None and title not in (titles := [sheet.title for sheet in sheets]):
+            raise CampaignError(f"{label} has no sheet {title!r}, only {titles}.")
+        return [sheet for sheet in sheets if title in (None, sheet.title)]
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise CampaignError(f"{label} is an old or encrypted workbook. Save it as xlsx or CSV.")
+    text, encoding = text_of(content)
+    sheets, errors = [], []
+    for separator in _SEPARATORS:
+        try:
+            rows = _split(label, text, separator)
+            sheets.append(Sheet.of(label, rows, separator=separator, encoding=encoding))
+        except CampaignError as error:
+            errors.append((text.count(separator, 0, 100_000), error))
+    likeliest = max(text.count(separator, 0, 100_000) for separator in _SEPARATORS)
+    if errors and max(count for count, _ in errors) == likeliest:
+        raise max(errors, key=lambda each: each[0])[1]
+    return sheets
+
+
+def _split(label: str, text: str, separator: str) -> Iterator[list[str]]:
+    lines = io.StringIO(text.rstrip("\x1a"), newline="")
+    row, reader = 0, csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        for row, cells in enumerate(reader, 1):  # noqa: B007
+            yield cells
+    except csv.Error as error:
+        raise CampaignError(
+            f"{label}, row {row + 1}: a quotation mark is out of place ({error})."
+        ) from None
+
+
+def _filled(label: str, cells: Iterable[Sequence[Any]], first: int) -> Iterator[Row]:
+    """The rows that hold anything, without their trailing blanks."""
+    rows = total = 0
+    for number, row in enumerate(cells, first):
+        width = len(row)
+        while width and is_blank(row[width - 1]):
+            width -= 1
+        rows, total = rows + bool(width), total + width
+        limits = (
+            (rows - TOP, MOST_ROWS, "rows"),
+            (width, MOST_COLUMNS, "columns"),
+            (total, MOST_CELLS, "cells"),
+        )
+        for count, limit, what in limits:
+            if count > limit:
+                raise CampaignError(f"{label} is over the limit of {limit:,} {what}.")
+        if width:
+            yield number, row[:width]
+
+
+def _worksheets(label: str, content: bytes) -> list[Sheet]:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            size = sum(part.file_size for part in archive.infolist())
+        if size > 3 * MOST_BYTES:
+            raise CampaignError(
+                f"{label} unpacks to over the limit of {3 * MOST_BYTES // 10**6} MB."
+            )
+        with warnings.catch_warnings(action="ignore"):
+            values, formulas = (
+                openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=cached)
+                for cached in (True, False)
+            )
+    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError) as error:
+        raise CampaignError(f"{label} cannot be read as an xlsx workbook: {error}") from None
+    return [
+        Sheet.of(f"{label}, sheet {own.title!r}", _cells(own, other), title=own.title)
+        for own, other in zip(values.worksheets, formulas.worksheets, strict=True)
+    ]
+
+
+class Uncalculated:
+    """A formula that was saved with no result, which must not pass for an empty cell."""
+
+
+def _cells(values: Any, formulas: Any) -> Iterator[list[Any]]:
+    for sheet in (values, formulas):
+        sheet.reset_dimensions()  # The size that a file states is often wrong.
+    for own, other in zip(values.iter_rows(), formulas.iter_rows(values_only=True), strict=True):
+        # A formula that gave empty text has a type; one that was never worked out has none.
+        yield [
+            Uncalculated()
+            if cell.value is None and formula and cell.data_type == "n"
+            else cell.value
+            for cell, formula in zip(own, other, strict=True)
+        ]

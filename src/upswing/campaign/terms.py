@@ -1,0 +1,124 @@
+"""What a campaign file may say."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
+
+from upswing.campaign.words import hint
+from upswing.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from upswing.exceptions import CampaignError
+
+MOST_PARAMETERS = 200
+_EXAMPLES = {
+    "parameters": 'rate = { low = 0, high = 1 } or solvent = { choices = ["water", "ethanol"] }',
+    "objectives": 'yield = "maximize"',
+    "outcomes": "viscosity = { max = 55 }",
+    "parameter_constraints": 'parameter_constraints = ["A + B <= 1"], above the first [section]',
+}
+
+
+class _Strict(pydantic.BaseModel, extra="forbid", strict=True):
+    """No unknown key, and no text in place of a number."""
+
+
+class Parameter(_Strict):
+    low: Any = None
+    high: Any = None
+    step: Any = None
+    log: bool = False
+    type: Literal["float", "int"] = "float"
+    choices: list[Any] | None = None
+    retired: list[Any] = Field(default_factory=list)
+    """Choices that past rows have, and that are not to be suggested."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        listed = {"choices", "retired"}
+        if self.choices is not None and (others := self.model_fields_set - listed):
+            raise ValueError(f"it has choices, so it cannot have {', '.join(sorted(others))}")
+        if self.choices is None and (self.low is None or self.high is None or self.retired):
+            raise ValueError("it needs either low and high, or choices")
+        if not all(isinstance(each, str | int | float) and each != "" for each in self.known):
+            raise ValueError("each choice must be some text, a number, true or false")
+        self.distribution()
+        return self
+
+    @property
+    def known(self) -> list[Any]:
+        return [*(self.choices or ()), *self.retired]
+
+    def distribution(self) -> BaseDistribution:
+        if self.choices is not None:
+            return CategoricalDistribution(self.choices)
+        if self.type == "int":
+            return IntDistribution(
+                self.low, self.high, self.log, 1 if self.step is None else self.step
+            )
+        return FloatDistribution(self.low, self.high, self.log, self.step)
+
+
+class Outcome(_Strict):
+    min: FiniteFloat | None = None
+    max: FiniteFloat | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("it needs min, max or both")
+        if self.min is not None and self.max is not None and self.min >= self.max:
+            raise ValueError("min must be below max")
+        return self
+
+    def limits(self, name: str) -> dict[str, tuple[int, float]]:
+        """Constraints by key, as (sign, limit): ``sign * (value - limit)`` must be at most 0."""
+        sides = ((">=", -1, self.min), ("<=", 1, self.max))
+        return {f"{name} {op} {at}": (sign, at) for op, sign, at in sides if at is not None}
+
+
+def _american(word: Any) -> Any:
+    return word.lower().replace("mise", "mize") if isinstance(word, str) else word
+
+
+class Terms(_Strict):
+    parameters: dict[str, Parameter] = Field(min_length=1, max_length=MOST_PARAMETERS)
+    objectives: dict[
+        str, Annotated[Literal["maximize", "minimize"], BeforeValidator(_american)]
+    ] = Field(min_length=1)
+    outcomes: dict[str, Outcome] = Field(default_factory=dict)
+    parameter_constraints: list[str] = Field(default_factory=list)
+
+    @classmethod
+    def checked(cls, content: Mapping[str, Any]) -> Self:
+        try:
+            terms = cls.model_validate(dict(content))
+        except pydantic.ValidationError as error:
+            raise CampaignError("\n".join(map(_explained, error.errors()[:10]))) from None
+        if both := sorted(terms.parameters.keys() & {*terms.objectives, *terms.outcomes}):
+            raise CampaignError(f"parameters.{both[0]}: it is listed as a result too. Remove one.")
+        return terms
+
+
+def _explained(error: Any) -> str:
+    place, kind = [str(part) for part in error["loc"]], error["type"]
+    key, message = ".".join(place), error["msg"].removeprefix("Value error, ")
+    if "parameter_constraints" in place[1:]:
+        return f"{key}: move this line above the first [section]."
+    if kind == "extra_forbidden":
+        known = (
+            Terms if len(place) == 1 else Parameter if place[0] == "parameters" else Outcome
+        ).model_fields
+        return f"{key}: there is no such key, only {', '.join(known)}.{hint(place[-1], known)}"
+    if kind == "too_long":
+        return f"{key}: the limit is {MOST_PARAMETERS}."
+    if kind in ("missing", "too_short"):
+        message = f"a section [{key}] with at least one entry is needed"
+    elif kind in ("model_type", "dict_type"):
+        message = "it must be a table"
+    return f"{key}: {message[0].lower()}{message[1:]}. For example: {_EXAMPLES[place[0]]}"

@@ -1,0 +1,32 @@
+"""The ``upswing`` command."""
+
+import sys
+
+import typer
+
+from upswing.cli import running, studies, tables
+from upswing.exceptions import UpswingError
+
+app = typer.Typer(
+    help="Find good settings for something expensive to evaluate.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (tables.init, tables.suggest, studies.best, running.run, studies.report):
+    app.command()(command)
+for listing in (studies.studies, studies.trials, studies.import_optuna):
+    app.command()(listing)
+
+
+def main() -> None:
+    """Bad input ends with its cause on standard error and status 1, and no traceback."""
+    try:
+        app(prog_name="upswing")
+    except OSError as error:
+        sys.exit(
+            f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"
+        )
+    except (UpswingError, ValueError, KeyError, ImportError) as error:
+        sys.exit(f"Error: {error.args[0] if isinstance(error, KeyError) else error}")

@@ -1,0 +1,69 @@
+"""Results go to standard output, and remarks to standard error."""
+
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from upswing.campaign.writing import as_csv
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def remark(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def emit(text: str) -> None:
+    """In UTF-8, whatever the locale."""
+    sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+    sys.stdout.flush()
+
+
+def show(records: Sequence[Mapping[str, Any]], as_text: bool | None = None) -> None:
+    """A table on a terminal, and otherwise CSV."""
+    if not records:
+        return
+    if not (sys.stdout.isatty() if as_text is None else as_text):
+        emit(as_csv([list(records[0]), *([_plain(v) for v in row.values()] for row in records)]))
+        return
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    rows = [_condensed(record) for record in records]
+    names = [name for name in rows[0] if any(row[name] for row in rows)]
+    grid = [names, *([row[name] for name in names] for row in rows)]
+    console = Console()
+    width = sum(max(map(len, column)) + 3 for column in zip(*grid, strict=True))
+    if width > console.width and len(rows) < len(names):  # It fits better on its side.
+        grid = [["", *(str(k + 1) for k in range(len(rows)))], *map(list, zip(*grid, strict=True))]
+    table = Table(box=box.SIMPLE_HEAD)
+    for name in grid[0]:
+        table.add_column(Text(_CONTROL.sub(" ", name)), justify="right", overflow="fold")
+    for row in grid[1:]:
+        table.add_row(*(Text(_CONTROL.sub(" ", cell)) for cell in row))
+    console.print(table)
+
+
+def _plain(value: Any) -> Any:
+    return value if value is None or isinstance(value, int | float) else str(value)
+
+
+def _condensed(record: Mapping[str, Any]) -> dict[str, str]:
+    """The cells as text, with each prediction and its interval in one."""
+    cells = {name: _text(value) for name, value in record.items()}
+    for name in record:
+        ends = [f"{name.removesuffix(' predicted')} {end}" for end in ("low", "high")]
+        if name.endswith(" predicted") and all(end in cells for end in ends):
+            middle, low, high = (_text(record[key], 4) for key in (name, *ends))
+            cells[name] = f"{middle} ({low} to {high})" if low and high else middle
+            del cells[ends[0]], cells[ends[1]]
+    return cells
+
+
+def _text(value: Any, digits: int = 7) -> str:
+    return (
+        "" if value is None else f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+    )

@@ -1,0 +1,92 @@
+"""The command that tunes another program."""
+
+import signal
+from contextlib import closing
+from typing import Annotated
+from urllib.parse import quote
+
+from typer import Argument, Exit, Option
+
+from upswing.campaign import Campaign
+from upswing.campaign.program import Program
+from upswing.cli.output import remark, show
+from upswing.cli.studies import StudyName, best_records, storage_of
+from upswing.cli.tables import CampaignFile
+from upswing.exceptions import CampaignError
+from upswing.history import FrozenTrial, TrialState
+from upswing.samplers import GPSampler
+from upswing.study import Study, create_study
+
+_HOPELESS = 10
+"""If this many trials fail and none has ever worked, the command is probably wrong."""
+
+
+def run(
+    campaign_file: CampaignFile,
+    command: Annotated[list[str], Argument(help="After --, with {name} for each parameter.")],
+    trials: Annotated[int, Option(min=1, help="How many in all, earlier runs included.")] = 50,
+    jobs: Annotated[int, Option(min=1, help="How many at once.")] = 1,
+    timeout: Annotated[float | None, Option(min=1e-3, help="Seconds for each trial.")] = None,
+    storage: Annotated[str | None, Option(help="A file or URL.  [default: CAMPAIGN.db]")] = None,
+    study: StudyName = None,
+    seed: Annotated[int | None, Option(min=0)] = None,
+) -> None:
+    """Tune a program, whose last line of output is a number or a JSON object of results.
+
+    The same command carries on after Ctrl-C.
+    """
+    campaign, name = Campaign.load(campaign_file), study or campaign_file.stem
+    folder = campaign_file.with_suffix(".runs") / quote(name, safe=" ").replace(".", "%2E")
+    program = Program(campaign, command, folder, timeout)
+    opened = _open(campaign, storage or str(campaign_file.with_suffix(".db")), name, seed)
+    failures = 0
+
+    def judge(study: Study, trial: FrozenTrial) -> None:
+        nonlocal failures
+        failures += trial.state is TrialState.FAIL
+        if study.n_counted >= trials or (failures >= _HOPELESS and not _has_worked(study)):
+            study.stop()
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with closing(program):
+            opened.optimize(program, 0)  # Notices the trials that an earlier run left behind.
+            left = max(trials - opened.n_counted, 0)
+            opened.optimize(program, left, n_jobs=jobs, callbacks=[judge])
+    except KeyboardInterrupt:
+        remark("Stopped. Every finished trial is stored, and the same command carries on.")
+        raise Exit(130) from None
+    if not _has_worked(opened):
+        raise CampaignError(f"No trial gave a result. Their output is in {folder}.")
+    if opened.best_trials:
+        show(best_records(opened))
+    else:
+        remark("No trial has met every limit yet.")
+
+
+def _open(campaign: Campaign, storage: str, name: str, seed: int | None) -> Study:
+    """Ranges may change between runs, unless there are constraints on them."""
+    terms = campaign.terms
+    study = create_study(
+        storage=storage_of(storage, must_exist=False),
+        study_name=name,
+        load_if_exists=True,
+        directions=list(terms.objectives.values()),
+        sampler=GPSampler(seed=seed),
+        space=campaign.space if terms.parameter_constraints else None,
+        parameter_constraints=terms.parameter_constraints,
+    )
+    results = terms.model_dump(include={"objectives", "outcomes"})
+    if (stored := study.user_attrs.get("results")) is None:
+        study.set_metric_names(list(terms.objectives))
+        study.set_user_attr("results", results)
+    elif stored != results or study.metric_names != list(terms.objectives):
+        raise CampaignError(
+            f"The study {name!r} has other objectives or outcomes: {stored}. "
+            "Change them back, or start another with --study."
+        )
+    return study
+
+
+def _has_worked(study: Study) -> bool:
+    return bool(study.get_trials(False, [TrialState.COMPLETE]))

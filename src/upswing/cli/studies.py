@@ -1,0 +1,192 @@
+"""The commands that read a stored study or, where it says so, a table."""
+
+import json
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from typer import Argument, Option
+
+import upswing
+from upswing.campaign import Campaign, writing
+from upswing.cli.output import emit, remark, show
+from upswing.cli.tables import SheetName, census
+from upswing.exceptions import CampaignError, UpswingError
+from upswing.storages import BaseStorage, get_storage
+from upswing.study import Study
+
+Storage = Annotated[str, Argument(help="A database's file or URL.")]
+Source = Annotated[str, Argument(help="A campaign file, or a database's file or URL.")]
+Results = Annotated[Path | None, Argument(help="The campaign's table. Without it, its database.")]
+StudyName = Annotated[str | None, Option("--study", help="The study's name in the database.")]
+
+_PAUSE = 2.0
+
+
+class Format(StrEnum):
+    CSV = "csv"
+    JSON = "json"
+
+
+def best(
+    source: Source, table: Results = None, study: StudyName = None, sheet: SheetName = None
+) -> None:
+    """Give the recommended settings or Pareto set, and say how well the model predicts."""
+    opened = _opener(source, table, study, sheet)()
+    if table is None:
+        show(best_records(opened))
+    else:
+        remark(census(opened))
+        show(Campaign.load(source).recommended(opened))
+    for name, accuracy in upswing.report.accuracies(opened).items():
+        remark(f"{name}: {accuracy}.")
+
+
+def report(
+    source: Source,
+    table: Results = None,
+    output: Annotated[Path, Option("--output", "-o")] = Path("report.html"),
+    watch: Annotated[bool, Option("--watch", help="Keep it current, until Ctrl-C.")] = False,
+    study: StudyName = None,
+    sheet: SheetName = None,
+) -> None:
+    """Write one HTML page about a table or a stored study."""
+    if output.exists() and output.suffix.lower() not in (".html", ".htm"):
+        raise CampaignError(f"{output} exists and is no HTML file, so it was left as it is.")
+    current, title = _opener(source, table, study, sheet), table and table.name
+
+    def write(opened: Study, reload: bool) -> None:
+        page = upswing.report.render(opened, title, reload)
+        writing.replace(output, page.encode(errors="replace"))
+
+    write(shown := current(), watch)
+    remark(f"Wrote {output}." + " Watching for changes; Ctrl-C stops." * watch)
+    if not watch:
+        return
+    seen, complaint = upswing.report.trial_records(shown), ""
+    with suppress(KeyboardInterrupt):
+        while True:
+            time.sleep(_PAUSE)
+            try:
+                if (records := upswing.report.trial_records(latest := current())) != seen:
+                    write(shown := latest, reload=True)
+                seen, complaint = records, ""
+            except (UpswingError, OSError) as error:  # A table may be half edited.
+                if str(error) != complaint:
+                    remark(complaint := str(error))
+    write(shown, reload=False)
+
+
+def studies(storage: Storage, format: Format | None = None) -> None:
+    """List the studies of a database."""
+    opened = storage_of(storage)
+    if not (summaries := upswing.get_all_study_summaries(opened)):
+        opened.check_not_optunas(None)
+        remark("The database holds no study.")
+    records = [
+        {
+            "name": each.study_name,
+            "directions": " ".join(map(str, each.directions)),
+            "trials": each.n_trials,
+            "best": each.best_trial and each.best_trial.value,
+            "started": each.datetime_start and each.datetime_start.isoformat(" ", "seconds"),
+        }
+        for each in summaries
+    ]
+    _listing(records, format)
+
+
+def trials(storage: Storage, study: StudyName = None, format: Format | None = None) -> None:
+    """List the trials of a study."""
+    _listing(upswing.report.trial_records(_opener(storage, None, study, None)()), format)
+
+
+def import_optuna(
+    storage: Annotated[str, Argument(help="Optuna's database, as a file or URL.")],
+    to: Annotated[str | None, Argument(help="Where to; by default, the same database.")] = None,
+    study: Annotated[str | None, Option(help="Only this study.")] = None,
+) -> None:
+    """Copy studies from Optuna. Its tables are not changed."""
+    from_optuna = upswing.integration.from_optuna
+    import optuna
+
+    # Our own errors about a URL are free of its password, so we connect first.
+    (source := storage_of(storage)).study_ids()
+    assert isinstance(source, upswing.storages.RDBStorage)
+    if not (names := source.optunas_names()) or study not in (None, *names):
+        raise CampaignError(f"Optuna has no such study in that database, only {names}.")
+    try:
+        theirs = optuna.storages.RDBStorage(source.url, skip_table_creation=True)
+    except RuntimeError as error:
+        raise CampaignError(f"Optuna cannot open that database: {error}") from None
+    target = storage_of(to or storage, must_exist=False)
+    for name in [study] if study else names:
+        if name in target.study_ids():
+            remark(f"Skipped {name!r}, which is there already.")
+        else:
+            copy = from_optuna(optuna.load_study(study_name=name, storage=theirs), storage=target)
+            remark(f"Imported {name!r}, with {len(copy.get_trials(deepcopy=False))} trials.")
+
+
+def storage_of(text: str, must_exist: bool = True) -> BaseStorage:
+    """From a URL, a file's path, or a campaign file that has its database beside it."""
+    if "://" in text and not text.startswith("sqlite:///"):
+        return get_storage(text)
+    path = Path(text.removeprefix("sqlite:///"))
+    path = path.with_suffix(".db") if path.suffix == ".toml" else path
+    if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
+        raise CampaignError(f"A table comes after its campaign file, as in: campaign.toml {path}")
+    if must_exist and not path.expanduser().exists():
+        # What is neither a URL nor a file may be a mistyped URL, password and all.
+        raise CampaignError(f"There is no database {'of that name' if '@' in text else path}.")
+    return get_storage(f"sqlite:///{quote(str(path))}")
+
+
+def best_records(study: Study) -> list[dict[str, Any]]:
+    front, records = study.recommend(), []
+    for each in front if isinstance(front, list) else [front]:
+        records.append(dict(each.params))
+        for name, value in zip(upswing.report.objective_names(study), each.values, strict=True):
+            for part, number in zip(("predicted", "low", "high"), value, strict=True):
+                records[-1][f"{name} {part}"] = number if math.isfinite(number) else None
+        records[-1]["chance feasible"] = round(each.chance_feasible, 3)
+    names = {name: None for record in records for name in record}
+    return [{name: record.get(name) for name in names} for record in records]
+
+
+def _opener(
+    source: str, table: Path | None, name: str | None, sheet: str | None
+) -> Callable[[], Study]:
+    """A function that gives the study as it is now."""
+    if table is None:
+        study = upswing.load_study(study_name=name, storage=storage_of(source))
+        return lambda: study
+    campaign = Campaign.load(source)
+    return lambda: campaign.study(campaign.table(table, sheet=sheet))
+
+
+def _listing(records: list[dict[str, Any]], format: Format | None) -> None:
+    if format is Format.JSON:
+        emit(json.dumps(_for_json(records), indent=2) + "\n")
+    else:
+        show(records, as_text=None if format is None else False)
+
+
+def _for_json(value: Any) -> Any:
+    """JSON has no infinity, NaN or date, so those become text."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {str(key): _for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_for_json, value))
+    is_plain = (
+        value is None
+        or isinstance(value, int)
+        or (isinstance(value, float) and math.isfinite(value))
+    )
+    return value if is_plain else str(value)

@@ -1,0 +1,117 @@
+"""Putting the page together."""
+
+import html
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from importlib.resources import files
+from numbers import Real
+from string import Template
+from typing import Any
+
+from plotly.graph_objects import Figure
+from plotly.offline import get_plotlyjs
+
+from upswing.importance import checked_names, landscape, objective_target
+from upswing.report.summary import Accuracy, objective_names, trial_records
+from upswing.study import Study
+from upswing.visualization import plot_pareto_front
+from upswing.visualization.common import Quantity, styled
+from upswing.visualization.model import left_out_figure, model_figure
+from upswing.visualization.parameters import importance_bars
+from upswing.visualization.progress import draw_history
+
+_MOST_ROWS = 5000
+_MOST_PANELS = 12
+_STATES = {
+    "RUNNING": "pending",
+    "FAIL": "failed",
+    "WAITING": "queued",
+    "PARTIAL": "partly measured",
+}
+
+
+def render(study: Study, title: str | None = None, reload: bool = False) -> str:
+    """The page. With ``reload``, a browser fetches it again every few seconds."""
+    records = trial_records(study)
+    counts = Counter(_STATES.get(row["state"], row["state"].lower()) for row in records)
+    sections = [*_best(study)]
+    for k, name in enumerate(objective_names(study)):
+        sections += _objective(study, k, name)
+    cut = f"<p>The latest {_MOST_ROWS:,} are shown.</p>" * (len(records) > _MOST_ROWS)
+    sections += ["<h2>Trials</h2>", cut, _table(records[-_MOST_ROWS:], "trials")]
+    return Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(
+        title=html.escape(title or study.study_name),
+        counts=", ".join(f"{count:,} {state}" for state, count in counts.items())
+        or "No trials yet",
+        sections="\n".join(sections),
+        plotly=get_plotlyjs(),
+        reload=str(reload).lower(),
+    )
+
+
+def _best(study: Study) -> Iterator[str]:
+    names = objective_names(study)
+    yield "<h2>Best settings</h2>"
+    if not (front := study.best_trials):
+        yield "<p>No complete trial meets every constraint yet.</p>"
+        return
+    front = front if len(names) > 1 else front[:1]
+    yield f"<h3>{'The Pareto front, as' if len(names) > 1 else 'The best that was'} measured</h3>"
+    yield _table([t.params | dict(zip(names, t.values or (), strict=True)) for t in front], "best")
+    with suppress(ValueError):  # The ranges may have been narrowed past every result.
+        believed, rows = study.recommend(), []
+        for each in believed if isinstance(believed, list) else [believed]:
+            texts = [f"{v.estimate:.4g} ({v.low:.4g} to {v.high:.4g})" for v in each.values]
+            rows.append(each.params | dict(zip(names, texts, strict=True)))
+        yield "<h3>What the model recommends, with 95% intervals</h3>" + _table(rows, "recommended")
+    if len(names) in (2, 3):
+        yield _card("Pareto front", plot_pareto_front(study, target_names=names))
+
+
+def _objective(study: Study, index: int, name: str) -> Iterator[str]:
+    quantity = Quantity.of(study, objective_target(index), name, objective=index)
+    model = landscape(study, None, index)
+    draw_history(progress := Figure(), study, quantity, with_best=True)
+    legend = {"orientation": "h", "y": 1.02, "yanchor": "bottom"}
+    styled(progress, "", xaxis_title="Trial", yaxis_title=quantity.name, legend=legend)
+    yield f"<h2>{html.escape(name)} <small>{study.directions[index]}</small></h2>"
+    yield _card("Progress", progress)
+    if model is None:
+        return
+    effects = model.total_effects()
+    total, names = sum(effects.values()) or 1.0, checked_names(study, None)
+    shares = {
+        n: effects[n] / total for n in sorted(names, key=lambda n: -effects[n])[:_MOST_PANELS]
+    }
+    yield '<div class="cards">' + _card("Importances", importance_bars({name: shares}))
+    yield _card(
+        "How well the model predicts", left_out_figure(model, quantity), str(Accuracy.of(model))
+    )
+    yield "</div><h3>The model along each parameter, with the others at their best</h3>"
+    yield '<div class="cards small">'
+    yield from (_card("", model_figure(study, model, quantity, [each])) for each in shares)
+    yield "</div>"
+
+
+def _card(heading: str, figure: Figure, caption: str = "") -> str:
+    figure.update_layout(title=None, height=None, margin={"l": 50, "r": 36, "t": 10, "b": 45})
+    parts = [
+        f"<h3>{heading}</h3>" * bool(heading),
+        f'<div class="plot" data-figure="{html.escape(figure.to_json())}"></div>',
+    ]
+    return f"<figure>{''.join(parts)}<figcaption>{html.escape(caption)}</figcaption></figure>"
+
+
+def _table(records: Sequence[Mapping[str, Any]], identifier: str) -> str:
+    def cell(value: Any) -> str:
+        if isinstance(value, Real) and not isinstance(value, bool):
+            shown = f"{value:.5g}" if isinstance(value, float) else value
+            return f'<td class="number" title="{value}">{shown}</td>'
+        return f"<td>{'' if value is None else html.escape(str(value)[:500])}</td>"
+
+    names = list({name: None for record in records for name in record})
+    head = "".join(f"<th><button>{html.escape(name)}</button></th>" for name in names)
+    body = "\n".join(f"<tr>{''.join(cell(row.get(n)) for n in names)}</tr>" for row in records)
+    table = f'<table id="{identifier}"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+    return f'<div class="scroll">{table}</div>'

@@ -1,0 +1,227 @@
+"""The ``upswing`` command, as real processes."""
+
+import csv
+import io
+import json
+import os
+import pty
+import signal
+import sys
+import tomllib
+
+import numpy as np
+import optuna
+import pytest
+from oracles import bowl, opened, states, succeeded, until
+
+import upswing
+
+MAIN = "from upswing.cli import main; main()"
+MIXTURE = """
+parameter_constraints = ["A + B + C == 1"]
+[parameters]
+A = { low = 0, high = 1, step = 0.01 }
+B = { low = 0, high = 1, step = 0.01 }
+C = { low = 0, high = 1, step = 0.01 }
+rate = { low = 1e-4, high = 1, log = true }
+solvent = { choices = ["water", "</script><img src=x onerror=alert(1)>"] }
+[objectives]
+"Yield (%)" = "maximize"
+cost = "minimize"
+[outcomes]
+viscosity = { max = 55 }
+"""
+TUNING = """
+[parameters]
+x = { low = -1, high = 1 }
+word = { choices = ["a b; touch hacked", "$(touch hacked)"] }
+[objectives]
+loss = "minimize"
+[outcomes]
+mass = { min = 0.2 }
+"""
+PROGRAM = """
+import json, os, pathlib, sys, time
+x, number = float(sys.argv[1].removeprefix("--x=")), int(os.environ["UPSWING_TRIAL"])
+print("Working on", sys.argv[2], flush=True)
+if number == 1: sys.exit("Out of memory")
+if number == 2: sys.exit(print("done"))
+if number in json.loads(sys.argv[3]): time.sleep(600)
+print(json.dumps({"loss": x * x, "mass": x, "word seen": sys.argv[2]}))
+"""
+
+
+@pytest.fixture
+def command(spawn):
+    return lambda *arguments: spawn(MAIN, *arguments)
+
+
+def rows_of(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def write_results(path, count=24):
+    rng, lines = np.random.default_rng(0), ["Run,A,B,C,rate,solvent,Yield (%),cost,viscosity"]
+    for k in range(count):
+        a, b, c = rng.multinomial(100, rng.dirichlet([2, 2, 2])) / 100
+        solvent = tomllib.loads(MIXTURE)["parameters"]["solvent"]["choices"][k % 2]
+        results = f"{90 - 200 * (a - 0.4) ** 2 + rng.normal():.1f},{10 * a + b:.2f},{100 * b:.0f}"
+        lines.append(f"{k},{a},{b},{c},{10 ** rng.uniform(-4, 0):.2g},{solvent},{results}")
+    path.write_text("\n".join(lines))
+
+
+def test_a_campaign_from_nothing_to_a_model(command, tmp_path):
+    (tmp_path / "c.toml").write_text(MIXTURE)
+    first = rows_of(succeeded(command("suggest", "c.toml", "t.csv", "-n", 3, "--append")))
+    stored = rows_of((tmp_path / "t.csv").read_text())
+    assert [row["A"] for row in stored] == [row["A"] for row in first]
+    assert stored[0]["viscosity"] == first[0]["cost predicted"] == ""
+    write_results(tmp_path / "t.csv")
+    batch = rows_of(succeeded(command("suggest", "c.toml", "t.csv", "-n", 2, "--seed", 1)))
+    assert len(batch) == 2
+    for row in first + batch:
+        assert sum(float(row[name]) for name in "ABC") == pytest.approx(1)
+    for row in batch:
+        assert float(row["viscosity predicted"]) == pytest.approx(100 * float(row["B"]), abs=6)
+        assert float(row["cost low"]) < float(row["cost high"])
+        assert float(row["chance feasible"]) > 0.2
+    front, remarks = command("best", "c.toml", "t.csv").communicate()
+    assert all(float(row["B"]) <= 0.55 for row in rows_of(front))
+    assert "Rows: 24 measured" in remarks
+    assert "cost: R² 1.00" in remarks or "cost: R² 0.9" in remarks
+
+
+def test_init_drafts_a_campaign_that_works_and_overwrites_nothing(command, tmp_path):
+    write_results(tmp_path / "t.csv")
+    printed = succeeded(command("init", "t.csv"))
+    terms = tomllib.loads(printed)
+    assert list(terms["parameters"]) == ["A", "B", "C", "rate", "solvent"]
+    assert terms["parameters"]["rate"]["log"]
+    assert terms["parameter_constraints"] == ["A + B + C == 1.0"]
+    assert terms["objectives"] == {
+        "Yield (%)": "maximize",
+        "cost": "minimize",
+        "viscosity": "maximize",
+    }
+    assert (
+        len(
+            upswing.campaign.Campaign.load(tmp_path / "campaign.toml")
+            .study(tmp_path / "t.csv")
+            .trials
+        )
+        == 24
+    )
+    assert "exists" in command("init", "t.csv", "-o", "t.csv").communicate()[1]
+    assert (tmp_path / "campaign.toml").read_text() == printed
+
+
+def test_a_terminal_gets_a_table(spawn, tmp_path):
+    (tmp_path / "c.toml").write_text(TUNING.replace("x = {", '"[bold]x" = {'))
+    ours, theirs = pty.openpty()
+    code = f"os.dup2(os.open({os.ttyname(theirs)!r}, os.O_WRONLY), 1)\n{MAIN}"
+    succeeded(spawn(code, "suggest", "c.toml"))
+    shown = os.read(ours, 10_000).decode()
+    os.close(ours), os.close(theirs)
+    assert "[bold]x" in shown
+    assert "," not in shown
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["suggest", "c.toml", "t.csv"], "t.csv, row 2, column 'loss': 'low' is not a number"),
+        (["suggest", "lost.toml"], "lost.toml: No such file"),
+        (["trials", "t.db"], "no database"),
+        (["run", "c.toml", "--", "echo", "{x}", "{wrod}"], "does not use {word}"),
+    ],
+)
+def test_bad_input_gives_its_cause_and_no_traceback(command, tmp_path, arguments, cause):
+    (tmp_path / "c.toml").write_text(TUNING)
+    (tmp_path / "t.csv").write_text("x,word,loss,mass\n0,$(touch hacked),low,1\n")
+    output, errors = (process := command(*arguments)).communicate()
+    assert (process.returncode, output) == (1, "")
+    assert cause in errors
+    assert "Traceback" not in errors
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def tuning(command, tmp_path, hanging, *options):
+    (tmp_path / "c.toml").write_text(TUNING)
+    (tmp_path / "program.py").write_text(PROGRAM)
+    program = [sys.executable, "-S", "program.py", "--x={x}", "{word}", hanging]
+    return command("run", "c.toml", "--seed", 0, *options, "--", *program)
+
+
+def test_run_tunes_a_program_that_fails_in_every_way(command, tmp_path):
+    [best] = rows_of(
+        succeeded(tuning(command, tmp_path, [3], "--trials", 24, "--jobs", 2, "--timeout", 2))
+    )
+    assert 0.2 <= float(best["x"]) < 0.3
+    trials = json.loads(succeeded(command("trials", "c.db", "--format", "json")))
+    reasons = [trial["reason"] for trial in trials[1:4]]
+    assert [
+        w in r for w, r in zip(["Out of memory", "no number", "timeout"], reasons, strict=True)
+    ] == [True] * 3
+    assert all(trial["word seen"] == trial["word"] for trial in trials[4:])
+    assert not (tmp_path / "hacked").exists()
+    assert (tmp_path / "c.runs/c/3/stdout.txt").read_text().startswith("Working on")
+    [listed] = rows_of(succeeded(command("studies", "sqlite:///c.db")))
+    assert (listed["name"], listed["trials"]) == ("c", "24")
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_run_carries_on_after_ctrl_c(command, tmp_path, jobs):
+    first, output = (
+        tuning(command, tmp_path, [4], "--trials", 6, "--jobs", jobs),
+        tmp_path / "c.runs/c/4/stdout.txt",
+    )
+    until(lambda: output.exists() and output.read_text())
+    first.send_signal(signal.SIGINT)
+    assert "carries on" in first.communicate(timeout=60)[1]
+    succeeded(tuning(command, tmp_path, [], "--trials", 6))
+    study = upswing.load_study(storage=f"sqlite:///{tmp_path / 'c.db'}")
+    assert states(study).count("COMPLETE") == 4
+    assert [t.params for t in study.trials].count(study.trials[4].params) == 2
+
+
+def test_optunas_studies_are_imported_once(command, sqlite_url):
+    storage = optuna.storages.RDBStorage(sqlite_url)
+    (theirs := optuna.create_study(storage=storage, study_name="s")).optimize(bowl, 3)
+    assert "import-optuna" in command("studies", "study.db").communicate()[1]
+    assert "Imported 's', with 3" in command("import-optuna", "study.db").communicate()[1]
+    assert "Skipped" in command("import-optuna", sqlite_url).communicate()[1]
+    assert opened(sqlite_url).best_params == theirs.best_params
+    storage.engine.dispose()
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_the_report_draws_fits_sorts_and_keeps_text_as_text(page, tmp_path, width):
+    (tmp_path / "c.toml").write_text(MIXTURE)
+    write_results(tmp_path / "t.csv")
+    study = upswing.campaign.Campaign.load(tmp_path / "c.toml").study(tmp_path / "t.csv")
+    (tmp_path / "r.html").write_text(upswing.report.render(study, "<i>title</i>"), "utf-8")
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto((tmp_path / "r.html").as_uri())
+    page.wait_for_function("() => document.querySelectorAll('.js-plotly-plot').length == 17")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.locator("img, i").count() == 0
+    for _ in range(2):
+        page.locator("#trials th", has_text="cost").click()
+    costs = [float(text) for text in page.locator("#trials td:nth-child(4)").all_inner_texts()]
+    assert costs == sorted((trial.values[1] for trial in study.trials), reverse=True)
+
+
+def test_a_watched_report_follows_its_study(command, sqlite_url, tmp_path):
+    def says(words):
+        return (tmp_path / "report.html").exists() and words in (
+            tmp_path / "report.html"
+        ).read_text("utf-8")
+
+    study = opened(sqlite_url)
+    watcher = command("report", "study.db", "--watch")
+    until(lambda: says("No trials yet"))
+    study.optimize(bowl, 5)
+    until(lambda: says("5 complete"))
+    watcher.send_signal(signal.SIGINT)
+    succeeded(watcher)
+    assert says("if (false) setTimeout")
