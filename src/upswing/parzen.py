@@ -45,7 +45,7 @@ class Mixture:
         self._weights /= self._weights.sum()
         self._means, self._widths, self._masses = np.empty((3, dimensions, count + 1))
         least = 1 / min(100, count + 2) if smoothing.magic_clip else 1e-12
-        order = columns.argsort(axis=1, kind="stable" if count < 32 else None)
+        order = columns.argsort(axis=1)
         _shape(
             columns,
             order,
@@ -81,20 +81,17 @@ class Mixture:
 
         Edges that coincide are a point. A constant factor is left out.
         """
-        terms = np.zeros((low.shape[1], len(self._weights)))
+        terms, tops = np.zeros((low.shape[1], len(self._weights))), np.empty(low.shape[1])
         parts = self._means[rows], self._widths[rows], self._masses[rows], self._choices[rows]
-        _log_terms(
-            low[rows], high[rows], *parts, self._doubt, np.empty((2, len(self._weights))), terms
-        )
-        top = terms.max(axis=1)
-        terms -= top[:, None]
-        np.exp(np.maximum(terms, -300.0, out=terms), out=terms)  # Underflow is slow.
-        return top + np.log(terms @ self._weights + 1e-300)
+        work = np.empty((2, len(self._weights)))
+        _log_terms(low[rows], high[rows], *parts, self._doubt, work, terms, tops)
+        # Each row has had its top taken off, and NumPy's exponential is the quick one.
+        return tops + np.log(np.exp(terms, out=terms) @ self._weights + 1e-300)
 
 
 @helper
 def _tail(z: float) -> float:
-    return 0.5 * math.erfc(z * _SQRT_HALF) if z < 8.0 else 0.0
+    return 0.5 * math.erfc(z * _SQRT_HALF) if z < 7.0 else 0.0
 
 
 @compiled
@@ -137,6 +134,7 @@ def _log_terms(
     doubt: float,
     work: Array,
     terms: Array,
+    tops: Array,
 ) -> None:
     points, parts = terms.shape
     scale, sharpness = work[0], work[1]
@@ -169,6 +167,13 @@ def _log_terms(
         if k % 16 == 15:
             _absorb(scale, terms)
     _absorb(scale, terms)
+    for i in range(points):
+        top = -np.inf
+        for j in range(parts):
+            top = terms[i, j] if terms[i, j] > top else top
+        for j in range(parts):  # Underflow is slow.
+            terms[i, j] = terms[i, j] - top if terms[i, j] > top - 300 else -300.0
+        tops[i] = top
 
 
 @helper

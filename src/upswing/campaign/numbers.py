@@ -9,6 +9,8 @@ from typing import Any, cast
 from upswing.campaign.sheets import Uncalculated
 
 _SPACES = " \u00a0\u202f\u2009'\u2019"
+_LOOKALIKES = {0x2212: "-"} | {code + 0xFEE0: chr(code) for code in b"0123456789+-.,"}
+"""The minus sign, and full-width forms."""
 _FORMS = {
     mark: re.compile(
         rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}{_SPACES}]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -21,7 +23,7 @@ _FORMS = {
 
 def meanings(text: str) -> dict[str, float]:
     """What the text is under each decimal mark that makes a number of it."""
-    text = text.strip().removeprefix("'").replace("\u2212", "-")
+    text = text.strip().removeprefix("'").translate(_LOOKALIKES)
     found = {}
     for mark, form in _FORMS.items():
         if len(text) < 100 and form.fullmatch(text):

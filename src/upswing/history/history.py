@@ -4,7 +4,6 @@ import math
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from upswing.constraints import parse_constraints
@@ -17,6 +16,8 @@ from upswing.history.outcomes import Outcomes
 from upswing.history.records import PARTIAL, FrozenTrial, Setting, TrialState
 from upswing.history.roster import Roster
 
+PlannedTrial = tuple[int, dict[str, Setting]]
+"""A trial's number, and the values that it has or is planned to have."""
 _RECENT_PLANS = 256
 
 
@@ -43,7 +44,7 @@ class History:
         """Each set of names that a complete trial has had."""
         self.plans: dict[int, dict[str, Setting]] = {}
         """What has been planned for each trial that is still open."""
-        self.recent_plans: deque[events.TrialPlanned] = deque(maxlen=_RECENT_PLANS)
+        self.recent_plans: deque[PlannedTrial] = deque(maxlen=_RECENT_PLANS)
         self.memos: dict[str, Any] = {}
         """The latest of each thing that a sampler asked to have remembered."""
 
@@ -174,7 +175,7 @@ class History:
     def _plan(self, trial: FrozenTrial, event: events.TrialPlanned) -> None:
         self._drop_plan(trial)
         self._place(trial, event.settings)
-        self.recent_plans.append(replace(event, settings=event.settings | trial.settings))
+        self.recent_plans.append((trial.number, event.settings | trial.settings))
         self.memos.update(event.memos)
         trial.system_attrs.update(event.system_attrs)
 
@@ -196,7 +197,8 @@ class History:
         return self.columns[name]
 
     def _set_param(self, trial: FrozenTrial, name: str, setting: Setting) -> None:
-        column, (value, distribution) = self._column(name, setting), setting
+        column = self.columns.get(name) or self._column(name, setting)
+        value, distribution = setting
         # One shared object per range, not one per trial, keeps long studies small.
         if column.distribution is not distribution and column.distribution != distribution:
             column.distribution = distribution

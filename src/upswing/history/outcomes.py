@@ -30,7 +30,7 @@ class Outcomes:
 
     def scores(self, count: int) -> NDArray[np.float64]:
         """The values of the first trials, signed so that larger is better. (count, objectives)"""
-        return np.column_stack([column.head(count) for column in self._scores])
+        return np.array([column.head(count) for column in self._scores]).T
 
     def slacks(self, count: int) -> dict[str, NDArray[np.float64]]:
         """Each constraint, signed likewise: from 0 up, it is met. (count,)"""

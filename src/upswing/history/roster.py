@@ -44,7 +44,7 @@ class Roster:
         return self.get(number).state is TrialState.RUNNING or number in self.lapsed
 
     def check_open(self, number: int) -> None:
-        if self.is_open(number):
+        if number in self.leases or self.is_open(number):
             return
         if (state := self.trials[number].state) is TrialState.WAITING:
             raise ValueError(f"Trial {number} is still queued; ask() starts it.")

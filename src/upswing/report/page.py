@@ -58,15 +58,21 @@ def _best(study: Study) -> Iterator[str]:
         return
     front = front if len(names) > 1 else front[:1]
     yield f"<h3>{'The Pareto front, as' if len(names) > 1 else 'The best that was'} measured</h3>"
-    yield _table([t.params | dict(zip(names, t.values or (), strict=True)) for t in front], "best")
+    yield _table([_row(names, t.values or (), t.params) for t in front], "best")
     with suppress(ValueError):  # The ranges may have been narrowed past every result.
         believed, rows = study.recommend(), []
         for each in believed if isinstance(believed, list) else [believed]:
             texts = [f"{v.estimate:.4g} ({v.low:.4g} to {v.high:.4g})" for v in each.values]
-            rows.append(each.params | dict(zip(names, texts, strict=True)))
+            rows.append(_row(names, texts, each.params))
         yield "<h3>What the model recommends, with 95% intervals</h3>" + _table(rows, "recommended")
     if len(names) in (2, 3):
         yield _card("Pareto front", plot_pareto_front(study, target_names=names))
+
+
+def _row(names: list[str], values: Sequence[Any], params: Mapping[str, Any]) -> dict[str, Any]:
+    """The results come first, where a narrow screen shows them."""
+    settings = {f"param {name}" if name in names else name: v for name, v in params.items()}
+    return dict(zip(names, values, strict=True)) | settings
 
 
 def _objective(study: Study, index: int, name: str) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from upswing.history import History, TrialState
+from upswing.history import History
 
 Numbers = NDArray[np.intp]
 Array = NDArray[np.float64]
@@ -28,7 +28,7 @@ def best(history: History, numbers: Numbers, count: int, thin: Thinning) -> Numb
     how far they got, and then the infeasible ones by their violation.
     """
     scores, violation = history.outcomes.scores(len(history.trials)), violations(history)
-    complete = history.roster.in_state(TrialState.COMPLETE)[numbers]
+    complete = ~np.isnan(scores[numbers, 0])
     is_feasible = complete & (violation[numbers] == 0)
     feasible = numbers[is_feasible]
     if scores.shape[1] == 1:

@@ -168,8 +168,11 @@ class _Step:
             elif isinstance(distribution, NumericDistribution) and distribution.step is not None:
                 self._grids[k] = distribution
         # Trials from a wider range count as on its edge.
-        numeric = (self._axes.choices == 0)[:, None]
-        np.clip(self._columns, 0, 1, out=self._columns, where=numeric)
+        lowest, highest = (
+            -1.0 * (choices := self._axes.choices[:, None] > 0),
+            self._axes.choices[:, None] + ~choices,
+        )
+        self._columns = np.minimum(np.maximum(self._columns, lowest), highest)
         self._known = ~np.isnan(self._columns.sum(axis=0))
 
     def mixture(self, numbers: Numbers, weigh: Callable[[int], Array]) -> Any:

@@ -1,15 +1,17 @@
 """One reader's and writer's view of a study's log."""
 
+import gc
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from upswing.exceptions import UpdateFinishedTrialError
 from upswing.history import FrozenTrial, History
 from upswing.history.events import Event, StudyCreated
 from upswing.storages.base import BaseStorage
-from upswing.storages.lock import Lock
 
 _Outcome = FrozenTrial | Exception | None
 
@@ -24,46 +26,45 @@ class Journal:
     def __init__(self, storage: BaseStorage, study_id: int) -> None:
         self.storage = storage
         self._study_id = study_id
-        self._lock = Lock()
+        self._lock = threading.RLock()
         self._history: History | None = None
         self._cursor = 0
         self._inside = 0
 
-    @contextmanager
-    def reading(self, fresh: bool = True) -> Iterator[History]:
-        """The history, which no other thread changes until the block ends.
+    def reading(self, fresh: bool = True) -> "_Reading":
+        """A block with the history, which no other thread changes until it ends.
 
         Other processes' events are fetched first, unless ``fresh`` is off or a block is open.
         """
-        with self._lock:
-            if self._history is None or (fresh and not self._inside):
-                self.catch_up()
-            assert self._history is not None
-            self._inside += 1
-            try:
-                yield self._history
-            finally:
-                self._inside -= 1
+        return _Reading(self, fresh)
 
-    def catch_up(self) -> None:
+    def catch_up(self) -> History:
         with self._lock:
-            start = 0 if self._history is None else self._cursor
-            self._fold(self.storage.read(self._study_id, start), start, 0)
+            if self._history is not None:
+                self._fold(self.storage.read(self._study_id, self._cursor), self._cursor, 0)
+            else:
+                with _no_collection():
+                    self._fold(self.storage.read(self._study_id, 0), 0, 0)
+            assert self._history is not None
+            return self._history
 
     def record(self, *events: Event) -> list[FrozenTrial]:
         """Log the events together, or raise the reason why one cannot apply.
 
         Returns the history's own records of the trials that they started or added.
         """
-        with self.reading(fresh=False) as history:
+        with self._lock:
+            history = self._history or self.catch_up()
             for event in events:
                 history.check(event)
             unseen = self.storage.append(self._study_id, events, self._cursor)
-            outcomes = self._fold(unseen, self._cursor, len(events))
-        for outcome in outcomes:
-            if isinstance(outcome, Exception):
-                raise outcome
-        return [outcome for outcome in outcomes if isinstance(outcome, FrozenTrial)]
+            trials = []
+            for outcome in self._fold(unseen, self._cursor, len(events)):
+                if isinstance(outcome, Exception):
+                    raise outcome
+                if outcome is not None:
+                    trials.append(outcome)
+            return trials
 
     def _fold(self, events: Iterable[Event], position: int, last: int) -> deque[_Outcome]:
         """Fold in the events from this position, and report what became of the last few."""
@@ -85,6 +86,43 @@ class Journal:
         self._cursor, self._history = position, history
         return outcomes
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __reduce__(self) -> tuple[Any, ...]:
         """A copy reads the log for itself."""
-        return vars(self) | {"_history": None, "_inside": 0}
+        return Journal, (self.storage, self._study_id)
+
+
+@dataclass(slots=True)
+class _Reading:
+    """Every call of an objective's trial opens one, and a generator would double its cost."""
+
+    journal: Journal
+    fresh: bool
+
+    def __enter__(self) -> History:
+        journal = self.journal
+        journal._lock.acquire()
+        try:
+            history = journal._history
+            if history is None or (self.fresh and not journal._inside):
+                history = journal.catch_up()
+            journal._inside += 1
+            return history
+        except BaseException:
+            journal._lock.release()
+            raise
+
+    def __exit__(self, *exception: object) -> None:
+        self.journal._inside -= 1
+        self.journal._lock.release()
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Looking for garbage among a long study's objects takes as long as making them."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

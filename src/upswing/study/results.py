@@ -22,7 +22,9 @@ def tell(
     state: TrialState | None,
     constraints: Any,
 ) -> FrozenTrial:
-    with journal.reading() as history:
+    with journal.reading(fresh=False) as history:
+        if number not in history.roster.leases:  # Another process may have started it.
+            journal.catch_up()
         history.roster.check_open(number)
         event = _told(history.trials[number], result, state)
         if constraints is not None:

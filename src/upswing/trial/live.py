@@ -87,7 +87,17 @@ class Trial(BaseTrial):
             return history.trials[self.number]
 
     def _suggest(self, name: str, distribution: BaseDistribution) -> Any:
-        return self._suggest_all({name: distribution})[name]
+        with self._journal.reading(fresh=False) as history:
+            trial, planned = (
+                history.trials[self.number],
+                history.plans.get(self.number, {}).get(name),
+            )
+            is_open = name not in trial.params and "fixed_params" not in trial.system_attrs
+            # The usual case, which is worth a short cut: the objective follows its plan.
+            if is_open and planned is not None and planned.distribution is distribution:
+                self._journal.record(events.ParamSet(self.number, name, planned))
+                return planned.value
+            return self._suggest_all({name: distribution})[name]
 
     def _suggest_all(self, space: Mapping[str, BaseDistribution]) -> dict[str, Any]:
         """Hand out several parameters, planned together."""

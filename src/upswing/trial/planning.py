@@ -7,6 +7,7 @@ import numpy as np
 from upswing.distributions import NumericDistribution
 from upswing.history import History, Setting
 from upswing.history.events import TrialPlanned
+from upswing.history.history import PlannedTrial
 from upswing.samplers import BaseSampler, Plan, Request
 from upswing.storages.journal import Journal
 
@@ -39,18 +40,18 @@ def settle(
             journal.record(
                 *(TrialPlanned(r.number, p.settings, p.memos, p.system_attrs) for r, p in pairs)
             )
-            unseen = [
-                each.settings for each in _since(known, history) if each.number not in numbers
-            ]
+            if not sampler.minds_running_trials:
+                break
+            unseen = [values for number, values in _since(known, history) if number not in numbers]
             clashes = (
                 _are_close({**r.pinned, **p.settings}, other) for r, p in pairs for other in unseen
             )
-            if not sampler.minds_running_trials or not any(clashes):
+            if not any(clashes):
                 break
     return [plan.settings for plan in plans]
 
 
-def _since(known: TrialPlanned | None, history: History) -> Iterator[TrialPlanned]:
+def _since(known: PlannedTrial | None, history: History) -> Iterator[PlannedTrial]:
     for plan in reversed(history.recent_plans):
         if plan is known:
             return

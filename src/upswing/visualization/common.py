@@ -72,7 +72,9 @@ class Axis:
 
     def __init__(self, study: Study, name: str) -> None:
         self.name, self.title = name, text(name)
-        kinds = {t.distributions[name]: None for t in study.get_trials(False) if name in t.params}
+        # The latest list of choices comes first, since the model's values follow its order.
+        latest_first = reversed(study.get_trials(deepcopy=False))
+        kinds = {t.distributions[name]: None for t in latest_first if name in t.params}
         self.is_log = any(getattr(distribution, "log", False) for distribution in kinds)
         lists = (each.choices for each in kinds if isinstance(each, CategoricalDistribution))
         self.choices: dict[ChoiceKey, Any] = {choice_key(c): c for each in lists for c in each}

@@ -49,15 +49,16 @@ def plot_acquisition(
     Quantity.of(study, target, target_name)
     model, names = landscape(study, target), checked_names(study, params)
     figure, places = panels(len(names))
-    for name, place in zip(names, places, strict=True) if model else ():
-        assert model is not None
-        axis, (values, coordinates) = Axis(study, name), model.line(name, _POINTS)
-        logs = model.log_improvement(model.through_best({name: coordinates}))
+    if model is not None and names:
+        lines = {name: model.line(name, _POINTS) for name in names}
+        logs = {n: model.log_improvement(model.through_best({n: lines[n][1]})) for n in names}
         # The far tail reaches millions below, and would flatten the peaks.
-        heights = np.maximum(logs, logs.max() - 20).tolist()
-        mode = "markers" if axis.choices or len(values) == 1 else "lines"
-        figure.add_scatter(x=axis.places(values), y=heights, mode=mode, line_color=ORANGE, **place)
-        figure.update_xaxes(**axis.style, **place)
+        floor = max(each.max() for each in logs.values()) - 30
+        for name, place in zip(names, places, strict=True):
+            axis, values, heights = Axis(study, name), lines[name][0], np.maximum(logs[name], floor)
+            mode = "markers" if axis.choices or len(values) == 1 else "lines"
+            line = {"x": axis.places(values), "y": heights.tolist(), "line_color": ORANGE}
+            figure.add_scatter(**line, mode=mode, **place).update_xaxes(**axis.style, **place)
     figure.update_yaxes(title="Log expected improvement", col=1)
     return styled(figure, "Acquisition", showlegend=False)
 

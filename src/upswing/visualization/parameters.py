@@ -1,5 +1,6 @@
 """The results against the parameters."""
 
+import html
 import itertools
 import math
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from upswing.importance import (
     landscape,
     objective_target,
 )
+from upswing.samplers.gp.landscape import Landscape
 from upswing.study import Study
 from upswing.visualization.common import (
     BLUE,
@@ -66,22 +68,20 @@ def plot_contour(
     quantity, model = Quantity.of(study, target, target_name), landscape(study, target)
     pairs = _pairs(study, quantity, params, target)
     figure, places = panels(len(pairs), shared=False)
+    scale = {
+        "colorscale": "Blues",
+        "reversescale": quantity.sign < 0,
+        "zmin": min(quantity.values, default=0),
+        "zmax": max(quantity.values, default=1),
+        "colorbar_title": quantity.name,
+    }
     for (x, y), place in zip(pairs, places, strict=True):
         if model is not None:
-            (xs, us), (ys, vs) = model.line(x.name, _GRID), model.line(y.name, _GRID)
-            grid = {x.name: np.tile(us, len(vs)), y.name: np.repeat(vs, len(us))}
-            heights = model.band(model.through_best(grid)).estimate.reshape(len(vs), -1)
-            cells = {"x": x.places(xs), "y": y.places(ys), "z": heights, "coloraxis": "coloraxis"}
-            is_smooth = not (x.choices or y.choices) and min(heights.shape) > 1
-            trace = (
-                go.Contour(**cells, line_width=0, ncontours=30)
-                if is_smooth
-                else go.Heatmap(**cells)
+            figure.add_trace(
+                _surface(model, x, y).update(scale, showscale=not figure.data), **place
             )
-            figure.add_trace(trace.update(hoverinfo="z"), **place)
         _draw_pair(figure, place, x, y, quantity, color="#f97316", size=5)
-    scale = {"colorscale": "Blues", "reversescale": quantity.sign < 0}
-    return styled(figure, "Contours", coloraxis=scale | {"colorbar_title": quantity.name})
+    return styled(figure, "Contours")
 
 
 def plot_rank(
@@ -183,6 +183,16 @@ def _pairs(
     return [(x, y) for x, y in pairs if quantity.having(x.name, y.name).trials]
 
 
+def _surface(model: Landscape, x: Axis, y: Axis) -> Any:
+    (xs, us), (ys, vs) = model.line(x.name, _GRID), model.line(y.name, _GRID)
+    grid = {x.name: np.tile(us, len(vs)), y.name: np.repeat(vs, len(us))}
+    heights = model.band(model.through_best(grid)).estimate.reshape(len(vs), -1)
+    cells = {"x": x.places(xs), "y": y.places(ys), "z": heights, "hoverinfo": "z"}
+    if x.choices or y.choices or min(heights.shape) == 1:
+        return go.Heatmap(**cells)
+    return go.Contour(**cells, line_width=0, ncontours=20)
+
+
 def _draw_pair(
     figure: Figure, place: dict[str, int], x: Axis, y: Axis, quantity: Quantity, **marker: Any
 ) -> None:
@@ -198,6 +208,7 @@ def _dimension(axis: Axis, quantity: Quantity) -> dict[str, Any]:
     marks = np.linspace(places.min(), places.max(), 5).tolist()
     labels = [f"{math.pow(10, mark) if axis.is_log else mark:.3g}" for mark in marks]
     ticks = axis.ticks if axis.choices else {"tickvals": marks, "ticktext": labels}
+    ticks["ticktext"] = list(map(html.unescape, ticks["ticktext"]))  # These are drawn as they are.
     present = np.array([axis.name in trial.params for trial in quantity.trials])
     values = np.full(len(present), min(ticks["tickvals"]) - 0.15 * (np.ptp(places) or 1))
     values[present] = places[: present.sum()]

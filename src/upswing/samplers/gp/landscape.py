@@ -83,7 +83,7 @@ class Landscape:
             size = int(self.stage.space[name].size)
             shares = (np.arange(size) + 0.5) / size
         plain = acq.Domain([self.stage.domain.axes[k]])
-        coordinates = np.unique(plain.spread(shares[:, None]))
+        coordinates = np.array([*dict.fromkeys(plain.spread(shares[:, None]).ravel().tolist())])
         return [self.stage.value_of(name, u) for u in coordinates.tolist()], coordinates
 
     def through_best(self, coordinates: Mapping[str, Array]) -> Array:
