@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shutil
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,9 @@ def python_blocks(page):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if python_blocks(p)], ids=lambda p: p.name)
-def test_a_pages_code_runs_from_top_to_bottom(page, tmp_path):
+def test_a_pages_code_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples/lab", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
     script = tmp_path / "page.py"
     script.write_text("\n".join(python_blocks(page)), "utf-8")
     names = [getattr(value, "__name__", "") for value in runpy.run_path(str(script)).values()]
@@ -34,6 +37,12 @@ def test_the_example_tunes_xgboost(capsys):
     assert "40/40 trials" in printed.err
     assert f"max_depth = {study.best_params['max_depth']}" in printed.out
     assert study.best_value < min(trial.value for trial in study.trials[:10])
+
+
+def test_the_example_prunes_a_training_loop():
+    study = runpy.run_path(str(ROOT / "examples/training_loop.py"), run_name="__main__")["study"]
+    assert any(trial.state.name == "PRUNED" for trial in study.trials)
+    assert study.best_value > 0.9
 
 
 def test_ci_runs_the_readmes_test_command():

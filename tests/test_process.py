@@ -1,19 +1,21 @@
 """How Upswing treats the process that it runs in."""
 
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import threadpoolctl
-from oracles import bowl, run
+from oracles import bowl, run, succeeded
 
-from upswing.numerics.jit import compiled
+import upswing
 
 
 def test_importing_loads_nothing_heavy():
     script = "import sys, upswing; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert not {"numba", "scipy", "pandas", "rich"} & set(loaded.split())
+    assert not {"numba", "scipy", "pandas", "plotly", "rich", "sqlalchemy"} & set(loaded.split())
 
 
 def test_the_objectives_blas_threads_are_untouched():
@@ -52,9 +54,21 @@ for name, module in [*sys.modules.items()]:
     assert not used & {"_log_sum", "_log_cdf", "_truncated_variance"}
 
 
-def test_a_loop_compiles_when_there_is_nowhere_to_cache_it():
-    def double(x):
-        return 2 * x
-
-    double.__code__ = double.__code__.replace(co_filename="/nowhere/loops.py")
-    assert compiled(double)(21) == 42
+def test_processes_compile_at_once_and_with_nowhere_to_keep_the_result(spawn, tmp_path):
+    # A file stands where each cache folder would go, which stops even root.
+    ignore = shutil.ignore_patterns("__pycache__")
+    package = shutil.copytree(Path(upswing.__file__).parent, tmp_path / "upswing", ignore=ignore)
+    for start in package.rglob("__init__.py"):
+        start.with_name("__pycache__").touch()
+    code = """
+        os.environ.pop("NUMBA_CACHE_DIR", None)
+        os.environ["HOME"] = os.environ["XDG_CACHE_HOME"] = sys.argv[1]
+        assert os.path.samefile(upswing.__path__[0], "upswing")
+        study = upswing.create_study(seed=0)
+        study.optimize(lambda trial: (trial.suggest_float("x", 0, 1) - 0.3) ** 2, 13)
+        print(study.best_value)
+    """
+    processes = [spawn(code, home) for home in (tmp_path / "home", tmp_path / "home", "/dev/null")]
+    [result] = set(map(succeeded, processes))
+    assert float(result) < 1e-4
+    assert list((tmp_path / "home").rglob("*.nbi"))

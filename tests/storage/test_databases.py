@@ -113,6 +113,23 @@ def test_opening_a_mistyped_file_creates_nothing(sqlite_url, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_archived_study_can_be_read_by_someone_who_may_not_write(spawn):
+    code = """
+        import gc, tempfile
+        with tempfile.TemporaryDirectory() as folder:
+            url = f"sqlite:///{folder}/a b.db"
+            upswing.create_study(storage=url).add_trial(upswing.create_trial(value=1.5))
+            upswing.load_study(storage=url), gc.collect()
+            os.chmod(f"{folder}/a b.db", 0o444), os.chmod(folder, 0o555)
+            if os.fork() == 0:
+                os.getuid() or os.setuid(65534)
+                print(upswing.load_study(storage=url).best_value, flush=True)
+                os._exit(0)
+            os.wait()
+    """
+    assert succeeded(spawn(code)) == "1.5\n"
+
+
 def test_the_main_file_alone_holds_every_result(sqlite_url, tmp_path):
     study = opened(sqlite_url)
     study.tell(study.ask(), 1.0)
@@ -171,7 +188,7 @@ def test_a_result_waits_out_a_lock(url, tmp_path):
         with closing(connection):
             connection.execute(statement)
             locked.set()
-            time.sleep(1.5)
+            time.sleep(10 if url.startswith("sqlite") else 1)
 
     def objective(trial):
         if url.startswith("sqlite"):

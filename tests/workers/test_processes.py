@@ -82,9 +82,9 @@ def test_a_paused_workers_result_is_kept_beside_its_rerun(spawn, url):
 
 def test_an_objective_that_holds_the_gil_is_not_taken_for_dead(spawn, sqlite_url):
     holding = SLOW.replace("sys.stdin.readline()", "__import__('ctypes').PyDLL(None).getchar()")
-    worker = spawn(holding, sqlite_url)
+    worker = spawn(holding.replace("grace_period=2.5", "grace_period=7"), sqlite_url)
     worker.stdout.readline()
-    time.sleep(4)
+    time.sleep(8)
     assert not has_lapsed(opened(sqlite_url))
     succeeded(worker)
 

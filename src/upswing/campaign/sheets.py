@@ -5,6 +5,7 @@ import io
 import itertools
 import warnings
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +22,7 @@ MOST_BYTES = 100_000_000
 TOP = 50
 """The header is among this many rows that are not empty."""
 _SEPARATORS = ",;\t|"
+_CORRUPTION = (zipfile.BadZipFile, zlib.error, LookupError, OSError, SyntaxError, TypeError)
 
 Row = tuple[int, Sequence[Any]]
 """Its number as a spreadsheet shows it, and its cells."""
@@ -44,7 +46,9 @@ class Sheet:
 
     def error(self, row: int, column: str | None, cause: str) -> CampaignError:
         place = f"row {row}" if column is None else f"row {row}, column {column!r}"
-        return CampaignError(f"{self.label}, {place}: {cause}")
+        return CampaignError(
+            f"{self.label}, {place}: {cause}" if row >= 0 else f"{self.label}: {cause}"
+        )
 
 
 def is_blank(cell: Any) -> bool:
@@ -139,7 +143,7 @@ def _worksheets(label: str, content: bytes) -> list[Sheet]:
                 openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=cached)
                 for cached in (True, False)
             )
-    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError) as error:
+    except _CORRUPTION as error:
         raise CampaignError(f"{label} cannot be read as an xlsx workbook: {error}") from None
     return [
         Sheet.of(f"{label}, sheet {own.title!r}", _cells(own, other), title=own.title)
@@ -154,11 +158,15 @@ class Uncalculated:
 def _cells(values: Any, formulas: Any) -> Iterator[list[Any]]:
     for sheet in (values, formulas):
         sheet.reset_dimensions()  # The size that a file states is often wrong.
-    for own, other in zip(values.iter_rows(), formulas.iter_rows(values_only=True), strict=True):
-        # A formula that gave empty text has a type; one that was never worked out has none.
-        yield [
-            Uncalculated()
-            if cell.value is None and formula and cell.data_type == "n"
-            else cell.value
-            for cell, formula in zip(own, other, strict=True)
-        ]
+    rows = zip(values.iter_rows(), formulas.iter_rows(values_only=True), strict=True)
+    try:
+        for own, other in rows:
+            # A formula that gave empty text has a type; one that was never worked out has none.
+            yield [
+                Uncalculated()
+                if text and cell.value is None and cell.data_type == "n"
+                else cell.value
+                for cell, text in zip(own, other, strict=True)
+            ]
+    except _CORRUPTION as error:
+        raise CampaignError(f"The sheet {values.title!r} is damaged: {error}") from None

@@ -8,7 +8,7 @@ from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from typer import Argument, Option
 
@@ -137,14 +137,15 @@ def storage_of(text: str, must_exist: bool = True) -> BaseStorage:
     """From a URL, a file's path, or a campaign file that has its database beside it."""
     if "://" in text and not text.startswith("sqlite:///"):
         return get_storage(text)
-    path = Path(text.removeprefix("sqlite:///"))
+    is_url = "://" in text
+    path = Path(unquote(text.removeprefix("sqlite:///").partition("?")[0]) if is_url else text)
     path = path.with_suffix(".db") if path.suffix == ".toml" else path
     if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
         raise CampaignError(f"A table comes after its campaign file, as in: campaign.toml {path}")
     if must_exist and not path.expanduser().exists():
         # What is neither a URL nor a file may be a mistyped URL, password and all.
         raise CampaignError(f"There is no database {'of that name' if '@' in text else path}.")
-    return get_storage(f"sqlite:///{quote(str(path))}")
+    return get_storage(text if is_url else f"sqlite:///{quote(str(path))}")
 
 
 def best_records(study: Study) -> list[dict[str, Any]]:

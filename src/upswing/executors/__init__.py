@@ -4,6 +4,7 @@ The study, its sampler and its storage always stay in the process that called ``
 """
 
 import os
+import sys
 from numbers import Integral, Real
 from typing import Any
 
@@ -20,7 +21,7 @@ def executor_for(
         raise ValueError(f"n_jobs must be a whole number from 1 up, or -1, not {n_jobs!r}.")
     if trial_timeout is not None and not (isinstance(trial_timeout, Real) and trial_timeout > 0):
         raise ValueError(f"trial_timeout must be None or above 0, not {trial_timeout!r}.")
-    if type(executor).__module__.startswith("distributed.") and hasattr(executor, "submit"):
+    if (dask := sys.modules.get("distributed")) and isinstance(executor, dask.Client):
         from upswing.executors.cluster import Cluster
 
         return Cluster(objective, executor, None if n_jobs == -1 else n_jobs, trial_timeout)

@@ -82,7 +82,8 @@ def _objective(study: Study, index: int, name: str) -> Iterator[str]:
     legend = {"orientation": "h", "y": 1.02, "yanchor": "bottom"}
     styled(progress, "", xaxis_title="Trial", yaxis_title=quantity.name, legend=legend)
     yield f"<h2>{html.escape(name)} <small>{study.directions[index]}</small></h2>"
-    yield _card("Progress", progress)
+    hollow = "A hollow dot misses a limit, or was not measured against it."
+    yield _card("Progress", progress, "" if all(quantity.feasible) else hollow)
     if model is None:
         return
     effects = model.total_effects()

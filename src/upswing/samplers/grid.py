@@ -5,9 +5,7 @@ import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
-from upswing.history import History, Setting, TrialState
+from upswing.history import History, Setting
 from upswing.history.suggest import given_value
 from upswing.logging import get_logger
 from upswing.samplers.base import BaseSampler, Plan, Request
@@ -44,8 +42,7 @@ class GridSampler(BaseSampler):
         return Plan(settings, system_attrs={} if own.get("fixed_params") else {self._key: cell})
 
     def is_exhausted(self, history: History) -> bool:
-        running = np.flatnonzero(history.roster.in_state(TrialState.RUNNING))
-        undecided = sum(not history.trials[k].system_attrs for k in running)
+        undecided = sum(not history.trials[k].system_attrs for k in history.roster.leases)
         return len(self._taken(history)) + undecided >= self._size
 
     def _inherited(self, history: History, notes: Mapping[str, Any]) -> Any:

@@ -1,5 +1,6 @@
 """A connection that waits out locks and outages, survives a fork, and keeps its password secret."""
 
+import math
 import os
 import random
 import threading
@@ -46,7 +47,9 @@ class Database:
         weakref.finalize(self, _close, self._open)
         _databases.add(self)
 
-    def run(self, work: Callable[[Connection], Result], settle: bool = False) -> Result:
+    def run(
+        self, work: Callable[[Connection], Result], settle: bool = False, at_most: float = math.inf
+    ) -> Result:
         """Do the work in one transaction, and do it again after a lock or a lost connection."""
         started, pause, warn_at = time.monotonic(), 0.01, _FIRST_WARNING
         while True:
@@ -56,8 +59,8 @@ class Database:
                 cause = self._scrubbed(str(error.orig).strip())
                 passing = self.dialect.is_passing(error, self._has_connected)
             waited = time.monotonic() - started
-            if not passing or waited >= self.patience:
-                raise self.error(f"cannot be used, and was not changed: {cause}")
+            if not passing or waited >= min(self.patience, at_most):
+                raise self.error(f"cannot be used: {cause}")
             if waited >= warn_at:
                 _logger.warning("Waiting for the database %s: %s", self.name, cause)
                 warn_at *= 4

@@ -58,6 +58,9 @@ class Sqlite(Dialect):
         if self._path is not None:
             self._path = self._path.expanduser().resolve()  # The objective may change folder.
             url = url.set(database=str(self._path))
+            if _is_archived(self._path):
+                query = {"uri": "true", "immutable": "1"}
+                url = url.set(database=self._path.as_uri(), query=query)
         self.url = url
         self._logs_ahead = False
 
@@ -138,6 +141,12 @@ def dialect_of(text: str | URL) -> Dialect:
     ).count("@"):
         raise ValueError("The storage URL has more than one @. In a password, write it as %40.")
     return Postgres(url)
+
+
+def _is_archived(path: Path) -> bool:
+    """In a read-only folder, SQLite cannot make the files that it shares with writers."""
+    is_closed = path.exists() and not path.with_name(f"{path.name}-wal").exists()
+    return is_closed and not os.access(path.parent, os.W_OK) and not os.access(path, os.W_OK)
 
 
 def _is_local(path: Path) -> bool:

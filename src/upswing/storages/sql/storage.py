@@ -20,6 +20,8 @@ from upswing.storages.sql.schema import leases, studies
 
 _PAGE = 2000
 """Events read at once, which bounds the memory."""
+_BRIEFLY = 2.0
+"""Seconds to wait for what does not matter much."""
 _RESULTS = (TrialFinished, TrialAdded, TrialCorrected)
 
 _THE_STUDY = studies.c.id == sa.bindparam("study")
@@ -146,7 +148,7 @@ class RDBStorage(BaseStorage):
             with nullcontext() if self._database.dialect.in_memory else self._kept(token):
                 yield token
         finally:
-            with suppress(StorageInternalError), self.impatient():  # It expires by itself.
+            with suppress(StorageInternalError):  # It expires by itself.
                 self._release(token)
 
     def live_leases(self) -> set[str]:
@@ -155,7 +157,7 @@ class RDBStorage(BaseStorage):
 
     @contextmanager
     def impatient(self) -> Iterator[None]:
-        self._database.patience = min(self._options[1], 2.0)
+        self._database.patience = min(self._options[1], _BRIEFLY)
         try:
             yield
         finally:
@@ -213,7 +215,7 @@ class RDBStorage(BaseStorage):
     def _release(self, token: str) -> None:
         release = leases.delete().where(leases.c.token == token)
         if self._database.dialect.may_exist():
-            self._database.run(lambda connection: connection.execute(release), settle=True)
+            self._database.run(lambda c: c.execute(release), settle=True, at_most=_BRIEFLY)
 
     def _find_tables(self, connection: sa.Connection) -> bool:
         """Whether the tables exist. Raises if they are of another format."""
