@@ -1,5 +1,6 @@
 """Running an optimiser on a problem, and the record of the peers' runs."""
 
+import importlib
 import json
 import logging
 import math
@@ -13,7 +14,12 @@ from benchmarks.suite import Problem
 from benchmarks.suite.tables import Objective
 
 RESULTS = Path(__file__).parents[1] / "results"
-OPTUNA = {"optuna-gp": "GPSampler", "optuna-tpe": "TPESampler", "optuna-random": "RandomSampler"}
+SAMPLERS = {
+    "gp": "GPSampler",
+    "tpe": "TPESampler",
+    "random": "RandomSampler",
+    "cma": "CmaEsSampler",
+}
 
 Curve = list[tuple[int, float]]
 """The trials that set a new best, as (number, value). Under noise, the value is the true one."""
@@ -46,23 +52,25 @@ def recorded(peer: str, problems: list[Problem], seeds: int, data: Path) -> Curv
 
 
 def trials_of(optimiser: str, problem: Problem, seed: int, data: Path) -> list[Any]:
-    """One run of ``"upswing"``, ``"ax"`` or a sampler of Optuna's, with no options but the seed."""
+    """One run of ``"upswing"``, ``"ax"`` or the like of ``"optuna-tpe"``, with only a seed set."""
     upswing.logging.set_verbosity(logging.ERROR)
     warnings.simplefilter("ignore")
     if optimiser == "ax":
         return _ax(problem.objective(seed, data), problem.budget, seed)
-    study = upswing.create_study(seed=seed) if optimiser == "upswing" else _optuna(optimiser, seed)
+    study = _study(optimiser, seed)
     study.optimize(problem.objective(seed, data), n_trials=problem.budget)
     if any("fallback" in trial.system_attrs for trial in study.get_trials(deepcopy=False)):
         raise RuntimeError(f"A trial of {problem.name}, seed {seed}, fell back from the model.")
     return study.get_trials(deepcopy=False)
 
 
-def _optuna(name: str, seed: int) -> Any:
-    import optuna
-
-    optuna.logging.set_verbosity(logging.ERROR)
-    return optuna.create_study(sampler=getattr(optuna.samplers, OPTUNA[name])(seed=seed))
+def _study(optimiser: str, seed: int) -> Any:
+    name, _, sampler = optimiser.partition("-")
+    library = importlib.import_module(name)
+    library.logging.set_verbosity(logging.ERROR)
+    return library.create_study(
+        sampler=getattr(library.samplers, SAMPLERS[sampler or "gp"])(seed=seed)
+    )
 
 
 def _ax(objective: Objective, budget: int, seed: int) -> list[Any]:

@@ -99,10 +99,10 @@ class TestFit:
         assert np.sqrt(fitted.noise) * y.std() == pytest.approx(noise_sd, rel=0.25, abs=0.003)
         assert fitted.lengthscales[0] < fitted.lengthscales[2:].min() / 3
 
-    @pytest.mark.parametrize(("shape", "roughness"), [(np.square, 0), (np.abs, 1)])
-    def test_it_learns_whether_the_function_has_kinks(self, shape, roughness, rng):
-        x = rng.random((80, 2))
-        y = shape(np.sin(5 * x)).sum(axis=1)
+    @pytest.mark.parametrize(("octaves", "roughness"), [(1, 0), (8, 1)])
+    def test_it_learns_whether_the_function_is_rough(self, octaves, roughness, rng):
+        x, rates = rng.random((150, 1)), 2.0 ** np.arange(octaves)
+        y = np.sin(5 * x * rates) @ rates**-1.5
         assert gp.fit(gp.Data(x, y)).roughness == pytest.approx(roughness, abs=0.5)
 
     def test_the_expected_lengthscale_grows_as_the_root_of_the_dimension(self, rng):

@@ -55,7 +55,7 @@ def test_a_browser_draws_every_figure_and_keeps_text_as_text(page, tmp_path):
     page.wait_for_function(f"document.querySelectorAll('.gtitle').length == {len(PLOTS)}")
     assert "Too few" not in page.locator(".main-svg").first.text_content()
     assert page.locator(".main-svg a").count() == 0
-    assert page.locator(".xtick", has_text="<a h").count() > 0
+    assert page.locator("svg text", has_text="<a h").count() > 0
 
 
 def test_the_history_counts_only_feasible_trials_as_best():

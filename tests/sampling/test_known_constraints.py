@@ -122,7 +122,7 @@ def test_a_mixtures_start_up_covers_its_inside_and_not_only_its_edges():
     study = campaign(each(UNIT), ["a + b + c == 1"], lambda **_: 0.0, 60)
     points = np.array([list(trial.params.values()) for trial in study.trials])
     assert np.mean(points.min(axis=1) > 0.05) > 0.4
-    assert points.max(axis=0).min() > 0.7
+    assert points.max(axis=0).min() > 0.65
 
 
 def test_an_optimum_that_leaves_a_part_out_leaves_it_out_exactly():

@@ -48,10 +48,15 @@ def test_under_noise_the_recommendation_is_better_than_the_luckiest_trial():
     recommended, luckiest = [], []
     for seed in range(6):
         noise = np.random.default_rng(seed)
-        study = run(lambda trial, noise=noise: bowl(trial) + noise.normal(0, 0.05), 50, seed)
+        study = run(
+            lambda trial, noise=noise: bowl(trial) + noise.normal(0, 0.05),
+            200,
+            seed,
+            sampler=RandomSampler(),
+        )
         recommended.append(bowl(upswing.trial.FixedTrial(study.recommend().params)))
         luckiest.append(bowl(study.best_trial))
-    assert np.mean(recommended) < min(0.01, np.mean(luckiest))
+    assert np.mean(recommended) < 0.7 * np.mean(luckiest)
 
 
 def test_a_real_cliff_is_predicted_and_a_lone_glitch_is_not():

@@ -18,14 +18,15 @@ class BruteForceSampler(BaseSampler):
     """Tries each setting once, in random order, and then ends `Study.optimize`.
 
     Args:
-        avoid_premature_stop: The last worker never stops while a setting is left, so both values
-            do what True does in Optuna.
+        avoid_premature_stop: Keep every worker going while a running trial may yet show more
+            parameters, at the risk of repeats. Without it, only the last worker is sure to.
     """
 
     minds_running_trials = True
 
     def __init__(self, seed: int | None = None, avoid_premature_stop: bool = False) -> None:
         super().__init__(seed)
+        self._is_wary = avoid_premature_stop
 
     def plan(self, history: History, request: Request) -> Plan:
         rng, settings = self.rng(history, request), {}
@@ -45,6 +46,10 @@ class BruteForceSampler(BaseSampler):
         return Plan(settings)
 
     def is_exhausted(self, history: History) -> bool:
+        running = (frozenset(history.trials[number].params) for number in history.roster.leases)
+        may_grow = any(names not in history.branches for names in running)
+        if may_grow and (self._is_wary or not history.branches):
+            return False
         return not _tree(history).room()
 
 
