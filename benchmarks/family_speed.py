@@ -28,6 +28,7 @@ from benchmarks import peers
 from benchmarks.speed import levy, milliseconds
 from upswing import acquisition as acq
 from upswing import gp
+from upswing.samplers.gp.policy import ALONG_A_FRONT
 
 SEEDS = 3
 
@@ -82,7 +83,7 @@ class Duel:
         goal = acq.Goal.of(self.models, self.x, rng, reference=reference)
         around = goal.baseline[np.argsort(-goal.means[:, 0])[: 5 if reference is None else None]]
         domain = acq.Domain([acq.Interval()] * self.case.d)
-        effort = acq.Effort() if reference is None else acq.search.ALONG_A_FRONT
+        effort = acq.Effort() if reference is None else ALONG_A_FRONT
         search = acq.Search(domain, rng, around, first.kernel.lengthscales, effort=effort)
 
         def pick(member: acq.Search, chosen: np.ndarray) -> np.ndarray:

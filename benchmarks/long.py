@@ -8,6 +8,7 @@ import argparse
 import logging
 import resource
 import time
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -33,6 +34,9 @@ def ten_thousand(data: Path) -> None:
         print(
             f"| {count:,} | {study.best_value:.4g} | {each:.0f} | {peak / 1024:.0f} |", flush=True
         )
+    import optuna
+
+    optuna.logging.set_verbosity(logging.ERROR)
     theirs = upswing.integration.to_optuna(study)
     theirs.optimize(objective, 1)
     began = time.process_time()
@@ -69,6 +73,7 @@ def main() -> None:
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, help="the folder of tables, for `stopping`")
     options = parser.parse_args()
+    warnings.simplefilter("ignore")
     upswing.logging.set_verbosity(logging.ERROR)
     parts[options.part](options.data)
 

@@ -111,7 +111,9 @@ def _shape(
     for k in range(len(choices)):
         means[k, count], widths[k, count] = -1.0 if choices[k] else 0.5, prior_widths[k]
         for rank in range(count):
-            own = means[k, order[k, rank]] = columns[k, order[k, rank]]
+            own = columns[k, order[k, rank]]
+            # A point from a wider range counts as on its edge.
+            means[k, order[k, rank]] = own if choices[k] else min(max(own, 0.0), 1.0)
             edge = 1.0 if endpoints or count == 1 else 0.0
             below = own - columns[k, order[k, rank - 1]] if rank else edge * own
             above = columns[k, order[k, rank + 1]] - own if rank + 1 < count else edge * (1 - own)

@@ -1,5 +1,7 @@
 """Trials as columns of floats, so that a sampler reads the whole study without a Python loop."""
 
+from typing import cast
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -63,10 +65,9 @@ class ParameterColumn(Column):
         A choice that it lacks becomes -1.
         """
         cells = self.head(count)
-        if not isinstance(distribution, CategoricalDistribution):
-            assert isinstance(distribution, NumericDistribution)
-            return distribution.to_unit(cells, self.origin)
-        codes = self.codes(distribution)
+        if not self.is_choice:
+            return cast(NumericDistribution, distribution).to_unit(cells, self.origin)
+        codes = self.codes(cast(CategoricalDistribution, distribution))
         indices = np.full(len(self._codes) + len(codes) + 1, -1.0)
         indices[codes], indices[-1] = np.arange(len(codes)), np.nan
         return indices[np.where(np.isnan(cells), -1, cells).astype(int)]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -155,24 +155,23 @@ class _Step:
         self._space, self._smoothing = space, parzen.Smoothing(*smoothing)
         self._axes = parzen.Axes(np.zeros(len(space)), np.ones(len(space)))
         self._columns = np.full((len(space), count := len(history.trials)), np.nan)
-        self._beliefs = np.zeros(len(space))
         self._grids: dict[int, NumericDistribution] = {}
+        believed = []
         for k, (name, distribution) in enumerate(space.items()):
             if column := history.columns.get(name):
                 self._columns[k] = column.coordinates(distribution, count)
-            if isinstance(distribution, NormalDistribution):
+            # Exact types, because `isinstance` is slow on abstract classes.
+            if type(distribution) is NormalDistribution:
                 self._axes.prior_widths[k] = 1 / (2 * REACH)
-                self._beliefs[k] = (2 * REACH) ** 2 * confidence(count)
-            elif isinstance(distribution, CategoricalDistribution):
+                believed.append(k)
+            elif type(distribution) is CategoricalDistribution:
                 self._axes.choices[k] = len(distribution.choices)
-            elif isinstance(distribution, NumericDistribution) and distribution.step is not None:
-                self._grids[k] = distribution
-        # Trials from a wider range count as on its edge.
-        lowest, highest = (
-            -1.0 * (choices := self._axes.choices[:, None] > 0),
-            self._axes.choices[:, None] + ~choices,
-        )
-        self._columns = np.minimum(np.maximum(self._columns, lowest), highest)
+            elif getattr(distribution, "step", None) is not None:
+                self._grids[k] = cast(NumericDistribution, distribution)
+        self._beliefs = None
+        if believed:
+            self._beliefs = np.zeros(len(space))
+            self._beliefs[believed] = (2 * REACH) ** 2 * confidence(count)
         self._known = ~np.isnan(self._columns.sum(axis=0))
 
     def mixture(self, numbers: Numbers, weigh: Callable[[int], Array]) -> Any:
@@ -185,13 +184,15 @@ class _Step:
         self, good: Any, bad: Any, count: int, rng: np.random.Generator, jointly: bool
     ) -> dict[str, Setting]:
         points = good.sample(count, rng, jointly)
-        low, high = points.copy(), points.copy()
+        low, high = (points.copy(), points.copy()) if self._grids else (points, points)
         for k, grid in self._grids.items():
             low[k], high[k] = grid.cell_at(points[k])
         chosen = np.empty(len(points))
         for rows in [slice(None)] if jointly else [slice(k, k + 1) for k in range(len(points))]:
             ratios = good.log_density(low, high, rows) - bad.log_density(low, high, rows)
-            if self._beliefs.any():  # The ratio alone is drawn to the tails, where no trial is.
+            if (
+                self._beliefs is not None
+            ):  # The ratio alone is drawn to the tails, where no trial is.
                 ratios -= 0.5 * self._beliefs[rows] @ np.square(points[rows] - 0.5)
             chosen[rows] = points[rows, ratios.argmax()]
         pairs = zip(self._space.items(), chosen.tolist(), strict=True)

@@ -58,15 +58,19 @@ class Journal:
             for event in events:
                 history.check(event)
             unseen = self.storage.append(self._study_id, events, self._cursor)
+            # Nothing can have come in the way of a lone event that is next in the log.
+            is_checked = isinstance(unseen, list) and len(unseen) == 1
             trials = []
-            for outcome in self._fold(unseen, self._cursor, len(events)):
+            for outcome in self._fold(unseen, self._cursor, len(events), is_checked):
                 if isinstance(outcome, Exception):
                     raise outcome
                 if outcome is not None:
                     trials.append(outcome)
             return trials
 
-    def _fold(self, events: Iterable[Event], position: int, last: int) -> deque[_Outcome]:
+    def _fold(
+        self, events: Iterable[Event], position: int, last: int, is_checked: bool = False
+    ) -> deque[_Outcome]:
         """Fold in the events from this position, and report what became of the last few."""
         # Ctrl-C can strike half way through an event. The history is put back only once it is
         # whole, so after an interruption it is rebuilt from the log.
@@ -78,7 +82,8 @@ class Journal:
                 assert isinstance(event, StudyCreated)
                 history = History(event)
             try:
-                history.check(event)
+                if not is_checked:
+                    history.check(event)
             except (ValueError, UpdateFinishedTrialError) as refusal:
                 outcomes.append(refusal)
             else:

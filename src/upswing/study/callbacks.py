@@ -42,7 +42,7 @@ class ConvergenceCallback:
 
     tolerance: float | None = None
     patience: int = 20
-    chance: float = 0.05
+    chance: float = 0.01
 
     def __post_init__(self) -> None:
         if self.patience < 1 or not 0 < self.chance < 1 or not (self.tolerance or 0) >= 0:

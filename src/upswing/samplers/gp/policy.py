@@ -32,7 +32,7 @@ _CENTRES = 5
 """The search looks closely around this many of the best trials, and around any Pareto front."""
 _LARGEST_FRONT = {2: math.inf, 3: 250, 4: 100}
 """By the number of objectives. Beyond these, the boxes are too many, and objectives are mixed."""
-_ALONG_A_FRONT = acq.Effort(starts=10)
+ALONG_A_FRONT = acq.Effort(starts=10)
 """Hypervolume improvement has a peak in every gap of the Pareto front."""
 
 
@@ -169,7 +169,7 @@ class Policy:
             effort = acq.Effort(starts=3, steps=min(9 + len(self._stage.space), effort.steps))
         if len(models) > 1:
             rows = np.append(self._rng.permutation(smoothed.leaders()), rows)
-            effort = _ALONG_A_FRONT
+            effort = ALONG_A_FRONT
         scales = np.minimum.reduce([model.kernel.lengthscales for model in models])
         return replace(self._search, around=results.x[rows], scales=scales, effort=effort)
 

@@ -1,6 +1,8 @@
 """The storage behind a database URL."""
 
+import math
 import secrets
+import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -20,6 +22,8 @@ from upswing.storages.sql.schema import leases, studies
 
 _PAGE = 2000
 """Events read at once, which bounds the memory."""
+_SETTLING = 0.25
+"""Seconds."""
 _BRIEFLY = 2.0
 """Seconds to wait for what does not matter much."""
 _RESULTS = (TrialFinished, TrialAdded, TrialCorrected)
@@ -72,6 +76,8 @@ class RDBStorage(BaseStorage):
         self._database = Database(dialect_of(url), *self._options)
         self._now = sa.literal_column(self._database.dialect.now, sa.Double)
         self._has_tables = False
+        self._held: set[str] = set()
+        self._settled = -math.inf
 
     def __repr__(self) -> str:
         return f"RDBStorage({self._database.name!r})"
@@ -136,18 +142,22 @@ class RDBStorage(BaseStorage):
             _insert(connection, study_id, end - len(bodies), bodies, write)
             return end
 
-        end = self._database.run(add, settle=isinstance(events[-1], _RESULTS))
+        end = self._database.run(
+            add, settle=isinstance(events[-1], _RESULTS) and self._may_settle()
+        )
         if end == start + len(bodies):
-            return codec.decode(bodies)
+            return list(codec.decode(bodies))
         return self._between(study_id, start, end)
 
     @contextmanager
     def lease(self) -> Iterator[str]:
         self._renew(token := secrets.token_hex(8))
+        self._held.add(token)
         try:
             with nullcontext() if self._database.dialect.in_memory else self._kept(token):
                 yield token
         finally:
+            self._held.remove(token)
             with suppress(StorageInternalError):  # It expires by itself.
                 self._release(token)
 
@@ -186,6 +196,13 @@ class RDBStorage(BaseStorage):
                 "with the command `upswing import-optuna URL`, or with upswing.integration."
                 "from_optuna(optuna.load_study(...), storage=URL). Its own tables stay unchanged."
             )
+
+    def _may_settle(self) -> bool:
+        """Results that pour in need not each be settled, since the end of their lease does it."""
+        if self._held and time.monotonic() - self._settled < _SETTLING:
+            return False
+        self._settled = time.monotonic()
+        return True
 
     def _copier(self, patience: float) -> "partial[RDBStorage]":
         return partial(
