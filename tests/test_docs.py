@@ -21,8 +21,9 @@ def test_a_pages_code_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "page.py"
     script.write_text("\n".join(python_blocks(page)), "utf-8")
-    names = [getattr(value, "__name__", "") for value in runpy.run_path(str(script)).values()]
-    assert any(name.startswith("upswing") for name in names)
+    values = runpy.run_path(str(script), run_name="__main__").values()
+    origins = [getattr(value, key, "") for value in values for key in ("__name__", "__module__")]
+    assert any(str(origin).startswith("upswing") for origin in origins)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -152,6 +152,13 @@ def test_workers_share_a_database(any_sampler, sqlite_url):
     assert len(set(settings_of(study))) >= (30 if any_sampler().minds_running_trials else 10)
 
 
+def test_a_batch_holds_different_settings(any_sampler):
+    study = run(finite, 12, sampler=any_sampler())
+    batch = study.ask_batch(6, study.trials[0].distributions)
+    distinct = {repr(trial.params) for trial in batch}
+    assert len(distinct) >= (6 if study.sampler.minds_running_trials else 2)
+
+
 def test_parameter_constraints_are_kept_or_refused_at_once(any_sampler):
     terms = {"space": {"a": upswing.distributions.IntDistribution(0, 4)}, "sampler": any_sampler()}
     if not terms["sampler"].honours_parameter_constraints:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from numbers import Real
 from typing import Any
 
@@ -11,6 +12,7 @@ from sklearn.model_selection import ParameterGrid, RandomizedSearchCV
 from sklearn.utils import check_random_state
 
 from upswing.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from upswing.logging import quiet
 from upswing.study import create_study
 from upswing.trial import Trial
 
@@ -28,6 +30,10 @@ class UpswingSearchCV(RandomizedSearchCV):  # type: ignore[misc]
     """
 
     def _run_search(self, evaluate_candidates: Callable[..., Any]) -> None:
+        with nullcontext() if self.verbose else quiet():
+            self._search(evaluate_candidates)
+
+    def _search(self, evaluate_candidates: Callable[..., Any]) -> None:
         spaces = self.param_distributions
         spaces = [spaces] if isinstance(spaces, Mapping) else list(spaces)
         seed = int(check_random_state(self.random_state).randint(2**31))

@@ -50,6 +50,8 @@ class BaseSampler(ABC):
 
     honours_parameter_constraints = False
     takes_candidates = False
+    plans_batches = False
+    """Whether `plan_batch` chooses its plans together. If not, each is logged before the next."""
     most_objectives: float = float("inf")
     minds_running_trials = False
     """If so, it plans again when another process has planned much the same at the same moment."""

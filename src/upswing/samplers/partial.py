@@ -1,6 +1,6 @@
 """Holding some parameters still."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,9 +17,14 @@ class PartialFixedSampler(BaseSampler):
         self._fixed, self._base = dict(fixed_params), base_sampler
         self.honours_parameter_constraints = base_sampler.honours_parameter_constraints
         self.minds_running_trials = base_sampler.minds_running_trials
+        self.plans_batches = base_sampler.plans_batches
         self.most_objectives = base_sampler.most_objectives
 
     def plan(self, history: History, request: Request) -> Plan:
+        return self.plan_batch(history, [request])[0]
+
+    def plan_batch(self, history: History, requests: Sequence[Request]) -> list[Plan]:
+        request = requests[0]
         fixed = history.foreseen(self._fixed)
         wanted = {}
         for name, distribution in request.wanted.items():
@@ -27,9 +32,9 @@ class PartialFixedSampler(BaseSampler):
                 fixed[name] = Setting(given_value(name, distribution, self._fixed), distribution)
             else:
                 wanted[name] = distribution
-        rest = replace(request, wanted=wanted, pinned=fixed | dict(request.pinned))
-        plan = self._base.plan(history, rest) if wanted else Plan({})
-        return replace(plan, settings=plan.settings | fixed)
+        rest = [replace(each, wanted=wanted, pinned=fixed | dict(each.pinned)) for each in requests]
+        plans = self._base.plan_batch(history, rest) if wanted else [Plan({})] * len(rest)
+        return [replace(plan, settings=plan.settings | fixed) for plan in plans]
 
     def is_exhausted(self, history: History) -> bool:
         return self._base.is_exhausted(history)

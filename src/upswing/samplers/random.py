@@ -10,6 +10,7 @@ class RandomSampler(BaseSampler):
     """Draws each parameter independently, whatever the results so far."""
 
     honours_parameter_constraints = True
+    plans_batches = True
 
     def plan(self, history: History, request: Request) -> Plan:
         if history.known_constraints:

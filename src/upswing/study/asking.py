@@ -62,7 +62,7 @@ def _plan_together(
     wanted = space or _latest_opening(history)
     if fresh and wanted:
         requests = [Request(trial.number, wanted, {}, companions, pool) for trial in fresh]
-        planning.settle(study._journal, study.sampler, requests)
+        planning.settle(study._journal, study.sampler, requests, ahead=True)
 
 
 def _checked_pool(

@@ -17,13 +17,17 @@ _CLOSE = 0.1
 
 
 def settle(
-    journal: Journal, sampler: BaseSampler, requests: Sequence[Request]
+    journal: Journal, sampler: BaseSampler, requests: Sequence[Request], ahead: bool = False
 ) -> list[dict[str, Setting]]:
-    """The planned values for each request.
+    """The planned values for each request; ``ahead`` if they are not handed out at once.
 
     Two processes that plan at once do not see each other, and may choose alike. The one whose plan
     is logged later finds the other's just before its own, and plans again.
     """
+    if len(requests) > 1 and not sampler.plans_batches:
+        return [
+            values for request in requests for values in settle(journal, sampler, [request], True)
+        ]
     numbers = {request.number for request in requests}
     with journal.reading(fresh=False) as history:
         if not requests[0].pinned:  # The trial may have been started long ago.
@@ -34,7 +38,7 @@ def settle(
                 plans = [sampler.plan(history, requests[0])]
             else:
                 plans = sampler.plan_batch(history, requests)
-            if not sampler.minds_running_trials and _says_no_more(plans, requests[0]):
+            if not (ahead or sampler.minds_running_trials) and _says_no_more(plans[0], requests[0]):
                 break
             pairs = list(zip(requests, plans, strict=True))
             journal.record(
@@ -58,11 +62,8 @@ def _since(known: PlannedTrial | None, history: History) -> Iterator[PlannedTria
         yield plan
 
 
-def _says_no_more(plans: Sequence[Plan], request: Request) -> bool:
-    """Whether all that the plans hold is about to be logged as parameters anyway."""
-    plan, *others = plans
-    if others or request.companions or request.candidates:
-        return False
+def _says_no_more(plan: Plan, request: Request) -> bool:
+    """Whether all that the plan holds is about to be logged as parameters anyway."""
     return not (plan.memos or plan.system_attrs or plan.settings.keys() - request.wanted)
 
 

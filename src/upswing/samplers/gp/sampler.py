@@ -34,6 +34,7 @@ class GPSampler(BaseSampler):
     """
 
     honours_parameter_constraints = True
+    plans_batches = True
     takes_candidates = True
     minds_running_trials = True
 
