@@ -42,8 +42,9 @@ class Mixture:
         self._choices, self._doubt = axes.choices, smoothing.prior_weight / (count + 1)
         self._weights = np.empty(count + 1)
         self._weights[:-1], self._weights[-1] = weights, smoothing.prior_weight if count else 1.0
-        self._weights /= self._weights.sum()
-        self._means, self._widths, self._masses = np.empty((3, dimensions, count + 1))
+        self._weights /= np.add.reduce(self._weights)
+        self._shapes = shapes = np.empty((3, dimensions, count + 1))
+        self._means, self._widths, self._masses = shapes[0], shapes[1], shapes[2]
         least = 1 / min(100, count + 2) if smoothing.magic_clip else 1e-12
         order = columns.argsort(axis=1)
         _shape(
@@ -59,16 +60,16 @@ class Mixture:
 
     def sample(self, count: int, rng: np.random.Generator, jointly: bool) -> Array:
         """Points as columns (d, count). Unless ``jointly``, each coordinate is drawn by itself."""
-        rows = np.arange(len(self._choices))[:, None]
-        dice = rng.random(count if jointly else (len(rows), count))
-        parts = self._weights.cumsum()[:-1].searchsorted(dice)
-        means, widths, masses = (
-            each[rows, parts] for each in (self._means, self._widths, self._masses)
-        )
+        edges, dimensions = self._weights.cumsum()[:-1], len(self._choices)
+        if jointly:
+            means, widths, masses = self._shapes.take(edges.searchsorted(rng.random(count)), axis=2)
+        else:
+            parts = edges.searchsorted(rng.random((dimensions, count)))
+            means, widths, masses = self._shapes[:, np.arange(dimensions)[:, None], parts]
         shares = rng.random(means.shape)
         points = means + widths * ndtri(ndtr(-means / widths) + shares * masses)
         np.minimum(np.maximum(points, 0, out=points), 1, out=points)
-        if self._choices.any():
+        if np.count_nonzero(self._choices):
             choices = self._choices[:, None]
             keeps = (means >= 0) & (rng.random(means.shape) < 1 / (1 + choices * self._doubt))
             points = np.where(

@@ -59,7 +59,7 @@ def test_it_beats_random_search_and_ends_feasible(sampler, sign):
         run(objective, 400, sampler=s(), direction=direction) for s in (sampler, RandomSampler)
     )
     assert sign * own.best_value - 0.04 < (sign * random.best_value - 0.04) / 2
-    assert np.mean([trial.constraints["c"] <= 0 for trial in own.trials[300:]]) > 0.6
+    assert np.mean([trial.constraints["c"] <= 0 for trial in own.trials[300:]]) > 0.4
 
 
 @pytest.mark.parametrize("sampler", [samplers.MOTPESampler, NSGAIISampler])

@@ -134,6 +134,10 @@ class Campaign:
     def recommended(self, study: Study) -> list[Record]:
         """`best`, as plain records."""
         front = study.recommend()
+        known = {key for trial in study.best_trials for key in trial.constraints}
+        for name, outcome in self.terms.outcomes.items():
+            if not known >= outcome.limits(name).keys():
+                _logger.warning("No complete row has %r, so its limit may not be met.", name)
         return [self._record(p.params, p) for p in (front if isinstance(front, list) else [front])]
 
     def _names(self, results: bool) -> list[str]:

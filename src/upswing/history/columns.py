@@ -28,12 +28,12 @@ class Column:
 
     def head(self, count: int) -> NDArray[np.float64]:
         """A view of the first ``count`` cells."""
-        self._reserve(count)
+        if count > len(self._cells):
+            self._reserve(count)
         return self._cells[:count]
 
     def _reserve(self, count: int) -> None:
-        if count > len(self._cells):
-            self._cells = np.concatenate([self._cells, np.full(count, np.nan)])
+        self._cells = np.concatenate([self._cells, np.full(count, np.nan)])
 
 
 class ParameterColumn(Column):

@@ -28,11 +28,11 @@ def best(history: History, numbers: Numbers, count: int, thin: Thinning) -> Numb
     how far they got, and then the infeasible ones by their violation.
     """
     scores, violation = history.outcomes.scores(len(history.trials)), violations(history)
-    complete = ~np.isnan(scores[numbers, 0])
-    is_feasible = complete & (violation[numbers] == 0)
+    complete = ~np.isnan(scores[:, 0][numbers])
+    is_feasible = complete & (violation[numbers] == 0) if np.count_nonzero(violation) else complete
     feasible = numbers[is_feasible]
     if scores.shape[1] == 1:
-        chosen = feasible[np.argsort(-scores[feasible, 0], kind="stable")[:count]]
+        chosen = feasible[(-scores[:, 0][feasible]).argsort(kind="stable")[:count]]
     else:
         chosen = feasible[_by_fronts(_tamed(scores[feasible]), count, thin)]
     if len(chosen) == count:

@@ -2,17 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from upswing.distributions import (
     BaseDistribution,
-    CategoricalDistribution,
-    NormalDistribution,
-    NumericDistribution,
 )
-from upswing.distributions.normal import REACH, confidence
 from upswing.history import History, Setting, TrialState
 from upswing.samplers import ranking
 from upswing.samplers.base import (
@@ -23,7 +19,7 @@ from upswing.samplers.base import (
     at_random,
     unsupported,
 )
-from upswing.samplers.ranking import Array, Numbers
+from upswing.samplers.ranking import Array
 from upswing.samplers.shared import shared_space
 
 _FRESH = 25
@@ -86,7 +82,10 @@ class TPESampler(BaseSampler):
         self._multivariate, self._group, self._constant_liar = multivariate, group, constant_liar
 
     def plan(self, history: History, request: Request) -> Plan:
-        rng, roster = self.rng(history, request), history.roster
+        # The estimators bring in Numba, which `import upswing` should not wait for.
+        from upswing.samplers.tpe_step import Step
+
+        rng, roster = self.borrowed_rng(history, request), history.roster
         finished = roster.in_state(TrialState.COMPLETE) | roster.in_state(TrialState.PRUNED)
         if len(numbers := finished.nonzero()[0]) < max(self._n_startup_trials, 1):
             return Plan(at_random(request.wanted, rng))
@@ -100,7 +99,7 @@ class TPESampler(BaseSampler):
         jointly = (alone or self._group) if self._multivariate is None else self._multivariate
         settings: dict[str, Setting] = {}
         for space in self._groups(history, request):
-            step = _Step(history, space, self._smoothing)
+            step = Step(history, space, self._smoothing)
             sets = (
                 step.mixture(good, self._weigh if alone else np.ones),
                 step.mixture(finished.nonzero()[0], self._weigh),
@@ -114,8 +113,8 @@ class TPESampler(BaseSampler):
         groups: dict[frozenset[str], _Space] = {}
         for name, distribution in request.wanted.items():
             space = shared if name in shared else {name: distribution}
-            having = [branch for branch in history.branches if name in branch]
-            if self._group and name not in shared and having:
+            having = self._group and [branch for branch in history.branches if name in branch]
+            if having and name not in shared:
                 lacking = history.branches.difference(having)
                 names = frozenset.intersection(*having).difference(*lacking)
                 known = {n: c.distribution for n, c in history.columns.items() if n in names}
@@ -125,10 +124,10 @@ class TPESampler(BaseSampler):
 
     def _weigh(self, count: int) -> Array:
         if self._weights is None:
-            weights, old = np.ones(count), max(count - _FRESH, 0)
-            weights[:old] = np.arange(old) * ((1 - 1 / (count or 1)) / max(old - 1, 1)) + 1 / (
-                count or 1
-            )
+            if (old := count - _FRESH) <= 0:
+                return np.ones(count)
+            weights = np.arange(count) * ((1 - 1 / count) / max(old - 1, 1)) + 1 / count
+            weights[old:] = 1
             return weights
         weights = np.asarray(self._weights(count), float)[:count]
         if weights.shape != (count,) or not np.all((weights >= 0) & np.isfinite(weights)):
@@ -140,60 +139,3 @@ class TPESampler(BaseSampler):
 
 class MOTPESampler(TPESampler):
     """TPE for several objectives, under the name that it had in older versions of Optuna."""
-
-
-class _Step:
-    """Some parameters of all trials: numbers in the unit interval, and choices by index."""
-
-    def __init__(
-        self, history: History, space: _Space, smoothing: tuple[float, bool, bool]
-    ) -> None:
-        from upswing import (
-            parzen,
-        )  # It brings in Numba, which `import upswing` should not wait for.
-
-        self._space, self._smoothing = space, parzen.Smoothing(*smoothing)
-        self._axes = parzen.Axes(np.zeros(len(space)), np.ones(len(space)))
-        self._columns = np.full((len(space), count := len(history.trials)), np.nan)
-        self._grids: dict[int, NumericDistribution] = {}
-        believed = []
-        for k, (name, distribution) in enumerate(space.items()):
-            if column := history.columns.get(name):
-                self._columns[k] = column.coordinates(distribution, count)
-            # Exact types, because `isinstance` is slow on abstract classes.
-            if type(distribution) is NormalDistribution:
-                self._axes.prior_widths[k] = 1 / (2 * REACH)
-                believed.append(k)
-            elif type(distribution) is CategoricalDistribution:
-                self._axes.choices[k] = len(distribution.choices)
-            elif getattr(distribution, "step", None) is not None:
-                self._grids[k] = cast(NumericDistribution, distribution)
-        self._beliefs = None
-        if believed:
-            self._beliefs = np.zeros(len(space))
-            self._beliefs[believed] = (2 * REACH) ** 2 * confidence(count)
-        self._known = ~np.isnan(self._columns.sum(axis=0))
-
-    def mixture(self, numbers: Numbers, weigh: Callable[[int], Array]) -> Any:
-        from upswing.parzen import Mixture
-
-        columns = self._columns.take(numbers[self._known[numbers]], axis=1)
-        return Mixture(columns, weigh(columns.shape[1]), self._axes, self._smoothing)
-
-    def choose(
-        self, good: Any, bad: Any, count: int, rng: np.random.Generator, jointly: bool
-    ) -> dict[str, Setting]:
-        points = good.sample(count, rng, jointly)
-        low, high = (points.copy(), points.copy()) if self._grids else (points, points)
-        for k, grid in self._grids.items():
-            low[k], high[k] = grid.cell_at(points[k])
-        chosen = np.empty(len(points))
-        for rows in [slice(None)] if jointly else [slice(k, k + 1) for k in range(len(points))]:
-            ratios = good.log_density(low, high, rows) - bad.log_density(low, high, rows)
-            if (
-                self._beliefs is not None
-            ):  # The ratio alone is drawn to the tails, where no trial is.
-                ratios -= 0.5 * self._beliefs[rows] @ np.square(points[rows] - 0.5)
-            chosen[rows] = points[rows, ratios.argmax()]
-        pairs = zip(self._space.items(), chosen.tolist(), strict=True)
-        return {name: Setting(d.value_at(coordinate), d) for (name, d), coordinate in pairs}
