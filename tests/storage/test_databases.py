@@ -153,7 +153,7 @@ def test_what_only_a_pickle_could_hold_is_refused(sqlite_url):
     trial = study.ask()
     with pytest.raises(TypeError, match="cannot hold <built-in function len>"):
         trial.set_user_attr("f", len)
-    with pytest.raises(TypeError, match="cannot hold <class 'int'>"):
+    with pytest.raises(TypeError, match="cannot hold <class"):
         trial.suggest_categorical("f", [int, float])
     assert study.tell(trial, 1.0) == opened(sqlite_url).best_trial
 

@@ -130,7 +130,8 @@ def test_a_segfault_costs_one_trial_and_a_kill_costs_none():
         return x
 
     study = upswing.create_study()
-    study.optimize(objective, 7, n_jobs=2, executor="process")
+    for count in (5, 2):  # The other worker may use up the first trials before the kill.
+        study.optimize(objective, count, n_jobs=2, executor="process")
     assert states(study) == ["COMPLETE", "FAIL", "FAIL", *["COMPLETE"] * 4]
     assert "SIGSEGV" in study.trials[1].system_attrs["fail_reason"]
     [rerun] = [trial for trial in study.trials if "rerun_of" in trial.system_attrs]
