@@ -48,9 +48,8 @@ def landscape(study: Study, target: Target | None, objective: int = 0) -> Landsc
     """A model of the target, or else of this objective."""
     with study._journal.reading() as history:
         complete = study.get_trials(False, [TrialState.COMPLETE])
-        values = {
-            t.number: float(target(t) if target else (t.values or [])[objective]) for t in complete
-        }
+        value_of = target or objective_target(objective)
+        values = {trial.number: float(value_of(trial)) for trial in complete}
         return Landscape.of(history, values, history.directions[objective].sign)
 
 

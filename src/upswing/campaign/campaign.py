@@ -133,12 +133,12 @@ class Campaign:
 
     def recommended(self, study: Study) -> list[Record]:
         """`best`, as plain records."""
-        front = study.recommend()
+        front = study._recommended()
         known = {key for trial in study.best_trials for key in trial.constraints}
         for name, outcome in self.terms.outcomes.items():
             if not known >= outcome.limits(name).keys():
                 _logger.warning("No complete row has %r, so its limit may not be met.", name)
-        return [self._record(p.params, p) for p in (front if isinstance(front, list) else [front])]
+        return [self._record(p.params, p) for p in front]
 
     def _names(self, results: bool) -> list[str]:
         return [*self.space, *(self.measured if results else ())]

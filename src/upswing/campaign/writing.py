@@ -69,11 +69,8 @@ def create(path: Path, header: Sequence[str], batch: Sequence[Mapping[str, Any]]
         text = as_csv(rows, "\t" if path.suffix.lower() == ".tsv" else ",")
         # Excel takes UTF-8 for something else unless it is marked.
         replace(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))
-        return
-    import openpyxl
-
-    book = openpyxl.Workbook()
-    replace(path, _with_rows(book, book.active, 1, rows))
+    else:
+        replace(path, _new_workbook(rows))
 
 
 def append(path: Path, content: bytes, table: Table, batch: Sequence[Mapping[str, Any]]) -> Path:
@@ -83,10 +80,7 @@ def append(path: Path, content: bytes, table: Table, batch: Sequence[Mapping[str
     if is_workbook(content) and not _is_plain(content):
         options = (path.with_name(f"{path.stem}.batch{k}.xlsx") for k in itertools.count(1))
         beside = next(option for option in options if not option.exists())
-        import openpyxl
-
-        book = openpyxl.Workbook()
-        replace(beside, _with_rows(book, book.active, 1, [header, *rows]))
+        replace(beside, _new_workbook([header, *rows]))
         return beside
     longer = (_longer_workbook if is_workbook(content) else _longer_text)(content, table, rows)
     if not os.access(path, os.W_OK):
@@ -108,6 +102,13 @@ def _longer_text(content: bytes, table: Table, rows: Sequence[Sequence[Any]]) ->
     except UnicodeEncodeError as error:
         character = error.object[error.start]
         raise CampaignError(f"{sheet.label} cannot hold {character!r}. Save it as UTF-8.") from None
+
+
+def _new_workbook(rows: Sequence[Sequence[Any]]) -> bytes:
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    return _with_rows(book, book.active, 1, rows)
 
 
 def _longer_workbook(content: bytes, table: Table, rows: Sequence[Sequence[Any]]) -> bytes:

@@ -37,12 +37,14 @@ def best(
     source: Source, table: Results = None, study: StudyName = None, sheet: SheetName = None
 ) -> None:
     """Give the recommended settings or Pareto set, and say how well the model predicts."""
-    opened = _opener(source, table, study, sheet)()
     if table is None:
+        opened = _stored(source, study)
         show(best_records(opened))
     else:
+        campaign = Campaign.load(source)
+        opened = campaign.study(campaign.table(table, sheet=sheet))
         remark(census(opened))
-        show(Campaign.load(source).recommended(opened))
+        show(campaign.recommended(opened))
     for name, accuracy in upswing.report.accuracies(opened).items():
         remark(f"{name}: {accuracy}.")
 
@@ -103,7 +105,7 @@ def studies(storage: Storage, format: Format | None = None) -> None:
 
 def trials(storage: Storage, study: StudyName = None, format: Format | None = None) -> None:
     """List the trials of a study."""
-    _listing(upswing.report.trial_records(_opener(storage, None, study, None)()), format)
+    _listing(upswing.report.trial_records(_stored(storage, study)), format)
 
 
 def import_optuna(
@@ -149,8 +151,8 @@ def storage_of(text: str, must_exist: bool = True) -> BaseStorage:
 
 
 def best_records(study: Study) -> list[dict[str, Any]]:
-    front, records = study.recommend(), []
-    for each in front if isinstance(front, list) else [front]:
+    records = []
+    for each in study._recommended():
         records.append(dict(each.params))
         for name, value in zip(upswing.report.objective_names(study), each.values, strict=True):
             for part, number in zip(("predicted", "low", "high"), value, strict=True):
@@ -160,12 +162,16 @@ def best_records(study: Study) -> list[dict[str, Any]]:
     return [{name: record.get(name) for name in names} for record in records]
 
 
+def _stored(source: str, name: str | None) -> Study:
+    return upswing.load_study(study_name=name, storage=storage_of(source))
+
+
 def _opener(
     source: str, table: Path | None, name: str | None, sheet: str | None
 ) -> Callable[[], Study]:
     """A function that gives the study as it is now."""
     if table is None:
-        study = upswing.load_study(study_name=name, storage=storage_of(source))
+        study = _stored(source, name)
         return lambda: study
     campaign = Campaign.load(source)
     return lambda: campaign.study(campaign.table(table, sheet=sheet))

@@ -12,6 +12,7 @@ from upswing.campaign.draft import draft
 from upswing.cli.output import emit, remark, show
 from upswing.exceptions import CampaignError
 from upswing.study import Study
+from upswing.study.asking import MAX_BATCH
 
 CampaignFile = Annotated[Path, Argument(help="The campaign file.", metavar="CAMPAIGN.toml")]
 SheetName = Annotated[str | None, Option(help="The worksheet, if several have the table.")]
@@ -48,7 +49,7 @@ def init(
 def suggest(
     campaign_file: CampaignFile,
     table: Annotated[Path | None, Argument(help="The results so far, if there are any.")] = None,
-    n: Annotated[int, Option("-n", min=1, max=500, help="How many experiments.")] = 1,
+    n: Annotated[int, Option("-n", min=1, max=MAX_BATCH, help="How many experiments.")] = 1,
     seed: Annotated[int, Option(min=0, help="The same seed and table give the same batch.")] = 0,
     append: Annotated[bool, Option("--append", help="Add the batch to the table.")] = False,
     candidates: Annotated[Path | None, Option(help="A table of settings to choose from.")] = None,

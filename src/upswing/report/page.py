@@ -60,8 +60,8 @@ def _best(study: Study) -> Iterator[str]:
     yield f"<h3>{'The Pareto front, as' if len(names) > 1 else 'The best that was'} measured</h3>"
     yield _table([_row(names, t.values or (), t.params) for t in front], "best")
     with suppress(ValueError):  # The ranges may have been narrowed past every result.
-        believed, rows = study.recommend(), []
-        for each in believed if isinstance(believed, list) else [believed]:
+        rows = []
+        for each in study._recommended():
             texts = [f"{v.estimate:.4g} ({v.low:.4g} to {v.high:.4g})" for v in each.values]
             rows.append(_row(names, texts, each.params))
         yield "<h3>What the model recommends, with 95% intervals</h3>" + _table(rows, "recommended")

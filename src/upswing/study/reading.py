@@ -121,8 +121,12 @@ class StudyReader:
 
         Under noise this is a better bet than `best_trial`, which is partly the luckiest.
         """
+        front = self._recommended(level)
+        return front if len(self.directions) > 1 else front[0]
+
+    def _recommended(self, level: float = 0.95) -> list[Prediction]:
+        """`recommend`, as a list however many objectives there are."""
         from upswing.samplers.gp.prediction import recommend
 
         with self._journal.reading() as history:
-            front = recommend(history, level)
-            return front if len(history.directions) > 1 else front[0]
+            return recommend(history, level)

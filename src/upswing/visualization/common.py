@@ -13,7 +13,7 @@ from plotly.subplots import make_subplots
 from upswing.distributions import CategoricalDistribution
 from upswing.distributions.categorical import ChoiceKey, choice_key
 from upswing.history import FrozenTrial, TrialState
-from upswing.importance import Target
+from upswing.importance import Target, objective_target
 from upswing.study import Study
 
 OBJECTIVE = "Objective Value"
@@ -39,9 +39,10 @@ class Quantity:
             )
         if target is None and name == OBJECTIVE and study.metric_names:
             name = study.metric_names[0]
+        value_of = target or objective_target(objective)
         with study._journal.reading() as history:
             complete = study.get_trials(False, [TrialState.COMPLETE])
-            pairs = ((t, float(target(t) if target else (t.values or [])[0])) for t in complete)
+            pairs = ((t, float(value_of(t))) for t in complete)
             drawn = {trial: value for trial, value in pairs if math.isfinite(value)}
             feasible = [history.outcomes.is_feasible(trial) for trial in drawn]
         return cls(
