@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from upswing.exceptions import StorageInternalError
 from upswing.history.events import Event, TrialAdded, TrialCorrected, TrialFinished
 from upswing.storages.base import BaseStorage, deleted, duplicate
-from upswing.storages.sql import codec, keeper, schema
+from upswing.storages.sql import codec, heartbeat, schema
 from upswing.storages.sql.database import Database
 from upswing.storages.sql.dialects import dialect_of
 from upswing.storages.sql.schema import events as rows
@@ -215,19 +215,22 @@ class RDBStorage(BaseStorage):
         )
 
     def _kept(self, token: str) -> Any:
-        # A keeper that waited for days would outlive its worker.
-        copy = self._copier(patience=self._grace)()
-        return keeper.kept(
-            partial(copy._renew, token), partial(copy._release, token), self._interval
-        )
+        beat, release = partial(self._beat, token), partial(self._release, token)
+        return heartbeat.beating(beat, release, self._interval)
 
-    def _renew(self, token: str) -> None:
+    def _beat(self, token: str) -> bool:
+        with suppress(StorageInternalError):
+            self._renew(token, at_most=0)
+            return True
+        return False
+
+    def _renew(self, token: str, at_most: float = math.inf) -> None:
         def renew(connection: sa.Connection) -> None:
             stale = (leases.c.token == token) | (leases.c.expires < self._now)
             connection.execute(leases.delete().where(stale))
             connection.execute(leases.insert().values(token=token, expires=self._now + self._grace))
 
-        self._database.run(renew)
+        self._database.run(renew, at_most=at_most)
 
     def _release(self, token: str) -> None:
         release = leases.delete().where(leases.c.token == token)

@@ -1,6 +1,6 @@
 """Writes a sample database with every kind of event. Run it once for each new format.
 
-python tests/storage/write_sample.py tests/storage/format_2.db
+python tests/storages/write_sample.py tests/storages/format_2.db
 """
 
 import sys
