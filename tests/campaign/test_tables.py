@@ -59,7 +59,7 @@ def workbook(rows, change=lambda book: None):
 
 def read(content):
     found = CAMPAIGN.table_in(content.encode() if isinstance(content, str) else content, "t")
-    return [([*e.params.values()], e.results, e.failed) for e in found.experiments(CAMPAIGN.terms)]
+    return [([*e.params.values()], e.results, e.failed) for e in found.experiments(CAMPAIGN.config)]
 
 
 CLEAN = text([HEADER, *ROWS])

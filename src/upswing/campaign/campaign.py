@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from upswing.campaign import sheets
+from upswing.campaign.config import Config
 from upswing.campaign.table import Experiment, Table
-from upswing.campaign.terms import Terms
 from upswing.distributions import CategoricalDistribution, FloatDistribution
 from upswing.exceptions import CampaignError
 from upswing.history import TrialState
@@ -38,9 +38,9 @@ class Campaign:
     """
 
     def __init__(self, **sections: Any) -> None:
-        self.terms = terms = Terms.checked(sections)
-        self.space = {name: each.distribution() for name, each in terms.parameters.items()}
-        self.measured = list(dict.fromkeys([*terms.objectives, *terms.outcomes]))
+        self.config = config = Config.checked(sections)
+        self.space = {name: each.distribution() for name, each in config.parameters.items()}
+        self.measured = list(dict.fromkeys([*config.objectives, *config.outcomes]))
         try:
             self._empty_study(0)
         except ValueError as error:
@@ -76,12 +76,12 @@ class Campaign:
         """A study in memory with a trial for each row, for plots and predictions."""
         table = None if results is None else self.table(results)
         study, known = self._empty_study(seed), dict(self.space)
-        for name, parameter in self.terms.parameters.items():
+        for name, parameter in self.config.parameters.items():
             if parameter.retired:
                 known[name] = CategoricalDistribution(parameter.known)
         trials = []
-        for each in table.experiments(self.terms) if table else ():
-            values = [each.results.get(name) for name in self.terms.objectives]
+        for each in table.experiments(self.config) if table else ():
+            values = [each.results.get(name) for name in self.config.objectives]
             trials.append(
                 measured_trial(each.params, known, values, self.misses(each.results), each.failed)
             )
@@ -113,7 +113,7 @@ class Campaign:
         """The measured outcomes as constraints, which are met at 0 and below."""
         return {
             key: sign * (results[name] - limit)
-            for name, outcome in self.terms.outcomes.items()
+            for name, outcome in self.config.outcomes.items()
             for key, (sign, limit) in outcome.limits(name).items()
             if name in results
         }
@@ -135,7 +135,7 @@ class Campaign:
         """`best`, as plain records."""
         front = study._recommended()
         known = {key for trial in study.best_trials for key in trial.constraints}
-        for name, outcome in self.terms.outcomes.items():
+        for name, outcome in self.config.outcomes.items():
             if not known >= outcome.limits(name).keys():
                 _logger.warning("No complete row has %r, so its limit may not be met.", name)
         return [self._record(p.params, p) for p in front]
@@ -146,16 +146,16 @@ class Campaign:
     def _empty_study(self, seed: int) -> Study:
         with quiet():
             study = create_study(
-                directions=list(self.terms.objectives.values()),
+                directions=list(self.config.objectives.values()),
                 seed=seed,
                 space=self.space,
-                parameter_constraints=self.terms.parameter_constraints,
+                parameter_constraints=self.config.parameter_constraints,
             )
-        study.set_metric_names(list(self.terms.objectives))
+        study.set_metric_names(list(self.config.objectives))
         return study
 
     def _untried(self, study: Study, table: Table) -> list[Record]:
-        rows = list(table.experiments(self.terms))
+        rows = list(table.experiments(self.config))
         allowed = [each for each in rows if study.allows(each.params)]
         if len(allowed) < len(rows):
             _logger.warning(
@@ -173,7 +173,7 @@ class Campaign:
     def _rounded(self, params: Record) -> Record:
         """Without digits that mean nothing, except where a constraint may depend on them."""
         for name, d in self.space.items():
-            is_free = not any(name in text for text in self.terms.parameter_constraints)
+            is_free = not any(name in text for text in self.config.parameter_constraints)
             if is_free and isinstance(d, FloatDistribution) and d.step is None and not d.single():
                 size = min(d.high - d.low, params[name] if d.log else math.inf)
                 short = round(params[name], _DIGITS - 1 - math.floor(math.log10(size)))
@@ -182,17 +182,17 @@ class Campaign:
 
     def _record(self, params: Mapping[str, Any], guess: Prediction | None) -> Record:
         estimates: dict[str, Sequence[float]] = {}
-        for name, outcome in self.terms.outcomes.items() if guess else ():
+        for name, outcome in self.config.outcomes.items() if guess else ():
             key, (sign, limit) = outcome.limits(name).popitem()
             if guess and key in guess.constraints:
                 middle, *ends = (limit + sign * each for each in guess.constraints[key])
                 estimates[name] = [middle, *sorted(ends)]
-        estimates |= zip(self.terms.objectives, guess.values if guess else (), strict=False)
+        estimates |= zip(self.config.objectives, guess.values if guess else (), strict=False)
         record = dict(params)
         for name in self.measured:
             for k, part in enumerate(("predicted", "low", "high")):
                 record[f"{name} {part}"] = _short(estimates[name][k]) if name in estimates else None
-        is_known = guess is not None and estimates.keys() >= self.terms.outcomes.keys()
+        is_known = guess is not None and estimates.keys() >= self.config.outcomes.keys()
         record["chance feasible"] = round(guess.chance_feasible, 3) if guess and is_known else None
         return record
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from upswing.campaign.campaign import Campaign
-from upswing.campaign.words import folded
+from upswing.campaign.names import normalise
 from upswing.exceptions import CampaignError
 from upswing.executors import Lost
 from upswing.trial import Trial
@@ -48,7 +48,7 @@ class Program:
         results = self._results(_last_line(folder / "stdout.txt"), trial)
         for key, miss in self._campaign.misses(results).items():
             trial.set_constraint(key, miss)
-        return [results[name] for name in self._campaign.terms.objectives]
+        return [results[name] for name in self._campaign.config.objectives]
 
     def close(self) -> None:
         """Kill what still runs."""
@@ -94,9 +94,9 @@ class Program:
             content = json.loads(line) if line.startswith("{") else {names[0]: float(line)}
         except ValueError:
             raise Lost(f"Its last line is no number or JSON object: {line[:200]!r}") from None
-        by_fold = {folded(key): key for key in content}
+        by_fold = {normalise(key): key for key in content}
         results = {
-            n: content.pop(n if n in content else by_fold.get(folded(n)), None) for n in names
+            n: content.pop(n if n in content else by_fold.get(normalise(n)), None) for n in names
         }
         for key, value in content.items():
             trial.set_user_attr(key, value)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from upswing.campaign.config import Config, Parameter
+from upswing.campaign.names import escape_formula, hint, normalise
 from upswing.campaign.numbers import Numbers, meanings
 from upswing.campaign.sheets import Row, Sheet, is_blank
-from upswing.campaign.terms import Parameter, Terms
-from upswing.campaign.words import defused, folded, hint
 from upswing.exceptions import CampaignError
 
 FAILED = {"failed", "fail", "failure"}
@@ -57,9 +57,9 @@ class Table:
         cells = {name: [cell_of(row, k) for row in rows] for name, k in columns.items()}
         return cls(sheet, header, columns, rows, Numbers(cells, sheet.separator))
 
-    def experiments(self, terms: Terms) -> Iterator[Experiment]:
+    def experiments(self, config: Config) -> Iterator[Experiment]:
         """One for each row with anything in the campaign's columns, except a repeated header."""
-        readers = {name: self._reader(name, each) for name, each in terms.parameters.items()}
+        readers = {name: self._reader(name, each) for name, each in config.parameters.items()}
         named = [cell_of(self.header, k) for k in self.columns.values()]
         for row in self.rows:
             cells = {name: cell_of(row, k) for name, k in self.columns.items()}
@@ -120,8 +120,8 @@ def _columns(cells: Sequence[Any], names: Sequence[str]) -> Mapping[str, list[in
     loose: dict[str, list[int]] = {}
     for k, text in enumerate(texts):
         if text not in names:
-            loose.setdefault(folded(text.removeprefix("'")), []).append(k)
-    folds, found = [folded(name) for name in names], {}
+            loose.setdefault(normalise(text.removeprefix("'")), []).append(k)
+    folds, found = [normalise(name) for name in names], {}
     for name, fold in zip(names, folds, strict=True):
         exact = [k for k, text in enumerate(texts) if text == name]
         if places := exact or (loose.get(fold) if folds.count(fold) == 1 else None):
@@ -133,8 +133,8 @@ def _choice(cell: Any, choices: Sequence[Any]) -> Any:
     text = str(cell).strip()
     numbers = set(meanings(text).values())
     tests: list[Callable[[Any], bool]] = [
-        lambda choice: text in (str(choice), defused(str(choice))),
-        lambda choice: folded(choice) == folded(text),
+        lambda choice: text in (str(choice), escape_formula(str(choice))),
+        lambda choice: normalise(choice) == normalise(text),
         lambda choice: bool(numbers & set(meanings(str(choice)).values())),
     ]
     for test in tests:

@@ -12,10 +12,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from upswing.campaign.names import escape_formula
 from upswing.campaign.numbers import meanings
 from upswing.campaign.sheets import content_of, is_workbook, text_of
 from upswing.campaign.table import Table
-from upswing.campaign.words import defused
 from upswing.exceptions import CampaignError
 
 _PLAIN_PARTS = re.compile(
@@ -35,7 +35,7 @@ def as_csv(
             # 1,234 might be read back as thousands, and 1,2340 cannot.
             is_unclear = (separator, mark) != (",", ".") and len(set(meanings(text).values())) > 1
             return text + "0" * is_unclear
-        return defused(value) if isinstance(value, str) else value
+        return escape_formula(value) if isinstance(value, str) else value
 
     text = io.StringIO()
     csv.writer(text, delimiter=separator, lineterminator=newline).writerows(

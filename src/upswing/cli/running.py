@@ -66,7 +66,7 @@ def run(
 
 def _open(campaign: Campaign, storage: str, name: str, seed: int | None) -> Study:
     """Ranges may change between runs, unless there are constraints on them."""
-    terms = campaign.terms
+    terms = campaign.config
     study = create_study(
         storage=storage_of(storage, must_exist=False),
         study_name=name,

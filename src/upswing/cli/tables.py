@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from upswing.campaign import Campaign, sheets, writing
-from upswing.campaign.draft import draft
+from upswing.campaign.infer import infer_config
 from upswing.cli.output import emit, remark, show
 from upswing.exceptions import CampaignError
 from upswing.study import Study
@@ -35,7 +35,7 @@ def init(
 ) -> None:
     """Draft a campaign file from a table, and print it. No file is overwritten."""
     readings = sheets.readings(table.name, sheets.content_of(table), sheet)
-    emit(text := draft(readings, table.name, objective or ()))
+    emit(text := infer_config(readings, table.name, objective or ()))
     target = output or Path("campaign.toml")
     if not target.exists():
         writing.replace(target, text.encode())

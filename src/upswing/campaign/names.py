@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 
-def folded(text: object) -> str:
+def normalise(text: object) -> str:
     """The text without letter case, invisible characters, or spaces of any number or kind."""
     visible = (
         c for c in unicodedata.normalize("NFKC", str(text)) if unicodedata.category(c) != "Cf"
@@ -15,12 +15,12 @@ def folded(text: object) -> str:
 
 def hint(word: object, options: Iterable[str]) -> str:
     """A question that names the nearest option, if one is near."""
-    by_fold = {folded(option): option for option in options}
-    near = difflib.get_close_matches(folded(word)[:200], by_fold, n=1)
-    return f" Did you mean {by_fold[near[0]]!r}?" if near else ""
+    by_key = {normalise(option): option for option in options}
+    near = difflib.get_close_matches(normalise(word)[:200], by_key, n=1)
+    return f" Did you mean {by_key[near[0]]!r}?" if near else ""
 
 
-def defused(text: str) -> str:
+def escape_formula(text: str) -> str:
     """The text with a quote in front, if a spreadsheet would run it as a formula."""
     is_formula = len(text) > 1 and text.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{text}" if is_formula else text

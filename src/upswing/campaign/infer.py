@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from upswing.campaign.names import normalise
 from upswing.campaign.numbers import meanings
 from upswing.campaign.sheets import Row, Sheet, is_blank
 from upswing.campaign.table import FAILED, UNMEASURED, Table, cell_of
-from upswing.campaign.words import folded
 from upswing.exceptions import CampaignError
 
 _LABEL = re.compile(
@@ -25,17 +25,17 @@ _MOST_CHOICES = 50
 _INTRODUCTION = "# A draft. Check the ranges, and which columns are results and in which direction."
 
 
-def draft(sheets: Sequence[Sheet], label: str, objectives: Sequence[str] = ()) -> str:
+def infer_config(sheets: Sequence[Sheet], label: str, objectives: Sequence[str] = ()) -> str:
     """Unless objectives are named, they are the last numeric column and any that look like one."""
     table = _table(sheets, label)
     columns = {name: [cell_of(row, k) for row in table.rows] for name, k in table.columns.items()}
     numbers = {name: _numbers(table, name, cells) for name, cells in columns.items()}
     skipped = {n: why for n in columns if (why := _why_unused(n, columns[n], numbers[n]))}
-    by_fold = {folded(name): name for name in columns}
-    if unknown := [name for name in objectives if folded(name) not in by_fold]:
+    by_key = {normalise(name): name for name in columns}
+    if unknown := [name for name in objectives if normalise(name) not in by_key]:
         raise CampaignError(f"{label} has no column {unknown[0]!r}, only {list(columns)}.")
     measured = [name for name in columns if numbers[name] is not None and name not in skipped]
-    chosen = [by_fold[folded(name)] for name in objectives]
+    chosen = [by_key[normalise(name)] for name in objectives]
     # Only a result can be missing from a row, or say that it failed.
     chosen = chosen or [
         n
@@ -93,7 +93,7 @@ def _numbers(table: Table, name: str, cells: Sequence[Any]) -> list[float] | Non
 def _why_unused(name: str, cells: Sequence[Any], numbers: list[float] | None) -> str | None:
     if _REMARK.fullmatch(name.lower()):
         return "it holds remarks"
-    distinct = {folded(cell) for cell in cells}
+    distinct = {normalise(cell) for cell in cells}
     is_counter = (
         numbers is not None
         and len(numbers) > 3
@@ -116,7 +116,7 @@ def _parameter(cells: Sequence[Any], numbers: list[float] | None) -> str:
     if numbers is None:
         spellings: dict[str, str] = {}
         for text, _ in Counter(str(cell).strip() for cell in cells).most_common():
-            spellings.setdefault(folded(text), text)
+            spellings.setdefault(normalise(text), text)
         return f"choices = [{', '.join(map(_quoted, sorted(spellings.values())))}]"
     whole = all(float(number).is_integer() for number in numbers)
     low, high = (int(end) if whole else end for end in (min(numbers), max(numbers)))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
-from upswing.campaign.words import hint
+from upswing.campaign.names import hint
 from upswing.distributions import (
     BaseDistribution,
     CategoricalDistribution,
@@ -86,7 +86,7 @@ def _american(word: Any) -> Any:
     return word.lower().replace("mise", "mize") if isinstance(word, str) else word
 
 
-class Terms(_Strict):
+class Config(_Strict):
     parameters: dict[str, Parameter] = Field(min_length=1, max_length=MOST_PARAMETERS)
     objectives: dict[
         str, Annotated[Literal["maximize", "minimize"], BeforeValidator(_american)]
@@ -97,12 +97,12 @@ class Terms(_Strict):
     @classmethod
     def checked(cls, content: Mapping[str, Any]) -> Self:
         try:
-            terms = cls.model_validate(dict(content))
+            config = cls.model_validate(dict(content))
         except pydantic.ValidationError as error:
             raise CampaignError("\n".join(map(_explained, error.errors()[:10]))) from None
-        if both := sorted(terms.parameters.keys() & {*terms.objectives, *terms.outcomes}):
+        if both := sorted(config.parameters.keys() & {*config.objectives, *config.outcomes}):
             raise CampaignError(f"parameters.{both[0]}: it is listed as a result too. Remove one.")
-        return terms
+        return config
 
 
 def _explained(error: Any) -> str:
@@ -112,7 +112,7 @@ def _explained(error: Any) -> str:
         return f"{key}: move this line above the first [section]."
     if kind == "extra_forbidden":
         known = (
-            Terms if len(place) == 1 else Parameter if place[0] == "parameters" else Outcome
+            Config if len(place) == 1 else Parameter if place[0] == "parameters" else Outcome
         ).model_fields
         return f"{key}: there is no such key, only {', '.join(known)}.{hint(place[-1], known)}"
     if kind == "too_long":
