@@ -2,8 +2,9 @@
 
     python -m benchmarks.speed
 
-Each library gets the same n random trials of the same function, makes one untimed suggestion to
-warm up, and is then timed for 40 trials in a row.
+Each library gets the same n trials of the same function, makes one untimed suggestion to warm up,
+and is then timed for 40 trials in a row. The trials of the Levy function are random. Those of the
+rippled bowl are like a study that has found its basin: a fifth lie near the optimum.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from benchmarks.paper import problems
 SIZES = ((50, 6), (200, 16), (500, 20))
 
 Step = Callable[[], object]
+Function = Callable[[np.ndarray], float]
 
 
 def levy(unit: np.ndarray) -> float:
@@ -29,47 +32,67 @@ def levy(unit: np.ndarray) -> float:
     return float(problems.levy(len(unit)).function(20 * unit - 10))
 
 
-def study_step(library: Any, x: np.ndarray) -> Step:
+def rippled_bowl(unit: np.ndarray) -> float:
+    """The log of a bowl with ripples, which narrows to a funnel at its optimum."""
+    offset = unit - _bowl_optimum(len(unit))
+    return float(np.log(1e-3 + (offset**2 + 0.02 * (1 - np.cos(25 * offset))).sum()))
+
+
+def _bowl_optimum(d: int) -> np.ndarray:
+    return np.linspace(0.25, 0.75, d)
+
+
+def starting_points(function: Function, n: int, d: int) -> np.ndarray:
+    rng = np.random.default_rng(0)
+    x = rng.random((n, d))
+    if function is rippled_bowl:
+        x[-(n // 5) :] = rng.normal(_bowl_optimum(d), 0.03, (n // 5, d))
+    return x
+
+
+def study_step(library: Any, x: np.ndarray, function: Function) -> Step:
     """Upswing and Optuna run the very same script."""
     library.logging.set_verbosity(logging.ERROR)
     space = {f"x{i}": library.distributions.FloatDistribution(0, 1) for i in range(x.shape[1])}
     study = library.create_study(sampler=library.samplers.GPSampler(seed=0))
     for row in x:
         params = dict(zip(space, row.tolist(), strict=True))
-        study.add_trial(library.create_trial(params=params, distributions=space, value=levy(row)))
+        value = function(row)
+        study.add_trial(library.create_trial(params=params, distributions=space, value=value))
 
     def objective(trial: Any) -> float:
-        return levy(np.array([trial.suggest_float(name, 0, 1) for name in space]))
+        return function(np.array([trial.suggest_float(name, 0, 1) for name in space]))
 
     return partial(study.optimize, objective, n_trials=1)
 
 
-def upswing_step(x: np.ndarray) -> Step:
+def upswing_step(x: np.ndarray, function: Function = levy) -> Step:
     import upswing
 
-    return study_step(upswing, x)
+    return study_step(upswing, x, function)
 
 
-def optuna_step(x: np.ndarray) -> Step:
+def optuna_step(x: np.ndarray, function: Function) -> Step:
     import optuna
 
-    return study_step(optuna, x)
+    return study_step(optuna, x, function)
 
 
-def botorch_step(x: np.ndarray) -> Step:
+def botorch_step(x: np.ndarray, function: Function) -> Step:
     """BoTorch's usual loop: a new SingleTaskGP, then LogEI from 10 restarts of 512 samples."""
     import torch
 
     torch.manual_seed(0)
-    points, values = list(x), [-levy(row) for row in x]
+    points, values = list(x), [-function(row) for row in x]
 
     def step() -> None:
         points.append(peers.next_batch(np.array(points), np.array(values), q=1)[0])
-        values.append(-levy(points[-1]))
+        values.append(-function(points[-1]))
 
     return step
 
 
+FUNCTIONS = {"levy": levy, "bowl": rippled_bowl}
 LIBRARIES = {"upswing": upswing_step, "optuna": optuna_step, "botorch": botorch_step}
 
 
@@ -86,20 +109,21 @@ def milliseconds(step: Step, repeats: int) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--peers", nargs="*", default=["optuna", "botorch"], choices=LIBRARIES)
+    parser.add_argument("--functions", nargs="+", default=list(FUNCTIONS), choices=FUNCTIONS)
     parser.add_argument("--trials", type=int, default=40)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    print(
-        "| n, d | Library | Mean, ms | Slowest, ms | Times Upswing's mean |\n|---|---|---|---|---|"
-    )
-    for n, d in SIZES:
-        x = np.random.default_rng(0).random((n, d))
+    print("| Function | n, d | Library | Mean, ms | Slowest, ms | Times Upswing's mean |")
+    print("|---" * 6 + "|")
+    for label, (n, d) in product(options.functions, SIZES):
+        function = FUNCTIONS[label]
+        x = starting_points(function, n, d)
         means = {}
         for name in ("upswing", *options.peers):
-            times = milliseconds(LIBRARIES[name](x), options.trials)
+            times = milliseconds(LIBRARIES[name](x, function), options.trials)
             means[name] = times.mean()
             cells = f"{times.mean():.1f} | {times.max():.1f} | {means[name] / means['upswing']:.0f}"
-            print(f"| {n}, {d} | {name} | {cells} |", flush=True)
+            print(f"| {label} | {n}, {d} | {name} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

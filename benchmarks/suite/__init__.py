@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.suite import live
+from benchmarks.paper.problems import SEVERAL_OBJECTIVES
+from benchmarks.suite import edited, live
+from benchmarks.suite.edited import Edited
 from benchmarks.suite.live import Live
-from benchmarks.suite.synthetic import Bbob, Tree
-from benchmarks.suite.tables import Branches, Objective, Table, lcbench
+from benchmarks.suite.synthetic import Bbob, Front, Tree
+from benchmarks.suite.tables import Branches, Objective, Table, Yahpo, lcbench
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,17 @@ class Long:
     def name(self) -> str:
         return f"long_{self.problem.name}"
 
+    @property
+    def real_tuning(self) -> bool:
+        return self.problem.real_tuning
+
     def objective(self, seed: int, data: Path) -> Objective:
         return self.problem.objective(seed, data)
 
 
-Problem = Bbob | Tree | Table | Branches | Live | Long
+Problem = Bbob | Tree | Table | Yahpo | Branches | Live | Long | Edited | Front
+"""``real_tuning`` says whether it tunes a model on real data, live or from records. The kind
+"categorical" marks a space of nothing but choices, or of choices and a few numeric levels."""
 
 _TROUBLES = ("bound", "useless", "mixed", "noise", "plateaus", "crashes")
 
@@ -58,6 +66,58 @@ def _trained(dataset: str) -> list[Problem]:
     return [Live(model, dataset, budget) for model, budget in budgets.items()]
 
 
+def _families(part: int) -> list[Problem]:
+    """The first tasks of each family, in sorted order, go to part 0 and part 1 in turn."""
+
+    def share(tasks: str) -> list[str]:
+        return tasks.split()[part::2]
+
+    def tuned(family: str, task: str, columns: int, target: str, budget: int) -> Table:
+        options = {"kind": family, "suffix": f"_{task}", "task": ("task", (task,))}
+        file = f"related/{family}"
+        return Table(file, slice(columns), target, (), False, budget, geometric=True, **options)
+
+    def reaction(file: str, columns: slice, name: str, column: str, values: list[str]) -> Table:
+        options = {"kind": "categorical", "suffix": f"_{name}", "task": (column, tuple(values))}
+        return Table(f"related/{file}", columns, "yield", budget=30, **options)
+
+    # Tasks 167200 and 168329 are higgs and helena, which the tuning part has as tables.
+    networks = """34539 126025 126026 126029 146212 167083 167149 167152
+        167161 167181 167184 167185 167190 167201 168331 168335"""
+    boosted = "a6a australian german.numer heart ijcnn1 madelon"
+    forecasts = "electricity exchange-rate m4-Daily m4-Hourly m4-Monthly m4-Quarterly"
+    # One substrate has only 20 or 24 conditions, so a task also chooses among substrates.
+    alcohols = [f"s{k}" for k in range(1 + part, 38, 2)]
+    return [
+        *(Yahpo(int(task)) for task in share(networks)),
+        *(tuned("xgboost", task, 8, "metric_error", 60) for task in share(boosted)),
+        *(tuned("deepar", task, 6, "metric_CRPS", 40) for task in share(forecasts)),
+        *(
+            reaction("aryl_scope_ligand", slice(1, 3), task, "electrophile_id", [task])
+            for task in share("e1 e2 e3 e4 e5 e7 e9 e10")
+        ),
+        reaction("deoxyf", slice(3), ("odd", "even")[part], "substrate_name", alcohols),
+    ]
+
+
+def _edited(part: int) -> list[Problem]:
+    """For each trouble and part: the BBOB function, dimension, budget and trials before an edit."""
+    settings = {
+        edited.narrowed_range: ((1, 4, 60, 25), (14, 3, 70, 40)),
+        edited.retired_choice: ((9, 2, 60, 30), (14, 3, 70, 35)),
+        edited.added_parameter: ((13, 3, 60, 25), (8, 4, 70, 35)),
+        edited.removed_parameter: ((1, 5, 60, 35), (6, 4, 60, 30)),
+        edited.fixed_bug: ((1, 3, 80, 30), (14, 2, 80, 25)),
+        edited.dependent_range: ((9, 3, 50), (14, 4, 60)),
+        edited.dependent_choices: ((1, 2, 60), (8, 3, 70)),
+        edited.flat_branch: ((13, 2, 60), (8, 3, 70)),
+        edited.wide_range: ((1, 2, 50), (14, 3, 60)),
+        edited.divergence: ((1, 3, 50), (14, 5, 70)),
+        edited.fine_grid: ((13, 3, 50), (8, 4, 60)),
+    }
+    return [Edited(trouble, *parts[part]) for trouble, parts in settings.items()]
+
+
 _HEADLINE: list[Problem] = [
     *(Bbob(f) for f in range(2, 25, 2)),
     lcbench("fashion_mnist"),
@@ -86,6 +146,9 @@ SUITES: dict[str, list[Problem]] = {
         Long(Bbob(18, 5)),
         Long(lcbench("fashion_mnist")),
         Long(Live(live.svr, "wine", 25)),
+        *_families(1),
+        *_edited(1),
+        *map(Front, SEVERAL_OBJECTIVES[1::2]),
     ],
     # The defaults are chosen on this part.
     "tuning": [
@@ -103,13 +166,21 @@ SUITES: dict[str, list[Problem]] = {
         *_trained("diabetes"),
         Tree(depth=2, own=3, shared=2),
         Branches("three_tables_a", (lcbench("higgs"), _FOREST, _BARREL)),
+        *_families(0),
+        *_edited(0),
+        *map(Front, SEVERAL_OBJECTIVES[0::2]),
     ],
 }
 
-FOR_AX = [
-    problem
-    for problem in SUITES["confirming"]
-    if (problem.budget <= 40 and problem.kind != "conditional")
-    or problem.kind in ("bound", "noise")
-]
-"""Ax takes seconds for each trial, so it runs the short problems, and two more that are BBOB."""
+
+def takes_on(optimiser: str, problem: Problem) -> bool:
+    """Whether the optimiser is run on the problem. Ax and HEBO take seconds for each trial."""
+    match optimiser:
+        case "optuna-gp":
+            return problem.kind != "edited"
+        case "ax":
+            short = problem.budget <= 40 and problem.kind not in ("conditional", "fronts")
+            return problem in SUITES["confirming"] and (short or problem.kind in ("bound", "noise"))
+        case "hebo":
+            return problem in _families(1)[:3]
+    return True

@@ -4,13 +4,20 @@ import importlib
 import json
 import logging
 import math
+import sys
+import time
 import warnings
-from collections.abc import Iterable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-import upswing
-from benchmarks.suite import Problem
+import moocore
+import numpy as np
+from joblib import Parallel, delayed
+
+from benchmarks.suite import Problem, takes_on
+from benchmarks.suite.edited import BugError, Edited
+from benchmarks.suite.synthetic import Front
 from benchmarks.suite.tables import Objective
 
 RESULTS = Path(__file__).parents[1] / "results"
@@ -22,74 +29,134 @@ SAMPLERS = {
 }
 
 Curve = list[tuple[int, float]]
-"""The trials that set a new best, as (number, value). Under noise, the value is the true one."""
+"""The trials that set a new best, as (number, value). Under noise, the value is the true one.
+With several objectives, it is minus the hypervolume so far."""
 Curves = dict[tuple[str, int], Curve]
 """By problem and seed."""
 
 
-def curve_of(trials: Iterable[Any]) -> Curve:
+def saved(label: str) -> Curves:
+    """The runs in ``results/LABEL.jsonl``."""
+    path = RESULTS / f"{label}.jsonl"
+    records = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
+    return {(record["problem"], record["seed"]): record["curve"] for record in records}
+
+
+def recorded(label: str, problems: list[Problem], seeds: int, data: Path, jobs: int = 1) -> Curves:
+    """The saved runs, after making those that are missing, each saved as it ends.
+
+    A label is an optimiser's name, and then perhaps a dot and the name of a variant.
+    """
+    optimiser, done = label.partition(".")[0], saved(label)
+    runs = Parallel(jobs, return_as="generator_unordered", batch_size=1)(
+        delayed(_record)(optimiser, problem, seed, data)
+        for seed in range(seeds)
+        for problem in problems
+        if (problem.name, seed) not in done and takes_on(optimiser, problem)
+    )
+    for record, seconds in runs:
+        with (RESULTS / f"{label}.jsonl").open("a") as file:
+            print(json.dumps(record), file=file)
+        progress = f"{label}, {record['problem']}, seed {record['seed']}: {seconds:.2f} s of CPU"
+        print(progress, file=sys.stderr)
+    return saved(label)
+
+
+def _record(optimiser: str, problem: Problem, seed: int, data: Path) -> tuple[dict, float]:
+    began = time.process_time()
+    curve = curve_of(problem, trials_of(optimiser, problem, seed, data))
+    return {"problem": problem.name, "seed": seed, "curve": curve}, time.process_time() - began
+
+
+def curve_of(problem: Problem, trials: list[Any]) -> Curve:
+    losses = [trial.values[0] if trial.values else math.inf for trial in trials]
+    if isinstance(problem, Front):
+        values, reference = [trial.values for trial in trials], problem.problem.reference
+        losses = [-moocore.hypervolume(values[: n + 1], ref=reference) for n in range(len(values))]
     curve, best = [], math.inf
-    for trial in trials:
-        if trial.value is not None and trial.value < best:
-            best = trial.value
+    for trial, loss in zip(trials, losses, strict=True):
+        if trial.number >= _edit(problem) and loss < best:
+            best = loss
             curve.append((trial.number, trial.user_attrs.get("truth", best)))
     return curve
 
 
-def recorded(peer: str, problems: list[Problem], seeds: int, data: Path) -> Curves:
-    """The peer's recorded runs, after making those that are missing from the record."""
-    path = RESULTS / f"{peer}.jsonl"
-    records = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
-    curves = {(record["problem"], record["seed"]): record["curve"] for record in records}
-    for seed in range(seeds):
-        for problem in problems:
-            if (problem.name, seed) not in curves:
-                curve = curves[problem.name, seed] = curve_of(trials_of(peer, problem, seed, data))
-                record = {"problem": problem.name, "seed": seed, "curve": curve}
-                with path.open("a") as file:
-                    print(json.dumps(record), file=file)
-    return curves
+def _edit(problem: Problem) -> int:
+    return problem.edit if isinstance(problem, Edited) else 0
 
 
 def trials_of(optimiser: str, problem: Problem, seed: int, data: Path) -> list[Any]:
-    """One run of ``"upswing"``, ``"ax"`` or the like of ``"optuna-tpe"``, with only a seed set."""
-    upswing.logging.set_verbosity(logging.ERROR)
+    """One run of "upswing", "ax", "hebo" or the like of "optuna-tpe", with only a seed set."""
     warnings.simplefilter("ignore")
-    if optimiser == "ax":
-        return _ax(problem.objective(seed, data), problem.budget, seed)
-    study = _study(optimiser, seed)
-    study.optimize(problem.objective(seed, data), n_trials=problem.budget)
+    objective = problem.objective(seed, data)
+    if optimiser in ("ax", "hebo"):
+        return (_ax if optimiser == "ax" else _hebo)(objective, problem.budget, seed)
+    study = _study(optimiser, seed, problem.problem.objectives if isinstance(problem, Front) else 1)
+    for count in filter(None, (_edit(problem), problem.budget - _edit(problem))):
+        study.optimize(objective, n_trials=count, catch=(BugError,))
     if any("fallback" in trial.system_attrs for trial in study.get_trials(deepcopy=False)):
         raise RuntimeError(f"A trial of {problem.name}, seed {seed}, fell back from the model.")
     return study.get_trials(deepcopy=False)
 
 
-def _study(optimiser: str, seed: int) -> Any:
+def _study(optimiser: str, seed: int, objectives: int) -> Any:
     name, _, sampler = optimiser.partition("-")
     library = importlib.import_module(name)
     library.logging.set_verbosity(logging.ERROR)
     return library.create_study(
-        sampler=getattr(library.samplers, SAMPLERS[sampler or "gp"])(seed=seed)
+        directions=["minimize"] * objectives,
+        sampler=getattr(library.samplers, SAMPLERS[sampler or "gp"])(seed=seed),
     )
 
 
+def _space(objective: Objective) -> dict[str, Any]:
+    """Ax and HEBO need the space up front, so one trial that does not count finds it out."""
+    probe = _study("optuna-random", 0, 1)
+    probe.optimize(objective, n_trials=1)
+    return probe.trials[0].distributions
+
+
+def _evaluated(objective: Objective, params: dict[str, Any], number: int) -> Any:
+    """HEBO needs NumPy 1, where Upswing does not run, so the trial is one of Optuna's."""
+    from optuna.trial import FixedTrial
+
+    trial = FixedTrial(params, number)
+    values = [float(objective(trial))]
+    return SimpleNamespace(number=number, values=values, user_attrs=trial.user_attrs)
+
+
+def _hebo(objective: Objective, budget: int, seed: int) -> list[Any]:
+    import torch
+    from hebo.design_space.design_space import DesignSpace
+    from hebo.optimizers.hebo import HEBO
+
+    np.random.seed(seed)  # noqa: NPY002 (HEBO draws from the global generator.)
+    torch.manual_seed(seed)
+    kinds = {(0, 0): "num", (0, 1): "pow", (1, 0): "int", (1, 1): "pow_int"}
+    space = [
+        {"name": name, "type": kinds[d.step is not None, d.log], "lb": d.low, "ub": d.high}
+        for name, d in _space(objective).items()
+    ]
+    hebo, trials = HEBO(DesignSpace().parse(space), scramble_seed=seed), []
+    for number in range(budget):
+        chosen = hebo.suggest()
+        trials.append(_evaluated(objective, chosen.to_dict("records")[0], number))
+        hebo.observe(chosen, np.array([trials[-1].values]))
+    return trials
+
+
 def _ax(objective: Objective, budget: int, seed: int) -> list[Any]:
-    """Ax needs its space up front, so one trial that does not count finds it out."""
     from ax import Client
 
     logging.disable(logging.WARNING)
-    probe = upswing.create_study()
-    probe.optimize(objective, n_trials=1)
-    space = probe.trials[0].distributions
-    client, trials = Client(random_seed=seed), []
+    space, client, trials = _space(objective), Client(random_seed=seed), []
     client.configure_experiment([_ax_parameter(name, d) for name, d in _aliased(space).items()])
     client.configure_optimization(objective="-loss")
     for number in range(budget):
         [(index, chosen)] = client.get_next_trials(1).items()
         params = {name: chosen[alias] for name, alias in zip(space, _aliased(space), strict=True)}
-        trials.append(trial := upswing.trial.FixedTrial(params, number))
-        trial.values = [objective(trial)]
-        client.complete_trial(index, {"loss": float(trial.value)})
+        trials.append(_evaluated(objective, params, number))
+        client.complete_trial(index, {"loss": trials[-1].values[0]})
     return trials
 
 
@@ -101,7 +168,7 @@ def _aliased(space: dict[str, Any]) -> dict[str, Any]:
 def _ax_parameter(name: str, distribution: Any) -> Any:
     from ax import ChoiceParameterConfig, RangeParameterConfig
 
-    if isinstance(distribution, upswing.distributions.CategoricalDistribution):
+    if hasattr(distribution, "choices"):
         return ChoiceParameterConfig(name, list(distribution.choices), "str", is_ordered=False)
     return RangeParameterConfig(
         name,

@@ -1,6 +1,7 @@
-"""BBOB functions, plain or with one of the troubles of real objectives, and a tree of bowls."""
+"""BBOB functions, plain or with a trouble of real objectives, a tree of bowls, and fronts."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import ioh
 import numpy as np
 
+from benchmarks.paper import problems
 from benchmarks.suite.tables import Objective
 
 
@@ -27,6 +29,7 @@ class Bbob:
     dimension: int = 6
     kind: str = "BBOB"
     budget: int = 100
+    real_tuning = False
 
     @property
     def name(self) -> str:
@@ -71,6 +74,7 @@ class Tree:
     shared: int
     budget: int = 80
     kind = "conditional"
+    real_tuning = False
 
     @property
     def name(self) -> str:
@@ -94,3 +98,24 @@ class Tree:
             return floors[leaf] + own + bowl(trial, "shared", self.shared, centres[-1])
 
         return loss
+
+
+@dataclass(frozen=True)
+class Front:
+    """Several objectives, scored by hypervolume. No optimiser is told the reference point."""
+
+    problem: problems.Problem
+    budget = 40
+    kind = "fronts"
+    real_tuning = False
+
+    @property
+    def name(self) -> str:
+        return "front_" + self.problem.name.lower().replace(" ", "_").replace("-", "_")
+
+    def objective(self, seed: int, data: Path) -> Callable[[Any], list[float]]:
+        def losses(trial: Any) -> list[float]:
+            x = [trial.suggest_float(f"x{k}", *ends) for k, ends in enumerate(self.problem.bounds)]
+            return self.problem(np.array(x)).tolist()
+
+        return losses

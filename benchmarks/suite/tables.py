@@ -1,5 +1,6 @@
 """Problems made from published tables of measurements."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 from sklearn.ensemble import ExtraTreesRegressor
 
@@ -29,10 +31,18 @@ class Table:
     kind: str = "tables"
     suffix: str = ""
     """Tells apart the problems that one file gives."""
+    task: tuple[str, tuple[str, ...]] | None = None
+    """A column and its values, which pick one task's rows from a family of tasks."""
+    geometric: bool = False
+    """Whether the forest averages logs, so that a diverged run does not swamp its neighbours."""
 
     @property
     def name(self) -> str:
-        return self.file + self.suffix
+        return Path(self.file).name + self.suffix
+
+    @property
+    def real_tuning(self) -> bool:
+        return self.file.startswith("hpo_") or self.kind in ("xgboost", "deepar")
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -68,6 +78,8 @@ class _Column:
 @cache
 def _table_objective(table: Table, data: Path) -> Objective:
     frame = pd.read_csv(data / f"{table.file}.csv")
+    if table.task:
+        frame = frame[frame[table.task[0]].isin(table.task[1])]
     names = list(frame.columns[table.columns])
     columns = [_Column(name, np.unique(frame[name]), name in table.log) for name in names]
     losses = frame.groupby(names)[table.target].mean() * (-1 if table.maximize else 1)
@@ -80,11 +92,13 @@ def _table_objective(table: Table, data: Path) -> Objective:
         return np.concatenate(parts).astype(np.float32)
 
     forest = ExtraTreesRegressor(64, random_state=0)
-    forest.fit([features(row) for row in losses.index], losses.to_numpy())
+    targets = np.log(losses) if table.geometric else losses
+    forest.fit([features(row) for row in losses.index], targets.to_numpy())
 
     def loss(trial: Any) -> float:
         x = features([column.suggest(trial) for column in columns])[None]
-        return float(np.mean([tree.tree_.predict(x) for tree in forest.estimators_]))
+        mean = np.mean([tree.tree_.predict(x) for tree in forest.estimators_])
+        return float(np.exp(mean) if table.geometric else mean)
 
     return loss
 
@@ -95,6 +109,48 @@ def lcbench(task: str) -> Table:
 
 
 @dataclass(frozen=True)
+class Yahpo:
+    """An OpenML task of LCBench, through YAHPO Gym's surrogate: accuracy at the last epoch."""
+
+    task: int
+    budget = 60
+    kind = "lcbench"
+    real_tuning = True
+
+    @property
+    def name(self) -> str:
+        return f"lcbench_{self.task}"
+
+    def objective(self, seed: int, data: Path) -> Objective:
+        tasks = json.loads((data / "curves" / "lcbench_tasks.json").read_text())
+        task, network = np.array([[tasks.index(str(self.task))]], np.int32), _yahpo_network(data)
+
+        def loss(trial: Any) -> float:
+            last_epoch = 52
+            x = [
+                last_epoch,
+                trial.suggest_int("batch_size", 16, 512, log=True),
+                trial.suggest_float("learning_rate", 1e-4, 0.1, log=True),
+                trial.suggest_float("momentum", 0.1, 0.99),
+                trial.suggest_float("weight_decay", 1e-5, 0.1),
+                trial.suggest_int("num_layers", 1, 5),
+                trial.suggest_int("max_units", 64, 1024, log=True),
+                trial.suggest_float("max_dropout", 0, 1),
+            ]
+            [outputs] = network.run(None, {"x_cat": task, "x_cont": np.array([x], np.float32)})
+            return -float(outputs[0, 1])
+
+        return loss
+
+
+@cache
+def _yahpo_network(data: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(data / "curves" / "lcbench.onnx", options)
+
+
+@dataclass(frozen=True)
 class Branches:
     """A choice of table, and then its parameters. A loss is a rank within its own table."""
 
@@ -102,6 +158,7 @@ class Branches:
     tables: tuple[Table, ...]
     budget: int = 80
     kind = "conditional"
+    real_tuning = False
 
     def objective(self, seed: int, data: Path) -> Objective:
         handicaps = np.random.default_rng(seed).permutation(len(self.tables)) * 0.03
