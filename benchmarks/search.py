@@ -51,6 +51,8 @@ def duels(problems: list[Problem], ours: Curves, theirs: Curves) -> dict[str, np
     for run in sorted(ours.keys() & theirs.keys()):
         if (name := run[0]) in budgets:
             end, target = best_after(ours[run]), best_after(theirs[run])
+            if math.isclose(end, target):  # Libraries round the same point of a grid differently.
+                target = end
             reached = next((number + 1 for number, value in ours[run] if value <= target), np.inf)
             won = 0.5 if end == target else float(end < target)
             rows.setdefault(name, []).append((won, reached / budgets[name]))
