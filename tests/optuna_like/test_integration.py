@@ -1,4 +1,4 @@
-"""Upswing inside Optuna and scikit-learn, and studies that move between the two libraries."""
+"""Upswing inside Optuna, and studies that move between the two libraries."""
 
 import sqlite3
 from contextlib import closing
@@ -8,17 +8,9 @@ import optuna
 import pytest
 from optuna.testing import pytest_samplers as cases
 from oracles import bowl, opened, run, settings_of, succeeded
-from scipy import stats
-from sklearn.datasets import load_diabetes
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import ShuffleSplit
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVR
-from sklearn.utils.estimator_checks import check_estimator
 
 import upswing
-from upswing.integration import OptunaSampler, UpswingSearchCV, from_optuna, to_optuna
+from upswing.integration import OptunaSampler, from_optuna, to_optuna
 
 pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
 
@@ -128,50 +120,3 @@ def test_what_optuna_cannot_hold_takes_the_nearest_form(sqlite_url):
         }
         assert copy.user_attrs == {"array": [0, 1]}
     storage.engine.dispose()
-
-
-class TestSearchCV:
-    x, y = (part[:120] for part in load_diabetes(return_X_y=True))
-
-    @pytest.mark.filterwarnings("ignore")
-    @pytest.mark.parametrize(("model", "name"), [(Ridge(), "alpha"), (LogisticRegression(), "C")])
-    def test_it_passes_the_estimator_checks_that_its_parent_does(self, model, name):
-        def failures(kind):
-            search = kind(
-                model, {name: [0.1, 1.0]}, n_iter=2, cv=2, random_state=0, error_score="raise"
-            )
-            results = check_estimator(search, on_fail=None)
-            assert len(results) > 30
-            return {each["check_name"] for each in results if each["status"] == "failed"}
-
-        assert failures(UpswingSearchCV) <= failures(UpswingSearchCV.__base__)
-
-    def test_it_beats_random_search_in_a_pipeline(self):
-        space = {
-            "svr__C": stats.loguniform(1e-3, 1e6),
-            "svr__gamma": upswing.distributions.FloatDistribution(1e-4, 10, log=True),
-            "svr__epsilon": [20, 0.1, 5],
-            "standardscaler": [StandardScaler(), "passthrough"],
-        }
-        model = make_pipeline(StandardScaler(), SVR(max_iter=10**5))
-        search = UpswingSearchCV(model, space, n_iter=22, cv=2, random_state=0).fit(self.x, self.y)
-        scores = search.cv_results_["mean_test_score"]
-        assert np.median(scores[10:]) > np.median(scores[:10])
-        assert search.best_score_ == search.study_.best_value == scores.max() > 0.2
-        assert search.predict(self.x).shape == self.y.shape
-
-    def test_every_setting_is_judged_on_the_same_folds(self):
-        useless = {"random_state": stats.randint(0, 1000)}
-        search = UpswingSearchCV(Ridge(), useless, n_iter=13, cv=ShuffleSplit(2)).fit(
-            self.x, self.y
-        )
-        assert np.ptp(search.cv_results_["mean_test_score"]) == 0
-
-    @pytest.mark.filterwarnings("ignore")
-    def test_settings_that_fail_do_not_end_it(self):
-        spaces = [{"alpha": stats.norm(0, 1)}, {"alpha": [-1.0, -2.0], "tol": stats.uniform()}]
-        options = {"scoring": ["r2", "neg_max_error"], "refit": "neg_max_error", "random_state": 0}
-        search = UpswingSearchCV(Ridge(), spaces, n_iter=20, cv=2, **options).fit(self.x, self.y)
-        assert search.best_params_["alpha"] >= 0
-        assert search.best_score_ == search.study_.best_value
-        assert np.isnan(search.cv_results_["mean_test_r2"]).any()

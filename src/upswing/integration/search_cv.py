@@ -1,5 +1,6 @@
 """A search over scikit-learn estimators."""
 
+import time
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
@@ -7,11 +8,12 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import ParameterGrid, RandomizedSearchCV
 from sklearn.utils import check_random_state
 
-from upswing.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from upswing.distributions import BaseDistribution
 from upswing.logging import quiet
 from upswing.study import create_study
 from upswing.trial import Trial
@@ -38,28 +40,31 @@ class UpswingSearchCV(RandomizedSearchCV):  # type: ignore[misc]
         spaces = [spaces] if isinstance(spaces, Mapping) else list(spaces)
         seed = int(check_random_state(self.random_state).randint(2**31))
         study = self.study_ = create_study(direction="maximize", seed=seed)
-        splits, count = _SameSplits(self._checked_cv_orig), self._count(spaces)
-        failed: list[dict[str, Any]] = []
-        failure: ValueError | None = None
+        # Without a splitter of the user's own, scikit-learn's folds are always the same.
+        splits = _SameSplits(self.cv) if hasattr(self.cv, "split") else None
+        count = self._count(spaces)
+        tried: list[dict[str, Any]] = []
+        failed: dict[int, float] = {}  # Seconds, by trial.
         for size in [min(count, _FIRST_BATCH), *[1] * (count - _FIRST_BATCH)]:
             trials = [study.ask() for _ in range(size)]
-            candidates = [_candidate(trial, spaces) for trial in trials]
-            # scikit-learn records failures only beside a success, so they wait for the next.
+            tried += [_candidate(trial, spaces) for trial in trials]
+            began = time.monotonic()
             try:
-                scores = self._scores(evaluate_candidates(failed + candidates, splits))[-size:]
-                failed = []
+                results = evaluate_candidates(tried[-size:], splits)
+                scores = self._scores(results)[-size:]
             except ValueError as error:
+                # scikit-learn raises, and records nothing, if every fit of one call fails.
                 if "fits failed" not in str(error):
                     raise
-                failure, scores, failed = error, [np.nan] * size, failed + candidates
+                failure, scores = error, [np.nan] * size
+                failed |= {trial.number: (time.monotonic() - began) / size for trial in trials}
             for trial, score in zip(trials, scores, strict=True):
                 study.tell(trial, score)
-        if failure is not None and len(failed) == count:
+        if len(failed) == count:
             raise failure
         if failed:
-            message = (
-                f"The last {len(failed)} settings failed, and are not in cv_results_. {failure}"
-            )
+            _insert_failures(results, tried, failed, self.error_score)
+            message = f"Every fit of {len(failed)} settings failed. The last time: {failure}"
             warnings.warn(message, FitFailedWarning, stacklevel=2)
 
     def _count(self, spaces: list[Mapping[str, Any]]) -> int:
@@ -75,7 +80,7 @@ class UpswingSearchCV(RandomizedSearchCV):  # type: ignore[misc]
 
 
 class _SameSplits:
-    """A splitter that shuffles afresh would judge each setting on other folds."""
+    """Repeats a splitter's first folds, so that shuffling cannot favour one setting."""
 
     def __init__(self, splitter: Any) -> None:
         self._splitter = splitter
@@ -84,6 +89,33 @@ class _SameSplits:
     def split(self, *data: Any, **options: Any) -> list[Any]:
         self._splits = self._splits or list(self._splitter.split(*data, **options))
         return self._splits
+
+
+def _insert_failures(
+    results: dict[str, Any], tried: list[dict[str, Any]], failed: dict[int, float], score: float
+) -> None:
+    """Give the settings that failed their rows in ``results``, which becomes ``cv_results_``."""
+    places = np.array(list(failed)) - np.arange(len(failed))
+    n_splits = len({key.partition("_")[0] for key in results if key.startswith("split")})
+    times = {"mean_fit_time": np.array(list(failed.values())) / n_splits, "mean_score_time": 0}
+    times |= {"std_fit_time": 0, "std_score_time": 0}
+    for key in results:
+        if key.startswith(("split", "mean_", "std_")):
+            cell = times.get(key, score * 0 if key.startswith("std_") else score)
+            results[key] = np.insert(results[key], places, cell)
+    for key in results:
+        if key.startswith("rank_"):
+            means = results[key.replace("rank_", "mean_", 1)]
+            worst_first = np.where(np.isnan(means), -np.inf, means)
+            results[key] = rankdata(-worst_first, method="min").astype(np.int32)
+    for name in dict.fromkeys(name for setting in tried for name in setting):
+        cells = {row: setting[name] for row, setting in enumerate(tried) if name in setting}
+        is_numeric = all(isinstance(cell, Real) for cell in cells.values())
+        kind = np.array(list(cells.values())).dtype if is_numeric else np.dtype(object)
+        column = results[f"param_{name}"] = np.ma.MaskedArray(np.empty(len(tried), kind), True)
+        for row, value in cells.items():
+            column[row] = value
+    results["params"] = tried
 
 
 def _candidate(trial: Trial, spaces: list[Mapping[str, Any]]) -> dict[str, Any]:
@@ -95,18 +127,30 @@ def _candidate(trial: Trial, spaces: list[Mapping[str, Any]]) -> dict[str, Any]:
 
 def _value(trial: Trial, name: str, values: Any) -> Any:
     if isinstance(values, BaseDistribution):
-        return trial._suggest(name, values)
+        return trial.suggest_all({name: values})[name]
     if hasattr(values, "ppf"):
-        low, high = values.support()
-        if hasattr(values, "pmf") and np.isfinite(high - low):
-            return trial._suggest(name, IntDistribution(low, high))
-        share = trial.suggest_float(
-            f"{name} (quantile)", _TAIL * np.isinf(low), 1 - _TAIL * np.isinf(high)
-        )
-        return (int if hasattr(values, "pmf") else float)(values.ppf(max(share, 1e-12)))
+        return _from_scipy(trial, name, values)
     if hasattr(values, "rvs") or isinstance(values, str):
         raise TypeError(f"Parameter {name!r} needs a list, or a distribution with ppf: {values!r}")
     options = list(values)
     if all(isinstance(each, Real) and not isinstance(each, bool) for each in options):
         return sorted(options)[trial.suggest_int(f"{name} (rank)", 0, len(options) - 1)]
-    return options[trial._suggest(f"{name} (index)", CategoricalDistribution(range(len(options))))]
+    return options[trial.suggest_categorical(f"{name} (index)", range(len(options)))]
+
+
+def _from_scipy(trial: Trial, name: str, values: Any) -> Any:
+    """A value that the distribution could have drawn."""
+    low, high = values.support()
+    family, is_discrete = getattr(values, "dist", values), hasattr(values, "pmf")
+    if hasattr(family, "xk"):  # rv_discrete(values=...), which `loc` may have shifted.
+        levels, shift = family.xk[family.pk > 0], low - family.xk.min()
+        return _value(trial, name, (levels + shift if shift else levels).tolist())
+    if is_discrete and (
+        getattr(family, "name", None) == "randint"
+        or (high - low < 1000 and values.pmf(np.arange(low, high + 1)).all())
+    ):
+        return trial.suggest_int(name, low, high)
+    share = trial.suggest_float(
+        f"{name} (quantile)", _TAIL * np.isinf(low), 1 - _TAIL * np.isinf(high)
+    )
+    return (int if is_discrete else float)(values.ppf(np.clip(share, 1e-12, 1 - 1e-12)))
