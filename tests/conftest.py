@@ -1,6 +1,7 @@
 import logging
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
@@ -16,6 +17,13 @@ import upswing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """A background shell or nohup ignores these, which the tests' processes would inherit."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture
@@ -78,11 +86,11 @@ def spawn(tmp_path):
     """Starts Python on some code, in which ``upswing``, ``os`` and so on are imported."""
     processes = []
 
-    def start(code, *arguments):
+    def start(code, *arguments, **options):
         header = "import os, signal, sys, time, upswing\nupswing.logging.set_verbosity(40)\n"
         command = [sys.executable, "-c", header + textwrap.dedent(code), *map(str, arguments)]
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        processes.append(subprocess.Popen(command, cwd=tmp_path, text=True, **pipes))
+        processes.append(subprocess.Popen(command, cwd=tmp_path, text=True, **pipes | options))
         return processes[-1]
 
     yield start

@@ -4,6 +4,7 @@ import time
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 
 import upswing
 from upswing.gp import GaussianProcess, Matern
@@ -100,3 +101,10 @@ def until(condition):
         assert time.monotonic() < deadline, "It never happened."
         time.sleep(0.05)
     return result
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

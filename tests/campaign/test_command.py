@@ -2,17 +2,15 @@
 
 import csv
 import io
-import json
 import os
 import pty
 import signal
-import sys
 import tomllib
 
 import numpy as np
 import optuna
 import pytest
-from oracles import bowl, opened, states, succeeded, until
+from oracles import bowl, opened, succeeded, until
 
 import upswing
 
@@ -39,15 +37,6 @@ word = { choices = ["a b; touch hacked", "$(touch hacked)"] }
 loss = "minimize"
 [outcomes]
 mass = { min = 0.2 }
-"""
-PROGRAM = """
-import json, os, pathlib, sys, time
-x, number = float(sys.argv[1].removeprefix("--x=")), int(os.environ["UPSWING_TRIAL"])
-print("Working on", sys.argv[2], flush=True)
-if number == 1: sys.exit("Out of memory")
-if number == 2: sys.exit(print("done"))
-if number in json.loads(sys.argv[3]): time.sleep(600)
-print(json.dumps({"loss": x * x, "mass": x, "word seen": sys.argv[2]}))
 """
 
 
@@ -143,45 +132,6 @@ def test_bad_input_gives_its_cause_and_no_traceback(command, tmp_path, arguments
     assert cause in errors
     assert "Traceback" not in errors
     assert len(list(tmp_path.iterdir())) == 2
-
-
-def tuning(command, tmp_path, hanging, *options):
-    (tmp_path / "c.toml").write_text(TUNING)
-    (tmp_path / "program.py").write_text(PROGRAM)
-    program = [sys.executable, "-S", "program.py", "--x={x}", "{word}", hanging]
-    return command("run", "c.toml", "--seed", 0, *options, "--", *program)
-
-
-def test_run_tunes_a_program_that_fails_in_every_way(command, tmp_path):
-    [best] = rows_of(
-        succeeded(tuning(command, tmp_path, [3], "--trials", 24, "--jobs", 2, "--timeout", 2))
-    )
-    assert 0.2 <= float(best["x"]) < 0.3
-    trials = json.loads(succeeded(command("trials", "c.db", "--format", "json")))
-    reasons = [trial["reason"] for trial in trials[1:4]]
-    assert [
-        w in r for w, r in zip(["Out of memory", "no number", "timeout"], reasons, strict=True)
-    ] == [True] * 3
-    assert all(trial["word seen"] == trial["word"] for trial in trials[4:])
-    assert not (tmp_path / "hacked").exists()
-    assert (tmp_path / "c.runs/c/3/stdout.txt").read_text().startswith("Working on")
-    [listed] = rows_of(succeeded(command("studies", "sqlite:///c.db")))
-    assert (listed["name"], listed["trials"]) == ("c", "24")
-
-
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_run_carries_on_after_ctrl_c(command, tmp_path, jobs):
-    first, output = (
-        tuning(command, tmp_path, [4], "--trials", 6, "--jobs", jobs),
-        tmp_path / "c.runs/c/4/stdout.txt",
-    )
-    until(lambda: output.exists() and output.read_text())
-    first.send_signal(signal.SIGINT)
-    assert "carries on" in first.communicate(timeout=60)[1]
-    succeeded(tuning(command, tmp_path, [], "--trials", 6))
-    study = upswing.load_study(storage=f"sqlite:///{tmp_path / 'c.db'}")
-    assert states(study).count("COMPLETE") == 4
-    assert [t.params for t in study.trials].count(study.trials[4].params) == 2
 
 
 def test_optunas_studies_are_imported_once(command, sqlite_url):

@@ -9,9 +9,8 @@ import threading
 import time
 
 import distributed
-import psutil
 import pytest
-from oracles import bowl, opened, states, succeeded, until
+from oracles import bowl, is_gone, opened, states, succeeded, until
 
 import upswing
 
@@ -155,22 +154,48 @@ def test_a_timeout_stops_the_trial_and_its_children(request, on_dask):
         until(lambda pid=pid: is_gone(pid))
 
 
-def is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+def test_a_dask_task_waits_for_a_slow_answer_but_not_for_a_study_that_has_ended(client, tmp_path):
+    class Slow(upswing.pruners.BasePruner):
+        def prune(self, study, trial):
+            time.sleep(6)
+            return False
+
+    def objective(trial):
+        if trial.number == 0:
+            return trial.should_prune()
+        if trial.number == 2:
+            wait_for("running")
+            raise ZeroDivisionError
+        (tmp_path / "running").touch()
+        wait_for("ended")
+        try:
+            trial.suggest_float("x", 0, 1)
+        finally:
+            (tmp_path / "freed").touch()
+
+    def wait_for(name):
+        while not (tmp_path / name).exists():
+            time.sleep(0.01)
+
+    study = upswing.create_study(pruner=Slow())
+    study.optimize(objective, 1, executor=client)
+    with pytest.raises(ZeroDivisionError):
+        study.optimize(objective, 2, executor=client)
+    until(lambda: not any(client.processing().values()))
+    (tmp_path / "ended").touch()
+    until((tmp_path / "freed").exists)
+    assert states(study) == ["COMPLETE", "FAIL", "FAIL"]
 
 
-def test_workers_die_with_their_study(spawn):
-    code = """
-        objective = lambda trial: print(os.getpid(), flush=True) or time.sleep(600)
-        upswing.create_study().optimize(objective, executor="process")
-    """
-    script = spawn(code)
-    worker = int(script.stdout.readline())
-    script.kill()
-    until(lambda: is_gone(worker))
+def test_a_choice_is_the_objectives_own_object_wherever_it_runs(executor):
+    def objective(trial):
+        own, space = [object(), object()], upswing.distributions.CategoricalDistribution
+        one, other = trial.suggest_categorical("a", own), trial.suggest_all({"b": space(own)})["b"]
+        return one in own and other in own
+
+    study = upswing.create_study()
+    study.optimize(objective, 1, n_jobs=2, executor=executor)
+    assert study.best_value == 1
 
 
 def test_a_dask_worker_that_is_killed_loses_no_trial(client, tmp_path):

@@ -8,6 +8,8 @@ import shutil
 import signal
 import subprocess
 import threading
+import time
+from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,9 +19,13 @@ from upswing.campaign.campaign import Campaign
 from upswing.campaign.names import normalise
 from upswing.exceptions import CampaignError
 from upswing.executors import Lost
+from upswing.executors.process_tree import ProcessTrees
 from upswing.trial import Trial
 
 _LONGEST_LINE = 1_000_000
+_SIGNALS = (1, signal.SIGINT, signal.SIGTERM)  # Windows has no name for SIGHUP.
+_STOPPED = {0xC000013A} if os.name == "nt" else {c for n in _SIGNALS for c in (-n, 128 + n)}
+"""The exit codes of a program that was told to stop, as Python and as a shell give them."""
 
 
 class Program:
@@ -31,12 +37,22 @@ class Program:
         self._campaign, self._command = campaign, command
         self._folder, self._timeout = folder, timeout
         self._slots = re.compile("|".join(re.escape(f"{{{name}}}") for name in campaign.space))
+        for name in campaign.space:
+            # To PowerShell, braces hold a script, which it passes on in base 64.
+            if (
+                "-encodedCommand" in command
+                and b64encode(name.encode("utf-16-le")).decode() in command
+            ):
+                raise CampaignError(
+                    f"PowerShell has rewritten {{{name}}}. "
+                    f'Put each argument that has braces in double quotes, as in "{{{name}}}".'
+                )
         used = {slot[1:-1] for word in command for slot in self._slots.findall(word)}
         if unused := [f"{{{name}}}" for name in campaign.space if name not in used]:
             raise CampaignError(f"The command does not use {', '.join(unused)}. Put each in it.")
         if not self._slots.search(command[0]) and not shutil.which(command[0]):
             raise CampaignError(f"There is no program {command[0]!r}, or it is not executable.")
-        self._running: set[subprocess.Popen[bytes]] = set()
+        self._trees = ProcessTrees()
         self._lock, self._closed = threading.Lock(), False
 
     def __call__(self, trial: Trial) -> list[float]:
@@ -54,8 +70,7 @@ class Program:
         """Kill what still runs."""
         with self._lock:
             self._closed = True
-            for process in self._running:
-                _kill(process)
+            self._trees.close()
 
     def _run(self, words: list[str], folder: Path, number: int) -> None:
         with (
@@ -64,29 +79,30 @@ class Program:
             self._lock,
         ):
             if self._closed:
-                raise Lost("It was interrupted.", rerun=True)
-            # In its own session, Ctrl-C does not make it fail, and its children can all be killed.
-            process = subprocess.Popen(
-                words,
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=err,
-                env=os.environ | {"UPSWING_TRIAL": str(number)},
-                start_new_session=True,
+                raise Lost.interrupted()
+            environment = os.environ | {"UPSWING_TRIAL": str(number)}
+            process = self._trees.start(
+                words, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=environment
             )
-            self._running.add(process)
         try:
-            code = process.wait(self._timeout)
-        except subprocess.TimeoutExpired:
-            raise Lost(f"It ran past its timeout of {self._timeout:g} s.") from None
+            code = self._wait(process)
         finally:
             with self._lock:
-                _kill(process)
-                self._running.remove(process)
+                self._trees.kill(process.pid)
+            process.wait()
         if code and self._closed:
-            raise Lost("It was interrupted.", rerun=True)
+            raise Lost.interrupted()
+        if code in _STOPPED:
+            raise Lost(f"It was stopped from outside, with code {code}.", rerun=True)
         if code:
             raise Lost(f"It exited with code {code}: {_last_line(folder / 'stderr.txt')[:200]!r}")
+
+    def _wait(self, process: "subprocess.Popen[bytes]") -> int:
+        deadline = time.monotonic() + (self._timeout or math.inf)
+        while (left := deadline - time.monotonic()) > 0:
+            with suppress(subprocess.TimeoutExpired):
+                return process.wait(min(left, 0.25))  # On Windows, Ctrl-C cannot end a wait.
+        raise Lost(f"It ran past its timeout of {self._timeout:g} s.")
 
     def _results(self, line: str, trial: Trial) -> dict[str, float]:
         names = self._campaign.measured
@@ -115,10 +131,3 @@ def _last_line(path: Path) -> str:
         file.seek(max(path.stat().st_size - _LONGEST_LINE, 0))
         lines = file.read().strip().splitlines()
     return lines[-1].decode(errors="replace").strip() if lines else ""
-
-
-def _kill(process: "subprocess.Popen[bytes]") -> None:
-    if process.poll() is None:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
-        process.wait()

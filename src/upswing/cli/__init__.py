@@ -23,7 +23,8 @@ for listing in (studies.studies, studies.trials, studies.import_optuna):
 def main() -> None:
     """Bad input ends with its cause on standard error and status 1, and no traceback."""
     try:
-        app(prog_name="upswing")
+        # A `*` in the command that `run` is given belongs to that command.
+        app(prog_name="upswing", windows_expand_args=False)
     except OSError as error:
         sys.exit(
             f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"

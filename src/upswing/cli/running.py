@@ -23,7 +23,7 @@ _HOPELESS = 10
 
 def run(
     campaign_file: CampaignFile,
-    command: Annotated[list[str], Argument(help="After --, with {name} for each parameter.")],
+    command: Annotated[list[str], Argument(help='After --, with "{name}" for each parameter.')],
     trials: Annotated[int, Option(min=1, help="How many in all, earlier runs included.")] = 50,
     jobs: Annotated[int, Option(min=1, help="How many at once.")] = 1,
     timeout: Annotated[float | None, Option(min=1e-3, help="Seconds for each trial.")] = None,
@@ -41,18 +41,23 @@ def run(
     opened = _open(campaign, storage or str(campaign_file.with_suffix(".db")), name, seed)
     failures = 0
 
+    def is_done() -> bool:
+        return opened.n_counted >= trials or (failures >= _HOPELESS and not _has_worked(opened))
+
     def judge(study: Study, trial: FrozenTrial) -> None:
         nonlocal failures
         failures += trial.state is TrialState.FAIL
-        if study.n_counted >= trials or (failures >= _HOPELESS and not _has_worked(study)):
+        if is_done():
             study.stop()
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _treat_signals_as_ctrl_c()
     try:
         with closing(program):
             opened.optimize(program, 0)  # Notices the trials that an earlier run left behind.
-            left = max(trials - opened.n_counted, 0)
-            opened.optimize(program, left, n_jobs=jobs, callbacks=[judge])
+            # A trial that is stopped from outside does not count, so one pass may fall short.
+            seen = None
+            while not is_done() and seen != (seen := len(opened.get_trials(False))):
+                opened.optimize(program, trials - opened.n_counted, n_jobs=jobs, callbacks=[judge])
     except KeyboardInterrupt:
         remark("Stopped. Every finished trial is stored, and the same command carries on.")
         raise Exit(130) from None
@@ -62,6 +67,14 @@ def run(
         show(best_records(opened))
     else:
         remark("No trial has met every limit yet.")
+
+
+def _treat_signals_as_ctrl_c() -> None:
+    """Stop in good order on any request to end, unless it is ignored, as under ``nohup``."""
+    for number in signal.Signals:
+        asks_to_end = number.name in ("SIGTERM", "SIGHUP", "SIGBREAK")
+        if asks_to_end and signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
 
 
 def _open(campaign: Campaign, storage: str, name: str, seed: int | None) -> Study:

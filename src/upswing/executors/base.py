@@ -1,17 +1,26 @@
-"""What the loop needs of an executor."""
+"""The interface of an executor, and the one that uses threads."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
-from upswing.trial import Trial
+from upswing.distributions import BaseDistribution
 
-Objective = Callable[[Trial], float | Sequence[float]]
+Objective = Callable[[Any], float | Sequence[float]]
+"""A function of a trial, or of a proxy for one in another process."""
+
+
+class RunningTrial(Protocol):
+    """What an executor itself uses of a trial. The objective's other calls are passed on."""
+
+    number: int
+
+    def suggest_all(self, space: Mapping[str, BaseDistribution]) -> dict[str, Any]: ...
 
 
 class Lost(Exception):
-    """A trial gave no result, through no exception of its own. The study goes on."""
+    """A trial gave no result, though its objective raised nothing: it crashed or was stopped."""
 
     def __init__(self, reason: str, rerun: bool = False) -> None:
         super().__init__(reason, rerun)
@@ -19,14 +28,21 @@ class Lost(Exception):
         self.rerun = rerun
         """Whether it was stopped from outside, which says nothing about its parameters."""
 
+    @classmethod
+    def interrupted(cls) -> "Lost":
+        """The error for a trial that was running when the study stopped."""
+        return cls("It was interrupted.", rerun=True)
+
 
 class Executor(ABC):
+    """Runs one objective on several trials at once."""
+
     @abstractmethod
     def capacity(self) -> int:
         """How many trials can run at once, now."""
 
     @abstractmethod
-    def call(self, trial: Trial) -> Any:
+    def call(self, trial: RunningTrial) -> Any:
         """Run the objective and return or raise what it does. Each call has its own thread."""
 
     @abstractmethod
@@ -36,13 +52,15 @@ class Executor(ABC):
 
 @dataclass(frozen=True)
 class Threads(Executor):
+    """Runs the objective in threads of this process."""
+
     objective: Objective
     size: int
 
     def capacity(self) -> int:
         return self.size
 
-    def call(self, trial: Trial) -> Any:
+    def call(self, trial: RunningTrial) -> Any:
         return self.objective(trial)
 
     def close(self) -> None:

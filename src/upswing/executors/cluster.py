@@ -10,14 +10,15 @@ from typing import Any
 import distributed
 
 from upswing.executors import remote
-from upswing.executors.base import Executor, Lost, Objective
+from upswing.executors.base import Executor, Lost, Objective, RunningTrial
 from upswing.executors.processes import Processes
-from upswing.trial import Trial
 
 _POLL = 1.0
 
 
 class Cluster(Executor):
+    """Runs each trial as a Dask task."""
+
     def __init__(
         self, objective: Objective, client: Any, size: int | None, timeout: float | None
     ) -> None:
@@ -27,10 +28,10 @@ class Cluster(Executor):
         self._closed = threading.Event()
 
     def capacity(self) -> int:
-        """One more than none, so that a cluster which starts workers on demand sees a task."""
+        """At least 1, so that a cluster which starts workers on demand sees a task."""
         return self._size or max(sum(self._client.nthreads().values()), 1)
 
-    def call(self, trial: Trial) -> Any:
+    def call(self, trial: RunningTrial) -> Any:
         with closing(_Inbox(self._client, self._closed)) as inbox:
             arguments = self._objective, trial.number, inbox.name, self._timeout
             inbox.task = self._client.submit(_work, *arguments, key=inbox.name)
@@ -41,7 +42,10 @@ class Cluster(Executor):
 
 
 class _Inbox:
-    """The study's end. If a worker dies, Dask runs the task again, with a new queue for replies."""
+    """The study's end of the channel to a task.
+
+    If a worker dies, Dask runs the task again, and each attempt has its own queue for replies.
+    """
 
     def __init__(self, client: Any, closed: threading.Event) -> None:
         self.name = f"upswing-trial-{uuid.uuid4().hex}"
@@ -63,7 +67,7 @@ class _Inbox:
                 return bytes(message)
             if ended:
                 raise self._failure()
-        raise Lost("It was interrupted.", rerun=True)
+        raise Lost.interrupted()
 
     def close(self) -> None:
         with suppress(OSError, RuntimeError):  # The cluster may be gone.
@@ -81,26 +85,27 @@ class _Inbox:
 
 
 class _Outbox:
-    """The worker's end."""
+    """The task's end of the channel to the study."""
 
     def __init__(self, name: str) -> None:
-        self._name = f"{name}-{uuid.uuid4().hex}"
+        self._task, self._name = name, f"{name}-{uuid.uuid4().hex}"
         self._requests, self._replies = distributed.Queue(name), distributed.Queue(self._name)
 
     def send(self, message: bytes) -> None:
         self._requests.put([self._name, message])
 
     def receive(self, timeout: float | None = None) -> bytes:
-        worker = distributed.get_worker()
+        address = distributed.get_worker().address
         while True:
             with suppress(TimeoutError):
                 return bytes(self._replies.get(timeout=5 * _POLL))
-            if worker.state.tasks[worker.get_current_task()].state != "executing":
-                raise Lost("It was interrupted.", rerun=True)
+            # The scheduler drops a task that is cancelled, or whose client has gone.
+            if self._task not in distributed.get_client().processing().get(address, ()):
+                raise Lost.interrupted()
 
 
 def _work(objective: bytes, number: int, name: str, timeout: float | None) -> None:
-    def in_own_process(trial: Trial) -> Any:
+    def in_own_process(trial: RunningTrial) -> Any:
         # Dask's workers are daemons, which Python forbids to start processes.
         multiprocessing.current_process().daemon = False
         with closing(Processes(pickle.loads(objective), 1, timeout)) as process:

@@ -1,7 +1,6 @@
 """Worker processes on this machine. Each runs one trial at a time, so a crash costs only that."""
 
 import functools
-import os
 import pickle
 import signal
 import threading
@@ -10,12 +9,11 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-import psutil
 from loky.backend import get_context
 
 from upswing.executors import remote
-from upswing.executors.base import Executor, Lost, Objective
-from upswing.trial import Trial
+from upswing.executors.base import Executor, Lost, Objective, RunningTrial
+from upswing.executors.process_tree import ProcessTrees, detach
 
 _POLL = 0.25
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
@@ -23,22 +21,25 @@ _starting = threading.Lock()
 
 
 class Processes(Executor):
+    """A pool of worker processes. Whatever a worker starts is killed when the worker ends."""
+
     def __init__(self, objective: Objective, size: int, timeout: float | None) -> None:
         self._objective, self._size, self._timeout = remote.packed(objective), size, timeout
         self._idle: list[_Worker] = []
         self._busy: set[_Worker] = set()
+        self._trees = ProcessTrees()
         self._lock = threading.Lock()
         self._closed = False
 
     def capacity(self) -> int:
         return self._size
 
-    def call(self, trial: Trial) -> Any:
+    def call(self, trial: RunningTrial) -> Any:
         with self._lock:
             if self._closed:
-                raise Lost("It was interrupted.", rerun=True)
+                raise Lost.interrupted()
             is_new = not self._idle
-            self._busy.add(worker := _Worker() if is_new else self._idle.pop())
+            self._busy.add(worker := _Worker(self._trees) if is_new else self._idle.pop())
         try:
             if is_new:
                 worker.send(self._objective)
@@ -64,20 +65,23 @@ class Processes(Executor):
             for worker in self._idle:
                 worker.process.join(2)
                 worker.stop()
+            self._trees.close()
 
 
 class _Worker:
-    """A process, and the channel to it."""
+    """A worker process, and the study's end of the channel to it."""
 
-    def __init__(self) -> None:
+    def __init__(self, trees: ProcessTrees) -> None:
         context = get_context("loky")
         with _starting:
             self.connection, theirs = context.Pipe()
-            self.process = context.Process(target=_work, args=(theirs, os.getpid()))
+            self.process = context.Process(target=_work, args=(theirs,))
             self.process.start()
             theirs.close()
+        self._trees = trees
+        trees.add(self.process.pid)
         self.is_free = False
-        """Whether the last thing that it said was how its trial ended."""
+        """Whether it has finished its trial, and can take another."""
 
     def send(self, message: bytes) -> None:
         self.is_free = False
@@ -100,8 +104,9 @@ class _Worker:
         raise self._death()
 
     def stop(self) -> None:
-        if self.process.is_alive():
-            _kill_tree(self.process.pid)
+        self._trees.kill(self.process.pid)
+        if self.process.is_alive():  # It may have been too new to have a session.
+            self.process.terminate()
         self.process.join()
 
     def _death(self) -> Lost:
@@ -114,7 +119,7 @@ class _Worker:
 
 
 class _Pipe:
-    """The worker's end."""
+    """The worker's end of the channel to the study."""
 
     def __init__(self, connection: "Connection[Any, Any]") -> None:
         self.send = connection.send_bytes
@@ -124,30 +129,11 @@ class _Pipe:
         return self._connection.recv_bytes()
 
 
-def _work(connection: "Connection[Any, Any]", parent: int) -> None:
-    # Ctrl-C reaches every process in the terminal, and it is for the parent to act on.
-    signal.signal(signal.SIGINT, lambda *_: None)
-    threading.Thread(target=_die_with, args=(psutil.Process(parent),), daemon=True).start()
+def _work(connection: "Connection[Any, Any]") -> None:
+    detach()
+    signal.signal(signal.SIGINT, lambda *_: None)  # It is for the study's process to act on.
     pipe: Any = _Pipe(connection)
     with suppress(EOFError, OSError):
         load = functools.cache(functools.partial(pickle.loads, pipe.receive()))
         while True:
             remote.work(load, pickle.loads(pipe.receive()), pipe)
-
-
-def _die_with(parent: psutil.Process) -> None:
-    """No one could store an orphan's result, and its trial will be run again."""
-    with suppress(psutil.NoSuchProcess):
-        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(1)
-    _kill_tree(os.getpid())
-
-
-def _kill_tree(pid: int) -> None:
-    with suppress(psutil.NoSuchProcess):
-        root = psutil.Process(pid)
-        children = root.children(recursive=True)
-        # A parent that outlived its child, however briefly, might report that as its result.
-        for process in [*children, root] if pid == os.getpid() else [root, *children]:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()

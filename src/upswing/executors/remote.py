@@ -1,21 +1,23 @@
-"""A trial in another process, whose every call is answered by the real one."""
+"""Remote procedure calls from an objective in another process to its trial and study.
+
+The worker calls `work`, which gives the objective a proxy, and the study's process calls `serve`.
+"""
 
 import pickle
 import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping
-from datetime import datetime
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import cloudpickle
 
 from upswing.distributions import BaseDistribution, CategoricalDistribution
+from upswing.distributions.categorical import detached
 from upswing.exceptions import TrialPruned
-from upswing.executors.base import Lost, Objective
+from upswing.executors.base import Lost, Objective, RunningTrial
 from upswing.history import BaseTrial
 from upswing.history.reported import as_values
-from upswing.trial import Trial
 
 _METHOD = "a method"
 _STARTED, _ASKS, _RETURNED, _RAISED = b"S", b"?", b"=", b"!"
@@ -23,6 +25,8 @@ _STARTED, _ASKS, _RETURNED, _RAISED = b"S", b"?", b"=", b"!"
 
 
 class Channel(Protocol):
+    """One end of a two-way connection that carries whole messages."""
+
     def send(self, message: bytes) -> None: ...
 
     def receive(self, timeout: float | None = None) -> bytes:
@@ -30,14 +34,18 @@ class Channel(Protocol):
 
 
 def packed(objective: Objective) -> bytes:
+    """The objective as a pickle, with any function or class that cannot be imported."""
     try:
         return bytes(cloudpickle.dumps(objective))
     except Exception as error:
         raise TypeError(f"The objective cannot be sent to another process: {error}") from error
 
 
-def serve(trial: Trial, channel: Channel, timeout: float | None = None) -> Any:
-    """Answer the objective until it ends. Loading it and answering it take none of its time."""
+def serve(trial: RunningTrial, channel: Channel, timeout: float | None = None) -> Any:
+    """Answer the objective's calls, and return or raise what it does.
+
+    ``timeout`` counts only the objective's own time: not loading it, and not answering it.
+    """
     left = None
     while True:
         asked = time.monotonic()
@@ -53,7 +61,7 @@ def serve(trial: Trial, channel: Channel, timeout: float | None = None) -> Any:
 
 
 def is_last(message: bytes) -> bool:
-    """Whether it says how the objective ended."""
+    """Whether the message holds the objective's result or exception."""
     return message.startswith((_RETURNED, _RAISED))
 
 
@@ -63,7 +71,7 @@ def work(load: Callable[[], Objective], number: int, channel: Channel) -> None:
     def run() -> list[float]:
         objective = load()
         channel.send(_STARTED)
-        result = objective(cast(Trial, RemoteTrial(number, channel)))
+        result = objective(RemoteTrial(number, channel))
         try:
             return as_values(result)
         except ValueError as error:
@@ -72,75 +80,72 @@ def work(load: Callable[[], Objective], number: int, channel: Channel) -> None:
     channel.send(_outcome(run))
 
 
-class RemoteTrial(BaseTrial):
-    """It has the methods and attributes of a `Trial`."""
+class _Proxy:
+    """Stands for the trial or the study: its public attributes and methods are the real one's."""
 
-    params: dict[str, Any]
-    distributions: dict[str, BaseDistribution]
-    user_attrs: dict[str, Any]
-    system_attrs: dict[str, Any]
-    datetime_start: datetime | None
-
-    def __init__(self, number: int, channel: Channel) -> None:
-        self.number, self.study = number, _RemoteStudy(self)
-        self._channel, self._lock = channel, threading.Lock()
+    def __init__(self, target: str, channel: Channel, lock: "threading.Lock") -> None:
+        self._target, self._channel, self._lock = target, channel, lock
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return self._ask("trial", name)
+        value = self._ask(name)
+        if isinstance(value, str) and value == _METHOD:
+            return lambda *args, **kwargs: self._ask(name, args, kwargs)
+        return value
 
-    def set_user_attr(self, key: str, value: Any) -> None:
-        self._ask("trial", "set_user_attr", (key, value))
-
-    def suggest_all(self, space: Mapping[str, BaseDistribution]) -> dict[str, Any]:
-        return dict(self._ask("trial", "suggest_all", (dict(space),)))
-
-    def should_prune(self) -> bool:
-        return bool(self._ask("trial", "should_prune", ()))
-
-    def _report(self, step: int, values: tuple[float, ...]) -> None:
-        self._ask("trial", "_report", (step, values))
-
-    def _set_constraint(self, key: str, value: float) -> None:
-        self._ask("trial", "_set_constraint", (key, value))
-
-    def _suggest(self, name: str, distribution: BaseDistribution) -> Any:
-        index, value = self._ask("choice", name, (distribution,))
-        return value if index is None else distribution.to_external_repr(index)
-
-    def _ask(self, target: str, name: str, args: Any = None, kwargs: Any = None) -> Any:
+    def _ask(self, name: str, args: Any = None, kwargs: Any = None) -> Any:
+        """Get an attribute or, with ``args``, call a method."""
         with self._lock:
-            self._channel.send(_ASKS + cloudpickle.dumps((target, name, args, kwargs or {})))
+            self._channel.send(_ASKS + cloudpickle.dumps((self._target, name, args, kwargs or {})))
             return _opened(self._channel.receive())
 
 
-class _RemoteStudy:
-    def __init__(self, trial: RemoteTrial) -> None:
-        self._trial = trial
+class RemoteTrial(_Proxy, BaseTrial):
+    """A proxy with the methods and attributes of a `Trial`."""
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        value = self._trial._ask("study", name)
-        if isinstance(value, str) and value == _METHOD:
-            return lambda *args, **kwargs: self._trial._ask("study", name, args, kwargs)
-        return value
+    def __init__(self, number: int, channel: Channel) -> None:
+        super().__init__("trial", channel, threading.Lock())
+        self.number, self.study = number, _Proxy("study", channel, self._lock)
+
+    def set_user_attr(self, key: str, value: Any) -> None:
+        self._ask("set_user_attr", (key, value))
+
+    def suggest_all(self, space: Mapping[str, BaseDistribution]) -> dict[str, Any]:
+        return {
+            name: value if index is None else detached(space[name].to_external_repr(index))
+            for name, (index, value) in self._ask("suggest_all", (dict(space),)).items()
+        }
+
+    def should_prune(self) -> bool:
+        return bool(self._ask("should_prune", ()))
+
+    def _report(self, step: int, values: tuple[float, ...]) -> None:
+        self._ask("report", (values, step))
+
+    def _set_constraint(self, key: str, value: float) -> None:
+        self._ask("set_constraint", (key, value))
+
+    def _suggest(self, name: str, distribution: BaseDistribution) -> Any:
+        return self.suggest_all({name: distribution})[name]
 
 
-def _answer(trial: Trial, question: bytes) -> Any:
+def _answer(trial: RunningTrial, question: bytes) -> Any:
     target, name, args, kwargs = _opened(question)
-    if target == "choice":
-        # A choice goes back by its place, so that the objective gets its own object and no copy.
-        value, distribution = trial._suggest(name, *args), args[0]
-        is_listed = isinstance(distribution, CategoricalDistribution) and distribution.contains(
-            value
-        )
-        return (distribution.to_internal_repr(value), None) if is_listed else (None, value)
-    attribute = getattr(trial.study if target == "study" else trial, name)
+    if (target, name) == ("trial", "suggest_all"):
+        [space] = args
+        return {key: _indexed(space[key], value) for key, value in trial.suggest_all(space).items()}
+    attribute = getattr(trial if target == "trial" else getattr(trial, target), name)
     if args is None:
         return _METHOD if callable(attribute) else attribute
     return attribute(*args, **kwargs)
+
+
+def _indexed(distribution: BaseDistribution, value: Any) -> tuple[float | None, Any]:
+    """A choice goes back by its index, so that the objective gets its own object and no copy."""
+    if isinstance(distribution, CategoricalDistribution) and distribution.contains(value):
+        return distribution.to_internal_repr(value), None
+    return None, value
 
 
 def _outcome(function: Callable[..., Any], *args: Any) -> bytes:

@@ -11,8 +11,9 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from upswing.exceptions import StorageInternalError, TrialPruned
-from upswing.executors import Executor, Lost, Objective
+from upswing.executors import Executor, Lost
 from upswing.history import FrozenTrial, TrialState
+from upswing.history.reported import as_values
 from upswing.study import asking, leases, results
 from upswing.study.progress import progress_bar
 from upswing.trial import Trial
@@ -20,12 +21,15 @@ from upswing.trial import Trial
 if TYPE_CHECKING:
     from upswing.study.study import Study
 
+Objective = Callable[[Trial], float | Sequence[float]]
 Callback = Callable[["Study", FrozenTrial], None]
 
 _LOOK_AROUND = 1.0
 """Seconds between looks for dead workers, and for new ones in a cluster."""
 _LAST_WORDS = 0.3
 """Seconds that running trials get to store their results, when the loop ends early."""
+_SIGNAL_LAG = 0.5
+"""The most seconds by which a signal to all of a job's processes may reach this one late."""
 
 
 @dataclass(frozen=True)
@@ -97,10 +101,34 @@ class Loop:
         """Each trial has a thread, which stores the result. All else happens in this one."""
         ended: queue.SimpleQueue[tuple[int, Any]] = queue.SimpleQueue()
         running: dict[int, threading.Thread] = {}
+        closed = threading.Event()
+
+        def call(trial: Trial) -> Any:
+            began = time.monotonic()
+            try:
+                result = executor.call(trial)
+            except Exception:
+                check_not_interrupted(trial, began)
+                raise
+            if not _is_finite(result):
+                check_not_interrupted(trial, began)
+            return result
+
+        def check_not_interrupted(trial: Trial, began: float) -> None:
+            """Ctrl-C also kills an objective's subprocesses, which is no fault of its parameters.
+
+            Only the main thread sees a signal, so a failure counts once the loop has answered.
+            """
+            if not closed.wait(min((time.monotonic() - began) / 10, _SIGNAL_LAG)):
+                ended.put((trial.number, answered := threading.Event()))
+                while not closed.is_set():
+                    if answered.wait(0.05):
+                        return
+            raise Lost.interrupted()
 
         def attend(trial: Trial) -> None:
             try:
-                ended.put((trial.number, self._evaluate(executor.call, trial)))
+                ended.put((trial.number, self._evaluate(call, trial)))
             except BaseException as error:
                 ended.put((trial.number, error))
 
@@ -118,11 +146,15 @@ class Loop:
                     number, outcome = ended.get(timeout=_LOOK_AROUND)
                 except queue.Empty:
                     continue
+                if isinstance(outcome, threading.Event):
+                    outcome.set()
+                    continue
                 del running[number]
                 if isinstance(outcome, BaseException):
                     raise outcome
                 yield outcome
         finally:
+            closed.set()
             executor.close()
             deadline = time.monotonic() + _LAST_WORDS
             for thread in running.values():
@@ -172,3 +204,9 @@ class Loop:
             if history.roster.is_open(trial.number):
                 return results.finish(self._journal, results.failed(trial.number, reason))
             return history.trials[trial.number].copy()
+
+
+def _is_finite(result: Any) -> bool:
+    with suppress(ValueError):
+        return all(map(math.isfinite, as_values(result)))
+    return False

@@ -1,0 +1,155 @@
+"""``upswing run``, as real processes."""
+
+import csv
+import io
+import json
+import os
+import signal
+import sys
+
+import pytest
+from oracles import is_gone, states, succeeded, until
+
+import upswing
+
+MAIN = "from upswing.cli import main; main()"
+ONE = 'parameters.x = { low = 0, high = 1 }\nobjectives.loss = "minimize"'
+TUNING = """
+[parameters]
+x = { low = -1, high = 1 }
+word = { choices = ["a b; touch hacked", "$(touch hacked)"] }
+[objectives]
+loss = "minimize"
+[outcomes]
+mass = { min = 0.2 }
+"""
+PROGRAM = """
+import json, os, pathlib, sys, time
+x, number = float(sys.argv[1].removeprefix("--x=")), int(os.environ["UPSWING_TRIAL"])
+print("Working on", sys.argv[2], flush=True)
+if number == 1: sys.exit("Out of memory")
+if number == 2: sys.exit(print("done"))
+if number in json.loads(sys.argv[3]): time.sleep(600)
+print(json.dumps({"loss": x * x, "mass": x, "word seen": sys.argv[2]}))
+"""
+
+
+@pytest.fixture
+def command(spawn):
+    return lambda *arguments: spawn(MAIN, *arguments)
+
+
+@pytest.fixture
+def shell(spawn, tmp_path):
+    """Tunes a shell script, in which $1 is the parameter, from a process group of its own."""
+    (tmp_path / "c.toml").write_text(ONE)
+
+    def start(script, *options, before=""):
+        program = ["sh", "-c", script, "sh", "{x}"]
+        return spawn(before + MAIN, "run", "c.toml", *options, "--", *program, process_group=0)
+
+    return start
+
+
+def rows_of(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def stored(tmp_path):
+    return upswing.load_study(storage=f"sqlite:///{tmp_path / 'c.db'}")
+
+
+def noted_pids(tmp_path, count):
+    path = tmp_path / "pids"
+    until(lambda: path.exists() and len(path.read_text().split()) == count)
+    return [int(word) for word in path.read_text().split()]
+
+
+def tuning(command, tmp_path, hanging, *options):
+    (tmp_path / "c.toml").write_text(TUNING)
+    (tmp_path / "program.py").write_text(PROGRAM)
+    program = [sys.executable, "-S", "program.py", "--x={x}", "{word}", hanging]
+    return command("run", "c.toml", "--seed", 0, *options, "--", *program)
+
+
+def test_run_tunes_a_program_that_fails_in_every_way(command, tmp_path):
+    [best] = rows_of(
+        succeeded(tuning(command, tmp_path, [3], "--trials", 24, "--jobs", 2, "--timeout", 2))
+    )
+    assert 0.2 <= float(best["x"]) < 0.3
+    trials = json.loads(succeeded(command("trials", "c.db", "--format", "json")))
+    reasons = [trial["reason"] for trial in trials[1:4]]
+    assert [
+        w in r for w, r in zip(["Out of memory", "no number", "timeout"], reasons, strict=True)
+    ] == [True] * 3
+    assert all(trial["word seen"] == trial["word"] for trial in trials[4:])
+    assert not (tmp_path / "hacked").exists()
+    assert (tmp_path / "c.runs/c/3/stdout.txt").read_text().startswith("Working on")
+    [listed] = rows_of(succeeded(command("studies", "sqlite:///c.db")))
+    assert (listed["name"], listed["trials"]) == ("c", "24")
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_run_carries_on_after_ctrl_c(command, tmp_path, jobs):
+    first, output = (
+        tuning(command, tmp_path, [4], "--trials", 6, "--jobs", jobs),
+        tmp_path / "c.runs/c/4/stdout.txt",
+    )
+    until(lambda: output.exists() and output.read_text())
+    first.send_signal(signal.SIGINT)
+    assert "carries on" in first.communicate(timeout=60)[1]
+    succeeded(tuning(command, tmp_path, [], "--trials", 6))
+    study = stored(tmp_path)
+    assert states(study).count("COMPLETE") == 4
+    assert [t.params for t in study.trials].count(study.trials[4].params) == 2
+
+
+@pytest.mark.parametrize("cause", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_a_signal_to_the_whole_group_leaves_no_process_and_no_bad_point(shell, tmp_path, cause):
+    run = shell("(sleep 600 & echo $! >>pids); sleep 600 & echo $! $$ >>pids; wait", "--jobs", 3)
+    pids = noted_pids(tmp_path, 9)
+    os.killpg(run.pid, cause)
+    run.wait(60)
+    until(lambda: all(map(is_gone, pids)))
+    study = stored(tmp_path)
+    until(lambda: study.optimize(float, 0) or states(study) == ["FAIL"] * 3)
+    succeeded(shell("echo $1", "--trials", 3))
+    assert states(study) == ["FAIL"] * 3 + ["COMPLETE"] * 3
+    assert {t.params["x"] for t in study.trials[:3]} == {t.value for t in study.trials[3:]}
+
+
+def test_a_hang_up_under_nohup_stops_nothing(shell, tmp_path):
+    script = "echo $$ >>pids; until [ -e go ]; do sleep 0.05; done; echo $1"
+    run = shell(script, "--trials", 1, before="signal.signal(signal.SIGHUP, signal.SIG_IGN)\n")
+    noted_pids(tmp_path, 1)
+    os.killpg(run.pid, signal.SIGHUP)
+    (tmp_path / "go").touch()
+    succeeded(run)
+    assert states(stored(tmp_path)) == ["COMPLETE"]
+
+
+def test_a_background_child_ends_with_its_trial_however_that_ends(shell, tmp_path):
+    script = """(sleep 600 & echo $! >>pids)
+        case $UPSWING_TRIAL in
+            0) echo $1;; 1) exit 3;; 2) kill -SEGV $$;; 3) sleep 600;; 4) echo $$ >>pids; sleep 600
+        esac"""
+    run = shell(script, "--timeout", 2)
+    pids = noted_pids(tmp_path, 6)
+    until(lambda: all(map(is_gone, pids[:4])))
+    assert run.poll() is None
+    assert states(stored(tmp_path))[:4] == ["COMPLETE", "FAIL", "FAIL", "FAIL"]
+
+
+def test_a_program_that_is_stopped_from_outside_is_run_again_and_not_counted(shell, tmp_path):
+    succeeded(shell("[ $UPSWING_TRIAL = 0 ] && kill $$; echo $1", "--trials", 2))
+    first, again, _ = (study := stored(tmp_path)).trials
+    assert states(study) == ["FAIL", "COMPLETE", "COMPLETE"]
+    assert first.params == again.params
+
+
+def test_a_placeholder_that_powershell_has_rewritten_is_named(command, tmp_path):
+    (tmp_path / "c.toml").write_text(ONE)
+    rewritten = ["-encodedCommand", "eAA=", "-inputFormat", "xml", "-outputFormat", "text"]
+    errors = command("run", "c.toml", "--", "echo", *rewritten).communicate()[1]
+    assert "PowerShell has rewritten {x}" in errors
+    assert '"{x}"' in errors
