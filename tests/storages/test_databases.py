@@ -6,9 +6,7 @@ import socket
 import sqlite3
 import threading
 import time
-import traceback
 from contextlib import closing, suppress
-from pathlib import Path
 
 import psycopg
 import pytest
@@ -20,45 +18,11 @@ from upswing.exceptions import StorageInternalError
 from upswing.storages import RDBStorage
 
 
-def sql(url, *statements):
-    engine = sa.create_engine(
-        url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sa.NullPool
-    )
-    with engine.begin() as connection:
-        for statement in statements:
-            result = connection.exec_driver_sql(statement)
-        return result.all() if result.returns_rows else None
-
-
-def test_a_database_of_format_1_opens_whole_and_carries_on(tmp_path):
-    shutil.copy(Path(__file__).with_name("format_1.db"), tmp_path / "old.db")
-    study = upswing.load_study(study_name="sample", storage=f"sqlite:///{tmp_path / 'old.db'}")
-    assert states(study) == [
-        *["COMPLETE"] * 12,
-        "PRUNED",
-        "FAIL",
-        "FAIL",
-        "FAIL",
-        "RUNNING",
-        "WAITING",
-    ]
-    assert (study.metric_names, study.user_attrs) == (["score"], {"batch": (1, b"a")})
-    best = study.best_trial
-    assert (best.number, best.value, best.constraints) == (3, 7.5, {"mass": -1.0})
-    assert best.system_attrs["corrections"][0]["reason"] == "Misread"
-    assert study.trials[0].params == {"x": 0.25, "n": 4, "kind": None}
-    assert study.trials[12].intermediate_values == {0: 0.5, 3: 0.25}
-    assert study.trials[15].system_attrs["fail_reason"].endswith("KeyboardInterrupt().")
-    study.optimize(lambda trial: trial.suggest_float("x", 0, 1), 3)
-    assert study.trials[18].system_attrs["rerun_of"] == 15
-    assert study.trials[18].params == study.trials[15].params
-
-
-def test_a_newer_format_is_refused_and_left_alone(url):
+def test_a_newer_format_is_refused_and_left_alone(url, sql):
     opened(url).optimize(bowl, 1)
-    before = sql(url, "UPDATE upswing_format SET version = 2", "SELECT * FROM upswing_events")
+    before = sql(url, "UPDATE upswing_format SET version = 3", "SELECT * FROM upswing_events")
     for name in ("s", "other"):
-        with pytest.raises(StorageInternalError, match="format 2.*Upgrade"):
+        with pytest.raises(StorageInternalError, match="format 3.*Upgrade"):
             upswing.create_study(storage=url, study_name=name, load_if_exists=True)
     assert sql(url, "SELECT * FROM upswing_events") == before
 
@@ -70,7 +34,7 @@ def test_a_newer_format_is_refused_and_left_alone(url):
         "DELETE FROM upswing_events WHERE position = 5",
     ],
 )
-def test_an_altered_or_missing_event_is_noticed(url, damage):
+def test_an_altered_or_missing_event_is_noticed(url, sql, damage):
     opened(url).optimize(bowl, 1)
     sql(url, damage)
     with pytest.raises(StorageInternalError, match="damaged"):
@@ -162,25 +126,6 @@ def test_sqlite_in_memory_works():
     study = opened("sqlite:///:memory:")
     study.optimize(bowl, 4, n_jobs=2)
     assert states(study) == ["COMPLETE"] * 4
-
-
-@pytest.mark.parametrize(
-    ("address", "cause"),
-    [
-        ("postgresql://me:s3cret@127.0.0.1:{port}/db", "cannot be used"),
-        ("postgresql://me@127.0.0.1:{port}/db?password=s3cret", "cannot be used"),
-        ("postgresql://me:x@s3cret@127.0.0.1:{port}/db", "%40"),
-        ("postgresql://me:s3cret/db", "not a database URL"),
-        ("me:s3cret@127.0.0.1/db", "not a database URL"),
-        ("mysql://me:s3cret@127.0.0.1:{port}/db", "SQLite or PostgreSQL"),
-    ],
-)
-def test_a_password_reaches_no_error_or_log(address, cause, log):
-    with socket.socket() as closed_port:
-        closed_port.bind(("127.0.0.1", 0))
-        with pytest.raises((ValueError, StorageInternalError), match=cause) as error:
-            opened(address.format(port=closed_port.getsockname()[1]))
-    assert "s3cret" not in "".join(traceback.format_exception(error.value)) + log.text
 
 
 def test_a_result_waits_out_a_lock(url, tmp_path):

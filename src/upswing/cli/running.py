@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 from upswing.campaign import Campaign
 from upswing.campaign.program import Program
 from upswing.cli.output import remark, show
-from upswing.cli.studies import StudyName, best_records, storage_of
+from upswing.cli.studies import STORAGE_VARIABLE, StudyName, best_records, storage_of, url_or_file
 from upswing.cli.tables import CampaignFile
 from upswing.exceptions import CampaignError
 from upswing.history import FrozenTrial, TrialState
@@ -27,7 +27,14 @@ def run(
     trials: Annotated[int, Option(min=1, help="How many in all, earlier runs included.")] = 50,
     jobs: Annotated[int, Option(min=1, help="How many at once.")] = 1,
     timeout: Annotated[float | None, Option(min=1e-3, help="Seconds for each trial.")] = None,
-    storage: Annotated[str | None, Option(help="A file or URL.  [default: CAMPAIGN.db]")] = None,
+    storage: Annotated[
+        str | None,
+        Option(
+            help="A file or URL.  [default: CAMPAIGN.db]",
+            envvar=STORAGE_VARIABLE,
+            callback=url_or_file,
+        ),
+    ] = None,
     study: StudyName = None,
     seed: Annotated[int | None, Option(min=0)] = None,
 ) -> None:

@@ -2,13 +2,15 @@
 
 import json
 import math
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 from typer import Argument, Option
 
@@ -20,9 +22,30 @@ from upswing.exceptions import CampaignError, UpswingError
 from upswing.storages import BaseStorage, get_storage
 from upswing.study import Study
 
-Storage = Annotated[str, Argument(help="A database's file or URL.")]
-Source = Annotated[str, Argument(help="A campaign file, or a database's file or URL.")]
-Results = Annotated[Path | None, Argument(help="The campaign's table. Without it, its database.")]
+STORAGE_VARIABLE = "UPSWING_STORAGE"
+"""The environment variable for a database, which keeps a password out of the process list."""
+
+
+def no_login(path: Path | str | None) -> Any:
+    """Refuse a file name that looks like a server's login, before any message can quote it."""
+    if path is not None:
+        from upswing.storages.sql.urls import check_is_path
+
+        check_is_path(str(path))
+    return path
+
+
+def url_or_file(text: str | None) -> str | None:
+    """The same check for an argument that may also be a URL."""
+    return text if text is None or "://" in text else no_login(text)
+
+
+_database = partial(Argument, envvar=STORAGE_VARIABLE, callback=url_or_file)
+Storage = Annotated[str, _database(help="A database's file or URL.")]
+Source = Annotated[str, _database(help="A campaign file, or a database's file or URL.")]
+Results = Annotated[
+    Path | None, Argument(help="The campaign's table. Without it, its database.", callback=no_login)
+]
 StudyName = Annotated[str | None, Option("--study", help="The study's name in the database.")]
 
 _PAUSE = 2.0
@@ -41,7 +64,7 @@ def best(
         opened = _stored(source, study)
         show(best_records(opened))
     else:
-        campaign = Campaign.load(source)
+        campaign = Campaign.load(no_login(source))
         opened = campaign.study(campaign.table(table, sheet=sheet))
         remark(census(opened))
         show(campaign.recommended(opened))
@@ -109,8 +132,10 @@ def trials(storage: Storage, study: StudyName = None, format: Format | None = No
 
 
 def import_optuna(
-    storage: Annotated[str, Argument(help="Optuna's database, as a file or URL.")],
-    to: Annotated[str | None, Argument(help="Where to; by default, the same database.")] = None,
+    storage: Annotated[str, _database(help="Optuna's database, as a file or URL.")],
+    to: Annotated[
+        str | None, Argument(help="Where to; by default, the same database.", callback=url_or_file)
+    ] = None,
     study: Annotated[str | None, Option(help="Only this study.")] = None,
 ) -> None:
     """Copy studies from Optuna. Its tables are not changed."""
@@ -137,10 +162,12 @@ def import_optuna(
 
 def storage_of(text: str, must_exist: bool = True) -> BaseStorage:
     """From a URL, a file's path, or a campaign file that has its database beside it."""
-    if "://" in text and not text.startswith("sqlite:///"):
-        return get_storage(text)
+    from upswing.storages.sql.urls import parse
+
     is_url = "://" in text
-    path = Path(unquote(text.removeprefix("sqlite:///").partition("?")[0]) if is_url else text)
+    if is_url and (url := parse(text)).get_backend_name() != "sqlite":
+        return get_storage(text)
+    path = Path((url.database or "") if is_url else no_login(text))
     path = path.with_suffix(".db") if path.suffix == ".toml" else path
     if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
         raise CampaignError(f"A table comes after its campaign file, as in: campaign.toml {path}")
@@ -163,6 +190,8 @@ def best_records(study: Study) -> list[dict[str, Any]]:
 
 
 def _stored(source: str, name: str | None) -> Study:
+    if source.endswith(".toml") and (storage := os.environ.get(STORAGE_VARIABLE)):
+        source, name = storage, name or Path(no_login(source)).stem  # As `upswing run` has it.
     return upswing.load_study(study_name=name, storage=storage_of(source))
 
 
@@ -173,7 +202,7 @@ def _opener(
     if table is None:
         study = _stored(source, name)
         return lambda: study
-    campaign = Campaign.load(source)
+    campaign = Campaign.load(no_login(source))
     return lambda: campaign.study(campaign.table(table, sheet=sheet))
 
 

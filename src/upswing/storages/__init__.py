@@ -1,4 +1,4 @@
-"""Where the logs of studies are kept."""
+"""Storages, which keep the event logs of studies in memory, SQLite or PostgreSQL."""
 
 from typing import TYPE_CHECKING, Any
 

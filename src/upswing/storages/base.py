@@ -1,7 +1,7 @@
-"""What a storage must do: keep each study's events in order. It never interprets them."""
+"""The interface of a storage, which keeps each study's events in order and never reads them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from upswing.exceptions import DuplicatedStudyError
@@ -40,11 +40,11 @@ class BaseStorage(ABC):
         """A new token, which is live until the block ends or this process stops."""
 
     @abstractmethod
-    def live_leases(self) -> Container[str]:
-        """The tokens of all workers that are alive."""
+    def dead_leases(self, tokens: Collection[str]) -> set[str]:
+        """Those of the tokens whose worker has gone. It may wait for a silent one to answer."""
 
     def study_id(self, study_name: str) -> int:
-        """Raises ``KeyError`` if there is no such study."""
+        """The id of the study of this name. Raises ``KeyError`` if there is none."""
         if study_name not in (known := self.study_ids()):
             self.check_not_optunas(study_name)
             raise KeyError(f"There is no study named {study_name!r}, only {list(known)[:20]}.")
@@ -59,10 +59,12 @@ class BaseStorage(ABC):
 
 
 def duplicate(study_name: str) -> DuplicatedStudyError:
+    """The error for a name that is taken."""
     return DuplicatedStudyError(
         f"A study named {study_name!r} exists. Pass load_if_exists=True to resume it."
     )
 
 
 def deleted() -> KeyError:
+    """The error for a study that is gone."""
     return KeyError("The study has been deleted from its storage.")

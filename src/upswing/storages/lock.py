@@ -1,4 +1,4 @@
-"""A lock that does not stop its owner from being copied."""
+"""A lock that can be pickled and copied along with its owner."""
 
 import threading
 from typing import Self

@@ -1,7 +1,7 @@
-"""Logs that last as long as the process."""
+"""`InMemoryStorage`, whose studies last as long as the process."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -54,8 +54,8 @@ class InMemoryStorage(BaseStorage):
         finally:
             self._leases.discard(token)
 
-    def live_leases(self) -> set[str]:
-        return self._leases.copy()
+    def dead_leases(self, tokens: Collection[str]) -> set[str]:
+        return set(tokens) - self._leases
 
     def _log(self, study_id: int) -> list[Event]:
         if not (log := self._logs[study_id]):

@@ -1,4 +1,4 @@
-"""Noticing the trials whose worker has gone, so that they are run again."""
+"""Failing the trials whose worker has gone, and queueing them to be run again."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -27,14 +27,16 @@ def lapse(journal: Journal, numbers: Iterable[int], reason: str) -> None:
 
 
 def lapse_own(journal: Journal, lease: str, reason: str) -> None:
+    """Fail the running trials of this lease."""
     with journal.reading() as history:
         lapse(journal, [n for n, held in history.roster.leases.items() if held == lease], reason)
 
 
 def lapse_abandoned(journal: Journal, own: str) -> None:
+    """Fail the running trials of every other lease that is dead."""
+    # The trials are read first. A lease exists before its trials do, so none is missed.
     with journal.reading() as history:
-        # The trials are read first. A lease exists before its trials do, so none is missed.
-        if others := {n: held for n, held in history.roster.leases.items() if held != own}:
-            live = journal.storage.live_leases()
-            dead = [number for number, held in others.items() if held not in live]
-            lapse(journal, dead, "Its worker died or stopped answering.")
+        others = set(history.roster.leases.values()) - {own}
+    # This may wait, so other threads are left free to use the journal.
+    for lease in sorted(journal.storage.dead_leases(others)) if others else ():
+        lapse_own(journal, lease, "Its worker died or stopped answering.")

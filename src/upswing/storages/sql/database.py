@@ -15,6 +15,7 @@ from sqlalchemy.exc import DBAPIError
 
 from upswing.exceptions import StorageInternalError
 from upswing.logging import get_logger
+from upswing.storages.sql import urls
 from upswing.storages.sql.dialects import Dialect
 
 Result = TypeVar("Result")
@@ -31,14 +32,10 @@ class Database:
 
     def __init__(self, dialect: Dialect, engine_kwargs: Mapping[str, Any], patience: float) -> None:
         self.dialect, url = dialect, dialect.url
-        self.name = url.set(query={}).render_as_string(hide_password=True)
+        self.name = urls.public_name(url)
         options = {key: value for key, value in engine_kwargs.items() if key not in _POOL_OPTIONS}
         options["connect_args"] = dialect.connect_args | options.get("connect_args", {})
-        self._secrets = [
-            url.password,
-            url.query.get("password"),
-            options["connect_args"].get("password"),
-        ]
+        self._secrets = [*urls.secrets(url), options["connect_args"].get("password")]
         self._engine = create_engine(url, poolclass=NullPool, **options)
         self.patience = patience
         self._lock = threading.RLock()
@@ -48,18 +45,29 @@ class Database:
         _databases.add(self)
 
     def run(
-        self, work: Callable[[Connection], Result], settle: bool = False, at_most: float = math.inf
+        self,
+        work: Callable[[Connection], Result],
+        *,
+        write: bool = False,
+        checkpoint: bool = False,
+        at_most: float = math.inf,
     ) -> Result:
-        """Do the work in one transaction, and do it again after a lock or a lost connection."""
+        """Do the work in one transaction, and do it again after a lock or a lost connection.
+
+        Args:
+            write: Whether the work changes the database.
+            checkpoint: Afterwards, move SQLite's write-ahead log into its main file.
+            at_most: Seconds to keep trying, if fewer than the usual patience.
+        """
         started, pause, warn_at = time.monotonic(), 0.01, _FIRST_WARNING
         while True:
             try:
-                return self._attempt(work, settle)
+                return self._attempt(work, write, checkpoint)
             except DBAPIError as error:
                 cause = self._scrubbed(str(error.orig).strip())
-                passing = self.dialect.is_passing(error, self._has_connected)
+                is_transient = self.dialect.is_transient(error, self._has_connected)
             waited = time.monotonic() - started
-            if not passing or waited >= min(self.patience, at_most):
+            if not is_transient or waited >= min(self.patience, at_most):
                 raise self.error(f"cannot be used: {cause}")
             if waited >= warn_at:
                 _logger.warning("Waiting for the database %s: %s", self.name, cause)
@@ -67,17 +75,29 @@ class Database:
             time.sleep(pause * _jitter.uniform(0.5, 1))
             pause = min(2 * pause, 2.0)
 
+    def takes_connections(self) -> bool:
+        """Whether one more client could connect now."""
+        with self._lock, suppress(DBAPIError), self._engine.connect():
+            return True
+        return False
+
     def error(self, complaint: str) -> StorageInternalError:
+        """An error that names the database."""
         return StorageInternalError(f"The database {self.name} {complaint}")
 
-    def _attempt(self, work: Callable[[Connection], Result], settle: bool) -> Result:
+    def _attempt(
+        self, work: Callable[[Connection], Result], write: bool, checkpoint: bool
+    ) -> Result:
         with self._lock:
             try:
                 connection = self._open[0] if self._open else self._connect()
+                self.dialect.begin(connection, write)
                 result = work(connection)
                 connection.commit()
-                if settle:
-                    self.dialect.settle(connection)
+                if checkpoint:
+                    self.dialect.checkpoint(connection)
+                if not self.dialect.stays_open:
+                    _close(self._open)
                 return result
             except BaseException:
                 if not self.dialect.in_memory:

@@ -1,17 +1,18 @@
-"""What differs between SQLite and PostgreSQL."""
+"""What differs between SQLite and PostgreSQL: connecting, locking, durability and errors."""
 
 import os
 import sqlite3
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
-from sqlalchemy import URL, Connection, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy import URL, Connection
+from sqlalchemy.exc import DBAPIError
 
 from upswing.exceptions import missing_extra
+from upswing.storages.sql import urls
 
 _LOCAL_DISKS = {
     *("apfs", "bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "hfs"),
@@ -20,33 +21,47 @@ _LOCAL_DISKS = {
 
 
 class Dialect(ABC):
+    """One kind of database, and the state of one connection to it."""
+
     url: URL
     connect_args: dict[str, Any]
     now: str
     """The database's own clock, in seconds, as SQL."""
     in_memory = False
+    stays_open = True
+    """Whether the connection may be kept between transactions."""
 
-    @abstractmethod
-    def prepare(self, connection: Connection) -> None:
+    def prepare(self, connection: Connection) -> None:  # noqa: B027
         """Set up a new connection."""
 
     @abstractmethod
-    def lock_schema(self, connection: Connection) -> None:
-        """Begin a transaction in which no one else creates tables."""
+    def begin(self, connection: Connection, write: bool) -> None:
+        """Set up a transaction."""
 
     @abstractmethod
-    def is_passing(self, error: DBAPIError, has_connected: bool) -> bool:
+    def lock_schema(self, connection: Connection) -> None:
+        """Keep everyone else from creating tables or studies until the transaction ends."""
+
+    @abstractmethod
+    def is_transient(self, error: DBAPIError, has_connected: bool) -> bool:
         """Whether waiting may cure the error."""
 
     def may_exist(self) -> bool:
+        """False if the database is a file that is not there."""
         return True
 
-    def settle(self, connection: Connection) -> None:  # noqa: B027
-        """Called after a result has been committed."""
+    def checkpoint(self, connection: Connection) -> None:  # noqa: B027
+        """Move what is committed into the main file, for someone who copies only that one."""
 
 
 class Sqlite(Dialect):
-    """On a local disk, it uses a write-ahead log. Over a network, that would corrupt the file."""
+    """SQLite, with a write-ahead log (WAL) where that is safe and a rollback journal elsewhere.
+
+    A WAL is unsafe over a network, and in the versions that `has_safe_wal` rules out. The mode
+    belongs to the file. Only a new file is given a WAL, and any writer for whom it is unsafe
+    takes it away. That needs the file to itself; until then, such a writer closes the file after
+    each transaction, and makes checkpoints only while it keeps other writers out.
+    """
 
     now = "(julianday('now') - 2440587.5) * 86400"
 
@@ -55,44 +70,72 @@ class Sqlite(Dialect):
         self.connect_args = {"timeout": 0.5, "check_same_thread": False}
         self.in_memory = url.database in (None, "", ":memory:")
         self._path = None if self.in_memory or "uri" in url.query else Path(url.database or "")
+        self._is_local = True
         if self._path is not None:
             self._path = self._path.expanduser().resolve()  # The objective may change folder.
+            self._is_local = _is_local(self._path)
             url = url.set(database=str(self._path))
             if _is_archived(self._path):
                 query = {"uri": "true", "immutable": "1"}
                 url = url.set(database=self._path.as_uri(), query=query)
         self.url = url
-        self._logs_ahead = False
+        self._wants_wal = self._is_local and has_safe_wal(sqlite3.sqlite_version_info)
+        self._mode = ""
 
     def may_exist(self) -> bool:
         return self._path is None or self._path.exists()
 
     def prepare(self, connection: Connection) -> None:
-        run = connection.exec_driver_sql
-        run("PRAGMA synchronous = EXTRA")
-        mode = run("PRAGMA journal_mode").scalar()
-        if self._path is not None and os.access(self._path, os.W_OK):
-            is_new = not run("SELECT count(*) FROM sqlite_master").scalar()
-            if is_new or mode == "wal":
-                wanted = "wal" if _is_local(self._path) else "delete"
-                mode = run(f"PRAGMA journal_mode = {wanted}").scalar()
-        self._logs_ahead = mode == "wal"
+        is_in_use = self._path is not None and Path(f"{self._path}-wal").exists()
+        _pragma(connection, "synchronous = EXTRA")
+        _pragma(connection, "fullfsync = ON")  # On macOS, fsync stops at the drive's cache.
+        if not self._wants_wal:
+            _pragma(connection, "wal_autocheckpoint = 0")
+        if is_in_use and not self._is_local and os.access(self._path or "", os.W_OK):
+            _pragma(connection, "journal_mode = DELETE")  # Another machine's WAL cannot be read.
+        self._note_mode(connection)
+
+    def begin(self, connection: Connection, write: bool) -> None:
+        if not write or self.in_memory or (self._wants_wal and self._mode == "wal"):
+            return
+        if self._wants_wal:
+            if self._path is not None and not _pragma(connection, "schema_version"):
+                _pragma(connection, "journal_mode = WAL")
+        elif _pragma(connection, "journal_mode") == "wal":
+            try:
+                _pragma(connection, "journal_mode = DELETE")
+            except DBAPIError as error:
+                if not (self._is_local and self.is_transient(error, True)):
+                    raise
+        self._note_mode(connection)
 
     def lock_schema(self, connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
-    def is_passing(self, error: DBAPIError, has_connected: bool) -> bool:
+    def is_transient(self, error: DBAPIError, has_connected: bool) -> bool:
         code = getattr(error.orig, "sqlite_errorcode", 0) % 256
         return code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 
-    def settle(self, connection: Connection) -> None:
-        """Move the log into the main file, for someone who copies only that one."""
-        if self._logs_ahead:
-            with suppress(DBAPIError):  # The result is safe in the log anyway.
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").close()
+    def checkpoint(self, connection: Connection) -> None:
+        if self._mode != "wal":
+            return
+        with suppress(DBAPIError):  # The result is safe in the WAL anyway.
+            if self._wants_wal:
+                _pragma(connection, "wal_checkpoint(PASSIVE)")
+                return
+            # A FULL checkpoint will not do: it goes on without the lock if that is busy.
+            with connection.engine.connect() as guard:
+                self.lock_schema(guard)
+                _pragma(connection, "wal_checkpoint(PASSIVE)")
+
+    def _note_mode(self, connection: Connection) -> None:
+        self._mode = _pragma(connection, "journal_mode")
+        self.stays_open = self._wants_wal or self._mode != "wal"
 
 
 class Postgres(Dialect):
+    """PostgreSQL. Nothing outlasts a transaction, so a pooler may hand the session to others."""
+
     now = "extract(epoch FROM clock_timestamp())"
 
     def __init__(self, url: URL) -> None:
@@ -101,52 +144,69 @@ class Postgres(Dialect):
         except ImportError as error:
             raise missing_extra("PostgreSQL", "postgres") from error
         self.url = url.set(drivername="postgresql+psycopg")
-        # With these, a server that vanishes is an error within a minute, and not a wait for ever.
-        defaults = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
+        defaults = {
+            "client_encoding": "utf8",  # A SQL_ASCII database would give bytes for text.
+            # A link that goes silent is dropped soon, so a heartbeat is back as soon as it is.
+            "connect_timeout": 10,
+            "keepalives_idle": 5,
+            "keepalives_interval": 1,
+            "tcp_user_timeout": 10_000,
+        }
+        if "," in ",".join(url.normalized_query.get("host", ())):
+            defaults["target_session_attrs"] = "read-write"  # The others are standby servers.
         self.connect_args = {key: value for key, value in defaults.items() if key not in url.query}
+        self.connect_args["prepare_threshold"] = None
 
-    def prepare(self, connection: Connection) -> None:
-        # A worker that is paused in mid-write must not hold the others up.
-        connection.exec_driver_sql("SET idle_in_transaction_session_timeout = '20s'")
-        connection.exec_driver_sql("SET synchronous_commit = on")
+    def begin(self, connection: Connection, write: bool) -> None:
+        # A worker that is paused in mid-transaction must not hold the others up.
+        connection.exec_driver_sql(
+            "SET LOCAL idle_in_transaction_session_timeout = '20s';"
+            "SET LOCAL synchronous_commit = on"
+        )
 
     def lock_schema(self, connection: Connection) -> None:
         connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('upswing'))")
 
-    def is_passing(self, error: DBAPIError, has_connected: bool) -> bool:
+    def is_transient(self, error: DBAPIError, has_connected: bool) -> bool:
         state = getattr(error.orig, "sqlstate", None)
         if state is None and type(error.orig).__name__ in ("OperationalError", "ConnectionTimeout"):
             return has_connected  # A first failure is more likely a wrong address or password.
-        passing = ("08", "40", "57", "25P03", "53300", "55P03")
-        return error.connection_invalidated or (state or "").startswith(passing)
+        transient = ("08", "40", "57", "25P03", "53300", "55P03")
+        return error.connection_invalidated or (state or "").startswith(transient)
 
 
 def dialect_of(text: str | URL) -> Dialect:
-    """No message repeats the text, which may hold a password."""
-    forms = "Use 'sqlite:///study.db' or 'postgresql://user:password@host/database'."
-    try:
-        url = make_url(text)
-    except (ArgumentError, ValueError):
-        url = None
-    if url is None:
-        raise ValueError(f"The storage is not a database URL. {forms}")
-    if (backend := url.get_backend_name()) == "sqlite":
-        if url.host or url.username:
-            raise ValueError(f"A SQLite URL has three slashes before its path. {forms}")
-        return Sqlite(url)
-    if backend not in ("postgresql", "postgres"):
-        raise ValueError(f"Upswing stores studies in SQLite or PostgreSQL, not {backend}. {forms}")
-    if isinstance(text, str) and text.partition("://")[2].count("@") > 1 + (
-        url.username or ""
-    ).count("@"):
-        raise ValueError("The storage URL has more than one @. In a password, write it as %40.")
-    return Postgres(url)
+    """The dialect of a database URL."""
+    url = urls.parse(text)
+    return Sqlite(url) if url.get_backend_name() == "sqlite" else Postgres(url)
+
+
+def has_safe_wal(version: tuple[int, ...]) -> bool:
+    """Whether this SQLite is free of the WAL-reset bug, in which a checkpoint loses commits."""
+    backported = {(3, 44): 6, (3, 50): 7}
+    return version >= (3, 51, 3) or version[2] >= backported.get((version[0], version[1]), 1000)
+
+
+def _pragma(connection: Connection, text: str) -> Any:
+    result = connection.exec_driver_sql(f"PRAGMA {text}")
+    return result.scalar() if result.returns_rows else None
 
 
 def _is_archived(path: Path) -> bool:
-    """In a read-only folder, SQLite cannot make the files that it shares with writers."""
-    is_closed = path.exists() and not path.with_name(f"{path.name}-wal").exists()
-    return is_closed and not os.access(path.parent, os.W_OK) and not os.access(path, os.W_OK)
+    """Whether a read-only file has a WAL that nobody is using.
+
+    To read it as usual, SQLite would make two files beside it that it could not remove.
+    """
+    if not path.exists() or os.access(path, os.W_OK) or Path(f"{path}-wal").exists():
+        return False
+    # Without locks SQLite refuses just the files with a WAL. Opening the file to read its header
+    # would drop the locks of this process's other connections.
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro&nolock=1", uri=True)) as probe:
+            probe.execute("PRAGMA schema_version")
+    except sqlite3.Error as error:
+        return error.sqlite_errorcode == sqlite3.SQLITE_CANTOPEN
+    return False
 
 
 def _is_local(path: Path) -> bool:

@@ -1,10 +1,10 @@
-"""The storage behind a database URL."""
+"""`RDBStorage`, which keeps event logs in SQLite or PostgreSQL."""
 
 import math
 import secrets
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
@@ -14,15 +14,15 @@ import sqlalchemy as sa
 from upswing.exceptions import StorageInternalError
 from upswing.history.events import Event, TrialAdded, TrialCorrected, TrialFinished
 from upswing.storages.base import BaseStorage, deleted, duplicate
-from upswing.storages.sql import codec, heartbeat, schema
-from upswing.storages.sql.database import Database
+from upswing.storages.sql import codec, heartbeat, leases, schema
+from upswing.storages.sql.database import Database, Result
 from upswing.storages.sql.dialects import dialect_of
 from upswing.storages.sql.schema import events as rows
-from upswing.storages.sql.schema import leases, studies
+from upswing.storages.sql.schema import studies
 
 _PAGE = 2000
 """Events read at once, which bounds the memory."""
-_SETTLING = 0.25
+_BETWEEN_CHECKPOINTS = 0.25
 """Seconds."""
 _BRIEFLY = 2.0
 """Seconds to wait for what does not matter much."""
@@ -30,12 +30,9 @@ _RESULTS = (TrialFinished, TrialAdded, TrialCorrected)
 
 _THE_STUDY = studies.c.id == sa.bindparam("study")
 _LENGTH = sa.select(studies.c.length).where(_THE_STUDY)
-_GROW = (
-    studies.update()
-    .where(_THE_STUDY)
-    .values(length=studies.c.length + sa.bindparam("by"))
-    .returning(studies.c.length)
-)
+_LENGTH_AND_FORMAT = _LENGTH.add_columns(studies.c.format)
+_GROW = studies.update().where(_THE_STUDY).values(length=studies.c.length + sa.bindparam("by"))
+_SET_FORMAT = studies.update().where(_THE_STUDY).values(format=schema.VERSION)
 _INSERT = rows.insert()
 _FROM = (rows.c.study == sa.bindparam("study")) & (rows.c.position >= sa.bindparam("start"))
 _RANGE = (
@@ -55,7 +52,7 @@ class RDBStorage(BaseStorage):
         url: Such as ``"sqlite:///study.db"`` or ``"postgresql://user:password@host/database"``.
         engine_kwargs: For SQLAlchemy's ``create_engine``.
         heartbeat_interval: Seconds between renewals of a worker's lease.
-        grace_period: Seconds that a lease lasts; four intervals by default.
+        grace_period: Seconds without a renewal until a lease is overdue; four intervals by default.
         patience: Seconds to wait for a database that is locked or has gone away.
     """
 
@@ -74,10 +71,9 @@ class RDBStorage(BaseStorage):
             raise ValueError("heartbeat_interval must be above 0, and grace_period above that.")
         self._options = dict(engine_kwargs or {}), patience
         self._database = Database(dialect_of(url), *self._options)
-        self._now = sa.literal_column(self._database.dialect.now, sa.Double)
-        self._has_tables = False
+        self._version = 0
         self._held: set[str] = set()
-        self._settled = -math.inf
+        self._checkpointed = -math.inf
 
     def __repr__(self) -> str:
         return f"RDBStorage({self._database.name!r})"
@@ -85,31 +81,38 @@ class RDBStorage(BaseStorage):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._database.dialect.in_memory:
             raise TypeError("A SQLite database in memory cannot be copied to another process.")
-        return self._copier(patience=self._options[1]), ()
+        options, patience = self._options
+        copy = partial(
+            RDBStorage,
+            heartbeat_interval=self._interval,
+            grace_period=self._grace,
+            patience=patience,
+        )
+        return copy, (self._database.dialect.url, options)
 
     def create(self, study_name: str, events: Sequence[Event]) -> int:
         bodies, write = [codec.encode(event) for event in events], secrets.randbits(63)
+        named = sa.select(studies.c.id).where(studies.c.name == study_name)
 
         def start_log(connection: sa.Connection) -> int:
             self._database.dialect.lock_schema(connection)
-            if not self._find_tables(connection):
-                schema.metadata.create_all(connection)
-                connection.execute(schema.formats.insert().values(version=schema.VERSION))
-            study = connection.scalar(sa.select(studies.c.id).where(studies.c.name == study_name))
+            study = connection.scalar(named)
             if study is None:
-                new = studies.insert().values(name=study_name, length=len(bodies))
-                study = connection.scalar(new.returning(studies.c.id))
+                new = {"name": study_name, "length": len(bodies), "format": schema.VERSION}
+                connection.execute(studies.insert(), new)
+                study = connection.execute(named).scalar_one()
                 _insert(connection, study, 0, bodies, write)
             elif not connection.scalar(_END_OF_WRITE, {"study": study, "start": 0, "write": write}):
                 raise duplicate(study_name)
             return int(study)
 
-        return self._database.run(start_log, settle=True)
+        return self._write(start_log, checkpoint=True)
 
     def study_ids(self) -> dict[str, int]:
         def listed(connection: sa.Connection) -> dict[str, int]:
             query = sa.select(studies.c.name, studies.c.id).order_by(studies.c.id)
-            return dict(connection.execute(query).all()) if self._find_tables(connection) else {}
+            self._version = self._version or self._read_version(connection)
+            return dict(connection.execute(query).all()) if self._version else {}
 
         return self._database.run(listed) if self._database.dialect.may_exist() else {}
 
@@ -118,7 +121,7 @@ class RDBStorage(BaseStorage):
             connection.execute(studies.delete().where(studies.c.id == study_id))
             connection.execute(rows.delete().where(rows.c.study == study_id))
 
-        self._database.run(remove, settle=True)
+        self._write(remove, checkpoint=True)
 
     def read(self, study_id: int, start: int) -> Iterable[Event]:
         length = self._database.run(lambda c: c.scalar(_LENGTH, {"study": study_id}))
@@ -126,25 +129,29 @@ class RDBStorage(BaseStorage):
 
     def append(self, study_id: int, events: Sequence[Event], start: int) -> Iterable[Event]:
         bodies, write = [codec.encode(event) for event in events], secrets.randbits(63)
-        tried = False
+        study, tried = {"study": study_id}, False
 
         def add(connection: sa.Connection) -> int:
             """Returns the position after the last of the events."""
             nonlocal tried
             if tried:
                 # Once the counter is locked, the earlier attempt has either committed or failed.
-                connection.execute(_GROW, {"study": study_id, "by": 0}).all()
-                own = {"study": study_id, "start": start, "write": write}
+                connection.execute(_GROW, study | {"by": 0})
+                own = study | {"start": start, "write": write}
                 if end := connection.scalar(_END_OF_WRITE, own):
                     return int(end)
-            length = connection.scalar(_GROW, {"study": study_id, "by": len(bodies)})
+            # SQLite before 3.35 has no RETURNING.
+            connection.execute(_GROW, study | {"by": len(bodies)})
+            length, version = connection.execute(_LENGTH_AND_FORMAT, study).first() or (None, 0)
             end, tried = self._checked(length, start + len(bodies)), True
-            _insert(connection, study_id, end - len(bodies), bodies, write)
+            first = bodies[0]
+            if version < schema.VERSION:
+                connection.execute(_SET_FORMAT, study)
+                first = schema.with_notice(first)
+            _insert(connection, study_id, end - len(bodies), [first, *bodies[1:]], write)
             return end
 
-        end = self._database.run(
-            add, settle=isinstance(events[-1], _RESULTS) and self._may_settle()
-        )
+        end = self._write(add, isinstance(events[-1], _RESULTS) and self._is_checkpoint_due())
         if end == start + len(bodies):
             return list(codec.decode(bodies))
         return self._between(study_id, start, end)
@@ -153,17 +160,18 @@ class RDBStorage(BaseStorage):
     def lease(self) -> Iterator[str]:
         self._renew(token := secrets.token_hex(8))
         self._held.add(token)
+        beat, release = partial(self._beat, token), partial(self._release, token)
+        is_shared = not self._database.dialect.in_memory
         try:
-            with nullcontext() if self._database.dialect.in_memory else self._kept(token):
+            with heartbeat.beating(beat, release, self._interval) if is_shared else nullcontext():
                 yield token
         finally:
             self._held.remove(token)
-            with suppress(StorageInternalError):  # It expires by itself.
-                self._release(token)
+            release()
 
-    def live_leases(self) -> set[str]:
-        query = sa.select(leases.c.token).where(leases.c.expires > self._now)
-        return self._database.run(lambda connection: set(connection.scalars(query)))
+    def dead_leases(self, tokens: Collection[str]) -> set[str]:
+        self._migrate()
+        return leases.dead(self._database, set(tokens) - self._held)
 
     @contextmanager
     def impatient(self) -> Iterator[None]:
@@ -197,59 +205,66 @@ class RDBStorage(BaseStorage):
                 "from_optuna(optuna.load_study(...), storage=URL). Its own tables stay unchanged."
             )
 
-    def _may_settle(self) -> bool:
-        """Results that pour in need not each be settled, since the end of their lease does it."""
-        if self._held and time.monotonic() - self._settled < _SETTLING:
+    def _is_checkpoint_due(self) -> bool:
+        """Results that pour in need not each have a checkpoint, since their lease ends with one."""
+        if self._held and time.monotonic() - self._checkpointed < _BETWEEN_CHECKPOINTS:
             return False
-        self._settled = time.monotonic()
+        self._checkpointed = time.monotonic()
         return True
 
-    def _copier(self, patience: float) -> "partial[RDBStorage]":
-        return partial(
-            RDBStorage,
-            self._database.dialect.url,
-            self._options[0],
-            heartbeat_interval=self._interval,
-            grace_period=self._grace,
-            patience=patience,
+    def _renew(self, token: str, at_most: float = math.inf) -> None:
+        now = self._database.dialect.now
+        self._write(
+            lambda connection: leases.renew(connection, now, token, self._grace, self._interval),
+            at_most=at_most,
         )
 
-    def _kept(self, token: str) -> Any:
-        beat, release = partial(self._beat, token), partial(self._release, token)
-        return heartbeat.beating(beat, release, self._interval)
-
     def _beat(self, token: str) -> bool:
+        """Try once to renew a lease. Returns whether that worked."""
         with suppress(StorageInternalError):
-            self._renew(token, at_most=0)
-            return True
+            if self._database.dialect.may_exist():
+                self._renew(token, at_most=0)
+                return True
         return False
 
-    def _renew(self, token: str, at_most: float = math.inf) -> None:
-        def renew(connection: sa.Connection) -> None:
-            stale = (leases.c.token == token) | (leases.c.expires < self._now)
-            connection.execute(leases.delete().where(stale))
-            connection.execute(leases.insert().values(token=token, expires=self._now + self._grace))
-
-        self._database.run(renew, at_most=at_most)
-
     def _release(self, token: str) -> None:
-        release = leases.delete().where(leases.c.token == token)
-        if self._database.dialect.may_exist():
-            self._database.run(lambda c: c.execute(release), settle=True, at_most=_BRIEFLY)
+        with suppress(StorageInternalError):  # The lease runs out by itself.
+            if self._database.dialect.may_exist():
+                self._write(partial(leases.release, token=token), True, at_most=_BRIEFLY)
 
-    def _find_tables(self, connection: sa.Connection) -> bool:
-        """Whether the tables exist. Raises if they are of another format."""
-        if not self._has_tables and sa.inspect(connection).has_table(schema.formats.name):
-            version = connection.scalar(sa.select(schema.formats.c.version))
-            if not isinstance(version, int) or version < 1:
-                raise self._database.error("is damaged: it does not say which format it has.")
-            if version > schema.VERSION:
-                raise self._database.error(
-                    f"has format {version}, and this Upswing reads up to {schema.VERSION}. "
-                    "Upgrade Upswing to open it."
-                )
-            self._has_tables = True
-        return self._has_tables
+    def _write(
+        self,
+        work: Callable[[sa.Connection], Result],
+        checkpoint: bool = False,
+        at_most: float = math.inf,
+    ) -> Result:
+        self._migrate(at_most)
+        return self._database.run(work, write=True, checkpoint=checkpoint, at_most=at_most)
+
+    def _migrate(self, at_most: float = math.inf) -> None:
+        """Create the tables, or bring them to the current format, in one transaction."""
+
+        def migrate(connection: sa.Connection) -> None:
+            self._database.dialect.lock_schema(connection)
+            schema.migrate(connection, self._read_version(connection))
+
+        if self._version < schema.VERSION:
+            # Reading first leaves a database that is refused just as it was.
+            if self._database.run(self._read_version, at_most=at_most) < schema.VERSION:
+                self._database.run(migrate, write=True, at_most=at_most)
+            self._version = schema.VERSION
+
+    def _read_version(self, connection: sa.Connection) -> int:
+        """The database's format, or 0 if it has no tables. Raises if it cannot be read."""
+        version = schema.stored_version(connection)
+        if not isinstance(version, int) or version < 0:
+            raise self._database.error("is damaged: it does not say which format it has.")
+        if version > schema.VERSION:
+            raise self._database.error(
+                f"has format {version}, and this Upswing reads up to {schema.VERSION}. "
+                "Upgrade Upswing to open it."
+            )
+        return version
 
     def _checked(self, length: int | None, least: int) -> int:
         if length is None:
@@ -272,7 +287,7 @@ class RDBStorage(BaseStorage):
                 f"is damaged: of the study's events {start} to {stop - 1}, "
                 f"{stop - start - len(sound)} are missing or altered. Restore it from a backup."
             )
-        return codec.decode(sound)
+        return codec.decode(list(map(schema.without_notice, sound)))
 
 
 def _insert(
