@@ -1,16 +1,16 @@
-"""How much each parameter matters."""
+"""Hyperparameter importance: how much each parameter matters."""
 
 from collections.abc import Callable, Iterable
 
+from upswing.analysis.sensitivity import total_effects
 from upswing.history import FrozenTrial, TrialState
-from upswing.samplers.gp.landscape import Landscape
-from upswing.study import Study
+from upswing.study import Snapshot, Study
 
 Target = Callable[[FrozenTrial], float]
 
 
 def get_param_importances(
-    study: Study,
+    study: Study | Snapshot,
     *,
     evaluator: None = None,
     params: Iterable[str] | None = None,
@@ -29,35 +29,31 @@ def get_param_importances(
     """
     if evaluator is not None:
         raise ValueError("evaluator is not supported: importances always come from a GP.")
-    if len(study.get_trials(False, [TrialState.COMPLETE])) < 2:
+    if len((study := study.snapshot()).get_trials(False, [TrialState.COMPLETE])) < 2:
         raise ValueError("Importances need at least two complete trials.")
     names = checked_names(study, params)
     objectives = range(len(study.directions) if target is None else 1)
-    models = (landscape(study, target, k) for k in objectives)
-    effects = [model.total_effects() for model in models if model is not None]
+    effects = (
+        [total_effects(model, k) for k in objectives] if (model := study.model(target)) else []
+    )
     shares = {n: sum(each.get(n, 0.0) for each in effects) / len(objectives) for n in names}
-    if normalize:
-        total = sum(shares.values())
-        shares = {
-            name: share / total if total else 1 / len(shares) for name, share in shares.items()
-        }
+    return ordered_shares(shares, normalize)
+
+
+def ordered_shares(effects: dict[str, float], normalize: bool = True) -> dict[str, float]:
+    """The effects, largest first, and perhaps scaled to add up to 1."""
+    total = sum(effects.values()) if normalize else 1.0
+    shares = {
+        name: effect / total if total else 1 / len(effects) for name, effect in effects.items()
+    }
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
-
-
-def landscape(study: Study, target: Target | None, objective: int = 0) -> Landscape | None:
-    """A model of the target, or else of this objective."""
-    with study._journal.reading() as history:
-        complete = study.get_trials(False, [TrialState.COMPLETE])
-        value_of = target or objective_target(objective)
-        values = {trial.number: float(value_of(trial)) for trial in complete}
-        return Landscape.of(history, values, history.directions[objective].sign)
 
 
 def objective_target(index: int) -> Target:
     return lambda trial: (trial.values or [])[index]
 
 
-def checked_names(study: Study, params: Iterable[str] | None) -> list[str]:
+def checked_names(study: Snapshot, params: Iterable[str] | None) -> list[str]:
     """These parameters, or else all that a complete trial has."""
     known = {
         name: None for t in study.get_trials(False, [TrialState.COMPLETE]) for name in t.params

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from upswing.numerics import Array
-from upswing.numerics.boxes import Indices
+from upswing.numerics import Array, Indices
 from upswing.numerics.jit import compiled, helper
 
 _SQRT_HALF = math.sqrt(0.5)

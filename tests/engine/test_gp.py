@@ -61,7 +61,7 @@ class TestFit:
         x, y = data
 
         def density(logs):
-            fitted = gp.Hyperparameters(logs)
+            fitted = gp.Hyperparameters.from_vector(logs)
             model = gp.Data(x, y, MIXED).surrogate(fitted).process
             covariance = matern(model.kernel, x, x) + model.noise * np.eye(40)
             # The targets are a log of the values, stretched to unit variance.
@@ -74,7 +74,10 @@ class TestFit:
 
         a, b = rng.normal(-0.5, 0.5, (2, 7))
         evidence = gp.Data(x, y, MIXED).evidence
-        difference = evidence(gp.Hyperparameters(a))[0] - evidence(gp.Hyperparameters(b))[0]
+        difference = (
+            evidence(gp.Hyperparameters.from_vector(a))[0]
+            - evidence(gp.Hyperparameters.from_vector(b))[0]
+        )
         assert difference == pytest.approx(density(a) - density(b))
 
     @pytest.mark.parametrize("threshold", [None, -2.0])
@@ -84,7 +87,7 @@ class TestFit:
         sparse = gp.SparsePrior.ensemble(prior)[1]
         logs = rng.normal(-0.5, 0.5, 7)
         for function in (
-            lambda v: evidence(gp.Hyperparameters(v)),
+            lambda v: evidence(gp.Hyperparameters.from_vector(v)),
             prior.log_density,
             sparse.log_density,
         ):

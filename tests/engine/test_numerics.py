@@ -10,7 +10,7 @@ from scipy import special
 
 from upswing import gp
 from upswing.numerics import smooth
-from upswing.numerics.boxes import Boxes
+from upswing.numerics.box_decomposition import Boxes
 from upswing.numerics.normal import truncated_variance
 
 

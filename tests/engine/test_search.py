@@ -18,7 +18,7 @@ from upswing.acquisition import (
     Tried,
     weighed,
 )
-from upswing.acquisition.candidates import boltzmann
+from upswing.acquisition.optim.initializers import boltzmann
 from upswing.distributions import IntDistribution
 from upswing.numerics import lbfgs
 

@@ -1,13 +1,12 @@
 """A study is its log: whoever reads the log sees the same study."""
 
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
 
 import pytest
 from oracles import bowl, opened
 
 import upswing
-from upswing.history import History, events
+from upswing.history import History, Observation, events, now
 from upswing.storages import InMemoryStorage
 from upswing.trial import TrialState
 
@@ -18,7 +17,7 @@ def test_of_two_results_in_the_log_the_first_stands():
     study.ask()
     for value in (1.0, 0.0):
         storage.append(
-            0, [events.TrialFinished(0, TrialState.COMPLETE, (value,), datetime.now())], 0
+            0, [events.TrialFinished(0, TrialState.COMPLETE, Observation((value,)), now())], 0
         )
     assert study.best_value == 1.0
 
@@ -31,7 +30,7 @@ def test_ctrl_c_half_way_through_an_event_loses_nothing(monkeypatch):
         def interrupt(*arguments):
             raise KeyboardInterrupt
 
-        patch.setattr(History, "_count", interrupt)
+        patch.setattr(History, "_end", interrupt)
         with pytest.raises(KeyboardInterrupt):
             study.tell(trial, 3.0)
     assert study.best_value == 3.0

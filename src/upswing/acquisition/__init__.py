@@ -1,22 +1,24 @@
-"""What points are worth, given models, and the search for those that are worth most."""
+"""Acquisition functions on arrays, and their optimiser. Larger is better."""
 
-from upswing.acquisition.batch import greedily, jointly
-from upswing.acquisition.combine import MemberMean, average, exponentiated, total, weighed
-from upswing.acquisition.domain import Axis, Categories, Domain, Grid, Interval
-from upswing.acquisition.exact import Improvement
-from upswing.acquisition.joint import BatchImprovement, Temperatures
-from upswing.acquisition.outlook import Gate, Goal, Outlook
-from upswing.acquisition.pointwise import LogBelief, Pointwise
-from upswing.acquisition.region import Limits, Region
-from upswing.acquisition.rivals import gibbon, jes, thompson
-from upswing.acquisition.rules import EI, PI, UCB, LogEI, LogPI, Rule
-from upswing.acquisition.search import Acquisition, Effort, Search
-from upswing.acquisition.tried import Tried
+from upswing.acquisition.analytic import EI, PI, UCB, LogEI, LogPI, LogPriorWeight, Pointwise, Rule
+from upswing.acquisition.base import Acquisition
+from upswing.acquisition.composite import MemberMean, average, exponentiated, total, weighed
+from upswing.acquisition.entropy_search import gibbon, jes
+from upswing.acquisition.fantasies import Gate, Goal, Outlook
+from upswing.acquisition.improvement import Improvement
+from upswing.acquisition.logei_family import qLogEHVI, qLogEI, qLogNEHVI, qLogNEI
+from upswing.acquisition.monte_carlo import BatchImprovement, Temperatures
+from upswing.acquisition.optim.batch import greedily, jointly
+from upswing.acquisition.optim.domain import Axis, Categories, Domain, Grid, Interval
+from upswing.acquisition.optim.region import BatchConstraints, Region
+from upswing.acquisition.optim.search import Effort, Search
+from upswing.acquisition.optim.tried import Tried
+from upswing.acquisition.thompson_sampling import thompson
 
 __all__ = [
-    "EI", "PI", "UCB", "Acquisition", "Axis", "BatchImprovement", "Categories", "Domain", "Effort",
-    "Gate", "Goal", "Grid", "Improvement", "Interval", "Limits", "LogBelief", "LogEI", "LogPI",
-    "MemberMean", "Outlook", "Pointwise", "Region", "Rule", "Search", "Temperatures", "Tried",
-    "average", "exponentiated", "gibbon", "greedily", "jes", "jointly", "thompson", "total",
-    "weighed",
+    "EI", "PI", "UCB", "Acquisition", "Axis", "BatchConstraints", "BatchImprovement", "Categories",
+    "Domain", "Effort", "Gate", "Goal", "Grid", "Improvement", "Interval", "LogEI", "LogPI",
+    "LogPriorWeight", "MemberMean", "Outlook", "Pointwise", "Region", "Rule", "Search",
+    "Temperatures", "Tried", "average", "exponentiated", "gibbon", "greedily", "jes", "jointly",
+    "qLogEHVI", "qLogEI", "qLogNEHVI", "qLogNEI", "thompson", "total", "weighed",
 ]  # fmt: skip

@@ -133,7 +133,7 @@ class Campaign:
 
     def recommended(self, study: Study) -> list[Record]:
         """`best`, as plain records."""
-        front = study._recommended()
+        front = study.snapshot().recommendations()
         known = {key for trial in study.best_trials for key in trial.constraints}
         for name, outcome in self.config.outcomes.items():
             if not known >= outcome.limits(name).keys():

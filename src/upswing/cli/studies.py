@@ -179,9 +179,9 @@ def storage_of(text: str, must_exist: bool = True) -> BaseStorage:
 
 def best_records(study: Study) -> list[dict[str, Any]]:
     records = []
-    for each in study._recommended():
+    for each in (snapshot := study.snapshot()).recommendations():
         records.append(dict(each.params))
-        for name, value in zip(upswing.report.objective_names(study), each.values, strict=True):
+        for name, value in zip(snapshot.objective_names, each.values, strict=True):
             for part, number in zip(("predicted", "low", "high"), value, strict=True):
                 records[-1][f"{name} {part}"] = number if math.isfinite(number) else None
         records[-1]["chance feasible"] = round(each.chance_feasible, 3)

@@ -21,17 +21,19 @@ def check_satisfiable(
     linear = [c for c in constraints if c.is_linear]
     ranges = {n: d for n, d in space.items() if isinstance(d, NumericDistribution)}
     alone = [c for c in linear if not c.sums]
-    possible = not alone or Program(alone, ranges).is_feasible(relaxed=False)
+    possible = not alone or IntegerProgram(alone, ranges).is_feasible(relaxed=False)
     if possible and len(alone) < len(linear):
         # Without steps, a batch can meet them only if copies of its average trial can.
         sizes = range(1, _BATCH_SIZES + 1)
-        possible = any(Program(linear, ranges, copies=q).is_feasible(relaxed=True) for q in sizes)
+        possible = any(
+            IntegerProgram(linear, ranges, copies=q).is_feasible(relaxed=True) for q in sizes
+        )
     if not possible:
         texts = list(dict.fromkeys(c.text for c in linear))
         raise ValueError(f"No values within the ranges and steps of the space meet all of {texts}.")
 
 
-class Program:
+class IntegerProgram:
     """Linear constraints on a batch. Its unknowns count steps, or shares of a continuous range.
 
     Args:

@@ -34,7 +34,7 @@ class NormalDistribution(NumericDistribution):
         low, high = self.mu - REACH * self.sigma, self.mu + REACH * self.sigma
         if log and not -700 < low < high < 700:
             raise ValueError(f"mu={mu} and sigma={sigma} are too large: they describe the log")
-        self._settle(math.exp(low) if log else low, math.exp(high) if log else high, log, None)
+        self._set_range(math.exp(low) if log else low, math.exp(high) if log else high, log, None)
 
     @property
     def kind(self) -> str:

@@ -30,7 +30,7 @@ class NumericDistribution(BaseDistribution):
     log: bool
     step: float | None
 
-    def _settle(self, low: float, high: float, log: bool, step: float | None) -> None:
+    def _set_range(self, low: float, high: float, log: bool, step: float | None) -> None:
         """Check and set the fields. ``high`` moves down to the last value of the grid."""
         if low > high:
             raise ValueError(f"low={low} is above high={high}")
@@ -170,7 +170,7 @@ class FloatDistribution(NumericDistribution):
         self, low: float, high: float, log: bool = False, step: float | None = None
     ) -> None:
         step = None if step is None else finite("step", step)
-        self._settle(finite("low", low), finite("high", high), log, step)
+        self._set_range(finite("low", low), finite("high", high), log, step)
 
     @property
     def kind(self) -> str:
@@ -187,7 +187,7 @@ class IntDistribution(NumericDistribution):
     step: int
 
     def __init__(self, low: int, high: int, log: bool = False, step: int = 1) -> None:
-        self._settle(_whole("low", low), _whole("high", high), log, _whole("step", step))
+        self._set_range(_whole("low", low), _whole("high", high), log, _whole("step", step))
 
     @property
     def kind(self) -> str:

@@ -8,13 +8,13 @@ import sys
 from numbers import Integral, Real
 from typing import Any
 
-from upswing.executors.base import Executor, Lost, Objective, Threads
+from upswing.executors.base import Executor, Lost, ObjectiveFunc, Threads
 
 __all__ = ["Executor", "Lost", "Objective", "executor_for"]
 
 
 def executor_for(
-    objective: Objective, executor: Any, n_jobs: int | None, trial_timeout: float | None
+    objective: ObjectiveFunc, executor: Any, n_jobs: int | None, trial_timeout: float | None
 ) -> Executor | None:
     """The executor that these options of ``optimize`` ask for, or None for the calling thread."""
     if n_jobs is not None and not (isinstance(n_jobs, Integral) and (n_jobs > 0 or n_jobs == -1)):

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from upswing.distributions import BaseDistribution
 
-Objective = Callable[[Any], float | Sequence[float]]
+ObjectiveFunc = Callable[[Any], float | Sequence[float]]
 """A function of a trial, or of a proxy for one in another process."""
 
 
@@ -54,7 +54,7 @@ class Executor(ABC):
 class Threads(Executor):
     """Runs the objective in threads of this process."""
 
-    objective: Objective
+    objective: ObjectiveFunc
     size: int
 
     def capacity(self) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 import distributed
 
 from upswing.executors import remote
-from upswing.executors.base import Executor, Lost, Objective, RunningTrial
+from upswing.executors.base import Executor, Lost, ObjectiveFunc, RunningTrial
 from upswing.executors.processes import Processes
 
 _POLL = 1.0
@@ -20,7 +20,7 @@ class Cluster(Executor):
     """Runs each trial as a Dask task."""
 
     def __init__(
-        self, objective: Objective, client: Any, size: int | None, timeout: float | None
+        self, objective: ObjectiveFunc, client: Any, size: int | None, timeout: float | None
     ) -> None:
         self._client, self._size, self._timeout = client, size, timeout
         # As a task's result it is sent once, and comes back by itself if its worker dies.

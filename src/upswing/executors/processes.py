@@ -12,7 +12,7 @@ from typing import Any
 from loky.backend import get_context
 
 from upswing.executors import remote
-from upswing.executors.base import Executor, Lost, Objective, RunningTrial
+from upswing.executors.base import Executor, Lost, ObjectiveFunc, RunningTrial
 from upswing.executors.process_tree import ProcessTrees, detach
 
 _POLL = 0.25
@@ -23,7 +23,7 @@ _starting = threading.Lock()
 class Processes(Executor):
     """A pool of worker processes. Whatever a worker starts is killed when the worker ends."""
 
-    def __init__(self, objective: Objective, size: int, timeout: float | None) -> None:
+    def __init__(self, objective: ObjectiveFunc, size: int, timeout: float | None) -> None:
         self._objective, self._size, self._timeout = remote.packed(objective), size, timeout
         self._idle: list[_Worker] = []
         self._busy: set[_Worker] = set()

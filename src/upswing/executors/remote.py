@@ -15,9 +15,9 @@ import cloudpickle
 from upswing.distributions import BaseDistribution, CategoricalDistribution
 from upswing.distributions.categorical import detached
 from upswing.exceptions import TrialPruned
-from upswing.executors.base import Lost, Objective, RunningTrial
+from upswing.executors.base import Lost, ObjectiveFunc, RunningTrial
 from upswing.history import BaseTrial
-from upswing.history.reported import as_values
+from upswing.history.validation import as_values
 
 _METHOD = "a method"
 _STARTED, _ASKS, _RETURNED, _RAISED = b"S", b"?", b"=", b"!"
@@ -33,7 +33,7 @@ class Channel(Protocol):
         """Raises ``TimeoutError``, or `Lost` if the other end has gone."""
 
 
-def packed(objective: Objective) -> bytes:
+def packed(objective: ObjectiveFunc) -> bytes:
     """The objective as a pickle, with any function or class that cannot be imported."""
     try:
         return bytes(cloudpickle.dumps(objective))
@@ -65,7 +65,7 @@ def is_last(message: bytes) -> bool:
     return message.startswith((_RETURNED, _RAISED))
 
 
-def work(load: Callable[[], Objective], number: int, channel: Channel) -> None:
+def work(load: Callable[[], ObjectiveFunc], number: int, channel: Channel) -> None:
     """Run the objective on a trial that `serve` answers for."""
 
     def run() -> list[float]:
@@ -126,7 +126,7 @@ class RemoteTrial(_Proxy, BaseTrial):
     def _set_constraint(self, key: str, value: float) -> None:
         self._ask("set_constraint", (key, value))
 
-    def _suggest(self, name: str, distribution: BaseDistribution) -> Any:
+    def suggest(self, name: str, distribution: BaseDistribution) -> Any:
         return self.suggest_all({name: distribution})[name]
 
 

@@ -1,21 +1,22 @@
 """An exact Gaussian process on arrays. Inputs lie near the unit cube, and larger is better."""
 
+from upswing.gp.fantasy import FantasyModel
 from upswing.gp.fit import Data, Surrogate, fit
 from upswing.gp.kernel import Matern
 from upswing.gp.model import GaussianProcess
-from upswing.gp.outputs import Warp, clipped, finite, hopeless, without_towers
-from upswing.gp.paths import Path
+from upswing.gp.outliers import clipped, finite, hopeless, without_towers
+from upswing.gp.pathwise import Path
 from upswing.gp.priors import Hyperparameters, Prior, SparsePrior
-from upswing.gp.scenarios import Scenarios
+from upswing.gp.warping import Warp
 
 __all__ = [
     "Data",
+    "FantasyModel",
     "GaussianProcess",
     "Hyperparameters",
     "Matern",
     "Path",
     "Prior",
-    "Scenarios",
     "SparsePrior",
     "Surrogate",
     "Warp",

@@ -1,4 +1,4 @@
-"""Fitting a GP: the most probable hyperparameters, given the data and a prior."""
+"""Fitting a GP: the maximum a posteriori (MAP) hyperparameters, given the data and a prior."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,16 +7,9 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from upswing.gp.model import GaussianProcess
-from upswing.gp.outputs import Warp
-from upswing.gp.priors import (
-    LENGTHSCALES,
-    NOISE,
-    OFFSET,
-    ROUGHNESS,
-    VARIANCE,
-    Hyperparameters,
-    Prior,
-)
+from upswing.gp.noise import known_noise
+from upswing.gp.priors import Hyperparameters, Prior
+from upswing.gp.warping import Warp
 from upswing.numerics import Array, Mask, lbfgs, linalg
 
 _MAX_EVALUATIONS = 50
@@ -25,16 +18,35 @@ _TOLERANCE = 0.05
 
 
 class Data:
-    """Finite values y (n,) at the points x (n, d). For a constraint, also its ``threshold``."""
+    """The training data of one GP.
+
+    Args:
+        x: The points. (n, d)
+        y: Their finite values. (n,)
+        categorical: Which coordinates hold whole-number codes. (d,)
+        threshold: For a constraint, the value at which it is just met.
+        standard_errors: The known noise of each value, in the units of y, or zero. The fit learns
+            any further noise that all share. (n,)
+    """
 
     def __init__(
-        self, x: Array, y: Array, categorical: Mask | None = None, threshold: float | None = None
+        self,
+        x: Array,
+        y: Array,
+        categorical: Mask | None = None,
+        threshold: float | None = None,
+        standard_errors: Array | None = None,
     ) -> None:
         self.x, self.y = np.ascontiguousarray(x, float), np.array(y, float)
         if self.x.ndim != 2 or self.y.shape != self.x.shape[:1] or not self.x.size:
             raise ValueError(f"x must be (n, d) and y (n,), not {self.x.shape} and {self.y.shape}.")
         if not (np.isfinite(self.x).all() and np.isfinite(self.y).all()):
             raise ValueError("x and y must be finite.")
+        self.standard_errors = standard_errors
+        if standard_errors is not None and not (
+            standard_errors.shape == self.y.shape and (standard_errors >= 0).all()
+        ):
+            raise ValueError("standard_errors must be one number from 0 up for each value.")
         self.columns = self.x.T.copy()
         self.categorical = np.zeros(self.x.shape[1], bool) if categorical is None else categorical
         self.warp = Warp.around(self.y.max() if threshold is None else threshold, self.y)
@@ -50,8 +62,10 @@ class Data:
         """The posterior under these hyperparameters."""
         warp, targets = self.warp.standardising(self.y, hyperparameters.offset)
         kernel = hyperparameters.kernel(self.categorical)
-        noise, mean = hyperparameters.noise, targets[self.pessimist]
-        process = GaussianProcess.given(self.x, targets, kernel, noise, mean)
+        noise: float | Array = hyperparameters.noise
+        if self.standard_errors is not None:
+            noise += known_noise(warp, self.y, self.standard_errors)[0]
+        process = GaussianProcess.given(self.x, targets, kernel, noise, targets[self.pessimist])
         return Surrogate(process, warp)
 
     def evidence(self, hyperparameters: Hyperparameters) -> tuple[float, Array]:
@@ -65,6 +79,10 @@ class Data:
         residuals = targets - targets[self.pessimist]
         covariance, slope, smooth_part = kernel.for_fitting(self.x, self.columns)
         covariance.flat[:: len(targets) + 1] += noise
+        if self.standard_errors is not None:
+            warp = self.warp.standardising(self.y, hyperparameters.offset)[0]
+            known, known_slopes = known_noise(warp, self.y, self.standard_errors)
+            covariance.flat[:: len(targets) + 1] += known
         factor = linalg.cholesky(covariance, kernel.variance)
         alpha = lapack.dpotrs(factor, residuals, lower=True)[0]
         misfit = residuals @ alpha
@@ -73,15 +91,17 @@ class Data:
         precision = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
         excess = blas.dsyr(-1.0, alpha, lower=True, a=precision, overwrite_a=True).T
         slope *= excess
-        gradient = np.empty_like(hyperparameters.logs)
-        gradient[LENGTHSCALES] = -kernel.lengthscale_gradient(self.x, self.columns, slope)
-        by_odds = kernel.roughness * (1 - kernel.roughness)
-        gradient[ROUGHNESS] = by_odds * np.vdot(excess, smooth_part)
-        gradient[NOISE] = -0.5 * noise * excess.trace()
+        by_lengthscales = -kernel.lengthscale_gradient(self.x, self.columns, slope)
+        by_odds = kernel.roughness * (1 - kernel.roughness) * np.vdot(excess, smooth_part)
+        by_noise = -0.5 * noise * excess.trace()
         # Scaling signal and noise together only rescales K, so the two slopes have a simple sum.
-        gradient[VARIANCE] = 0.5 * (misfit - len(targets)) - gradient[NOISE]
-        gradient[OFFSET] = by_offset - alpha @ (slopes - slopes[self.pessimist])
-        return float(value), gradient
+        by_variance = 0.5 * (misfit - len(targets)) - by_noise
+        by_offset -= alpha @ (slopes - slopes[self.pessimist])
+        if self.standard_errors is not None:
+            by_variance += 0.5 * excess.diagonal() @ known
+            by_offset -= 0.5 * excess.diagonal() @ known_slopes
+        gradient = Hyperparameters(by_lengthscales, by_odds, by_variance, by_noise, by_offset)
+        return float(value), gradient.vector()
 
 
 @dataclass(frozen=True)
@@ -103,17 +123,20 @@ def fit(
     """The most probable hyperparameters, climbing from each start or from the prior's guess."""
     prior = prior or Prior.default(data.x, data.categorical)
     if data.y.min() == data.y.max():
-        return Hyperparameters(np.clip(prior.centre, *prior.bounds.T))
+        return Hyperparameters.from_vector(np.clip(prior.centre, *prior.bounds.T))
 
     def posterior(logs: Array) -> tuple[float, Array]:
-        likelihood, belief = data.evidence(Hyperparameters(logs)), prior.log_density(logs)
-        return likelihood[0] + belief[0], likelihood[1] + belief[1]
+        likelihood, log_prior = (
+            data.evidence(Hyperparameters.from_vector(logs)),
+            prior.log_density(logs),
+        )
+        return likelihood[0] + log_prior[0], likelihood[1] + log_prior[1]
 
     def posteriors(rows: Array) -> tuple[Array, Array]:
         values, gradients = zip(*map(posterior, rows), strict=True)
         return np.array(values), np.array(gradients)
 
     bounds, scales = prior.bounds.T.copy(), 5 * np.sqrt(prior.width)
-    points = np.clip([start.logs for start in starts or [prior.noisy_guess]], *bounds)
+    points = np.clip([start.vector() for start in starts or [prior.noisy_guess]], *bounds)
     ends, values = lbfgs.ascend(posteriors, points, bounds, scales, _TOLERANCE, _MAX_EVALUATIONS)
-    return Hyperparameters(ends[np.argmax(values)])
+    return Hyperparameters.from_vector(ends[np.argmax(values)])

@@ -19,34 +19,39 @@ MIN_VARIANCE = 1e-12
 
 @dataclass(frozen=True)
 class GaussianProcess:
-    """The belief about a noise-free function after some observations of it.
+    """The exact posterior of a noise-free function, after noisy observations of it.
 
-    With ``K + noise I = L L'`` and ``v = L^-1 k(X, x)``, the mean at x is
+    With ``K + diag(noises) = L L'`` and ``v = L^-1 k(X, x)``, the mean at x is
     ``prior_mean + v' L^-1 (y - prior_mean)``, and the variance is ``k(x, x) - v' v``.
     """
 
     kernel: Matern
     noise: float
+    """The variance of the noise in a new observation."""
     prior_mean: float
     columns: Array
     """The observed points X. (d, n)"""
     targets: Array
     """The observed values y. (n,)"""
-    whitener: Array
-    """``L^-1``. (n, n)"""
-    innovations: Array
+    noises: Array
+    """The variance of the noise in each. (n,)"""
+    inverse_factor: Array
+    """The inverse Cholesky factor ``L^-1``. (n, n)"""
+    whitened_residuals: Array
     """``L^-1 (y - prior_mean)``. (n,)"""
 
     @classmethod
     def given(
-        cls, x: Array, y: Array, kernel: Matern, noise: float, prior_mean: float = 0.0
+        cls, x: Array, y: Array, kernel: Matern, noise: float | Array, prior_mean: float = 0.0
     ) -> Self:
-        """The posterior after seeing y (n,) at x (n, d), with this variance of noise."""
+        """The posterior after seeing y (n,) at x (n, d), with a noise variance for all or each."""
         x, columns = np.ascontiguousarray(x, float), np.ascontiguousarray(x.T, float)
         covariance = kernel(x, columns, upper=True)
         covariance.flat[:: len(x) + 1] += noise
-        whitener = linalg.inverse(linalg.cholesky(covariance, kernel.variance))
-        return cls(kernel, noise, prior_mean, columns, y, whitener, whitener @ (y - prior_mean))
+        inverse_factor = linalg.inverse(linalg.cholesky(covariance, kernel.variance))
+        typical = float(noise.mean()) if isinstance(noise, np.ndarray) else noise
+        noises, residuals = np.full(len(y), noise, float), inverse_factor @ (y - prior_mean)
+        return cls(kernel, typical, prior_mean, columns, y, noises, inverse_factor, residuals)
 
     def predict(self, x: Array) -> tuple[Array, Array]:
         """The mean and the standard deviation, both (m,), at the points x (m, d)."""
@@ -59,7 +64,7 @@ class GaussianProcess:
 
         def pullback(by_mean: Array, by_sd: Array) -> Array:
             by_v = np.empty_like(v)
-            _through_moments(v, self.innovations, sd, by_mean, by_sd, by_v)
+            _through_moments(v, self.whitened_residuals, sd, by_mean, by_sd, by_v)
             return through_v(by_v)
 
         return mean, sd, pullback
@@ -71,63 +76,70 @@ class GaussianProcess:
 
     def fitted(self) -> Array:
         """The mean at the observed points. (n,)"""
-        return self.targets - self.noise * (self.innovations @ self.whitener)
+        return self.targets - self.noises * self.alpha
+
+    @property
+    def alpha(self) -> Array:
+        """The weight of each observation in the mean: ``K^-1 (y - prior_mean)``. (n,)"""
+        return self.whitened_residuals @ self.inverse_factor
 
     def observing(self, x: Array, y: Array | None = None, noise: float | None = None) -> Self:
         """The posterior after more observations, at x (m, d), without factoring K again.
 
-        With no y, the mean is taken as observed, so only the uncertainty changes.
+        With no y, the mean is taken as observed, so only the uncertainty changes. That is the
+        Kriging believer.
         """
-        known, new = len(self.innovations), len(x)
+        known, new = len(self.whitened_residuals), len(x)
         if not new:
             return self
         v = self.whitened(x)
         mean = self.moments(v)[0]
         y = mean if y is None else y
         remainder = self.kernel(x, x.T.copy()) - v @ v.T
-        remainder.flat[:: new + 1] += self.noise if noise is None else noise
+        remainder.flat[:: new + 1] += (noise := self.noise if noise is None else noise)
         corner = linalg.inverse(linalg.cholesky(remainder, self.kernel.variance))
-        whitener = np.zeros((known + new, known + new), order="F")
-        whitener[:known, :known], whitener[known:, known:] = self.whitener, corner
-        whitener[known:, :known] = -corner @ linalg.times(v, self.whitener)
+        inverse_factor = np.zeros((known + new, known + new), order="F")
+        inverse_factor[:known, :known], inverse_factor[known:, known:] = self.inverse_factor, corner
+        inverse_factor[known:, :known] = -corner @ linalg.times(v, self.inverse_factor)
         return replace(
             self,
             columns=np.ascontiguousarray(np.hstack([self.columns, x.T])),
             targets=np.concatenate([self.targets, y]),
-            whitener=whitener,
-            innovations=np.concatenate([self.innovations, corner @ (y - mean)]),
+            noises=np.concatenate([self.noises, np.full(new, noise)]),
+            inverse_factor=inverse_factor,
+            whitened_residuals=np.concatenate([self.whitened_residuals, corner @ (y - mean)]),
         )
 
     def whitened(self, x: Array) -> Array:
         """v for each point. (m, n)"""
-        return linalg.times(self.kernel(x, self.columns), self.whitener, transposed=True)
+        return linalg.times(self.kernel(x, self.columns), self.inverse_factor, transposed=True)
 
     def whitened_with_pullback(self, x: Array) -> tuple[Array, Callable[[Array], Array]]:
         """v, and the way back from slopes in it (m, n), which it overwrites, to those in x."""
         covariance, slope = self.kernel.with_slope(x, self.columns)
 
         def pullback(by_v: Array) -> Array:
-            by_covariance = linalg.times(by_v, self.whitener)
+            by_covariance = linalg.times(by_v, self.inverse_factor)
             by_covariance *= slope
             return self.kernel.input_gradient(x, self.columns, by_covariance)
 
-        return linalg.times(covariance, self.whitener, transposed=True), pullback
+        return linalg.times(covariance, self.inverse_factor, transposed=True), pullback
 
     def moments(self, v: Array) -> tuple[Array, Array]:
         """The mean and the standard deviation at the points that have these v."""
         mean, sd = np.empty(len(v)), np.empty(len(v))
-        _moments(v, self.innovations, float(self.prior_mean), self.kernel.variance, mean, sd)
+        _moments(v, self.whitened_residuals, float(self.prior_mean), self.kernel.variance, mean, sd)
         return mean, sd
 
 
 @vectorised
 def _moments(
-    v: Array, innovations: Array, prior_mean: float, variance: float, mean: Array, sd: Array
+    v: Array, whitened_residuals: Array, prior_mean: float, variance: float, mean: Array, sd: Array
 ) -> None:
     for i in range(len(v)):
         shift = explained = 0.0
-        for j in range(len(innovations)):
-            shift += v[i, j] * innovations[j]
+        for j in range(len(whitened_residuals)):
+            shift += v[i, j] * whitened_residuals[j]
             explained += v[i, j] * v[i, j]
         left = variance - explained
         mean[i], sd[i] = (
@@ -138,9 +150,9 @@ def _moments(
 
 @vectorised
 def _through_moments(
-    v: Array, innovations: Array, sd: Array, by_mean: Array, by_sd: Array, by_v: Array
+    v: Array, whitened_residuals: Array, sd: Array, by_mean: Array, by_sd: Array, by_v: Array
 ) -> None:
     for i in range(len(v)):
         along, back = by_mean[i], by_sd[i] / sd[i]
-        for j in range(len(innovations)):
-            by_v[i, j] = along * innovations[j] - back * v[i, j]
+        for j in range(len(whitened_residuals)):
+            by_v[i, j] = along * whitened_residuals[j] - back * v[i, j]

@@ -1,49 +1,72 @@
-"""A GP's hyperparameters, and what is believed of them before any data."""
+"""A GP's hyperparameters, and their priors."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from upswing.gp.kernel import Matern
+from upswing.gp.noise import ANY_NOISE
 from upswing.numerics import Array, Mask
 
-ANY_NOISE = (1e-8, 1.0)
-"""Bounds on the noise, as a share of the variance of the warped values."""
-NO_NOISE = (1e-8, 1e-8)
 
-# Where each hyperparameter stands in a vector of them.
-ROUGHNESS, VARIANCE, NOISE, OFFSET = range(-4, 0)
-LENGTHSCALES = slice(ROUGHNESS)
+class Hyperparameters(NamedTuple):
+    """A GP's hyperparameters, each as its natural log. A gradient in them has the same form."""
 
+    log_lengthscales: Array
+    """One for each coordinate (ARD). (d,)"""
+    log_odds_rough: float
+    """The odds of Matérn-3/2 against Matérn-5/2."""
+    log_variance: float
+    log_noise: float
+    log_offset: float
+    """Of the output `Warp`."""
 
-@dataclass(frozen=True)
-class Hyperparameters:
-    """Logs: of d lengthscales, the odds of roughness, the variance, the noise and the offset."""
+    @classmethod
+    def from_vector(cls, vector: Array) -> Self:
+        """The inverse of `vector`."""
+        return cls(vector[:-4], *vector[-4:].tolist())
 
-    logs: Array
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        """The inverse of `to_json`."""
+        fields: dict[str, Any] = {
+            n: np.array(v) if isinstance(v, list) else v for n, v in data.items()
+        }
+        return cls(**fields)
+
+    def vector(self) -> Array:
+        """All of them in one array, for an optimiser."""
+        return np.concatenate([self.log_lengthscales, self[1:]])
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain numbers and lists, by name."""
+        return {
+            n: v.tolist() if isinstance(v, np.ndarray) else v for n, v in self._asdict().items()
+        }
 
     @property
     def lengthscales(self) -> Array:
-        return np.exp(self.logs[LENGTHSCALES])
+        return np.exp(self.log_lengthscales)
 
     @property
     def roughness(self) -> float:
-        return 1 / (1 + math.exp(-self.logs[ROUGHNESS]))
+        return 1 / (1 + math.exp(-self.log_odds_rough))
 
     @property
     def variance(self) -> float:
-        return math.exp(self.logs[VARIANCE])
+        return math.exp(self.log_variance)
 
     @property
     def noise(self) -> float:
-        return math.exp(self.logs[NOISE])
+        return math.exp(self.log_noise)
 
     @property
     def offset(self) -> float:
-        return math.exp(self.logs[OFFSET])
+        return math.exp(self.log_offset)
 
     def kernel(self, categorical: Mask) -> Matern:
         return Matern(self.lengthscales, self.variance, categorical, self.roughness)
@@ -51,15 +74,16 @@ class Hyperparameters:
 
 @dataclass(frozen=True)
 class Prior:
-    """Normal beliefs about `Hyperparameters.logs`, within bounds.
+    """Log-normal priors on the hyperparameters, within bounds.
 
     The lengthscales also share one unknown factor, so what the data say about some of them moves
-    the others too.
+    the others too. The arrays follow `Hyperparameters.vector`.
     """
 
     centre: Array
     width: Array
     bounds: Array
+    dimensions: int
     shared_width: float
 
     @classmethod
@@ -70,10 +94,17 @@ class Prior:
         noise: tuple[float, float] = ANY_NOISE,
         dimensions: float | None = None,
         smooth: bool = False,
+        offset: tuple[float, float] = (1.0, 1.5),
     ) -> Self:
         """Distances in the unit cube grow as sqrt(d), and so do the expected lengthscales.
 
-        d is the number of columns of x that vary, unless fewer are in play at a time.
+        Args:
+            x: The observed points. (n, d)
+            categorical: Which coordinates are codes. (d,)
+            noise: Bounds on the variance of the noise.
+            dimensions: How many coordinates are active at a time; by default, all that vary.
+            smooth: Allow only Matérn-5/2.
+            offset: The median of the warp's offset, and the standard deviation of its log.
         """
         root_d = math.sqrt(dimensions or int(np.count_nonzero(np.ptp(x, axis=0))) or 1)
         # The median, the standard deviation of the log, and the bounds.
@@ -81,16 +112,14 @@ class Prior:
         rows.append((2.0, 2.5, 1e-8, 1e-8 if smooth else 1e3))
         rows.append((1.0, 1.0, 0.01, 1e3))
         rows.append((1e-5, 4.0, *noise))
-        rows.append((1.0, 1.5, 0.1, 1e3))
+        rows.append((*offset, 0.1, 1e3))
         table = np.array(rows)
-        return cls(np.log(table[:, 0]), table[:, 1], np.log(table[:, 2:]), shared_width=0.6)
+        return cls(np.log(table[:, 0]), table[:, 1], np.log(table[:, 2:]), len(categorical), 0.6)
 
     @property
     def noisy_guess(self) -> Hyperparameters:
         """Where a fit starts afresh. From little noise, it would miss noise that is there."""
-        logs = self.centre.copy()
-        logs[NOISE] = math.log(0.1)
-        return Hyperparameters(logs)
+        return Hyperparameters.from_vector(self.centre)._replace(log_noise=math.log(0.1))
 
     def log_density(self, logs: Array) -> tuple[float, Array]:
         """Up to a constant, with its gradient."""
@@ -101,9 +130,9 @@ class Prior:
     @cached_property
     def _precision(self) -> Array:
         """By Sherman-Morrison, for the covariance ``diag(width^2) + shared_width^2``."""
-        precision, own = np.diag(self.width**-2), self.width[LENGTHSCALES] ** -2
-        shared = np.outer(own, own) / (self.shared_width**-2 + own.sum())
-        precision[LENGTHSCALES, LENGTHSCALES] -= shared
+        d = self.dimensions
+        precision, own = np.diag(self.width**-2), self.width[:d] ** -2
+        precision[:d, :d] -= np.outer(own, own) / (self.shared_width**-2 + own.sum())
         return precision
 
 
@@ -121,12 +150,13 @@ class SparsePrior(Prior):
     def ensemble(cls, base: Prior, size: int = 4) -> list[Self]:
         """Priors whose shrinkages are evenly spaced quantiles of a half-Cauchy of scale 0.1."""
         bounds = base.bounds.copy()
-        bounds[LENGTHSCALES] = np.log([0.01, 1e4])
+        bounds[: base.dimensions] = np.log([0.01, 1e4])
         levels = 0.1 * np.tan(np.pi / 2 * (np.arange(size) + 0.5) / size)
-        return [cls(base.centre, base.width, bounds, 0.0, level) for level in levels]
+        return [cls(base.centre, base.width, bounds, base.dimensions, 0.0, s) for s in levels]
 
     def log_density(self, logs: Array) -> tuple[float, Array]:
-        ratios = (np.exp(-2 * logs[LENGTHSCALES]) * self.shrinkage) ** 2
-        z = (logs - self.centre)[ROUGHNESS:] / self.width[ROUGHNESS:]
-        gradient = np.concatenate([4 * ratios / (1 + ratios), -z / self.width[ROUGHNESS:]])
+        d = self.dimensions
+        ratios = (np.exp(-2 * logs[:d]) * self.shrinkage) ** 2
+        z = (logs - self.centre)[d:] / self.width[d:]
+        gradient = np.concatenate([4 * ratios / (1 + ratios), -z / self.width[d:]])
         return float(-np.log1p(ratios).sum() - 0.5 * z @ z), gradient

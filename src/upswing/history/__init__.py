@@ -1,7 +1,13 @@
 """A study as an ordered log of events, and the state that the log folds into."""
 
+from upswing.history.base_trial import BaseTrial
 from upswing.history.history import History
-from upswing.history.records import FrozenTrial, Setting, StudyDirection, TrialState
-from upswing.history.suggest import BaseTrial
+from upswing.history.learning_curve import LearningCurve
+from upswing.history.objective import Objective, StudyDirection, scores_of
+from upswing.history.observation import Observation
+from upswing.history.trial import FrozenTrial, Setting, TrialState, now
 
-__all__ = ["BaseTrial", "FrozenTrial", "History", "Setting", "StudyDirection", "TrialState"]
+__all__ = [
+    "BaseTrial", "FrozenTrial", "History", "LearningCurve", "Objective", "Observation", "Setting",
+    "StudyDirection", "TrialState", "now", "scores_of",
+]  # fmt: skip

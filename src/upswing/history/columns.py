@@ -1,6 +1,6 @@
 """Trials as columns of floats, so that a sampler reads the whole study without a Python loop."""
 
-from typing import cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,10 +9,9 @@ from upswing.distributions import (
     BaseDistribution,
     CategoricalDistribution,
     IntDistribution,
-    NumericDistribution,
 )
 from upswing.distributions.categorical import ChoiceKey, choice_key
-from upswing.history.records import Setting
+from upswing.history.trial import Setting
 
 
 class Column:
@@ -42,8 +41,10 @@ class ParameterColumn(Column):
     A choice keeps its code when the list of choices changes, so past trials stay comparable.
     """
 
-    def __init__(self, distribution: BaseDistribution) -> None:
+    def __init__(self, distribution: BaseDistribution, position: int = 0) -> None:
         super().__init__()
+        self.position = position
+        """How many parameters appeared before it."""
         self.distribution = distribution
         """The distribution that was last asked for."""
         self.is_choice = isinstance(distribution, CategoricalDistribution)
@@ -59,18 +60,9 @@ class ParameterColumn(Column):
             value = self._codes.setdefault(choice_key(value), len(self._codes))
         self[number] = value - self.origin
 
-    def coordinates(self, distribution: BaseDistribution, count: int) -> NDArray[np.float64]:
-        """The first cells as places in this distribution: in its unit interval, or its indices.
-
-        A choice that it lacks becomes -1.
-        """
-        cells = self.head(count)
-        if not self.is_choice:
-            return cast(NumericDistribution, distribution).to_unit(cells, self.origin)
-        codes = self.codes(cast(CategoricalDistribution, distribution))
-        indices = np.full(len(self._codes) + len(codes) + 1, -1.0)
-        indices[codes], indices[-1] = np.arange(len(codes)), np.nan
-        return indices[np.where(np.isnan(cells), -1, cells).astype(int)]
+    def code(self, choice: Any) -> int | None:
+        """The code of a choice, if any trial has had it."""
+        return self._codes.get(choice_key(choice))
 
     def codes(self, distribution: CategoricalDistribution) -> list[int]:
         """The code of each choice. Those that no trial has had get codes that no trial has."""

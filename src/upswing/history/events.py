@@ -1,11 +1,13 @@
 """Everything that can happen to a study. An event, once logged, is never changed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from upswing.distributions import BaseDistribution
-from upswing.history.records import FrozenTrial, Setting, StudyDirection, TrialState
+from upswing.history.objective import StudyDirection
+from upswing.history.observation import Observation
+from upswing.history.trial import FrozenTrial, Setting, TrialState
 
 
 @dataclass(slots=True)
@@ -16,6 +18,14 @@ class StudyCreated:
     seed: int
     space: dict[str, BaseDistribution]
     parameter_constraints: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
+class SpaceDeclared:
+    """The declared space and its constraints are replaced."""
+
+    space: dict[str, BaseDistribution]
+    parameter_constraints: tuple[str, ...]
 
 
 @dataclass(slots=True)
@@ -88,15 +98,11 @@ class ValueReported:
 
 @dataclass(slots=True)
 class TrialFinished:
-    """``ignored`` marks a failure that says nothing about the parameters."""
-
     number: int
     state: TrialState
-    values: tuple[float, ...] | None
+    observation: Observation
     time: datetime
     reason: str | None = None
-    ignored: bool = False
-    constraints: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -111,11 +117,10 @@ class TrialLapsed:
 
 @dataclass(slots=True)
 class TrialCorrected:
-    """A finished trial gets another outcome or, with no ``values``, is discarded."""
+    """A finished trial gets another observation, which may be a discarded one."""
 
     number: int
-    values: tuple[float, ...] | None
-    constraints: dict[str, float]
+    observation: Observation
     settings: dict[str, Setting]
     time: datetime
     reason: str | None
@@ -125,6 +130,7 @@ TrialUpdate = ParamSet | TrialPlanned | TrialAttrSet | ConstraintSet | ValueRepo
 """What a trial's own worker logs."""
 Event = (
     StudyCreated
+    | SpaceDeclared
     | StudyAttrSet
     | MetricsNamed
     | TrialAdded

@@ -1,10 +1,14 @@
 """The state machine that folds a study's log into trials and columns."""
 
+import copy
+import itertools
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from upswing.constraints import parse_constraints
 from upswing.distributions import BaseDistribution, check_distribution_compatibility
@@ -12,41 +16,67 @@ from upswing.distributions.base import check_is_distribution, naming
 from upswing.exceptions import UpdateFinishedTrialError
 from upswing.history import events
 from upswing.history.columns import ParameterColumn
+from upswing.history.objective import Objective
 from upswing.history.outcomes import Outcomes
-from upswing.history.records import PARTIAL, FrozenTrial, Setting, TrialState
-from upswing.history.roster import Roster
+from upswing.history.trial import FrozenTrial, Setting, TrialState
+from upswing.history.trial_index import TrialIndex
 
-PlannedTrial = tuple[int, dict[str, Setting]]
-"""A trial's number, and the values that it has or is planned to have."""
 _RECENT_PLANS = 256
 
 
 class History:
     """All that is known of a study after some number of events. Samplers only read it.
 
-    An event costs no more as the study grows, unless its Pareto front does or it is a correction.
+    An event costs no more as the study grows, unless it declares another space.
     """
 
     def __init__(self, created: events.StudyCreated) -> None:
         self.directions = created.directions
+        self.objectives = tuple(map(Objective, created.directions))
         self.seed = created.seed
-        self.space = created.space
-        """The declared space, which may be empty."""
         self.user_attrs: dict[str, Any] = {}
         self.metric_names: tuple[str, ...] | None = None
-        self.roster = Roster()
+        self.roster = TrialIndex()
         self.trials = self.roster.trials
-        self.known_constraints = parse_constraints(created.parameter_constraints, created.space)
-        self.outcomes = Outcomes(self.directions, self.known_constraints)
-        self.columns = {name: ParameterColumn(d) for name, d in created.space.items()}
+        self.columns: dict[str, ParameterColumn] = {}
         """Every parameter so far, in order of appearance. Planned values are included."""
-        self.branches: set[frozenset[str]] = set()
-        """Each set of names that a complete trial has had."""
         self.plans: dict[int, dict[str, Setting]] = {}
         """What has been planned for each trial that is still open."""
-        self.recent_plans: deque[PlannedTrial] = deque(maxlen=_RECENT_PLANS)
+        self.recent_plans: deque[events.TrialPlanned] = deque(maxlen=_RECENT_PLANS)
         self.memos: dict[str, Any] = {}
         """The latest of each thing that a sampler asked to have remembered."""
+        self.cursor = 0
+        """How many events have been applied."""
+        self._changes: dict[int, int] = {}
+        """The cursor at each trial's last change, in rising order."""
+        self._declare(created)
+
+    @property
+    def branches(self) -> Counter[frozenset[str]]:
+        """Each set of parameter names that a complete trial has."""
+        return self.outcomes.branches
+
+    def changed_since(self, cursor: int) -> list[int]:
+        """The numbers of the trials that are new or have changed since this cursor."""
+        latest = itertools.takewhile(lambda item: item[1] > cursor, reversed(self._changes.items()))
+        return sorted(number for number, _ in latest)
+
+    def copy(self) -> Self:
+        """A history that later events leave as it is. It shares the finished trials' records."""
+        trials, roster = list(self.trials), self.roster
+        running = np.flatnonzero(roster.in_state(TrialState.RUNNING)).tolist()
+        for number in [*running, *roster.queue, *roster.lapsed]:
+            trials[number] = trials[number].copy()
+        # Events replace what these hold, and never change it in place.
+        flat: list[Any] = [
+            self.user_attrs,
+            self.plans,
+            self.recent_plans,
+            self.memos,
+            self._changes,
+        ]
+        flat += [self.known_constraints, roster.reruns]
+        return copy.deepcopy(self, {id(self.trials): trials} | {id(f): copy.copy(f) for f in flat})
 
     def foreseen(self, values: Mapping[str, Any]) -> dict[str, Setting]:
         """The values that fit a known parameter, so that a plan can be built around them."""
@@ -64,9 +94,12 @@ class History:
         if isinstance(event, events.ParamSet):
             self.roster.check_open(event.number)
             self.check_kind(event.name, event.setting.distribution)
-        elif isinstance(event, events.TrialFinished | events.ValueReported):
+        elif isinstance(event, events.ValueReported):
             self.roster.check_open(event.number)
             self._check_count(event.values)
+        elif isinstance(event, events.TrialFinished):
+            self.roster.check_open(event.number)
+            self._check_count(event.observation.values)
         elif isinstance(event, events.TrialStarted):
             return
         elif isinstance(event, events.TrialUpdate):
@@ -82,13 +115,16 @@ class History:
         elif isinstance(event, events.TrialCorrected):
             if not self.roster.get(event.number).state.is_finished():
                 raise ValueError(f"Trial {event.number} has not finished; tell() finishes it.")
-            self._check_count(event.values)
+            self._check_count(event.observation.values)
+        elif isinstance(event, events.SpaceDeclared):
+            for name, distribution in event.space.items():
+                self.check_kind(name, distribution)
 
     def check_additions(self, trials: Iterable[FrozenTrial]) -> None:
         """Check that these trials fit the study and each other."""
         first: dict[str, BaseDistribution] = {}
         for trial in trials:
-            self._check_count(trial.system_attrs.get(PARTIAL, trial.values))
+            self._check_count(trial.values or trial.partial_values)
             for name, distribution in trial.distributions.items():
                 self.check_kind(name, distribution)
                 if (known := first.setdefault(name, distribution)) is not distribution:
@@ -104,7 +140,7 @@ class History:
             if column:
                 check_distribution_compatibility(column.distribution, distribution)
 
-    def _check_count(self, values: Sequence[float] | None) -> None:
+    def _check_count(self, values: Sequence[float | None] | None) -> None:
         if values is not None and len(values) != len(self.directions):
             raise ValueError(
                 f"The number of values must match the study's {len(self.directions)} "
@@ -112,70 +148,93 @@ class History:
             )
 
     def apply(self, event: events.Event) -> FrozenTrial | None:
-        """Fold in an event that `check` accepts, and return the trial that it concerns, if new."""
+        """Fold in an event that `check` accepts, and return the trial that it concerns, if any."""
+        self.cursor += 1
+        if (trial := self._apply(event)) is not None:
+            self._changes.pop(trial.number, None)
+            self._changes[trial.number] = self.cursor
+        return trial
+
+    def _apply(self, event: events.Event) -> FrozenTrial | None:
+        trial = None
         match event:
             case events.ParamSet():
-                self._set_param(self.trials[event.number], event.name, event.setting)
+                self._set_param(trial := self.trials[event.number], event.name, event.setting)
             case events.TrialStarted():
-                return self._start(event)
+                trial = self._start(event)
             case events.TrialFinished():
-                self._finish(self.trials[event.number], event)
+                self._finish(trial := self.trials[event.number], event)
             case events.TrialPlanned():
-                self._plan(self.trials[event.number], event)
+                self._plan(trial := self.trials[event.number], event)
             case events.ValueReported(number, step, values):
-                value = values[0] if len(values) == 1 else values
-                self.trials[number].intermediate_values.setdefault(step, value)
-            case events.TrialAdded(trial):
-                return self._add(trial.copy())
+                trial = self.trials[number]
+                trial.intermediate_values.setdefault(
+                    step, values[0] if len(values) == 1 else values
+                )
+            case events.TrialAdded():
+                self._add(trial := event.trial.copy())
             case events.TrialAttrSet(number, key, value, system):
                 trial = self.trials[number]
                 (trial.system_attrs if system else trial.user_attrs)[key] = value
             case events.ConstraintSet(number, key, value):
-                self.trials[number].constraints[key] = value
+                (trial := self.trials[number]).constraints[key] = value
             case events.TrialLapsed():
-                self._lapse(self.trials[event.number], event)
+                self._lapse(trial := self.trials[event.number], event)
             case events.TrialCorrected():
-                self._correct(self.trials[event.number], event)
+                # A copy of the history shares the old record.
+                trial = self.trials[event.number] = self.trials[event.number].copy()
+                self._correct(trial, event)
+            case events.SpaceDeclared():
+                self._declare(event)
             case events.StudyAttrSet(key, value):
                 self.user_attrs[key] = value
             case events.MetricsNamed(names):
                 self.metric_names = names
-        return None
-
-    def _add(self, trial: FrozenTrial) -> FrozenTrial:
-        self.roster.add(trial)
-        for name, setting in trial.settings.items():
-            self._set_param(trial, name, setting)
-        self._count(trial)
         return trial
+
+    def _declare(self, event: events.StudyCreated | events.SpaceDeclared) -> None:
+        self.space = event.space
+        """The declared space, which may be empty."""
+        self.parameter_constraints = event.parameter_constraints
+        self.known_constraints = parse_constraints(event.parameter_constraints, event.space)
+        self.outcomes = Outcomes(self.trials, self.objectives, self.known_constraints)
+        for name, distribution in event.space.items():
+            self._column(name, distribution).distribution = distribution
+
+    def _add(self, trial: FrozenTrial) -> None:
+        self.roster.add(trial)
+        for name, setting in list(trial.settings.items()):
+            self._set_param(trial, name, setting)
+        self.outcomes.add(trial)
 
     def _start(self, event: events.TrialStarted) -> FrozenTrial:
         roster = self.roster
-        if event.lease is not None and roster.owed:
-            trial = self._rerun(self.trials[roster.owed.pop(0)])
+        if event.lease is not None and roster.retries:
+            trial = self._rerun(self.trials[next(iter(roster.retries))])
         elif roster.queue:
             roster.move(trial := self.trials[roster.queue.popleft()], TrialState.RUNNING)
         else:
             trial = roster.add(FrozenTrial(-1, TrialState.RUNNING))
-        trial.datetime_start = event.time
+        trial.started = event.time
         if event.lease is not None:
             roster.leases[trial.number] = event.lease
         return trial
 
     def _rerun(self, lapsed: FrozenTrial) -> FrozenTrial:
         """The old values are only planned, so an objective whose ranges changed leaves them."""
+        del self.roster.retries[lapsed.number]
         trial = self.roster.add(FrozenTrial(-1, TrialState.RUNNING))
-        trial.system_attrs["rerun_of"] = lapsed.number
+        self.roster.reruns[trial.number] = trial.system_attrs["rerun_of"] = lapsed.number
         if "fixed_params" in lapsed.system_attrs:
-            trial.system_attrs["fixed_params"] = lapsed.system_attrs["fixed_params"]
+            trial.system_attrs["fixed_params"] = lapsed.fixed_params
             trial.user_attrs.update(lapsed.user_attrs)
-        self._place(trial, self.plans.get(lapsed.number, {}) | lapsed.settings)
+        self._place(trial, {**self.plans.get(lapsed.number, {}), **lapsed.settings})
         return trial
 
     def _plan(self, trial: FrozenTrial, event: events.TrialPlanned) -> None:
         self._drop_plan(trial)
         self._place(trial, event.settings)
-        self.recent_plans.append((trial.number, event.settings | trial.settings))
+        self.recent_plans.append(event)
         self.memos.update(event.memos)
         trial.system_attrs.update(event.system_attrs)
 
@@ -183,7 +242,7 @@ class History:
         self.plans[trial.number] = plan
         for name, setting in plan.items():
             if name not in trial.params:
-                self._column(name, setting).put(trial.number, setting)
+                self._column(name, setting.distribution).put(trial.number, setting)
 
     def _drop_plan(self, trial: FrozenTrial) -> None:
         """Forget the planned values that the objective has not asked for."""
@@ -191,14 +250,14 @@ class History:
             if name not in trial.params:
                 self.columns[name][trial.number] = math.nan
 
-    def _column(self, name: str, setting: Setting) -> ParameterColumn:
+    def _column(self, name: str, distribution: BaseDistribution) -> ParameterColumn:
         if name not in self.columns:
-            self.columns[name] = ParameterColumn(setting.distribution)
+            self.columns[name] = ParameterColumn(distribution, len(self.columns))
         return self.columns[name]
 
     def _set_param(self, trial: FrozenTrial, name: str, setting: Setting) -> None:
-        column = self.columns.get(name) or self._column(name, setting)
         value, distribution = setting
+        column = self.columns.get(name) or self._column(name, distribution)
         # One shared object per range, not one per trial, keeps long studies small.
         if column.distribution is not distribution and column.distribution != distribution:
             column.distribution = distribution
@@ -206,56 +265,49 @@ class History:
         trial.params[name], trial.distributions[name] = value, column.distribution
 
     def _finish(self, trial: FrozenTrial, event: events.TrialFinished) -> None:
-        self.roster.move(trial, event.state, event.ignored)
-        trial.values = None if event.values is None else list(event.values)
-        trial.constraints.update(event.constraints)
-        trial.datetime_complete = event.time
-        if event.reason is not None:
-            trial.system_attrs["fail_reason"] = event.reason
+        trial.observe(event.observation)
+        self._end(trial, event.state, event.reason)
+        trial.finished = event.time
         if event.state is TrialState.COMPLETE:
             self._drop_plan(trial)
         else:
             # It may have crashed before asking for everything. The planned values stay in the
             # columns, so that the failure has a place in the space.
             self.plans.pop(trial.number, None)
-        self._count(trial)
 
     def _lapse(self, trial: FrozenTrial, event: events.TrialLapsed) -> None:
-        self.roster.move(trial, TrialState.FAIL, ignored=event.rerun)
+        trial.discarded, trial.finished = event.rerun, event.time
+        self._end(trial, TrialState.FAIL, event.reason)
         self.roster.lapsed.add(trial.number)
         if event.rerun:
-            self.roster.owed.append(trial.number)
-        trial.datetime_complete, trial.system_attrs["fail_reason"] = event.time, event.reason
+            self.roster.retries[trial.number] = None
 
     def _correct(self, trial: FrozenTrial, event: events.TrialCorrected) -> None:
         former = _former(trial, event)
         trial.system_attrs["corrections"] = [*trial.system_attrs.get("corrections", ()), former]
-        if event.values is None:
-            self.roster.move(trial, TrialState.FAIL, ignored=True)
-            trial.values, trial.system_attrs["fail_reason"] = None, "It was discarded."
-        else:
-            self.roster.move(trial, TrialState.COMPLETE)
-            trial.values = list(event.values)
-            trial.system_attrs.pop("fail_reason", None)
-        trial.constraints.update(event.constraints)
+        self.outcomes.remove(trial)
+        trial.observe(event.observation)
         for name, setting in event.settings.items():
             self.columns[name].put(trial.number, setting)
             trial.params[name] = setting.value
-        self.outcomes, self.branches = Outcomes(self.directions, self.known_constraints), set()
-        for each in self.trials:
-            self._count(each)
+        if trial.discarded:
+            self._end(trial, TrialState.FAIL, "It was discarded.")
+        else:
+            self._end(trial, TrialState.COMPLETE, None)
 
-    def _count(self, trial: FrozenTrial) -> None:
-        if trial.state is TrialState.COMPLETE:
-            self.outcomes.add(trial)
-            self.branches.add(frozenset(trial.params))
+    def _end(self, trial: FrozenTrial, state: TrialState, reason: str | None) -> None:
+        self.roster.move(trial, state)
+        self.outcomes.add(trial)
+        trial.system_attrs.pop("fail_reason", None)
+        if reason is not None:
+            trial.system_attrs["fail_reason"] = reason
 
 
 def _former(trial: FrozenTrial, event: events.TrialCorrected) -> Mapping[str, Any]:
     """What a correction replaces, with when and why."""
     return {
         "state": trial.state.name,
-        "values": trial.values,
+        "values": trial.values or (trial.partial_values and list(trial.partial_values)),
         "constraints": dict(trial.constraints),
         "params": dict(trial.params),
         "time": event.time.isoformat(),

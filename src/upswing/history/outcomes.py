@@ -1,87 +1,129 @@
-"""The results of the complete trials, and the one definition of which are best."""
+"""The observations of the complete trials as columns, and which trials are best."""
 
-import operator
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from upswing.constraints import Constraint
+from upswing.history import ranking
 from upswing.history.columns import Column
-from upswing.history.records import FrozenTrial, StudyDirection
+from upswing.history.objective import Objective
+from upswing.history.trial import FrozenTrial, TrialState
+from upswing.numerics import Array, Mask
+
+_NONE = 2**62
+"""In place of a trial's number."""
 
 
 class Outcomes:
-    """Columns by trial number, NaN where a trial has no result.
+    """Columns by trial number, NaN where a trial is not complete.
 
     A trial is feasible if it meets the known constraints, and has a value of at most 0 for every
-    constraint that any complete trial has reported.
+    outcome constraint that any complete trial has reported.
     """
 
-    def __init__(self, directions: Sequence[StudyDirection], known: Sequence[Constraint]) -> None:
-        self.front: list[FrozenTrial] = []
-        """The feasible trials that no other dominates, in the order that they finished."""
-        self._front_scores: list[list[float]] = []
-        self._signs = [direction.sign for direction in directions]
-        self._known = known
-        self._scores = [Column() for _ in directions]
+    def __init__(
+        self,
+        trials: Sequence[FrozenTrial],
+        objectives: Sequence[Objective],
+        known: Sequence[Constraint],
+    ) -> None:
+        self.branches: Counter[frozenset[str]] = Counter()
+        """How many complete trials have each set of parameter names."""
+        self.partial: set[int] = set()
+        """The trials that have a partial observation."""
+        self._trials, self._objectives, self._known = trials, objectives, known
+        self._scores = [Column() for _ in objectives]
+        self._errors: list[Column] = []
         self._constraints: dict[str, Column] = {}
+        self._reports: Counter[str] = Counter()
         self._allowed = Column()
+        self._best: tuple[float, int] | None = None
+        """The best score with minus its trial's number, or None if it must be looked for."""
+        for trial in trials:
+            self.add(trial)
 
-    def scores(self, count: int) -> NDArray[np.float64]:
-        """The values of the first trials, signed so that larger is better. (count, objectives)"""
+    def scores(self, count: int) -> Array:
+        """The scores of the first trials. (count, objectives)"""
         return np.array([column.head(count) for column in self._scores]).T
 
-    def slacks(self, count: int) -> dict[str, NDArray[np.float64]]:
-        """Each constraint, signed likewise: from 0 up, it is met. (count,)"""
+    def standard_errors(self, count: int) -> Array | None:
+        """Their known noise, or zero; partial trials' too. None if no trial has any."""
+        columns = [column.head(count) for column in self._errors]
+        return np.nan_to_num(columns).T if columns else None
+
+    def slacks(self, count: int) -> dict[str, Array]:
+        """Each outcome constraint, negated: from 0 up, it is met. (count,)"""
         return {key: -column.head(count) for key, column in self._constraints.items()}
 
-    def allowed(self, count: int) -> NDArray[np.bool_]:
+    def allowed(self, count: int) -> Mask:
         """Which trials are complete and meet the known constraints."""
         return np.equal(self._allowed.head(count), 1)
 
-    def add(self, trial: FrozenTrial) -> None:
-        own = self._score(trial)
-        for column, score in zip(self._scores, own, strict=True):
-            column[trial.number] = score
-        for key, value in trial.constraints.items():
-            if key not in self._constraints:
-                self._constraints[key] = Column()
-                self.front, self._front_scores = [], []  # Every earlier trial lacks it.
-            self._constraints[key][trial.number] = value
-        allowed = not self._known or all(c.allows(trial.params) for c in self._known)
-        self._allowed[trial.number] = allowed
-        if allowed and self._meets_reported(trial):
-            self._contend(trial, own)
+    def violations(self) -> Array:
+        """`ranking.violations` of every trial."""
+        count = len(self._trials)
+        return ranking.violations(self.allowed(count), self.slacks(count).values())
 
     def is_feasible(self, trial: FrozenTrial) -> bool:
         """False for a trial that is not complete."""
-        return bool(self._allowed.head(trial.number + 1)[-1] == 1) and self._meets_reported(trial)
+        count = trial.number + 1
+        slacks = (-column.head(count)[-1:] for column in self._constraints.values())
+        return not ranking.violations(self._allowed.head(count)[-1:] == 1, slacks)[0]
 
-    def _meets_reported(self, trial: FrozenTrial) -> bool:
-        return not self._constraints or all(
-            trial.constraints.get(k, 1) <= 0 for k in self._constraints
-        )
+    def pareto_front(self, among: Mask | bool = True) -> list[FrozenTrial]:
+        """The feasible trials that no other of these dominates, by number."""
+        counted = np.flatnonzero((self.violations() == 0) & among)
+        scores = self.scores(len(self._trials))[counted]
+        rows = ranking.pareto_set(scores, np.ones(len(counted), bool), ties=True)
+        return [self._trials[number] for number in counted[rows].tolist()]
 
-    def _score(self, trial: FrozenTrial) -> list[float]:
-        return list(map(operator.mul, self._signs, trial.values or ()))
-
-    def _contend(self, trial: FrozenTrial, own: list[float]) -> None:
-        scores = self._front_scores
-        if not scores or own != scores[-1]:
-            # With one objective the front holds only equals, and one of them speaks for all.
-            if scores and len(own) == 1 and own < scores[0]:
-                return
-            if any(_dominates(theirs, own) for theirs in scores):
-                return
-            kept = [k for k, theirs in enumerate(scores) if not _dominates(own, theirs)]
-            self.front, self._front_scores = (
-                [self.front[k] for k in kept],
-                [scores[k] for k in kept],
+    @property
+    def best(self) -> FrozenTrial | None:
+        """With one objective, the first trial of the Pareto front. It is kept up to date."""
+        if self._best is None:
+            self._best = (
+                self._merit(front[0]) if (front := self.pareto_front()) else (-np.inf, -_NONE)
             )
-        self.front.append(trial)
-        self._front_scores.append(own)
+        return None if self._best[1] == -_NONE else self._trials[-self._best[1]]
 
+    def add(self, trial: FrozenTrial) -> None:
+        """Count a trial that has finished, or been corrected."""
+        number = trial.number
+        if trial.partial_values is not None:
+            self.partial.add(number)
+        if trial.standard_errors is not None:
+            self._errors = self._errors or [Column() for _ in self._objectives]
+            for column, error in zip(self._errors, trial.standard_errors, strict=True):
+                column[number] = error or 0.0
+        if trial.state is not TrialState.COMPLETE or trial.values is None:
+            return
+        self.branches[frozenset(trial.params)] += 1
+        for column, objective, value in zip(
+            self._scores, self._objectives, trial.values, strict=True
+        ):
+            column[number] = objective.score(value)
+        for key, value in trial.constraints.items():
+            if key not in self._constraints:
+                self._constraints[key], self._best = Column(), None
+            self._constraints[key][number] = value
+            self._reports[key] += 1
+        self._allowed[number] = all(c.allows(trial.params) for c in self._known)
+        if self._best is not None and self._merit(trial) > self._best and self.is_feasible(trial):
+            self._best = self._merit(trial)
 
-def _dominates(a: list[float], b: list[float]) -> bool:
-    return a != b and all(map(operator.ge, a, b))
+    def remove(self, trial: FrozenTrial) -> None:
+        """Undo `add`."""
+        self.partial.discard(trial.number)
+        if trial.state is not TrialState.COMPLETE:
+            return
+        self.branches -= Counter([frozenset(trial.params)])
+        self._reports -= Counter(trial.constraints.keys())
+        self._constraints = {k: c for k, c in self._constraints.items() if k in self._reports}
+        for column in [*self._scores, *self._constraints.values(), self._allowed]:
+            column[trial.number] = np.nan
+        self._best = None
+
+    def _merit(self, trial: FrozenTrial) -> tuple[float, int]:
+        return self._objectives[0].score((trial.values or [])[0]), -trial.number

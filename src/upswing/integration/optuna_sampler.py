@@ -1,12 +1,11 @@
 """Upswing's default sampler, inside a real Optuna study."""
 
 import secrets
-from datetime import datetime
 from typing import Any
 
 import optuna
 
-from upswing.history import History, Setting, TrialState, events
+from upswing.history import History, Setting, TrialState, events, now
 from upswing.integration.optuna_studies import directions_of, our_distribution, our_trial
 from upswing.samplers import GPSampler, Request
 from upswing.samplers.base import unsupported
@@ -87,10 +86,10 @@ class _Mirror:
         return plan.settings
 
     def _follow(self, theirs: optuna.trial.FrozenTrial) -> None:
-        history, now = self._history, datetime.now()
+        history = self._history
         if theirs.number not in self._numbers:
             self._numbers[theirs.number] = len(history.trials)
-            history.apply(events.TrialStarted(now))
+            history.apply(events.TrialStarted(now()))
         if not history.roster.is_open(number := self._numbers[theirs.number]):
             return
         trial = our_trial(theirs)
@@ -99,12 +98,9 @@ class _Mirror:
         if trial.state.is_finished():
             for step, value in trial.intermediate_values.items():
                 history.apply(events.ValueReported(number, step, (value,)))
-            values = None if trial.values is None else tuple(trial.values)
             state = (
                 TrialState.FAIL
-                if trial.state is TrialState.COMPLETE and not values
+                if trial.state is TrialState.COMPLETE and not trial.values
                 else trial.state
             )
-            history.apply(
-                events.TrialFinished(number, state, values, now, constraints=trial.constraints)
-            )
+            history.apply(events.TrialFinished(number, state, trial.observation, now()))

@@ -5,6 +5,7 @@ import math
 import secrets
 import warnings
 from collections.abc import Iterable
+from datetime import UTC
 from typing import Any
 
 import optuna
@@ -21,9 +22,13 @@ from upswing.history import FrozenTrial, History, StudyDirection, TrialState, ev
 from upswing.pruners import BasePruner
 from upswing.samplers import BaseSampler
 from upswing.storages import BaseStorage, get_storage
-from upswing.study import Study
-from upswing.study.create import check_name
-from upswing.trial.made import checked_copy
+from upswing.study import Snapshot, Study
+from upswing.study.lifecycle import check_name
+from upswing.trial.create import checked_copy
+
+_PREFIX = "upswing:"
+_STATUS = ("partial_values", "standard_errors", "cost", "discarded")
+"""The parts of an observation that Optuna can hold only as system attributes."""
 
 
 def from_optuna(
@@ -51,15 +56,14 @@ def from_optuna(
 
 
 def to_optuna(
-    study: Study, *, storage: Any = None, study_name: str | None = None, **options: Any
+    study: Study | Snapshot, *, storage: Any = None, study_name: str | None = None, **options: Any
 ) -> optuna.Study:
     """A new Optuna study with all the trials and attributes of ours.
 
     What Optuna cannot hold takes the nearest form that it can; `docs/optuna.md` lists how.
     """
-    with study._journal.reading() as history:
-        choices = _all_choices(history.trials)
-        trials = [_their_trial(trial, history, choices) for trial in history.trials]
+    choices = _all_choices(ours := (study := study.snapshot()).get_trials(deepcopy=False))
+    trials = [_their_trial(trial, study, choices) for trial in ours]
     theirs = optuna.create_study(
         storage=storage,
         study_name=study.study_name if study_name is None else study_name,
@@ -92,20 +96,27 @@ def our_distribution(theirs: Any) -> BaseDistribution:
 def our_trial(theirs: optuna.trial.FrozenTrial) -> FrozenTrial:
     state = TrialState[theirs.state.name]
     has_values = state in (TrialState.COMPLETE, TrialState.PRUNED) and theirs.values is not None
+    notes = {name: theirs.system_attrs.get(_PREFIX + name) for name in _STATUS}
+    status: dict[str, Any] = {
+        n: tuple(v) if isinstance(v, list) else v for n, v in notes.items() if v
+    }
     return FrozenTrial(
         theirs.number,
         state,
         values=theirs.values if has_values and not any(map(math.isnan, theirs.values)) else None,
-        datetime_start=theirs.datetime_start,
-        datetime_complete=theirs.datetime_complete,
+        started=theirs.datetime_start and theirs.datetime_start.astimezone(UTC),
+        finished=theirs.datetime_complete and theirs.datetime_complete.astimezone(UTC),
         params=theirs.params,
         distributions={name: our_distribution(d) for name, d in theirs.distributions.items()},
         user_attrs=theirs.user_attrs,
         system_attrs={
-            k: v for k, v in theirs.system_attrs.items() if not k.startswith("constraints")
+            k: v
+            for k, v in theirs.system_attrs.items()
+            if not k.startswith(("constraints", _PREFIX))
         },
         constraints={k: math.inf if math.isnan(v) else v for k, v in theirs.constraints.items()},
         intermediate_values=theirs.intermediate_values,
+        **status,
     )
 
 
@@ -137,7 +148,7 @@ def _their_range(ours: NumericDistribution, value: Any) -> Any:
 
 
 def _their_trial(
-    ours: FrozenTrial, history: History, choices: dict[str, dict[Any, Any]]
+    ours: FrozenTrial, study: Snapshot, choices: dict[str, dict[Any, Any]]
 ) -> optuna.trial.FrozenTrial:
     params, distributions = dict(ours.params), {}
     for name, (value, distribution) in ours.settings.items():
@@ -150,17 +161,14 @@ def _their_trial(
             )
     notes, reports, constraints = (
         dict(ours.system_attrs),
-        ours.intermediate_values,
+        dict(ours.intermediate_values),
         dict(ours.constraints),
     )
-    if len(history.directions) > 1 and reports:
+    if len(study.directions) > 1 and reports:
         notes["intermediate_values"], reports = reports, {}
+    notes |= {_PREFIX + name: note for name in _STATUS if (note := getattr(ours, name))}
     looks_feasible = all(value <= 0 for value in constraints.values())
-    if (
-        ours.state is TrialState.COMPLETE
-        and looks_feasible
-        and not history.outcomes.is_feasible(ours)
-    ):
+    if ours.state is TrialState.COMPLETE and looks_feasible and not study.is_feasible(ours):
         constraints["infeasible in Upswing"] = 1.0
     theirs = optuna.create_trial(
         state=optuna.trial.TrialState[ours.state.name],

@@ -127,7 +127,7 @@ def _candidate(trial: Trial, spaces: list[Mapping[str, Any]]) -> dict[str, Any]:
 
 def _value(trial: Trial, name: str, values: Any) -> Any:
     if isinstance(values, BaseDistribution):
-        return trial.suggest_all({name: values})[name]
+        return trial.suggest(name, values)
     if hasattr(values, "ppf"):
         return _from_scipy(trial, name, values)
     if hasattr(values, "rvs") or isinstance(values, str):

@@ -41,6 +41,6 @@ def through_cholesky(factor: Array, by_factor: Array) -> Array:
     """From slopes in the lower triangle of L to the symmetric slopes in ``L L'``."""
     inner = np.tril(factor.T @ np.tril(by_factor))
     inner.flat[:: len(inner) + 1] *= 0.5
-    whitener = inverse(factor)
-    result = whitener.T @ inner @ whitener
+    inverse_factor = inverse(factor)
+    result = inverse_factor.T @ inner @ inverse_factor
     return (result + result.T) / 2

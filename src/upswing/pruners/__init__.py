@@ -1,9 +1,10 @@
-"""What stops unpromising trials early. `MedianPruner` is the default."""
+"""Pruners: early stopping of unpromising trials. `MedianPruner` is the default."""
 
 from upswing.pruners.base import BasePruner, NopPruner, StudyView
 from upswing.pruners.halving import HyperbandPruner, SuccessiveHalvingPruner
-from upswing.pruners.own import PatientPruner, ThresholdPruner
+from upswing.pruners.patient import PatientPruner
 from upswing.pruners.percentile import MedianPruner, PercentilePruner
+from upswing.pruners.threshold import ThresholdPruner
 from upswing.pruners.wilcoxon import WilcoxonPruner
 
 __all__ = [

@@ -1,13 +1,14 @@
 """The contract between a study and its pruner, for one objective or several."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
-from upswing.history import FrozenTrial, StudyDirection, TrialState
+from upswing.history import FrozenTrial, Objective, StudyDirection, TrialState, scores_of
 
 COMPLETE = (TrialState.COMPLETE,)
 
@@ -51,7 +52,7 @@ class BasePruner(ABC):
             return bool(self.prune(study, trial))
         verdicts = []
         for k in range(len(study.directions)):
-            view = _Objective(study, k)
+            view = _SingleObjectiveView(study, k)
             own = view.of(trial)
             verdicts.append(self.prune(view, own))
             trial.system_attrs |= {
@@ -68,7 +69,7 @@ class NopPruner(BasePruner):
 
 
 @dataclass(frozen=True)
-class _Objective:
+class _SingleObjectiveView:
     """A study, as if it had only one of its objectives."""
 
     study: StudyView
@@ -92,9 +93,8 @@ class _Objective:
 
     @property
     def best_trial(self) -> FrozenTrial:
-        return max(
-            self.get_trials(states=COMPLETE), key=lambda t: self.direction.sign * (t.value or 0)
-        )
+        score = Objective(self.direction).score
+        return max(self.get_trials(states=COMPLETE), key=lambda trial: score(trial.value or 0.0))
 
     @property
     def trials(self) -> list[FrozenTrial]:
@@ -110,7 +110,7 @@ class _Objective:
         return replace(
             trial,
             values=trial.values and [trial.values[self.index]],
-            intermediate_values={s: v[self.index] for s, v in trial.intermediate_values.items()},
+            intermediate_values=trial.learning_curve.component(self.index),
             system_attrs={
                 k.removeprefix(self.prefix): v for k, v in notes if k.startswith(self.prefix)
             },
@@ -120,10 +120,11 @@ class _Objective:
 def _is_a_new_trade_off(study: StudyView, trial: FrozenTrial) -> bool:
     if (step := trial.last_step) is None:
         return False
-    signs = np.array([direction.sign for direction in study.directions])
-    own = signs * trial.intermediate_values[step]
+    objectives = list(map(Objective, study.directions))
+    own = scores_of(objectives, trial.intermediate_values[step])
     others = (t.intermediate_values.get(step) for t in study.get_trials(False, COMPLETE))
-    return not np.isnan(own).any() and not any((signs * v >= own).all() for v in others if v)
+    is_matched = any((scores_of(objectives, theirs) >= own).all() for theirs in others if theirs)
+    return not np.isnan(own).any() and not is_matched
 
 
 def at_least(least: float, **options: float) -> None:
@@ -137,9 +138,9 @@ def is_due(trial: FrozenTrial, n_warmup_steps: int, interval_steps: int) -> bool
     if (step := trial.last_step) is None or step < n_warmup_steps:
         return False
     due = step - (step - n_warmup_steps) % interval_steps
-    return not any(due <= other < step for other in trial.intermediate_values)
+    return all(previous < due for previous in trial.learning_curve.steps[-2:-1])
 
 
-def top(scores: list[float]) -> float:
-    """The largest that is not NaN, if there is one."""
-    return float(np.fmax.reduce(scores))
+def best_score(objective: Objective, values: Iterable[float]) -> float:
+    """The best score of those values that are not NaN, or NaN if there are none."""
+    return max((objective.score(v) for v in values if not math.isnan(v)), default=math.nan)

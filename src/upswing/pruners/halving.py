@@ -5,10 +5,9 @@ import itertools
 import math
 import zlib
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Literal
 
-from upswing.history import FrozenTrial
+from upswing.history import FrozenTrial, Objective
 from upswing.pruners.base import COMPLETE, BasePruner, StudyView, at_least
 
 
@@ -43,10 +42,16 @@ class SuccessiveHalvingPruner(BasePruner):
         if unit is None:
             return False
         rivals = study.get_trials(deepcopy=False)
-        return self._falls(trial, rivals, unit * self._factor**self._rate, study.direction.sign)
+        return self._falls(
+            trial, rivals, unit * self._factor**self._rate, Objective(study.direction)
+        )
 
     def _falls(
-        self, trial: FrozenTrial, rivals: Sequence[FrozenTrial], first_rung: int, sign: int
+        self,
+        trial: FrozenTrial,
+        rivals: Sequence[FrozenTrial],
+        first_rung: int,
+        objective: Objective,
     ) -> bool:
         """Whether the trial fails at a rung that it has newly reached. Its value there is noted."""
         if (step := trial.last_step) is None:
@@ -60,7 +65,7 @@ class SuccessiveHalvingPruner(BasePruner):
                 return True
             others = [t.system_attrs[key] for t in rivals if key in t.system_attrs]
             trial.system_attrs[key], field = value, len(others) + 1
-            ahead = sum(sign * other > sign * value for other in others)
+            ahead = sum(objective.score(other) > objective.score(value) for other in others)
             if field <= self._bootstrap_count or ahead >= max(field // self._factor, 1):
                 return True
         return False
@@ -105,7 +110,9 @@ class HyperbandPruner(SuccessiveHalvingPruner):
 
         own = bracket(trial.number)
         rivals = [t for t in study.get_trials(deepcopy=False) if bracket(t.number) == own]
-        return self._falls(trial, rivals, self._unit * self._factor**own, study.direction.sign)
+        return self._falls(
+            trial, rivals, self._unit * self._factor**own, Objective(study.direction)
+        )
 
 
 def _resource(name: str, value: str | int, bootstrap_count: int) -> int | None:
@@ -123,5 +130,9 @@ def _resource(name: str, value: str | int, bootstrap_count: int) -> int | None:
 def _first_length(study: StudyView) -> int | None:
     """The last step of the first trial that completed with reports."""
     reported = [t for t in study.get_trials(False, COMPLETE) if t.intermediate_values]
-    first = min(reported, key=lambda trial: trial.datetime_complete or datetime.min, default=None)
+    first = min(
+        reported,
+        key=lambda trial: trial.finished.timestamp() if trial.finished else 0,
+        default=None,
+    )
     return None if first is None else first.last_step

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from upswing.history import FrozenTrial
-from upswing.pruners.base import COMPLETE, BasePruner, StudyView, at_least, is_due, top
+from upswing.history import FrozenTrial, Objective
+from upswing.pruners.base import COMPLETE, BasePruner, StudyView, at_least, best_score, is_due
 
 
 class PercentilePruner(BasePruner):
@@ -39,16 +39,16 @@ class PercentilePruner(BasePruner):
         complete = study.get_trials(False, COMPLETE)
         if len(complete) < max(self._n_startup_trials, 1) or not is_due(trial, *self._schedule):
             return False
-        sign, step = study.direction.sign, max(trial.intermediate_values)
-        if math.isnan(best := top([sign * value for value in trial.intermediate_values.values()])):
+        objective, curve = Objective(study.direction), trial.learning_curve
+        if math.isnan(best := best_score(objective, curve.extremes(len(curve)))):
             return True
+        step = curve.steps[-1]
         reports = [t.intermediate_values[step] for t in complete if step in t.intermediate_values]
-        numbers = [value for value in reports if not math.isnan(value)]
-        if len(reports) < self._n_min_trials or not numbers:
+        scores = [objective.score(value) for value in reports if not math.isnan(value)]
+        if len(reports) < self._n_min_trials or not scores:
             return False
         with np.errstate(invalid="ignore"):
-            bar = np.percentile(numbers, 100 - self._percentile if sign > 0 else self._percentile)
-        return bool(best < sign * bar)
+            return bool(best < np.percentile(scores, 100 - self._percentile))
 
 
 class MedianPruner(PercentilePruner):

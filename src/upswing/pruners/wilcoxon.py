@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from upswing.history import FrozenTrial
+from upswing.history import FrozenTrial, Objective
 from upswing.pruners.base import BasePruner, StudyView, at_least
 
 
@@ -31,14 +31,14 @@ class WilcoxonPruner(BasePruner):
             best = study.best_trial.intermediate_values
         except ValueError:
             return False
-        own, sign = trial.intermediate_values, study.direction.sign
+        own, score = trial.intermediate_values, Objective(study.direction).score
         if not np.isfinite([*own.values(), *best.values()]).all():
             warnings.warn("WilcoxonPruner cannot judge by infinity or NaN.", stacklevel=4)
             return False
-        leads = [sign * (own[step] - best[step]) for step in sorted(own.keys() & best.keys())]
+        leads = [score(own[step]) - score(best[step]) for step in sorted(own.keys() & best.keys())]
         if len(leads) < self._fewest:
             return False
-        if sign * np.mean(list(own.values())) >= sign * np.mean(list(best.values())):
+        if np.mean([*map(score, own.values())]) >= np.mean([*map(score, best.values())]):
             return False
         test = wilcoxon(leads, zero_method="zsplit", alternative="less")
         return bool(test.pvalue < self._p_threshold)

@@ -3,7 +3,6 @@
 import html
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from importlib.resources import files
 from numbers import Real
 from string import Template
@@ -12,12 +11,15 @@ from typing import Any
 from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
-from upswing.importance import checked_names, landscape, objective_target
-from upswing.report.summary import Accuracy, objective_names, trial_records
-from upswing.study import Study
+from upswing.analysis.cross_validation import leave_one_out
+from upswing.analysis.sensitivity import total_effects
+from upswing.analysis.slices import Slices
+from upswing.importance import objective_target, ordered_shares
+from upswing.report.summary import trial_records
+from upswing.study import Snapshot, Study
 from upswing.visualization import plot_pareto_front
 from upswing.visualization.common import Quantity, styled
-from upswing.visualization.model import left_out_figure, model_figure
+from upswing.visualization.model import leave_one_out_figure, model_figure
 from upswing.visualization.parameters import importance_bars
 from upswing.visualization.progress import draw_history
 
@@ -31,12 +33,12 @@ _STATES = {
 }
 
 
-def render(study: Study, title: str | None = None, reload: bool = False) -> str:
+def render(study: Study | Snapshot, title: str | None = None, reload: bool = False) -> str:
     """The page. With ``reload``, a browser fetches it again every few seconds."""
-    records = trial_records(study)
+    records = trial_records(study := study.snapshot())
     counts = Counter(_STATES.get(row["state"], row["state"].lower()) for row in records)
     sections = [*_best(study)]
-    for k, name in enumerate(objective_names(study)):
+    for k, name in enumerate(study.objective_names):
         sections += _objective(study, k, name)
     cut = f"<p>The latest {_MOST_ROWS:,} are shown.</p>" * (len(records) > _MOST_ROWS)
     sections += ["<h2>Trials</h2>", cut, _table(records[-_MOST_ROWS:], "trials")]
@@ -50,21 +52,20 @@ def render(study: Study, title: str | None = None, reload: bool = False) -> str:
     )
 
 
-def _best(study: Study) -> Iterator[str]:
-    names = objective_names(study)
+def _best(study: Snapshot) -> Iterator[str]:
+    names = study.objective_names
     yield "<h2>Best settings</h2>"
-    if not (front := study.best_trials):
-        yield "<p>No complete trial meets every constraint yet.</p>"
+    if not (front := study.pareto_front(reachable=True)):
+        yield "<p>No complete trial lies within the ranges and meets every constraint yet.</p>"
         return
     front = front if len(names) > 1 else front[:1]
     yield f"<h3>{'The Pareto front, as' if len(names) > 1 else 'The best that was'} measured</h3>"
     yield _table([_row(names, t.values or (), t.params) for t in front], "best")
-    with suppress(ValueError):  # The ranges may have been narrowed past every result.
-        rows = []
-        for each in study._recommended():
-            texts = [f"{v.estimate:.4g} ({v.low:.4g} to {v.high:.4g})" for v in each.values]
-            rows.append(_row(names, texts, each.params))
-        yield "<h3>What the model recommends, with 95% intervals</h3>" + _table(rows, "recommended")
+    rows = []
+    for each in study.recommendations():
+        texts = [f"{v.estimate:.4g} ({v.low:.4g} to {v.high:.4g})" for v in each.values]
+        rows.append(_row(names, texts, each.params))
+    yield "<h3>What the model recommends, with 95% intervals</h3>" + _table(rows, "recommended")
     if len(names) in (2, 3):
         yield _card("Pareto front", plot_pareto_front(study, target_names=names))
 
@@ -75,29 +76,27 @@ def _row(names: list[str], values: Sequence[Any], params: Mapping[str, Any]) -> 
     return dict(zip(names, values, strict=True)) | settings
 
 
-def _objective(study: Study, index: int, name: str) -> Iterator[str]:
+def _objective(study: Snapshot, index: int, name: str) -> Iterator[str]:
     quantity = Quantity.of(study, objective_target(index), name, objective=index)
-    model = landscape(study, None, index)
     draw_history(progress := Figure(), study, quantity, with_best=True)
     legend = {"orientation": "h", "y": 1.02, "yanchor": "bottom"}
     styled(progress, "", xaxis_title="Trial", yaxis_title=quantity.name, legend=legend)
     yield f"<h2>{html.escape(name)} <small>{study.directions[index]}</small></h2>"
     hollow = "A hollow dot misses a limit, or was not measured against it."
     yield _card("Progress", progress, "" if all(quantity.feasible) else hollow)
-    if model is None:
+    if (model := study.model()) is None:
         return
-    effects = model.total_effects()
-    total, names = sum(effects.values()) or 1.0, checked_names(study, None)
-    shares = {
-        n: effects[n] / total for n in sorted(names, key=lambda n: -effects[n])[:_MOST_PANELS]
-    }
+    shares = dict([*ordered_shares(total_effects(model, index)).items()][:_MOST_PANELS])
+    validation = leave_one_out(model, index)
     yield '<div class="cards">' + _card("Importances", importance_bars({name: shares}))
     yield _card(
-        "How well the model predicts", left_out_figure(model, quantity), str(Accuracy.of(model))
+        "How well the model predicts", leave_one_out_figure(validation, quantity), str(validation)
     )
     yield "</div><h3>The model along each parameter, with the others at their best</h3>"
     yield '<div class="cards small">'
-    yield from (_card("", model_figure(study, model, quantity, [each])) for each in shares)
+    yield from (
+        _card("", model_figure(study, Slices(model, index), quantity, [each])) for each in shares
+    )
     yield "</div>"
 
 

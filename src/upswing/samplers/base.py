@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,11 @@ class Request:
     """The parameters of queued trials in the same batch, which count towards its sums."""
     candidates: Sequence[Mapping[str, Any]] = ()
     """If there are any, the only settings to choose from."""
+
+    @property
+    def asked(self) -> dict[str, BaseDistribution]:
+        """The distributions of what is pinned, and of what is wanted."""
+        return {name: each.distribution for name, each in self.pinned.items()} | dict(self.wanted)
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,8 @@ class BaseSampler(ABC):
     most_objectives: float = float("inf")
     minds_running_trials = False
     """If so, it plans again when another process has planned much the same at the same moment."""
+    model_options: Mapping[str, bool] = MappingProxyType({})
+    """The `ModelOptions` that predictions, plots and importances follow."""
 
     def __init__(
         self, seed: int | None = None, *, constraints_func: ConstraintsFunc | None = None

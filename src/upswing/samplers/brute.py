@@ -88,14 +88,10 @@ class _Node:
 
 
 def _tree(history: History, own: int = -1) -> _Node:
-    root, ignored = _Node(), history.roster.ignored
+    root = _Node()
     for trial in history.trials:
-        if (
-            trial.number != own
-            and trial.state is not TrialState.WAITING
-            and not ignored[trial.number]
-        ):
-            leaf = root.descend(trial.settings | history.plans.get(trial.number, {}))
+        if trial.number != own and trial.state is not TrialState.WAITING and not trial.discarded:
+            leaf = root.descend({**trial.settings, **history.plans.get(trial.number, {})})
             leaf.running += trial.state is TrialState.RUNNING
             # A trial that crashed before it asked for anything says nothing of the space.
             leaf.finished |= trial.state.is_finished() and (

@@ -9,10 +9,11 @@ import numpy as np
 from upswing.distributions import NumericDistribution
 from upswing.history import FrozenTrial, History, Setting, TrialState
 from upswing.logging import get_logger
-from upswing.samplers import ranking
+from upswing.samplers import selection
 from upswing.samplers.base import BaseSampler, Plan, Request, unsupported
 from upswing.samplers.random import RandomSampler
-from upswing.samplers.shared import shared_space
+from upswing.search_space.codec import Codec
+from upswing.search_space.intersection import intersection_space
 
 _logger = get_logger(__name__)
 _Space = Mapping[str, NumericDistribution]
@@ -78,7 +79,7 @@ class CmaEsSampler(BaseSampler):
         return vars(self) | {"_replayed": (None, None, [])}
 
     def plan(self, history: History, request: Request) -> Plan:
-        shared = shared_space(history, request).items()
+        shared = intersection_space(history, request.asked).items()
         space = {n: d for n, d in shared if isinstance(d, NumericDistribution) and not d.single()}
         if history.roster.counts[TrialState.COMPLETE] < self._n_startup_trials:
             space = {}
@@ -107,14 +108,14 @@ class CmaEsSampler(BaseSampler):
             and trial.system_attrs.get("cma", ())[:2] == [key, len(told)]
         ][: optimiser.population_size]
         if len(members) == optimiser.population_size:
-            order = ranking.best(history, np.array(members), len(members), ranking.by_crowding)
+            order = selection.best(history, np.array(members), len(members), selection.by_crowding)
             memos[f"{key} {len(told)}"] = order.tolist()
             optimiser = self._optimiser(history, space, told := [*told, order.tolist()])
         optimiser.reseed_rng(self.rng(history, request).integers(2**31))
         point = optimiser.ask().tolist()
         for k, (name, d) in enumerate(space.items()):
             if name in request.pinned:
-                point[k] = _share(d, request.pinned[name].value)
+                point[k] = _share(history, name, d, request.pinned[name].value)
         pairs = zip(space.items(), point, strict=True)
         settings = {n: Setting(d.value_at(u), d) for (n, d), u in pairs if n not in request.pinned}
         return Plan(settings, memos, {"cma": [key, len(told), point]})
@@ -123,7 +124,7 @@ class CmaEsSampler(BaseSampler):
         """The optimiser after these generations, each given best first. The last one is cached."""
         terms, optimiser, known = self._replayed
         if terms != (history, list(space)) or known != told[: len(known)]:
-            optimiser, known = self._fresh(space, history.directions[0].sign), []
+            optimiser, known = self._fresh(history, space), []
         self._replayed = None, None, []
         for members in told[len(known) :]:
             points = (np.array(history.trials[number].system_attrs["cma"][2]) for number in members)
@@ -131,13 +132,13 @@ class CmaEsSampler(BaseSampler):
         self._replayed = (history, list(space)), optimiser, told
         return optimiser
 
-    def _fresh(self, space: _Space, sign: int) -> Any:
+    def _fresh(self, history: History, space: _Space) -> Any:
         import cmaes
 
         if unknown := self._x0.keys() - space.keys():
             raise ValueError(f"x0 names {sorted(unknown)}, but CMA-ES adapts only {list(space)}.")
         mean = np.array(
-            [_share(d, self._x0[n]) if n in self._x0 else 0.5 for n, d in space.items()]
+            [_share(history, n, d, self._x0[n]) if n in self._x0 else 0.5 for n, d in space.items()]
         )
         options: dict[str, Any] = {
             "bounds": np.tile([0.0, 1.0], (len(space), 1)),
@@ -149,7 +150,10 @@ class CmaEsSampler(BaseSampler):
         sigma = self._sigma0
         if self._sources:
             sources = [
-                (np.array([_share(d, t.params[n]) for n, d in space.items()]), -sign * t.value)
+                (
+                    np.array([_share(history, n, d, t.params[n]) for n, d in space.items()]),
+                    -history.objectives[0].score(t.value),
+                )
                 for t in self._sources
                 if t.state in self._states
                 and t.value is not None
@@ -161,5 +165,5 @@ class CmaEsSampler(BaseSampler):
         return cmaes.CMA(mean, sigma, lr_adapt=self._lr_adapt, **options)
 
 
-def _share(distribution: NumericDistribution, value: float) -> float:
-    return float(np.clip(distribution.to_unit(np.array(float(value))), 0, 1))
+def _share(history: History, name: str, distribution: NumericDistribution, value: float) -> float:
+    return min(max(Codec(history, name, distribution).encode(value), 0.0), 1.0)

@@ -1,4 +1,4 @@
-"""Filling a space without a model, while keeping to its known constraints."""
+"""The initial design: filling a space without a model, within its known constraints."""
 
 from collections.abc import Sequence
 
@@ -9,37 +9,39 @@ from upswing.history import History
 from upswing.numerics import Array
 from upswing.samplers import qmc
 from upswing.samplers.base import Plan, Request
-from upswing.samplers.limits import KnownLimits
-from upswing.samplers.stage import Stage
+from upswing.search_space.encoder import Encoder
+from upswing.search_space.known_constraints import KnownConstraints
 
 
-def from_the_middle(history: History, stage: Stage, seed: int, numbers: Sequence[int]) -> Array:
+def from_the_middle(history: History, encoder: Encoder, seed: int, numbers: Sequence[int]) -> Array:
     """Each trial's Sobol point (q, d), with the first ones drawn towards the middle of each range.
 
     Users centre a range on what they expect, and its corners say little about the rest.
     """
-    shares = np.array([qmc.shares(history, stage.space, "sobol", seed, n) for n in numbers])
+    shares = np.array([qmc.shares(history, encoder.space, "sobol", seed, n) for n in numbers])
     reach = np.minimum((np.array(numbers)[:, None] + 3) / 12, 1)
-    shares = np.where(stage.domain.categorical, shares, 0.5 + reach * (shares - 0.5))
-    return stage.spread_as_believed(shares)
+    shares = np.where(encoder.domain.categorical, shares, 0.5 + reach * (shares - 0.5))
+    return encoder.spread_by_prior(shares)
 
 
-def fill(search: Search, shares: Array, taken: Array, limits: KnownLimits | None) -> Array:
+def fill(
+    search: Search, shares: Array, taken: Array, constraints: KnownConstraints | None
+) -> Array:
     """The points (q, d) at these shares of each axis, or others if they are tried or ruled out."""
     preferred = search.domain.spread(shares)
 
     def pick(member: Search, chosen: Array) -> Array:
         return member.any_new(preferred[len(chosen)], np.vstack([taken, chosen]))
 
-    return greedily(search, len(shares), pick, limits)
+    return greedily(search, len(shares), pick, constraints)
 
 
 def random_plans(
     history: History, requests: Sequence[Request], rng: np.random.Generator
 ) -> list[Plan]:
     """Random trials that meet the study's known constraints."""
-    stage = Stage.of(history, requests[0])
-    limits = KnownLimits.of(history.known_constraints, stage, requests[0].companions)
-    shares = stage.spread_as_believed(rng.random((len(requests), len(stage.space))))
-    points = fill(Search(stage.domain, rng), shares, stage.x[:0], limits)
-    return [Plan(stage.decode(point)) for point in points]
+    encoder = Encoder.for_trial(history, requests[0].number, requests[0].asked, requests[0].pinned)
+    constraints = KnownConstraints.of(history.known_constraints, encoder, requests[0].companions)
+    shares = encoder.spread_by_prior(rng.random((len(requests), len(encoder.space))))
+    points = fill(Search(encoder.domain, rng), shares, encoder.x[:0], constraints)
+    return [Plan(encoder.decode(point)) for point in points]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from upswing.history import History, Setting
-from upswing.history.suggest import given_value
+from upswing.history.base_trial import given_value
 from upswing.logging import get_logger
 from upswing.samplers.base import BaseSampler, Plan, Request
 
@@ -27,8 +27,7 @@ class GridSampler(BaseSampler):
         self._key = f"grid {zlib.crc32(repr(self._values).encode()):08x}"
 
     def plan(self, history: History, request: Request) -> Plan:
-        own = history.trials[request.number].system_attrs
-        cell = own.get(self._key, self._inherited(history, own))
+        cell = self._inherited(history, request.number)
         if cell is None or not request.pinned:
             cell = self._untaken(history, request.number)
         rest, values = cell, {}
@@ -39,17 +38,20 @@ class GridSampler(BaseSampler):
             raise ValueError(f"The grid has no values for {sorted(missing)}.")
         settings = {n: Setting(given_value(n, d, values), d) for n, d in request.wanted.items()}
         # A queued trial need not lie on the grid, so it uses up no combination.
-        return Plan(settings, system_attrs={} if own.get("fixed_params") else {self._key: cell})
+        is_queued = history.trials[request.number].fixed_params
+        return Plan(settings, system_attrs={} if is_queued else {self._key: cell})
 
     def is_exhausted(self, history: History) -> bool:
         undecided = sum(not history.trials[k].system_attrs for k in history.roster.leases)
         return len(self._taken(history)) + undecided >= self._size
 
-    def _inherited(self, history: History, notes: Mapping[str, Any]) -> Any:
-        """A rerun has the combination of the trial that it repeats."""
-        while "rerun_of" in notes and self._key not in notes:
-            notes = history.trials[notes["rerun_of"]].system_attrs
-        return notes.get(self._key)
+    def _inherited(self, history: History, number: int) -> Any:
+        """The trial's combination. A rerun has that of the trial that it repeats."""
+        while (
+            self._key not in history.trials[number].system_attrs and number in history.roster.reruns
+        ):
+            number = history.roster.reruns[number]
+        return history.trials[number].system_attrs.get(self._key)
 
     def _taken(self, history: History, own: int = -1) -> set[int]:
         key = self._key

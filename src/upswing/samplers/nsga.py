@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from upswing.history import History, Setting, TrialState
-from upswing.samplers import ranking
+from upswing.samplers import selection
 from upswing.samplers.base import (
     BaseSampler,
     ConstraintsFunc,
@@ -14,7 +14,7 @@ from upswing.samplers.base import (
     at_random,
     unsupported,
 )
-from upswing.samplers.shared import shared_space
+from upswing.search_space.intersection import intersection_space
 
 _KEY = "nsga-ii"
 
@@ -63,7 +63,7 @@ class NSGAIISampler(BaseSampler):
     def plan(self, history: History, request: Request) -> Plan:
         rng, memos = self.rng(history, request), self._renewal(history)
         parents = (memos or history.memos).get(_KEY, {}).get("parents")
-        space = shared_space(history, request)
+        space = intersection_space(history, request.asked)
         settings = at_random(request.wanted, rng)
         if not parents or not request.wanted.keys() & space:
             return Plan(settings, memos)
@@ -94,14 +94,16 @@ class NSGAIISampler(BaseSampler):
         eligible = np.arange(len(history.trials)) >= last["open"]
         eligible[last["parents"]] = True
         pool = np.flatnonzero(eligible & roster.in_state(TrialState.COMPLETE))
-        parents = ranking.best(history, pool, self.population_size, ranking.by_crowding).tolist()
+        parents = selection.best(
+            history, pool, self.population_size, selection.by_crowding
+        ).tolist()
         oldest_open = int(np.argmax(roster.in_state(TrialState.RUNNING)))
         return {_KEY: {"parents": parents, "complete": count, "open": oldest_open}}
 
     def _winner(self, history: History, parents: list[int], rng: np.random.Generator) -> int:
         """Of two at random, the second only if it is nearer to feasible, or dominates."""
         pair = rng.choice(parents, 2)
-        misses = ranking.violations(history)[pair]
+        misses = history.outcomes.violations()[pair]
         if misses.any():
             return int(pair[np.argmin(misses)])
         a, b = history.outcomes.scores(len(history.trials))[pair]

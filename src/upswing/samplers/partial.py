@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from upswing.history import History, Setting
-from upswing.history.suggest import given_value
+from upswing.history.base_trial import given_value
 from upswing.samplers.base import BaseSampler, Plan, Request
 
 
@@ -18,6 +18,7 @@ class PartialFixedSampler(BaseSampler):
         self.honours_parameter_constraints = base_sampler.honours_parameter_constraints
         self.minds_running_trials = base_sampler.minds_running_trials
         self.plans_batches = base_sampler.plans_batches
+        self.model_options = dict(base_sampler.model_options)
         self.most_objectives = base_sampler.most_objectives
 
     def plan(self, history: History, request: Request) -> Plan:

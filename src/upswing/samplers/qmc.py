@@ -1,5 +1,6 @@
 """Quasi-random search."""
 
+import itertools
 from collections.abc import Collection
 
 from upswing.history import History, Setting
@@ -47,5 +48,6 @@ def shares(
     history: History, names: Collection[str], kind: str, seed: int | None, index: int
 ) -> list[float]:
     """A point of a sequence whose dimensions are the study's parameters, in order of appearance."""
-    dimensions = {name: k for k, name in enumerate(dict.fromkeys([*history.columns, *names]))}
-    return [coordinate(kind, seed, index, dimensions[name]) for name in names]
+    columns, unseen = history.columns, itertools.count(len(history.columns))
+    dimensions = [columns[name].position if name in columns else next(unseen) for name in names]
+    return [coordinate(kind, seed, index, dimension) for dimension in dimensions]

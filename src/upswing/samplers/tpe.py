@@ -10,7 +10,8 @@ from upswing.distributions import (
     BaseDistribution,
 )
 from upswing.history import History, Setting, TrialState
-from upswing.samplers import ranking
+from upswing.numerics import Array
+from upswing.samplers import selection
 from upswing.samplers.base import (
     BaseSampler,
     ConstraintsFunc,
@@ -19,8 +20,7 @@ from upswing.samplers.base import (
     at_random,
     unsupported,
 )
-from upswing.samplers.ranking import Array
-from upswing.samplers.shared import shared_space
+from upswing.search_space.intersection import intersection_space
 
 _FRESH = 25
 """The latest trials, which have full weight. It is also the most that count as good."""
@@ -92,7 +92,7 @@ class TPESampler(BaseSampler):
         alone = len(history.directions) == 1
         count = min(math.ceil(0.1 * len(numbers)), _FRESH if alone else len(numbers))
         count = count if self._gamma is None else min(self._gamma(len(numbers)), len(numbers))
-        good = np.sort(ranking.best(history, numbers, count, ranking.by_hypervolume))
+        good = np.sort(selection.best(history, numbers, count, selection.by_hypervolume))
         if self._constant_liar:
             finished |= roster.in_state(TrialState.RUNNING)
         finished[good] = finished[request.number] = False
@@ -109,13 +109,13 @@ class TPESampler(BaseSampler):
 
     def _groups(self, history: History, request: Request) -> list[_Space]:
         """The sets of open parameters that are modelled together, and hold what is wanted."""
-        shared = shared_space(history, request)
+        shared = intersection_space(history, request.asked)
         groups: dict[frozenset[str], _Space] = {}
         for name, distribution in request.wanted.items():
             space = shared if name in shared else {name: distribution}
             having = self._group and [branch for branch in history.branches if name in branch]
             if having and name not in shared:
-                lacking = history.branches.difference(having)
+                lacking = history.branches.keys() - having
                 names = frozenset.intersection(*having).difference(*lacking)
                 known = {n: c.distribution for n, c in history.columns.items() if n in names}
                 space = {n: request.wanted.get(n, d) for n, d in known.items()}

@@ -14,8 +14,9 @@ from upswing.distributions import (
 )
 from upswing.distributions.normal import REACH, confidence
 from upswing.history import History, Setting
+from upswing.numerics import Array, Indices
 from upswing.parzen import Mixture
-from upswing.samplers.ranking import Array, Numbers
+from upswing.search_space.codec import Codec
 
 
 class Step:
@@ -33,8 +34,7 @@ class Step:
         self._grids: dict[int, NumericDistribution] = {}
         believed = []
         for k, (name, distribution) in enumerate(space.items()):
-            column = history.columns.get(name)
-            self._columns[k] = column.coordinates(distribution, count) if column else np.nan
+            self._columns[k] = Codec(history, name, distribution).past_by_index()
             # Exact types, because `isinstance` is slow on abstract classes.
             if type(distribution) is NormalDistribution:
                 self._axes.prior_widths[k] = 1 / (2 * REACH)
@@ -49,7 +49,7 @@ class Step:
             self._beliefs[believed] = (2 * REACH) ** 2 * confidence(count)
         self._known = ~np.isnan(np.add.reduce(self._columns))
 
-    def mixture(self, numbers: Numbers, weigh: Callable[[int], Array]) -> Mixture:
+    def mixture(self, numbers: Indices, weigh: Callable[[int], Array]) -> Mixture:
         columns = self._columns.take(numbers[self._known[numbers]], axis=1)
         return Mixture(columns, weigh(columns.shape[1]), self._axes, self._smoothing)
 

@@ -3,7 +3,7 @@
 import gc
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -36,7 +36,7 @@ class Journal:
 
         Other processes' events are fetched first, unless ``fresh`` is off or a block is open.
         """
-        return _Reading(self, fresh)
+        return _Reading(self._enter, self._leave, fresh)
 
     def catch_up(self) -> History:
         with self._lock:
@@ -51,7 +51,7 @@ class Journal:
     def record(self, *events: Event) -> list[FrozenTrial]:
         """Log the events together, or raise the reason why one cannot apply.
 
-        Returns the history's own records of the trials that they started or added.
+        Returns the history's own records of the trials that they concern.
         """
         with self._lock:
             history = self._history or self.catch_up()
@@ -67,6 +67,22 @@ class Journal:
                 if outcome is not None:
                     trials.append(outcome)
             return trials
+
+    def _enter(self, fresh: bool) -> History:
+        self._lock.acquire()
+        try:
+            history = self._history
+            if history is None or (fresh and not self._inside):
+                history = self.catch_up()
+            self._inside += 1
+            return history
+        except BaseException:
+            self._lock.release()
+            raise
+
+    def _leave(self) -> None:
+        self._inside -= 1
+        self._lock.release()
 
     def _fold(
         self, events: Iterable[Event], position: int, last: int, is_checked: bool = False
@@ -100,25 +116,15 @@ class Journal:
 class _Reading:
     """Every call of an objective's trial opens one, and a generator would double its cost."""
 
-    journal: Journal
+    enter: Callable[[bool], History]
+    leave: Callable[[], None]
     fresh: bool
 
     def __enter__(self) -> History:
-        journal = self.journal
-        journal._lock.acquire()
-        try:
-            history = journal._history
-            if history is None or (self.fresh and not journal._inside):
-                history = journal.catch_up()
-            journal._inside += 1
-            return history
-        except BaseException:
-            journal._lock.release()
-            raise
+        return self.enter(self.fresh)
 
     def __exit__(self, *exception: object) -> None:
-        self.journal._inside -= 1
-        self.journal._lock.release()
+        self.leave()
 
 
 @contextmanager

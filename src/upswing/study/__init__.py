@@ -1,17 +1,18 @@
 """Studies: an objective's trials, and the loop that runs them."""
 
+from upswing.analysis.estimates import Estimate, Prediction
 from upswing.history import StudyDirection
-from upswing.samplers.estimates import Estimate, Prediction
 from upswing.study.callbacks import ConvergenceCallback, MaxTrialsCallback
-from upswing.study.create import create_study
-from upswing.study.stored import (
+from upswing.study.lifecycle import (
     StudySummary,
     copy_study,
+    create_study,
     delete_study,
     get_all_study_names,
     get_all_study_summaries,
     load_study,
 )
+from upswing.study.snapshot import Snapshot
 from upswing.study.study import Study
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Estimate",
     "MaxTrialsCallback",
     "Prediction",
+    "Snapshot",
     "Study",
     "StudyDirection",
     "StudySummary",

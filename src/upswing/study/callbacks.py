@@ -21,10 +21,7 @@ class MaxTrialsCallback:
     states: Container[TrialState] | None = (TrialState.COMPLETE,)
 
     def __call__(self, study: Study, trial: FrozenTrial) -> None:
-        with study._journal.reading() as history:
-            counts = history.roster.counts.items()
-            total = sum(n for state, n in counts if self.states is None or state in self.states)
-        if total >= self.n_trials:
+        if study.count_trials(self.states) >= self.n_trials:
             study.stop()
 
 
@@ -49,11 +46,12 @@ class ConvergenceCallback:
             raise ValueError(f"patience starts at 1, tolerance at 0, and chance is a share: {self}")
 
     def __call__(self, study: Study, trial: FrozenTrial) -> None:
-        from upswing.samplers.gp.convergence import has_converged
+        from upswing.analysis.stopping import has_converged
+        from upswing.surrogate import ModelOptions
 
-        with study._journal.reading() as history:
-            if len(history.directions) > 1:
-                raise ValueError("ConvergenceCallback needs a study with one objective.")
-            if has_converged(history, self.tolerance, self.patience, self.chance):
-                _logger.info("Stopping, because further trials are unlikely to help.")
-                study.stop()
+        if len((snapshot := study.snapshot()).directions) > 1:
+            raise ValueError("ConvergenceCallback needs a study with one objective.")
+        options = ModelOptions(**snapshot.model_options)
+        if has_converged(snapshot.history, options, self.tolerance, self.patience, self.chance):
+            _logger.info("Stopping, because further trials are unlikely to help.")
+            study.stop()

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime
 
 from upswing.exceptions import UpdateFinishedTrialError
+from upswing.history import now
 from upswing.history.events import TrialLapsed
 from upswing.logging import get_logger
 from upswing.storages.journal import Journal
@@ -21,7 +21,7 @@ def lapse(journal: Journal, numbers: Iterable[int], reason: str) -> None:
         # Its worker may just have finished it, or another may have noticed first.
         with journal.reading(fresh=False) as history, suppress(UpdateFinishedTrialError):
             rerun = history.roster.attempts(number) < MOST_ATTEMPTS
-            journal.record(TrialLapsed(number, datetime.now(), reason, rerun))
+            journal.record(TrialLapsed(number, now(), reason, rerun))
             fate = "will be run again" if rerun else f"is given up after {MOST_ATTEMPTS} attempts"
             _logger.warning("Trial %d %s. %s", number, fate, reason)
 

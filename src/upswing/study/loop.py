@@ -8,21 +8,18 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from upswing.exceptions import StorageInternalError, TrialPruned
 from upswing.executors import Executor, Lost
 from upswing.history import FrozenTrial, TrialState
-from upswing.history.reported import as_values
-from upswing.study import asking, leases, results
+from upswing.history.validation import as_values
+from upswing.storages.journal import Journal
+from upswing.study import leases, tell
 from upswing.study.progress import progress_bar
 from upswing.trial import Trial
 
-if TYPE_CHECKING:
-    from upswing.study.study import Study
-
-Objective = Callable[[Trial], float | Sequence[float]]
-Callback = Callable[["Study", FrozenTrial], None]
+ObjectiveFunc = Callable[[Trial], float | Sequence[float]]
 
 _LOOK_AROUND = 1.0
 """Seconds between looks for dead workers, and for new ones in a cluster."""
@@ -58,13 +55,15 @@ class Loop:
 
     def __init__(
         self,
-        study: "Study",
+        journal: Journal,
+        start: Callable[[str], Trial | None],
+        finish: Callable[..., FrozenTrial],
         budget: Budget,
         catch: Iterable[type[Exception]] | type[Exception],
-        callbacks: Sequence[Callback],
+        callbacks: Sequence[Callable[[FrozenTrial], None]],
     ) -> None:
         self.stopped = False
-        self._study, self._journal = study, study._journal
+        self._journal, self._start, self._tell = journal, start, finish
         self._budget, self._callbacks = budget, callbacks
         self._catch = tuple(catch) if isinstance(catch, Iterable) else (catch,)
         if not all(isinstance(c, type) and issubclass(c, BaseException) for c in self._catch):
@@ -72,10 +71,10 @@ class Loop:
         self._lease, self._started = "", 0
         self._began, self._looked = time.monotonic(), -math.inf
 
-    def run(self, objective: Objective, executor: Executor | None, show_progress_bar: bool) -> None:
-        study, budget = self._study, self._budget
+    def run(self, objective: ObjectiveFunc, executor: Executor | None, show_progress_bar: bool) -> None:
+        budget = self._budget
         bar = (
-            progress_bar(study, budget.n_trials, budget.timeout)
+            progress_bar(self._journal, budget.n_trials, budget.timeout)
             if show_progress_bar
             else nullcontext()
         )
@@ -85,7 +84,7 @@ class Loop:
                 with closing(trials):
                     for count, trial in enumerate(trials, 1):
                         for callback in self._callbacks:
-                            callback(study, trial)
+                            callback(trial)
                         if show is not None:
                             show(count, budget.spent(count, time.monotonic() - self._began))
             except BaseException as error:
@@ -93,7 +92,7 @@ class Loop:
                     leases.lapse_own(self._journal, self._lease, f"It was cut short by {error!r}.")
                 raise
 
-    def _one_by_one(self, objective: Objective) -> Generator[FrozenTrial, None, None]:
+    def _one_by_one(self, objective: ObjectiveFunc) -> Generator[FrozenTrial, None, None]:
         while trial := self._next_trial():
             yield self._evaluate(objective, trial)
 
@@ -167,21 +166,21 @@ class Loop:
             leases.lapse_abandoned(self._journal, self._lease)
         if self.stopped or self._budget.spent(self._started, now - self._began) >= 1:
             return None
-        if self._study._is_exhausted():
-            return None
-        self._started += 1
-        return asking.start_trials(self._study, 1, {}, self._lease)[0]
+        trial = self._start(self._lease)
+        self._started += trial is not None
+        return trial
 
-    def _evaluate(self, objective: Objective, trial: Trial) -> FrozenTrial:
+    def _evaluate(self, objective: ObjectiveFunc, trial: Trial) -> FrozenTrial:
         try:
             return self._store(trial, objective(trial))
         except TrialPruned:
-            return self._study.tell(trial, state=TrialState.PRUNED, skip_if_finished=True)
+            return self._tell(trial, state=TrialState.PRUNED, skip_if_finished=True)
         except Lost as lost:
             if not lost.rerun:
                 return self._fail(trial, lost.reason)
             leases.lapse(self._journal, [trial.number], lost.reason)
-            return trial._record().copy()
+            with self._journal.reading(fresh=False) as history:
+                return history.trials[trial.number].copy()
         except StorageInternalError:
             raise  # That is no fault of the parameters, so the trial is run again.
         except Exception as error:
@@ -192,17 +191,17 @@ class Loop:
 
     def _store(self, trial: Trial, result: Any) -> FrozenTrial:
         try:
-            return self._study.tell(trial, result, skip_if_finished=True)
+            return self._tell(trial, result, skip_if_finished=True)
         except (KeyboardInterrupt, SystemExit):
             # It has struck between the result and its commit.
             with suppress(Exception), self._journal.storage.impatient():
-                self._study.tell(trial, result, skip_if_finished=True)
+                self._tell(trial, result, skip_if_finished=True)
             raise
 
     def _fail(self, trial: Trial, reason: str) -> FrozenTrial:
         with self._journal.reading() as history:
             if history.roster.is_open(trial.number):
-                return results.finish(self._journal, results.failed(trial.number, reason))
+                return tell.finish(self._journal, tell.failed(trial.number, reason))
             return history.trials[trial.number].copy()
 
 

@@ -3,15 +3,13 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from upswing.study.study import Study
+from upswing.storages.journal import Journal
 
 
 @contextmanager
 def progress_bar(
-    study: "Study", n_trials: int | None, timeout: float | None
+    journal: Journal, n_trials: int | None, timeout: float | None
 ) -> Iterator[Callable[[int, float], None]]:
     """Draw a bar on standard error. Yields a function of the trials done and the share spent."""
     from rich import console, progress
@@ -29,17 +27,16 @@ def progress_bar(
 
     def show(count: int, spent: float) -> None:
         done = f"{count} trials" if n_trials is None else f"{count}/{n_trials} trials"
-        bar.update(task, completed=min(spent, 1.0), description=done + _best_so_far(study))
+        bar.update(task, completed=min(spent, 1.0), description=done + _best_so_far(journal))
 
     show(0, 0.0)
     with bar:
         yield show
 
 
-def _best_so_far(study: "Study") -> str:
-    with study._journal.reading() as history:
-        if not (front := history.outcomes.front):
-            return ""
+def _best_so_far(journal: Journal) -> str:
+    with journal.reading() as history:
         if len(history.directions) > 1:
-            return f", {len(front)} on the Pareto front"
-        return f", best {front[0].value:.6g} (trial {front[0].number})"
+            return f", {len(history.outcomes.pareto_front())} on the Pareto front"
+        best = history.outcomes.best
+        return "" if best is None else f", best {best.value:.6g} (trial {best.number})"

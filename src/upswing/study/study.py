@@ -3,28 +3,43 @@
 import copy
 import gc
 import operator
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
-from typing import Any
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
+from upswing.analysis.estimates import Prediction
+from upswing.constraints import parse_constraints
 from upswing.distributions import BaseDistribution
-from upswing.distributions.base import naming
-from upswing.distributions.categorical import choice_key
-from upswing.exceptions import StorageInternalError, UpdateFinishedTrialError
+from upswing.distributions.base import check_is_distribution, naming
+from upswing.exceptions import UpdateFinishedTrialError
 from upswing.executors import Objective, executor_for
-from upswing.history import FrozenTrial, Setting, TrialState, events
-from upswing.history.reported import as_constraints, as_values
+from upswing.history import (
+    FrozenTrial,
+    Observation,
+    Setting,
+    StudyDirection,
+    TrialState,
+    events,
+    now,
+)
+from upswing.history.validation import as_constraints, as_values
 from upswing.pruners import BasePruner, MedianPruner
 from upswing.samplers import BaseSampler, GPSampler
 from upswing.storages import BaseStorage, get_storage
 from upswing.storages.journal import Journal
-from upswing.study import asking, loop, results
-from upswing.study.reading import StudyReader
+from upswing.study import ask, dataframe, loop, tell
+from upswing.study.params_index import ParamsIndex
+from upswing.study.snapshot import Snapshot
 from upswing.trial import Trial
-from upswing.trial.made import checked_copy
+from upswing.trial.create import checked_copy
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Callback = Callable[["Study", FrozenTrial], None]
 
 
-class Study(StudyReader):
+class Study:
     """The trials of one optimisation. Get one from `create_study` or `load_study`."""
 
     def __init__(
@@ -35,7 +50,9 @@ class Study(StudyReader):
         pruner: BasePruner | None = None,
     ) -> None:
         storage = get_storage(storage)
-        super().__init__(study_name, Journal(storage, storage.study_id(study_name)))
+        self.study_name = study_name
+        self._journal = Journal(storage, storage.study_id(study_name))
+        self._params_index = ParamsIndex()
         self._loops: list[loop.Loop] = []
         check_pruner(pruner)
         self.pruner = pruner or MedianPruner()
@@ -55,14 +72,125 @@ class Study(StudyReader):
             check_sampler(sampler, bool(history.known_constraints), len(history.directions))
         self._sampler = sampler
 
+    @property
+    def user_attrs(self) -> dict[str, Any]:
+        """The notes kept with `set_user_attr`."""
+        with self._journal.reading() as history:
+            return copy.deepcopy(history.user_attrs)
+
+    @property
+    def metric_names(self) -> list[str] | None:
+        """The names given to `set_metric_names`."""
+        with self._journal.reading() as history:
+            return None if history.metric_names is None else list(history.metric_names)
+
+    @property
+    def directions(self) -> list[StudyDirection]:
+        """The direction of each objective."""
+        with self._journal.reading(fresh=False) as history:
+            return list(history.directions)
+
+    @property
+    def direction(self) -> StudyDirection:
+        """Which way is better. It equals ``"minimize"`` or ``"maximize"``."""
+        first, *others = self.directions
+        if others:
+            raise RuntimeError("The study has several objectives; use directions.")
+        return first
+
+    @property
+    def best_trials(self) -> list[FrozenTrial]:
+        """The Pareto front: the feasible trials that no other dominates."""
+        with self._journal.reading() as history:
+            return [trial.copy() for trial in history.outcomes.pareto_front()]
+
+    @property
+    def best_trial(self) -> FrozenTrial:
+        """The feasible trial with the best value. Raises ``ValueError`` if there is none."""
+        with self._journal.reading() as history:
+            if len(history.directions) > 1:
+                raise RuntimeError("The study has several objectives; use best_trials.")
+            if (best := history.outcomes.best) is None:
+                feasible = "feasible " if history.branches else ""
+                raise ValueError(f"No {feasible}trials are completed yet.")
+            return best.copy()
+
+    @property
+    def best_params(self) -> dict[str, Any]:
+        """The parameters of `best_trial`."""
+        return self.best_trial.params
+
+    @property
+    def best_value(self) -> float:
+        """The value of `best_trial`."""
+        value = self.best_trial.value
+        assert value is not None
+        return value
+
+    @property
+    def trials(self) -> list[FrozenTrial]:
+        """All trials, by number."""
+        return self.get_trials()
+
+    @property
+    def n_counted(self) -> int:
+        """How many trials have started, without those that were cut short or discarded."""
+        with self._journal.reading() as history:
+            roster = history.roster
+            return len(roster.trials) - len(roster.queue) - int(roster.discarded.sum())
+
+    def allows(self, params: Mapping[str, Any]) -> bool:
+        """Whether these values lie in the declared space's ranges and meet its constraints."""
+        with self._journal.reading(fresh=False) as history:
+            spanned = all(d.spans(params[name]) for name, d in history.space.items())
+            return spanned and all(each.allows(params) for each in history.known_constraints)
+
+    def get_trials(
+        self, deepcopy: bool = True, states: Container[TrialState] | None = None
+    ) -> list[FrozenTrial]:
+        """The trials in any of ``states``. ``deepcopy=False`` is faster, but only for reading."""
+        with self._journal.reading() as history:
+            return history.roster.select(states, deepcopy)
+
+    def count_trials(self, states: Container[TrialState] | None = None) -> int:
+        """How many trials are in any of ``states``. It takes no longer in a long study."""
+        with self._journal.reading() as history:
+            return sum(n for s, n in history.roster.counts.items() if states is None or s in states)
+
+    def trials_dataframe(
+        self, attrs: Sequence[str] = dataframe.ATTRS, multi_index: bool = False
+    ) -> "pd.DataFrame":
+        """One row per trial, with columns such as ``params_x`` or, as a pair, ``(params, x)``."""
+        return dataframe.trials_dataframe(
+            self.trials, attrs, multi_index, len(self.directions), self.metric_names
+        )
+
+    def snapshot(self) -> Snapshot:
+        """A read-only view of the study as it is now."""
+        with self._journal.reading() as history:
+            return Snapshot(self.study_name, history.copy(), self.sampler.model_options)
+
+    def predict(self, params: Iterable[Mapping[str, Any]], level: float = 0.95) -> list[Prediction]:
+        """What a trial with each of these settings would give, with intervals of this level."""
+        return self.snapshot().predict(params, level)
+
+    def recommend(self, level: float = 0.95) -> Prediction | list[Prediction]:
+        """The tried setting that the model believes best; with several objectives, a Pareto set.
+
+        Under noise this is a better bet than `best_trial`, which is partly the luckiest. It is
+        always a setting that the present ranges and choices allow.
+        """
+        front = self.snapshot().recommendations(level)
+        return front if len(self.directions) > 1 else front[0]
+
     def optimize(
         self,
-        func: Objective,
+        func: loop.ObjectiveFunc,
         n_trials: int | None = None,
         timeout: float | None = None,
         n_jobs: int | None = None,
         catch: Iterable[type[Exception]] | type[Exception] = (),
-        callbacks: Iterable[loop.Callback] | None = None,
+        callbacks: Iterable[Callback] | None = None,
         gc_after_trial: bool = False,
         show_progress_bar: bool = False,
         *,
@@ -91,7 +219,8 @@ class Study(StudyReader):
         hooks = list(callbacks or ())
         if gc_after_trial:
             hooks.append(_collect_garbage)
-        run = loop.Loop(self, loop.Budget(n_trials, timeout), catch, hooks)
+        budget, bound = loop.Budget(n_trials, timeout), [partial(hook, self) for hook in hooks]
+        run = loop.Loop(self._journal, self._start_next, self.tell, budget, catch, bound)
         self._loops.append(run)
         try:
             run.run(func, executor_for(func, executor, n_jobs, trial_timeout), show_progress_bar)
@@ -110,7 +239,7 @@ class Study(StudyReader):
 
         It arrives with values for the declared space and for ``fixed_distributions``.
         """
-        return asking.start_trials(self, 1, fixed_distributions or {})[0]
+        return self._start(1, fixed_distributions)[0]
 
     def ask_batch(
         self,
@@ -123,7 +252,7 @@ class Study(StudyReader):
 
         With ``candidates``, each is one of those settings, and an untried one while there is any.
         """
-        return asking.start_trials(self, q, fixed_distributions or {}, candidates=candidates)
+        return self._start(q, fixed_distributions, candidates=candidates)
 
     def tell(
         self,
@@ -133,26 +262,25 @@ class Study(StudyReader):
         skip_if_finished: bool = False,
         *,
         constraints: Mapping[str, float] | Sequence[float] | None = None,
+        standard_error: float | Sequence[float | None] | None = None,
     ) -> FrozenTrial:
         """Finish a trial, given as itself or by number, and return its record.
 
         NaN, None or text fails the trial. ``constraints`` are outcomes that must be at most 0.
+        ``standard_error`` is the known noise of each value, by which the model weighs it.
         After an error in these arguments, the trial can be told again.
         """
-        number = self._number_of(trial)
+        event = tell.told(self._number_of(trial), values, state, constraints, standard_error)
         try:
-            return results.tell(self._journal, self.sampler, number, values, state, constraints)
+            return tell.store(self._journal, event, self.sampler.constraints_func)
         except UpdateFinishedTrialError:
             if not skip_if_finished:
                 raise ValueError(
-                    f"Trial {number} has already finished, and cannot be told again. "
+                    f"Trial {event.number} has already finished, and cannot be told again. "
                     "correct_trial() changes its result."
                 ) from None
-        except (StorageInternalError, KeyboardInterrupt) as error:
-            error.add_note(results.warn_unstored(number, values))
-            raise
         with self._journal.reading() as history:
-            return history.trials[number].copy()
+            return history.trials[event.number].copy()
 
     def correct_trial(
         self,
@@ -179,14 +307,13 @@ class Study(StudyReader):
                     settings[name] = Setting(distribution.cast(value), distribution)
             result = tuple(as_values(old.values if values is None else values))
             outcomes = as_constraints({} if constraints is None else constraints)
-            return self._correct(old, result, outcomes, settings, reason)
+            return self._correct(old.number, Observation(result, outcomes), settings, reason)
 
     def discard_trial(
         self, trial: Trial | FrozenTrial | int, reason: str | None = None
     ) -> FrozenTrial:
         """Have a finished trial count for nothing. It becomes FAIL, but not a bad point."""
-        with self._journal.reading() as history:
-            return self._correct(history.roster.get(self._number_of(trial)), None, {}, {}, reason)
+        return self._correct(self._number_of(trial), Observation(discarded=True), {}, reason)
 
     def enqueue_trial(
         self,
@@ -205,7 +332,7 @@ class Study(StudyReader):
                 with naming(name):
                     if name in history.space:
                         history.space[name].cast(value)
-            if skip_if_exists and any(_has_params(trial, params) for trial in history.trials):
+            if skip_if_exists and self._params_index.holds(history, params):
                 return
             waiting = FrozenTrial(-1, TrialState.WAITING, user_attrs=dict(user_attrs or {}))
             waiting.system_attrs["fixed_params"] = dict(params)
@@ -223,6 +350,19 @@ class Study(StudyReader):
             if copies:
                 self._journal.record(*map(events.TrialAdded, copies))
 
+    def declare_space(
+        self, space: Mapping[str, BaseDistribution], parameter_constraints: Sequence[str] = ()
+    ) -> None:
+        """Replace the declared space and its constraints, for every worker.
+
+        Earlier trials still teach the model. Those that are no longer allowed are not recommended.
+        """
+        event = declaration(space, parameter_constraints)
+        with self._journal.reading() as history:
+            check_sampler(self.sampler, bool(parameter_constraints), len(history.directions))
+            if event != events.SpaceDeclared(history.space, history.parameter_constraints):
+                self._journal.record(event)
+
     def set_user_attr(self, key: str, value: Any) -> None:
         """Keep a note of your own with the study."""
         self._journal.record(events.StudyAttrSet(key, copy.deepcopy(value)))
@@ -239,23 +379,33 @@ class Study(StudyReader):
         return trial.number if isinstance(trial, Trial | FrozenTrial) else operator.index(trial)
 
     def _correct(
-        self,
-        trial: FrozenTrial,
-        values: tuple[float, ...] | None,
-        constraints: dict[str, float],
-        settings: dict[str, Setting],
-        reason: str | None,
+        self, number: int, seen: Observation, settings: dict[str, Setting], reason: str | None
     ) -> FrozenTrial:
         why = None if reason is None else str(reason)
-        self._journal.record(
-            events.TrialCorrected(trial.number, values, constraints, settings, datetime.now(), why)
-        )
-        return trial.copy()
+        with self._journal.reading():
+            return self._journal.record(events.TrialCorrected(number, seen, settings, now(), why))[
+                0
+            ].copy()
 
-    def _is_exhausted(self) -> bool:
+    def _start(
+        self,
+        count: int,
+        fixed: Mapping[str, BaseDistribution] | None,
+        lease: str | None = None,
+        candidates: Iterable[Mapping[str, Any]] | None = None,
+    ) -> list[Trial]:
+        trial = partial(Trial, self, self._journal)
+        return ask.start_trials(
+            self._journal, self.sampler, trial, count, fixed or {}, lease, candidates
+        )
+
+    def _start_next(self, lease: str) -> Trial | None:
+        """A trial for `optimize`, unless the sampler has nothing left to try."""
         with self._journal.reading(fresh=False) as history:
-            waiting = history.roster.queue or history.roster.owed
-            return not waiting and self.sampler.is_exhausted(history)
+            waiting = history.roster.queue or history.roster.retries
+            if not waiting and self.sampler.is_exhausted(history):
+                return None
+        return self._start(1, None, lease)[0]
 
 
 def check_pruner(pruner: BasePruner | None) -> None:
@@ -272,19 +422,22 @@ def check_sampler(sampler: BaseSampler | None, constrained: bool, objectives: in
         raise ValueError(f"{type(sampler).__name__} cannot handle {objectives} objectives.")
 
 
-def _has_params(trial: FrozenTrial, params: Mapping[str, Any]) -> bool:
-    def same(name: str, theirs: Any) -> bool:
-        if choice_key(theirs) == choice_key(params[name]):
-            return True
-        # 1 and 1.0 are one number, but two choices.
-        distribution = trial.distributions.get(name)
-        is_choice = distribution is not None and distribution.kind == "categorical"
-        return not is_choice and bool(theirs == params[name])
+def declaration(
+    space: Mapping[str, BaseDistribution], texts: Sequence[str]
+) -> events.SpaceDeclared:
+    """The event that declares a space, once its distributions and constraints are checked."""
+    for name, distribution in space.items():
+        with naming(name):
+            check_is_distribution(distribution)
+    if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
+        raise TypeError(f"parameter_constraints must be a list of strings, not {texts!r}.")
+    if texts:
+        from upswing.constraints.linear import check_satisfiable
 
-    return any(
-        theirs.keys() == params.keys() and all(same(*item) for item in theirs.items())
-        for theirs in (trial.params, trial.system_attrs.get("fixed_params", trial.params))
-    )
+        if not space:
+            raise ValueError("parameter_constraints need their parameters declared in space.")
+        check_satisfiable(parse_constraints(texts, space), space)
+    return events.SpaceDeclared(dict(space), tuple(texts))
 
 
 def _collect_garbage(study: Study, trial: FrozenTrial) -> None:

@@ -1,9 +1,9 @@
-"""Trials: live ones that ask a sampler, fixed ones for testing, and snapshots."""
+"""Trials: live ones that ask a sampler, fixed ones for testing, and finished records."""
 
 from upswing.history import BaseTrial, FrozenTrial, TrialState
+from upswing.trial.create import create_trial, measured_trial
 from upswing.trial.fixed import FixedTrial
-from upswing.trial.live import Trial
-from upswing.trial.made import create_trial, measured_trial
+from upswing.trial.trial import Trial
 
 __all__ = [
     "BaseTrial",

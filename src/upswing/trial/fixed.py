@@ -1,12 +1,12 @@
 """A trial that needs no study."""
 
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Any
 
 from upswing.distributions import BaseDistribution
-from upswing.history import FrozenTrial, TrialState
-from upswing.history.suggest import given_value
+from upswing.distributions.categorical import detached
+from upswing.history import FrozenTrial, TrialState, now
+from upswing.history.base_trial import given_value
 
 
 class FixedTrial(FrozenTrial):
@@ -16,10 +16,10 @@ class FixedTrial(FrozenTrial):
     """
 
     def __init__(self, params: Mapping[str, Any], number: int = 0) -> None:
-        super().__init__(number, TrialState.RUNNING, datetime_start=datetime.now())
+        super().__init__(number, TrialState.RUNNING, started=now())
         self._given = dict(params)
 
-    def _suggest(self, name: str, distribution: BaseDistribution) -> Any:
+    def suggest(self, name: str, distribution: BaseDistribution) -> Any:
         self.params[name] = given_value(name, distribution, self._given)
         self.distributions[name] = distribution
-        return self.params[name]
+        return detached(self.params[name])

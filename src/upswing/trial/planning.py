@@ -7,7 +7,6 @@ import numpy as np
 from upswing.distributions import NumericDistribution
 from upswing.history import History, Setting
 from upswing.history.events import TrialPlanned
-from upswing.history.history import PlannedTrial
 from upswing.samplers import BaseSampler, Plan, Request
 from upswing.storages.journal import Journal
 
@@ -16,7 +15,7 @@ _CLOSE = 0.1
 """As a share of each range."""
 
 
-def settle(
+def make_plans(
     journal: Journal, sampler: BaseSampler, requests: Sequence[Request], ahead: bool = False
 ) -> list[dict[str, Setting]]:
     """The planned values for each request; ``ahead`` if they are not handed out at once.
@@ -26,7 +25,9 @@ def settle(
     """
     if len(requests) > 1 and not sampler.plans_batches:
         return [
-            values for request in requests for values in settle(journal, sampler, [request], True)
+            values
+            for request in requests
+            for values in make_plans(journal, sampler, [request], True)
         ]
     numbers = {request.number for request in requests}
     with journal.reading(fresh=False) as history:
@@ -46,7 +47,11 @@ def settle(
             )
             if not sampler.minds_running_trials:
                 break
-            unseen = [values for number, values in _since(known, history) if number not in numbers]
+            unseen = [
+                {**plan.settings, **history.trials[plan.number].settings}
+                for plan in _since(known, history)
+                if plan.number not in numbers
+            ]
             clashes = (
                 _are_close({**r.pinned, **p.settings}, other) for r, p in pairs for other in unseen
             )
@@ -55,7 +60,7 @@ def settle(
     return [plan.settings for plan in plans]
 
 
-def _since(known: PlannedTrial | None, history: History) -> Iterator[PlannedTrial]:
+def _since(known: TrialPlanned | None, history: History) -> Iterator[TrialPlanned]:
     for plan in reversed(history.recent_plans):
         if plan is known:
             return

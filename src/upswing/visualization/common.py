@@ -12,9 +12,9 @@ from plotly.subplots import make_subplots
 
 from upswing.distributions import CategoricalDistribution
 from upswing.distributions.categorical import ChoiceKey, choice_key
-from upswing.history import FrozenTrial, TrialState
+from upswing.history import FrozenTrial, Objective, TrialState
 from upswing.importance import Target, objective_target
-from upswing.study import Study
+from upswing.study import Snapshot
 
 OBJECTIVE = "Objective Value"
 BLUE, ORANGE, GREY, RED, SHADE = "#2563eb", "#ea580c", "#a3a3a3", "#dc2626", "rgba(37,99,235,0.18)"
@@ -26,13 +26,13 @@ class Quantity:
     """A number for each complete trial where it is finite."""
 
     name: str
-    sign: int
+    objective: Objective
     trials: list[FrozenTrial]
     values: list[float]
     feasible: list[bool]
 
     @classmethod
-    def of(cls, study: Study, target: Target | None, name: str, objective: int = 0) -> Self:
+    def of(cls, study: Snapshot, target: Target | None, name: str, objective: int = 0) -> Self:
         if target is None and len(study.directions) > 1:
             raise ValueError(
                 "With several objectives, pass a target such as lambda t: t.values[0]."
@@ -40,19 +40,23 @@ class Quantity:
         if target is None and name == OBJECTIVE and study.metric_names:
             name = study.metric_names[0]
         value_of = target or objective_target(objective)
-        with study._journal.reading() as history:
-            complete = study.get_trials(False, [TrialState.COMPLETE])
-            pairs = ((t, float(value_of(t))) for t in complete)
-            drawn = {trial: value for trial, value in pairs if math.isfinite(value)}
-            feasible = [history.outcomes.is_feasible(trial) for trial in drawn]
+        pairs = ((t, float(value_of(t))) for t in study.get_trials(False, [TrialState.COMPLETE]))
+        drawn = {trial: value for trial, value in pairs if math.isfinite(value)}
+        feasible = list(map(study.is_feasible, drawn))
         return cls(
-            text(name), study.directions[objective].sign, list(drawn), [*drawn.values()], feasible
+            text(name), study.objectives[objective], list(drawn), [*drawn.values()], feasible
         )
+
+    @property
+    def is_maximised(self) -> bool:
+        return self.objective.score(1.0) > 0
 
     def having(self, *names: str) -> "Quantity":
         rows = [k for k, trial in enumerate(self.trials) if all(n in trial.params for n in names)]
         columns: list[Any] = [self.trials, self.values, self.feasible]
-        return Quantity(self.name, self.sign, *([column[k] for k in rows] for column in columns))
+        return Quantity(
+            self.name, self.objective, *([column[k] for k in rows] for column in columns)
+        )
 
     def dots(self, x: Sequence[Any], y: Sequence[Any], **marker: Any) -> Any:
         """A dot for each trial; a hollow one if it is infeasible."""
@@ -71,11 +75,13 @@ class Quantity:
 class Axis:
     """Where a parameter's values lie: numbers as they are, and choices at 0, 1, 2, ..."""
 
-    def __init__(self, study: Study, name: str) -> None:
+    def __init__(self, study: Snapshot, name: str) -> None:
         self.name, self.title = name, text(name)
         # The latest list of choices comes first, since the model's values follow its order.
         latest_first = reversed(study.get_trials(deepcopy=False))
         kinds = {t.distributions[name]: None for t in latest_first if name in t.params}
+        if name in study.history.space:
+            kinds = {study.history.space[name]: None} | kinds
         self.is_log = any(getattr(distribution, "log", False) for distribution in kinds)
         lists = (each.choices for each in kinds if isinstance(each, CategoricalDistribution))
         self.choices: dict[ChoiceKey, Any] = {choice_key(c): c for each in lists for c in each}

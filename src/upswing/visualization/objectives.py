@@ -1,4 +1,4 @@
-"""The trade-off between several objectives."""
+"""Multi-objective plots: the Pareto front and its hypervolume."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,13 +6,13 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.graph_objects import Figure
 
-from upswing.history import FrozenTrial, TrialState
-from upswing.study import Study
+from upswing.history import FrozenTrial, TrialState, scores_of
+from upswing.study import Snapshot, Study
 from upswing.visualization.common import BLUE, GREY, ORANGE, describe, styled, text
 
 
 def plot_pareto_front(
-    study: Study,
+    study: Study | Snapshot,
     *,
     target_names: Sequence[str] | None = None,
     include_dominated_trials: bool = True,
@@ -20,14 +20,11 @@ def plot_pareto_front(
     targets: Callable[[FrozenTrial], Sequence[float]] | None = None,
 ) -> Figure:
     """Two or three objectives, or ``targets``, with the Pareto front picked out."""
+    study = study.snapshot()
     if constraints_func is not None:
         raise ValueError("constraints_func is not supported: the trials' own constraints are used.")
-    with study._journal.reading() as history:
-        complete, front = (
-            study.get_trials(False, [TrialState.COMPLETE]),
-            set(history.outcomes.front),
-        )
-        feasible = set(filter(history.outcomes.is_feasible, complete))
+    complete = study.get_trials(False, [TrialState.COMPLETE])
+    front, feasible = set(study.pareto_front()), set(filter(study.is_feasible, complete))
     points = {trial: (targets(trial) if targets else trial.values or []) for trial in complete}
     count = len(next(iter(points.values()), target_names or study.directions))
     names = (
@@ -57,22 +54,21 @@ def plot_pareto_front(
     return styled(figure, "Pareto front", **(titles if count == 2 else {"scene": titles}))
 
 
-def plot_hypervolume_history(study: Study, reference_point: Sequence[float]) -> Figure:
+def plot_hypervolume_history(study: Study | Snapshot, reference_point: Sequence[float]) -> Figure:
     """The volume that the feasible trials so far dominate, up to the reference point."""
+    study = study.snapshot()
     import moocore
 
-    signs = np.array([direction.sign for direction in study.directions])
-    if not 1 < len(signs) == len(reference_point):
+    if not 1 < len(objectives := study.objectives) == len(reference_point):
         raise ValueError("It needs several objectives, and a reference value for each.")
-    reference, front = signs * reference_point, np.empty((0, len(signs)))
+    reference, front = scores_of(objectives, reference_point), np.empty((0, len(objectives)))
     volumes, volume = {}, 0.0
-    with study._journal.reading() as history:
-        for trial in study.get_trials(False, [TrialState.COMPLETE]):
-            score = signs * np.array(trial.values)
-            counts = history.outcomes.is_feasible(trial) and (score > reference).all()
-            if counts and not (front >= score).all(axis=1).any():
-                front = np.vstack([front[~(score >= front).all(axis=1)], score])
-                volume = moocore.hypervolume(front, ref=reference, maximise=True)
-            volumes[trial.number] = volume
+    for trial in study.get_trials(False, [TrialState.COMPLETE]):
+        score = scores_of(objectives, trial.values)
+        counts = study.is_feasible(trial) and (score > reference).all()
+        if counts and not (front >= score).all(axis=1).any():
+            front = np.vstack([front[~(score >= front).all(axis=1)], score])
+            volume = moocore.hypervolume(front, ref=reference, maximise=True)
+        volumes[trial.number] = volume
     figure = Figure(go.Scatter(x=list(volumes), y=[*volumes.values()], line_shape="hv"))
     return styled(figure, "Hypervolume history", xaxis_title="Trial", yaxis_title="Hypervolume")

@@ -10,16 +10,15 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.graph_objects import Figure
 
+from upswing.analysis.slices import Slices
 from upswing.history import TrialState
 from upswing.importance import (
     Target,
     checked_names,
     get_param_importances,
-    landscape,
     objective_target,
 )
-from upswing.samplers.gp.landscape import Landscape
-from upswing.study import Study
+from upswing.study import Snapshot, Study
 from upswing.visualization.common import (
     BLUE,
     OBJECTIVE,
@@ -29,19 +28,21 @@ from upswing.visualization.common import (
     styled,
     text,
 )
+from upswing.visualization.model import slices_of
 
 _MOST_PAIRED = 6
 _GRID = 30
 
 
 def plot_slice(
-    study: Study,
+    study: Study | Snapshot,
     params: Sequence[str] | None = None,
     *,
     target: Target | None = None,
     target_name: str = OBJECTIVE,
 ) -> Figure:
     """The values against each parameter. Later trials are darker."""
+    study = study.snapshot()
     quantity, names = Quantity.of(study, target, target_name), checked_names(study, params)
     figure, places = panels(len(names))
     for name, place in zip(names, places, strict=True):
@@ -55,7 +56,7 @@ def plot_slice(
 
 
 def plot_contour(
-    study: Study,
+    study: Study | Snapshot,
     params: Sequence[str] | None = None,
     *,
     target: Target | None = None,
@@ -65,33 +66,35 @@ def plot_contour(
 
     With no ``params``, the pairs are those of the six parameters that matter most.
     """
-    quantity, model = Quantity.of(study, target, target_name), landscape(study, target)
+    study = study.snapshot()
+    quantity, slices = Quantity.of(study, target, target_name), slices_of(study, target)
     pairs = _pairs(study, quantity, params, target)
     figure, places = panels(len(pairs), shared=False)
     scale = {
         "colorscale": "Blues",
-        "reversescale": quantity.sign < 0,
+        "reversescale": not quantity.is_maximised,
         "zmin": min(quantity.values, default=0),
         "zmax": max(quantity.values, default=1),
         "colorbar_title": quantity.name,
     }
     for (x, y), place in zip(pairs, places, strict=True):
-        if model is not None:
+        if slices is not None:
             figure.add_trace(
-                _surface(model, x, y).update(scale, showscale=not figure.data), **place
+                _surface(slices, x, y).update(scale, showscale=not figure.data), **place
             )
         _draw_pair(figure, place, x, y, quantity, color="#f97316", size=5)
     return styled(figure, "Contours")
 
 
 def plot_rank(
-    study: Study,
+    study: Study | Snapshot,
     params: Sequence[str] | None = None,
     *,
     target: Target | None = None,
     target_name: str = OBJECTIVE,
 ) -> Figure:
     """The trials over each pair of parameters, coloured by the rank of their values."""
+    study = study.snapshot()
     quantity = Quantity.of(study, target, target_name)
     pairs, ordered = _pairs(study, quantity, params, target), np.sort(quantity.values)
     figure, places = panels(len(pairs), shared=False)
@@ -108,20 +111,21 @@ def plot_rank(
 
 
 def plot_parallel_coordinate(
-    study: Study,
+    study: Study | Snapshot,
     params: Sequence[str] | None = None,
     *,
     target: Target | None = None,
     target_name: str = OBJECTIVE,
 ) -> Figure:
     """A line for each trial, through its value and its parameters."""
+    study = study.snapshot()
     quantity, figure = Quantity.of(study, target, target_name), Figure()
     if quantity.trials:
         axes = [_dimension(Axis(study, name), quantity) for name in checked_names(study, params)]
         line = {
             "color": quantity.values,
             "colorscale": "Viridis",
-            "reversescale": quantity.sign > 0,
+            "reversescale": quantity.is_maximised,
         }
         first = {"label": quantity.name, "values": quantity.values}
         figure.add_parcoords(dimensions=[first, *axes], line=line, labelside="bottom")
@@ -129,7 +133,7 @@ def plot_parallel_coordinate(
 
 
 def plot_param_importances(
-    study: Study,
+    study: Study | Snapshot,
     evaluator: None = None,
     params: Sequence[str] | None = None,
     *,
@@ -137,6 +141,7 @@ def plot_param_importances(
     target_name: str = OBJECTIVE,
 ) -> Figure:
     """`get_param_importances` as bars; with several objectives and no target, for each."""
+    study = study.snapshot()
     targets: dict[str, Target | None] = {target_name: target}
     if target is None and (count := len(study.directions)) > 1:
         names = study.metric_names or [f"Objective {k}" for k in range(count)]
@@ -170,7 +175,7 @@ def importance_bars(shares: dict[str, dict[str, float]]) -> Figure:
 
 
 def _pairs(
-    study: Study, quantity: Quantity, params: Sequence[str] | None, target: Target | None
+    study: Snapshot, quantity: Quantity, params: Sequence[str] | None, target: Target | None
 ) -> list[tuple[Axis, Axis]]:
     """The pairs that some trial has both of. A lone parameter is paired with none."""
     if params is not None and len(set(params)) < 2:
@@ -183,10 +188,10 @@ def _pairs(
     return [(x, y) for x, y in pairs if quantity.having(x.name, y.name).trials]
 
 
-def _surface(model: Landscape, x: Axis, y: Axis) -> Any:
-    (xs, us), (ys, vs) = model.line(x.name, _GRID), model.line(y.name, _GRID)
+def _surface(slices: Slices, x: Axis, y: Axis) -> Any:
+    (xs, us), (ys, vs) = slices.line(x.name, _GRID), slices.line(y.name, _GRID)
     grid = {x.name: np.tile(us, len(vs)), y.name: np.repeat(vs, len(us))}
-    heights = model.band(model.through_best(grid)).estimate.reshape(len(vs), -1)
+    heights = slices.predict(slices.through_incumbent(grid)).estimate.reshape(len(vs), -1)
     cells = {"x": x.places(xs), "y": y.places(ys), "z": heights, "hoverinfo": "z"}
     if x.choices or y.choices or min(heights.shape) == 1:
         return go.Heatmap(**cells)

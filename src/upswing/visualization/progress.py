@@ -1,14 +1,13 @@
 """How a study went, trial by trial."""
 
 from collections.abc import Sequence
-from datetime import datetime
 
 import numpy as np
 from plotly.graph_objects import Figure
 
-from upswing.history import TrialState
+from upswing.history import TrialState, now
 from upswing.importance import Target
-from upswing.study import Study
+from upswing.study import Snapshot, Study
 from upswing.visualization.common import (
     BLUE,
     GREY,
@@ -25,7 +24,7 @@ _COLOURS = {"COMPLETE": BLUE, "PRUNED": ORANGE, "FAIL": RED, "RUNNING": "#16a34a
 
 
 def plot_optimization_history(
-    study: Study | Sequence[Study],
+    study: Study | Snapshot | Sequence[Study | Snapshot],
     *,
     target: Target | None = None,
     target_name: str = OBJECTIVE,
@@ -35,7 +34,7 @@ def plot_optimization_history(
 
     With ``error_bar``, several studies are drawn as their mean and standard deviation.
     """
-    studies = [study] if isinstance(study, Study) else list(study)
+    studies = _snapshots(study)
     quantities = [Quantity.of(each, target, target_name) for each in studies]
     figure = Figure()
     if error_bar:
@@ -47,7 +46,7 @@ def plot_optimization_history(
 
 
 def draw_history(
-    figure: Figure, study: Study, quantity: Quantity, with_best: bool, named: bool = False
+    figure: Figure, study: Snapshot, quantity: Quantity, with_best: bool, named: bool = False
 ) -> None:
     numbers, suffix = [t.number for t in quantity.trials], f" of {text(study.study_name)}" * named
     dots = quantity.dots(numbers, quantity.values, color=None if named else BLUE)
@@ -57,7 +56,7 @@ def draw_history(
         best = _best_so_far(quantity).tolist()
         figure.add_scatter(x=numbers, y=best, mode="lines", line=line, name="Best Value" + suffix)
     if failed := study.get_trials(False, [TrialState.FAIL]):
-        worst = min(quantity.values, key=lambda value: quantity.sign * value, default=0)
+        worst = min(quantity.values, key=quantity.objective.score, default=0)
         figure.add_scatter(
             x=[trial.number for trial in failed],
             y=[worst] * len(failed),
@@ -70,11 +69,14 @@ def draw_history(
 
 
 def plot_edf(
-    study: Study | Sequence[Study], *, target: Target | None = None, target_name: str = OBJECTIVE
+    study: Study | Snapshot | Sequence[Study | Snapshot],
+    *,
+    target: Target | None = None,
+    target_name: str = OBJECTIVE,
 ) -> Figure:
     """The share of the complete trials at or below each value."""
     figure, name = Figure(), text(target_name)
-    for each in [study] if isinstance(study, Study) else study:
+    for each in _snapshots(study):
         quantity = Quantity.of(each, target, target_name)
         name, values = quantity.name, sorted(quantity.values)
         shares = [(k + 1) / len(values) for k in range(len(values))]
@@ -83,8 +85,9 @@ def plot_edf(
     return styled(figure, "Empirical distribution", xaxis_title=name, yaxis=axis)
 
 
-def plot_intermediate_values(study: Study, *, objective: int = 0) -> Figure:
+def plot_intermediate_values(study: Study | Snapshot, *, objective: int = 0) -> Figure:
     """What each trial reported, step by step, coloured by how it ended."""
+    study = study.snapshot()
     figure = Figure()
     for state, colour in _COLOURS.items():
         trials = [t for t in study.get_trials(False, [TrialState[state]]) if t.intermediate_values]
@@ -104,8 +107,9 @@ def plot_intermediate_values(study: Study, *, objective: int = 0) -> Figure:
     return styled(figure, "Intermediate values", xaxis_title="Step", yaxis_title="Reported value")
 
 
-def plot_timeline(study: Study, n_recent_trials: int | None = None) -> Figure:
+def plot_timeline(study: Study | Snapshot, n_recent_trials: int | None = None) -> Figure:
     """When each trial ran."""
+    study = study.snapshot()
     if n_recent_trials is not None and n_recent_trials < 1:
         raise ValueError(f"n_recent_trials must be at least 1, not {n_recent_trials}.")
     figure, recent = Figure(), study.get_trials(False)[-(n_recent_trials or 0) :]
@@ -114,10 +118,10 @@ def plot_timeline(study: Study, n_recent_trials: int | None = None) -> Figure:
             (t, t.datetime_start) for t in recent if t.state.name == state and t.datetime_start
         ]
         if spans:
-            lengths = [(t.datetime_complete or datetime.now(s.tzinfo)) - s for t, s in spans]
+            lengths = [(t.finished or now()).timestamp() - s.timestamp() for t, s in spans]
             figure.add_bar(
                 base=[start.isoformat() for _, start in spans],
-                x=[length.total_seconds() * 1000 for length in lengths],
+                x=[max(length, 0) * 1000 for length in lengths],
                 y=[trial.number for trial, _ in spans],
                 orientation="h",
                 width=0.8,
@@ -129,9 +133,15 @@ def plot_timeline(study: Study, n_recent_trials: int | None = None) -> Figure:
     return styled(figure, "Timeline", xaxis_type="date", yaxis_title="Trial", barmode="overlay")
 
 
+def _snapshots(study: Study | Snapshot | Sequence[Study | Snapshot]) -> list[Snapshot]:
+    return [each.snapshot() for each in ([study] if isinstance(study, Study | Snapshot) else study)]
+
+
 def _best_so_far(quantity: Quantity) -> np.ndarray:
-    scores = np.where(quantity.feasible, quantity.sign * np.array(quantity.values), np.nan)
-    return quantity.sign * np.fmax.accumulate(scores)
+    scores = np.where(
+        quantity.feasible, quantity.objective.score(np.array(quantity.values)), np.nan
+    )
+    return quantity.objective.value(np.fmax.accumulate(scores))
 
 
 def _draw_spread(figure: Figure, quantities: Sequence[Quantity], with_best: bool) -> None:

@@ -4,13 +4,13 @@ import json
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from upswing import acquisition as acq
-from upswing.acquisition.region import Impossible
+from upswing.acquisition.optim.region import Impossible
 from upswing.history import History, Setting, TrialState
 from upswing.logging import get_logger
 from upswing.numerics import Array
@@ -18,13 +18,13 @@ from upswing.numerics.threads import one_blas_thread
 from upswing.samplers import design
 from upswing.samplers.base import Plan, Request
 from upswing.samplers.gp import local
-from upswing.samplers.gp.models import Belief, Modeller
-from upswing.samplers.gp.results import Results
-from upswing.samplers.gp.sampler import IMPROVEMENTS, GPSampler
-from upswing.samplers.gp.trust import TrustRegion
-from upswing.samplers.gp.worth import Worth
-from upswing.samplers.limits import KnownLimits
-from upswing.samplers.stage import Stage
+from upswing.samplers.gp.acquisition_factory import AcquisitionFactory
+from upswing.samplers.gp.options import IMPROVEMENTS, GPOptions
+from upswing.samplers.gp.trust_region import TrustRegion
+from upswing.search_space.encoder import Encoder
+from upswing.search_space.known_constraints import KnownConstraints
+from upswing.surrogate import ModelOptions, StudyModel, TrainingData
+from upswing.surrogate.fitting import ModelFitter
 
 _logger = get_logger(__name__)
 
@@ -39,20 +39,28 @@ ALONG_A_FRONT = acq.Effort(starts=10)
 class Policy:
     """Fill the space until there is something to model.
 
-    Then maximise the acquisition, by turns everywhere and near the best trial.
+    Then maximise the acquisition, by turns everywhere and near the incumbent.
     """
 
-    def __init__(self, sampler: GPSampler, history: History, requests: Sequence[Request]) -> None:
-        self._sampler, self._history, self._request = sampler, history, requests[0]
-        self._numbers = [request.number for request in requests]
-        self._stage = stage = Stage.of(history, self._request)
+    def __init__(self, options: GPOptions, history: History, requests: Sequence[Request]) -> None:
+        self._options, self._history, self._request = options, history, (request := requests[0])
+        self._numbers = [each.number for each in requests]
+        self._encoder = encoder = Encoder.for_trial(
+            history, request.number, request.asked, request.pinned
+        )
         # Candidates have been checked already.
-        known = () if self._request.candidates else history.known_constraints
-        self._limits = KnownLimits.of(known, stage, self._request.companions)
-        self._rng = sampler.rng(history, self._request)
-        pool = stage.encode_all(self._request.candidates) if self._request.candidates else None
-        self._search = acq.Search(stage.domain, self._rng, tried=stage.tried, pool=pool)
-        self._memos: dict[str, Any] = {}
+        known = () if request.candidates else history.known_constraints
+        self._constraints = KnownConstraints.of(known, encoder, request.companions)
+        self._rng, pool = options.rng(history, request), None
+        if request.candidates:
+            if missing := encoder.space.keys() - request.candidates[0].keys():
+                raise ValueError(
+                    f"The candidates lack {sorted(missing)}, which earlier trials have."
+                )
+            pool = encoder.encode(request.candidates)
+        self._search = acq.Search(encoder.domain, self._rng, tried=encoder.tried, pool=pool)
+        self._fitter = ModelFitter(encoder, history.memos)
+        self._memos: dict[str, Any] = self._fitter.memos
 
     def plans(self) -> list[Plan]:
         notes = {}
@@ -69,119 +77,110 @@ class Policy:
     def _decode(self, point: Array) -> dict[str, Setting]:
         """A candidate keeps its own values, to the last digit."""
         if (pool := self._search.pool) is None:
-            return self._stage.decode(point)
+            return self._encoder.decode(point)
         chosen = self._request.candidates[int(np.argmax((pool == point).all(axis=1)))]
-        return {name: Setting(chosen[name], d) for name, d in self._stage.free.items()}
+        return {name: Setting(chosen[name], d) for name, d in self._encoder.free.items()}
 
     def _choose(self) -> Array:
         is_free = self._search.pool is None
-        if self._sampler.trust_region and is_free:
+        if self._options.trust_region and is_free:
             return self._in_trust_region()
-        if (results := self._results()) is None:
+        if (data := self._training_data()) is None:
             return self._fill()
-        alone = len(self._numbers) == len(self._history.directions) == 1
+        alone = len(self._numbers) == len(self._history.objectives) == 1
         if alone and is_free and self._numbers[0] % 2:
-            near = results.nearest(local.rows(len(self._stage.space)))
-            search, worth = self._modelled(results, near)
-            if worth.noise < local.MOST_NOISE:
-                points = self._if_new(local.narrowed(search, near.x), worth)
+            near = self._model(data.nearest(local.rows(len(self._encoder.space))))
+            if near.ensemble(0)[0].process.noise < local.MOST_NOISE:
+                search, factory = self._prepared(near, data)
+                points = self._if_new(local.narrowed(search, near.data.rows.x), factory)
                 if points is not None:
                     return points
-        return self._batch(*self._modelled(results))
+        return self._batch(*self._prepared(self._model(data), data))
 
     def _in_trust_region(self) -> Array:
-        key = json.dumps(["trust region", list(self._stage.space)])
-        trust = TrustRegion(**self._history.memos.get(key, {}))
-        if (results := self._results(trust.since)) is None:
+        key = json.dumps(["trust region", list(self._encoder.space)])
+        trust = TrustRegion.from_memo(self._history.memos.get(key))
+        if (data := self._training_data(trust.since)) is None:
             return self._fill()
-        trust = trust.after(results, len(self._stage.free), self._numbers[0])
-        self._memos[key] = asdict(trust)
+        trust = trust.after(data.rows, len(self._encoder.free), self._numbers[0])
+        self._memos[key] = trust.to_memo()
         if not trust.seen:
             return self._fill()
-        search, worth = self._modelled(results)
-        points = self._if_new(trust.narrowed(search), worth)
-        return self._batch(search, worth) if points is None else points
+        search, factory = self._prepared(self._model(data), data)
+        points = self._if_new(trust.narrowed(search), factory)
+        return self._batch(search, factory) if points is None else points
 
-    def _results(self, since: int = 0) -> Results | None:
-        """The results from this trial on, if their start-up is over and they differ."""
-        stage = self._stage
-        ended = stage.in_state(TrialState.COMPLETE) | stage.in_state(TrialState.PRUNED)
-        if np.count_nonzero(ended[stage.numbers >= since]) < self._sampler.n_startup_trials:
+    def _training_data(self, since: int = 0) -> TrainingData | None:
+        """The data from this trial on, if the initial design is over and they suffice."""
+        encoder = self._encoder
+        ended = encoder.in_state(TrialState.COMPLETE) | encoder.in_state(TrialState.PRUNED)
+        if np.count_nonzero(ended[encoder.numbers >= since]) < self._options.n_startup_trials:
             return None
-        results = Results.measured(self._history, stage, guessing=True).for_search(since)
-        return results if results.vary() else None
+        data = TrainingData.of(self._history, encoder).since(since)
+        return data if data.suffices else None
 
     def _fill(self) -> Array:
-        seed = self._sampler.seed_for(self._history)
-        shares = design.from_the_middle(self._history, self._stage, seed, self._numbers)
-        return design.fill(self._search, shares, self._stage.x, self._limits)
+        seed = self._options.seed_for(self._history)
+        shares = design.from_the_middle(self._history, self._encoder, seed, self._numbers)
+        return design.fill(self._search, shares, self._encoder.x, self._constraints)
 
-    def _modelled(self, results: Results, near: Results | None = None) -> tuple[acq.Search, Worth]:
-        """Models of the results, or of those near the best. Risk is always judged on all."""
-        sampler, memos = self._sampler, self._history.memos | self._memos
-        if mixed := self._must_mix(results):
-            results = results.scalarised(self._rng)
-        is_even = not len(results.bad) and not self._stage.believed
-        risk = None if is_even else Modeller(self._stage, results.thinned(), memos)
-        results = (near or results).thinned()
-        modeller = Modeller(self._stage, results, memos)
-        beliefs = modeller.beliefs(sampler.deterministic_objective, sampler.saas, mixed)
-        search = self._focused(results, beliefs[0])
-        worth = Worth(
-            sampler, beliefs, risk.promise() if risk else None, results, search, self._reference
+    def _model(self, data: TrainingData) -> StudyModel:
+        count = data.rows.scores.shape[1]
+        if mixed := count > 1 and (
+            self._options.acquisition not in IMPROVEMENTS
+            or len(data.rows.incumbents()) > _LARGEST_FRONT.get(count, 0)
+        ):
+            data = data.scalarised(self._rng)
+        options = ModelOptions(**self._options.model_options)
+        return StudyModel(self._fitter, data.subsample(), self._history.objectives, options, mixed)
+
+    def _prepared(
+        self, model: StudyModel, data: TrainingData
+    ) -> tuple[acq.Search, AcquisitionFactory]:
+        """The model may hold only the trials near the incumbent. Risk is always judged on all."""
+        whole = (
+            replace(model, data=data.subsample())
+            if model.data.local and len(data.failed)
+            else model
         )
-        self._memos |= modeller.memos | (risk.memos if risk else {})
-        return search, worth
+        search = self._focused(model)
+        return search, AcquisitionFactory(self._options, model, whole.log_weight(), search)
 
-    def _if_new(self, search: acq.Search, worth: Worth) -> Array | None:
+    def _if_new(self, search: acq.Search, factory: AcquisitionFactory) -> Array | None:
         """A box may hold nothing that is allowed and untried, while the whole space does."""
         with suppress(Impossible):
-            if not search.tried.is_repeated_by(points := self._batch(search, worth)):
+            if not search.tried.is_repeated_by(points := self._batch(search, factory)):
                 return points
         return None
 
-    def _batch(self, search: acq.Search, worth: Worth) -> Array:
+    def _batch(self, search: acq.Search, factory: AcquisitionFactory) -> Array:
         def pick(member: acq.Search, chosen: Array) -> Array:
-            return member.maximize(worth.of_point(chosen))
+            return member.maximize(factory.of_point(chosen))
 
         size = len(self._numbers)
-        points = acq.greedily(search, size, pick, self._limits)
+        points = acq.greedily(search, size, pick, self._constraints)
         can_move = size > 1 and search.pool is None
-        if can_move and self._sampler.batch == "joint" and (whole := worth.of_batch(size)):
-            return acq.jointly(search, whole, points, pick, self._limits)
+        if can_move and self._options.batch == "joint" and (whole := factory.of_batch(size)):
+            return acq.jointly(search, whole, points, pick, self._constraints)
         return points
 
-    def _must_mix(self, results: Results) -> bool:
-        objectives = results.scores.shape[1]
-        return objectives > 1 and (
-            self._sampler.acquisition not in IMPROVEMENTS
-            or len(results.leaders()) > _LARGEST_FRONT.get(objectives, 0)
-        )
-
-    def _focused(self, results: Results, belief: Belief) -> acq.Search:
+    def _focused(self, model: StudyModel) -> acq.Search:
         """The search, told where the best points are and how fast the models change."""
-        models = [each.process for each in belief.objectives]
-        fitted = np.array([model.fitted()[: len(results.x)] for model in models])
-        smoothed = replace(results, scores=fitted.T)
-        rows = smoothed.ranked()[:_CENTRES]
-        effort = acq.Effort()
-        if not belief.constraints and not self._limits:  # More effort finds no better trials.
-            effort = acq.Effort(starts=3, steps=min(9 + len(self._stage.space), effort.steps))
-        if len(models) > 1:
-            rows = np.append(self._rng.permutation(smoothed.leaders()), rows)
+        rows = model.data.rows
+        processes = [model.ensemble(k)[0].process for k in range(rows.scores.shape[1])]
+        smoothed = rows._replace(scores=np.array([p.fitted()[: len(rows.x)] for p in processes]).T)
+        centres, effort = smoothed.ranked()[:_CENTRES], acq.Effort()
+        if not model.data.constraints and not self._constraints:  # More finds no better trials.
+            effort = acq.Effort(starts=3, steps=min(9 + len(self._encoder.space), effort.steps))
+        if len(processes) > 1:
+            centres = np.append(self._rng.permutation(smoothed.incumbents()), centres)
             effort = ALONG_A_FRONT
-        scales = np.minimum.reduce([model.kernel.lengthscales for model in models])
-        return replace(self._search, around=results.x[rows], scales=scales, effort=effort)
-
-    @property
-    def _reference(self) -> Array | None:
-        signs = [direction.sign for direction in self._history.directions]
-        point = self._sampler.reference_point
-        return None if point is None else np.multiply(point, signs)
+        scales = np.minimum.reduce([process.kernel.lengthscales for process in processes])
+        return replace(self._search, around=rows.x[centres], scales=scales, effort=effort)
 
     def _notice_repeats(self, points: Array) -> None:
         """Say, once in a study, that the space is exhausted."""
         said = "exhausted" in self._history.memos
-        if not said and not self._request.pinned and self._stage.tried.is_repeated_by(points):
+        if not said and not self._request.pinned and self._encoder.tried.is_repeated_by(points):
             _logger.warning("Every setting has been tried, so trials now repeat earlier ones.")
             self._memos["exhausted"] = True

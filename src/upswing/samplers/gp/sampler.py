@@ -1,17 +1,13 @@
-"""The options of the default sampler. What it does with them is in `policy`."""
+"""The default sampler and its options. What it does with them is in `policy`."""
 
-import math
 from collections.abc import Sequence
 
 from upswing.history import History
-from upswing.history.reported import as_values
-from upswing.samplers.base import BaseSampler, ConstraintsFunc, Plan, Request, unsupported
-
-IMPROVEMENTS = ("logei", "ei", "logpi", "pi")
-_ACQUISITIONS = (*IMPROVEMENTS, "ucb", "thompson", "gibbon", "jes")
+from upswing.samplers.base import Plan, Request
+from upswing.samplers.gp.options import GPOptions
 
 
-class GPSampler(BaseSampler):
+class GPSampler(GPOptions):
     """Bayesian optimisation with Gaussian processes.
 
     Args:
@@ -37,49 +33,6 @@ class GPSampler(BaseSampler):
     plans_batches = True
     takes_candidates = True
     minds_running_trials = True
-
-    def __init__(
-        self,
-        *,
-        seed: int | None = None,
-        acquisition: str = "logei",
-        batch: str | None = None,
-        xi: float | None = None,
-        kappa: float | None = None,
-        n_startup_trials: int = 10,
-        deterministic_objective: bool = False,
-        constraints_func: ConstraintsFunc | None = None,
-        reference_point: Sequence[float] | None = None,
-        trust_region: bool = False,
-        saas: bool = False,
-        independent_sampler: None = None,
-        warn_independent_sampling: bool = True,
-    ) -> None:
-        super().__init__(seed, constraints_func=constraints_func)
-        unsupported(self, independent_sampler=independent_sampler)
-        if acquisition not in _ACQUISITIONS:
-            raise ValueError(f"acquisition is one of {_ACQUISITIONS}, not {acquisition!r}.")
-        if kappa is not None and acquisition != "ucb":
-            raise ValueError("kappa goes with acquisition='ucb'.")
-        if xi is not None and acquisition not in IMPROVEMENTS:
-            raise ValueError(f"xi goes with the acquisitions {IMPROVEMENTS}.")
-        batches = ("joint", "greedy") if acquisition in ("logei", "ei") else ("greedy",)
-        if batch not in (None, *batches):
-            raise ValueError(f"With {acquisition!r}, batch is one of {batches}, not {batch!r}.")
-        self.acquisition = acquisition
-        self.batch = batch or batches[0]
-        self.xi = 0.0 if xi is None else xi
-        self.kappa = 2.0 if kappa is None else kappa
-        self.n_startup_trials = n_startup_trials
-        self.deterministic_objective = deterministic_objective
-        self.reference_point = None if reference_point is None else as_values(reference_point)
-        self.trust_region = trust_region
-        self.saas = saas
-        for name in ("xi", "kappa", "n_startup_trials"):
-            if not 0 <= getattr(self, name) < math.inf:
-                raise ValueError(f"{name} must be a number from 0 up, not {getattr(self, name)}.")
-        if not all(map(math.isfinite, self.reference_point or ())):
-            raise ValueError(f"reference_point must be finite, not {self.reference_point}.")
 
     def plan(self, history: History, request: Request) -> Plan:
         return self.plan_batch(history, [request])[0]

@@ -1,18 +1,30 @@
-"""Events as JSON arrays: the name of the event, and then its fields in order."""
+"""Events as JSON arrays: a fixed tag, and then the fields in a fixed order.
+
+Every name on the wire is spelt out here, so that renaming a class or a field changes no database.
+"""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import fields
-from datetime import datetime
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from upswing.distributions import BaseDistribution, CategoricalDistribution
-from upswing.distributions.serial import CLASSES
-from upswing.history import FrozenTrial, Setting, StudyDirection, TrialState, events
-from upswing.storages.sql import values
+from upswing.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+    NormalDistribution,
+)
+from upswing.history import FrozenTrial, Observation, Setting, StudyDirection, TrialState, events
+from upswing.storages.sql import format_1, values
 
-_STATES = {state.name: state for state in TrialState}
+_RANGE = ("low", "high", "log", "step")
+_NUMERIC: dict[str, tuple[Any, tuple[str, ...]]] = {
+    "FloatDistribution": (FloatDistribution, _RANGE),
+    "IntDistribution": (IntDistribution, _RANGE),
+    "NormalDistribution": (NormalDistribution, ("mu", "sigma", "log")),
+}
 
 
 class _Field(NamedTuple):
@@ -21,12 +33,12 @@ class _Field(NamedTuple):
 
 
 def _write_distribution(distribution: Any) -> list[Any]:
-    name = type(distribution).__name__
-    if CLASSES.get(name) is not type(distribution):
-        raise TypeError(f"A database cannot hold the distribution {distribution!r}.")
-    if isinstance(distribution, CategoricalDistribution):
-        return [name, values.encoded(list(distribution.choices))]
-    return [name, *(getattr(distribution, field.name) for field in fields(distribution))]
+    if type(distribution) is CategoricalDistribution:
+        return ["CategoricalDistribution", values.encoded(list(distribution.choices))]
+    for tag, (kind, names) in _NUMERIC.items():
+        if type(distribution) is kind:
+            return [tag, *(getattr(distribution, name) for name in names)]
+    raise TypeError(f"A database cannot hold the distribution {distribution!r}.")
 
 
 def _read_distribution(data: list[Any]) -> BaseDistribution:
@@ -35,8 +47,8 @@ def _read_distribution(data: list[Any]) -> BaseDistribution:
 
 
 @lru_cache(maxsize=4096)
-def _numbers(name: str, *attributes: Any) -> BaseDistribution:
-    distribution: BaseDistribution = CLASSES[name](*attributes)
+def _numbers(tag: str, *attributes: Any) -> BaseDistribution:
+    distribution: BaseDistribution = _NUMERIC[tag][0](*attributes)
     return distribution
 
 
@@ -68,83 +80,147 @@ def _optional(field: _Field) -> _Field:
     )
 
 
-_ANY = _Field(values.encoded, values.decoded)
-_TIME = _Field(datetime.isoformat, datetime.fromisoformat)
-_STATE = _Field(lambda state: state.name, _STATES.__getitem__)
-_TUPLE = _Field(list, tuple)
-_SETTING = _Field(_write_setting, _read_setting)
-_SETTINGS = _by_name(_SETTING)
-_TRIAL_FIELDS = {
-    "state": _STATE,
-    "values": _ANY,
-    "datetime_start": _optional(_TIME),
-    "datetime_complete": _optional(_TIME),
-    "settings": _SETTINGS,
-    "user_attrs": _ANY,
-    "system_attrs": _ANY,
-    "constraints": _by_name(_ANY),
-    "intermediate_values": _ANY,
-}
+def _read_time(text: str) -> datetime:
+    """A time of format 1 has no zone, and is taken to be local."""
+    time = datetime.fromisoformat(text)
+    return time if time.tzinfo else time.astimezone(UTC)
 
 
-def _write_trial(trial: FrozenTrial) -> dict[str, Any]:
-    return {name: field.write(getattr(trial, name)) for name, field in _TRIAL_FIELDS.items()}
+def _write_observation(seen: Observation) -> dict[str, Any]:
+    parts = {
+        "values": seen.values,
+        "constraints": seen.constraints or None,
+        "errors": seen.standard_errors,
+        "cost": seen.cost,
+        "partial": seen.partial or None,
+        "discarded": seen.discarded or None,
+    }
+    return {key: part for key, part in parts.items() if part is not None}
 
 
-def _read_trial(data: Mapping[str, Any]) -> FrozenTrial:
-    parts = {name: field.read(data[name]) for name, field in _TRIAL_FIELDS.items()}
-    trial = FrozenTrial(-1, **{name: part for name, part in parts.items() if name != "settings"})
-    for name, setting in parts["settings"].items():
+def _read_observation(data: dict[str, Any]) -> Observation:
+    return Observation(
+        _NUMBERS.read(data.get("values")),
+        data.get("constraints", {}),
+        _NUMBERS.read(data.get("errors")),
+        data.get("cost"),
+        data.get("partial", False),
+        data.get("discarded", False),
+    )
+
+
+def _write_trial(trial: FrozenTrial) -> list[Any]:
+    return [field.write(getattr(trial, name)) for name, field in _TRIAL.items()]
+
+
+def _read_trial(data: list[Any]) -> FrozenTrial:
+    parts = {
+        name: field.read(each) for (name, field), each in zip(_TRIAL.items(), data, strict=True)
+    }
+    observation, settings = parts.pop("observation"), parts.pop("settings")
+    trial = FrozenTrial(-1, **parts)
+    trial.observe(observation)
+    for name, setting in settings.items():
         trial.params[name], trial.distributions[name] = setting
     return trial
 
 
+_PLAIN = _Field(lambda value: value, lambda data: data)
+_ANY = _Field(values.encoded, values.decoded)
+_TIME = _Field(datetime.isoformat, _read_time)
+_STATE = _Field(lambda state: state.name, dict(TrialState.__members__).__getitem__)
+_TUPLE = _Field(list, tuple)
+_NUMBERS = _optional(_TUPLE)
+_SETTING = _Field(_write_setting, _read_setting)
+_SETTINGS = _by_name(_SETTING)
+_OBSERVATION = _Field(_write_observation, _read_observation)
+_SPACE = _by_name(_Field(_write_distribution, _read_distribution))
 _DIRECTIONS = _Field(
     lambda ways: list(map(str, ways)), lambda ways: tuple(StudyDirection[w.upper()] for w in ways)
 )
-_SPACE = _by_name(_Field(_write_distribution, _read_distribution))
-
-_EVENTS: dict[type[events.Event], dict[str, _Field]] = {
-    events.StudyCreated: {
-        "directions": _DIRECTIONS,
-        "space": _SPACE,
-        "parameter_constraints": _TUPLE,
-    },
-    events.StudyAttrSet: {"key": _ANY, "value": _ANY},
-    events.MetricsNamed: {"names": _TUPLE},
-    events.TrialAdded: {"trial": _Field(_write_trial, _read_trial)},
-    events.TrialStarted: {"time": _TIME},
-    events.TrialPlanned: {"settings": _SETTINGS, "memos": _by_name(_ANY), "system_attrs": _ANY},
-    events.ParamSet: {"setting": _SETTING},
-    events.TrialAttrSet: {"key": _ANY, "value": _ANY},
-    events.ConstraintSet: {},
-    events.ValueReported: {"values": _TUPLE},
-    events.TrialFinished: {"state": _STATE, "values": _optional(_TUPLE), "time": _TIME},
-    events.TrialLapsed: {"time": _TIME},
-    events.TrialCorrected: {"values": _optional(_TUPLE), "settings": _SETTINGS, "time": _TIME},
+_TRIAL = {
+    "state": _STATE,
+    "observation": _OBSERVATION,
+    "started": _optional(_TIME),
+    "finished": _optional(_TIME),
+    "settings": _SETTINGS,
+    "user_attrs": _ANY,
+    "system_attrs": _ANY,
+    "intermediate_values": _ANY,
 }
-"""The fields of each event that JSON does not hold as they are."""
 
+_EVENTS: dict[str, tuple[Any, dict[str, _Field]]] = {
+    "study": (
+        events.StudyCreated,
+        {
+            "directions": _DIRECTIONS,
+            "seed": _PLAIN,
+            "space": _SPACE,
+            "parameter_constraints": _TUPLE,
+        },
+    ),
+    "space": (events.SpaceDeclared, {"space": _SPACE, "parameter_constraints": _TUPLE}),
+    "study_attr": (events.StudyAttrSet, {"key": _ANY, "value": _ANY}),
+    "metric_names": (events.MetricsNamed, {"names": _TUPLE}),
+    "add": (events.TrialAdded, {"trial": _Field(_write_trial, _read_trial)}),
+    "start": (events.TrialStarted, {"time": _TIME, "lease": _PLAIN}),
+    "plan": (
+        events.TrialPlanned,
+        {"number": _PLAIN, "settings": _SETTINGS, "memos": _by_name(_ANY), "system_attrs": _ANY},
+    ),
+    "param": (events.ParamSet, {"number": _PLAIN, "name": _PLAIN, "setting": _SETTING}),
+    "trial_attr": (
+        events.TrialAttrSet,
+        {"number": _PLAIN, "key": _ANY, "value": _ANY, "system": _PLAIN},
+    ),
+    "constraint": (events.ConstraintSet, {"number": _PLAIN, "key": _PLAIN, "value": _PLAIN}),
+    "report": (events.ValueReported, {"number": _PLAIN, "step": _PLAIN, "values": _TUPLE}),
+    "finish": (
+        events.TrialFinished,
+        {
+            "number": _PLAIN,
+            "state": _STATE,
+            "observation": _OBSERVATION,
+            "time": _TIME,
+            "reason": _PLAIN,
+        },
+    ),
+    "lapse": (
+        events.TrialLapsed,
+        {"number": _PLAIN, "time": _TIME, "reason": _PLAIN, "rerun": _PLAIN},
+    ),
+    "correct": (
+        events.TrialCorrected,
+        {
+            "number": _PLAIN,
+            "observation": _OBSERVATION,
+            "settings": _SETTINGS,
+            "time": _TIME,
+            "reason": _PLAIN,
+        },
+    ),
+}
+"""Each tag's event, and its fields in their order on the wire, which is the constructor's."""
+
+_TAGS = {kind: tag for tag, (kind, _) in _EVENTS.items()}
 _READERS = {
-    kind.__name__: (
-        kind,
-        [(k, special[f.name].read) for k, f in enumerate(fields(kind)) if f.name in special],
-    )
-    for kind, special in _EVENTS.items()
+    tag: (kind, [(k, field.read) for k, field in enumerate(parts.values()) if field is not _PLAIN])
+    for tag, (kind, parts) in _EVENTS.items()
 }
 
 
 def encode(event: events.Event) -> str:
     """ASCII text. Raises ``TypeError`` if the event holds something that cannot be stored."""
-    special = _EVENTS[type(event)]
-    contents = ((field.name, getattr(event, field.name)) for field in fields(event))
-    data = [special[name].write(value) if name in special else value for name, value in contents]
-    return json.dumps([type(event).__name__, *data], separators=(",", ":"))
+    parts = _EVENTS[tag := _TAGS[type(event)]][1]
+    data = [field.write(getattr(event, name)) for name, field in parts.items()]
+    return json.dumps([tag, *data], separators=(",", ":"))
 
 
 def decode(texts: Sequence[str]) -> Iterator[events.Event]:
-    for name, *data in json.loads(f"[{','.join(texts)}]"):
-        kind, readers = _READERS[name]
+    """The events of these bodies, each of format 2 or format 1."""
+    for body in json.loads(f"[{','.join(texts)}]"):
+        tag, *data = body if body[0] in _READERS else format_1.upgraded(*body)
+        kind, readers = _READERS[tag]
         for k, read in readers:
             data[k] = read(data[k])
         yield kind(*data)

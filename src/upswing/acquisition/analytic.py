@@ -1,0 +1,123 @@
+"""Analytic acquisition functions. Throughout, ``z = (mean - best) / sd``."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from upswing.acquisition.base import Acquisition
+from upswing.gp import GaussianProcess
+from upswing.numerics import Array
+from upswing.numerics.normal import log_cdf, log_ei
+
+ValueAndSlopes = tuple[Array, Array, Array]
+"""A value, and its slopes in the mean and in the standard deviation."""
+
+
+class Rule(Protocol):
+    """A closed form that maps a posterior's mean and standard deviation to a value."""
+
+    @property
+    def logarithmic(self) -> bool: ...
+
+    def __call__(self, mean: Array, sd: Array) -> ValueAndSlopes: ...
+
+
+@dataclass(frozen=True)
+class LogEI:
+    """``log h(z) + log sd``: expected improvement that never goes flat (Ament et al. 2023)."""
+
+    best: float | Array
+    logarithmic = True
+
+    def __call__(self, mean: Array, sd: Array) -> ValueAndSlopes:
+        return log_ei(mean - self.best, sd)
+
+
+@dataclass(frozen=True)
+class LogPI:
+    """``log Phi(z)``: the log of the probability of improvement."""
+
+    best: float | Array
+    logarithmic = True
+
+    def __call__(self, mean: Array, sd: Array) -> ValueAndSlopes:
+        z = (mean - self.best) / sd
+        value, slope = log_cdf(z)
+        by_mean = slope / sd
+        return value, by_mean, -z * by_mean
+
+
+@dataclass(frozen=True)
+class EI:
+    """``sd h(z)``. It and its slopes underflow to zero below z = -39."""
+
+    best: float | Array
+    logarithmic = False
+
+    def __call__(self, mean: Array, sd: Array) -> ValueAndSlopes:
+        return _exponentiated(LogEI(self.best)(mean, sd))
+
+
+@dataclass(frozen=True)
+class PI:
+    """``Phi(z)``."""
+
+    best: float | Array
+    logarithmic = False
+
+    def __call__(self, mean: Array, sd: Array) -> ValueAndSlopes:
+        return _exponentiated(LogPI(self.best)(mean, sd))
+
+
+@dataclass(frozen=True)
+class UCB:
+    """``mean + kappa sd - floor``. The floor is what a failed evaluation is worth."""
+
+    kappa: float
+    floor: float = 0.0
+    logarithmic = False
+
+    def __call__(self, mean: Array, sd: Array) -> ValueAndSlopes:
+        value = mean + self.kappa * sd - self.floor
+        return value, np.ones_like(mean), np.full_like(sd, self.kappa)
+
+
+def _exponentiated(parts: ValueAndSlopes) -> ValueAndSlopes:
+    value = np.exp(parts[0])
+    return value, value * parts[1], value * parts[2]
+
+
+@dataclass(frozen=True)
+class Pointwise(Acquisition):
+    """An analytic acquisition function: a `Rule` applied to a model's posterior at each point."""
+
+    model: GaussianProcess
+    rule: Rule
+
+    @property
+    def logarithmic(self) -> bool:
+        return self.rule.logarithmic
+
+    def value(self, x: Array) -> Array:
+        return self.rule(*self.model.predict(x))[0]
+
+    def value_and_grad(self, x: Array) -> tuple[Array, Array]:
+        mean, sd, pullback = self.model.predict_with_pullback(x)
+        value, by_mean, by_sd = self.rule(mean, sd)
+        return value, pullback(by_mean, by_sd)
+
+
+@dataclass(frozen=True)
+class LogPriorWeight(Acquisition):
+    """The log density of a normal prior on where the optimum lies (πBO; Hvarfner et al. 2022)."""
+
+    precisions: Array
+    """One over the variance; zero where there is no prior. (d,)"""
+    logarithmic = True
+
+    def value(self, x: Array) -> Array:
+        return -0.5 * np.square(x - 0.5) @ self.precisions
+
+    def value_and_grad(self, x: Array) -> tuple[Array, Array]:
+        return self.value(x), (0.5 - x) * self.precisions

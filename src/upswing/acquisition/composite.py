@@ -1,0 +1,88 @@
+"""Acquisition functions made from others."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from upswing.acquisition.base import Acquisition
+from upswing.numerics import Array
+from upswing.numerics.smooth import log_sum_exp
+
+_NEGLIGIBLE = -12.0
+"""Below this, log gains are squeezed. Their differences reach millions, and would outvote risk."""
+
+
+@dataclass(frozen=True)
+class Combined:
+    """A formula that maps the parts' values (k, m) to a value (m,) and its slopes (k, m)."""
+
+    parts: Sequence[Acquisition]
+    formula: Callable[[Array], tuple[Array, Array]]
+    logarithmic: bool
+
+    def value(self, x: Array) -> Array:
+        return self.formula(np.array([part.value(x) for part in self.parts]))[0]
+
+    def rough(self, x: Array) -> Array:
+        return self.formula(np.array([part.rough(x) for part in self.parts]))[0]
+
+    def value_and_grad(self, x: Array) -> tuple[Array, Array]:
+        values, gradients = zip(*(part.value_and_grad(x) for part in self.parts), strict=True)
+        value, slopes = self.formula(np.array(values))
+        return value, (slopes[..., None] * gradients).sum(axis=0)
+
+
+@dataclass(frozen=True)
+class MemberMean(Acquisition):
+    """A function of single points, averaged over each flattened batch (q d,)."""
+
+    part: Acquisition
+    size: int
+
+    @property
+    def logarithmic(self) -> bool:
+        return self.part.logarithmic
+
+    def value(self, x: Array) -> Array:
+        return self.part.value(x.reshape(len(x) * self.size, -1)).reshape(len(x), -1).mean(axis=1)
+
+    def value_and_grad(self, x: Array) -> tuple[Array, Array]:
+        value, gradient = self.part.value_and_grad(x.reshape(len(x) * self.size, -1))
+        return value.reshape(len(x), -1).mean(axis=1), gradient.reshape(x.shape) / self.size
+
+
+def total(parts: Sequence[Acquisition], weights: Sequence[float] | None = None) -> Acquisition:
+    """The weighted sum of the values."""
+    column = np.ones((len(parts), 1)) if weights is None else np.array(weights)[:, None]
+    return Combined(parts, lambda v: ((column * v).sum(axis=0), column), parts[0].logarithmic)
+
+
+def average(parts: Sequence[Acquisition]) -> Acquisition:
+    """The mean gain over an ensemble, in logs if the parts are."""
+    if len(parts) == 1:
+        return parts[0]
+    if not parts[0].logarithmic:
+        return total(parts, [1 / len(parts)] * len(parts))
+    return Combined(parts, lambda v: log_sum_exp(v - math.log(len(v)), axis=0), logarithmic=True)
+
+
+def exponentiated(part: Acquisition) -> Acquisition:
+    """The plain form of a logarithmic function, which underflows as the plain form does."""
+    return Combined([part], lambda v: (np.exp(v[0]), np.exp(v)), logarithmic=False)
+
+
+def weighed(gain: Acquisition, log_chance: Acquisition, power: float = 1.0) -> Acquisition:
+    """A gain, times a power of the chance of getting it. A loss is left as it is."""
+
+    def in_logs(values: Array) -> tuple[Array, Array]:
+        excess = np.maximum(_NEGLIGIBLE - values[0], 0.0)
+        value = np.maximum(values[0], _NEGLIGIBLE) - np.log1p(excess) + power * values[1]
+        return value, np.array([1 / (1 + excess), np.full_like(value, power)])
+
+    def plainly(values: Array) -> tuple[Array, Array]:
+        weight = np.where(values[0] > 0, np.exp(power * values[1]), 1.0)
+        return values[0] * weight, np.array([weight, power * np.maximum(values[0], 0) * weight])
+
+    return Combined([gain, log_chance], in_logs if gain.logarithmic else plainly, gain.logarithmic)

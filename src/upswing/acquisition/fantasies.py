@@ -1,0 +1,169 @@
+"""Incumbents, and fantasies of them: what a point must beat under noise and pending points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from upswing.gp import FantasyModel, GaussianProcess
+from upswing.gp.noise import MATERIAL_NOISE
+from upswing.numerics import Array, Mask, linalg
+from upswing.numerics.box_decomposition import Boxes
+from upswing.numerics.pareto import undominated
+from upswing.numerics.sequences import normals
+
+_HOPELESS = 30.0
+"""While nothing is feasible, the value to beat lies this far below the worst. Gains then hardly
+differ, and the chance of being feasible decides."""
+_PRUNING_SAMPLES = 256
+_MOST_CONTENDERS = 96
+
+
+class Gate(NamedTuple):
+    """An outcome constraint: a model, and the level that it must exceed."""
+
+    model: GaussianProcess
+    level: float
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A model list with its incumbents: one GP for each objective and each outcome constraint."""
+
+    objectives: tuple[GaussianProcess, ...]
+    gates: tuple[Gate, ...]
+    baseline: Array
+    """The observed points that may be the incumbent, or on the Pareto front. (b, d)"""
+    means: Array
+    """Each objective, then each constraint, at the baseline. (b, outputs)"""
+    reference: Array
+    """The reference point. Only what exceeds it counts. (M,)"""
+    front: Array | None = None
+    """Feasible values that are known to be reached, beside the baseline's. (f, M)"""
+
+    @classmethod
+    def of(
+        cls,
+        objectives: Sequence[GaussianProcess],
+        observed: Array,
+        rng: np.random.Generator,
+        gates: Sequence[Gate] = (),
+        reference: Array | None = None,
+    ) -> "Goal":
+        """The goal of beating the observed points (n, d), pruned to those that may be best.
+
+        With several objectives, the reference defaults to a tenth of the Pareto front's range
+        below its worst values.
+        """
+        models = [*objectives, *(gate.model for gate in gates)]
+        means, sds = np.transpose([model.predict(observed) for model in models], (1, 2, 0))
+        goal = cls(tuple(objectives), tuple(gates), observed, means, np.empty(0))
+        leading = goal.incumbents(means[None])[0]
+        if reference is None:
+            reference = _reference(means[leading, : len(objectives)], objectives)
+        noisy = np.array([model.noise > MATERIAL_NOISE for model in models])
+        if noisy.any() and len(observed):
+            rows = goal._contenders(leading, sds * noisy)
+            leading[rows] |= goal._winners(rows, rng)
+        return replace(goal._only(leading), reference=reference)
+
+    @property
+    def models(self) -> list[GaussianProcess]:
+        return [*self.objectives, *(gate.model for gate in self.gates)]
+
+    def feasible(self, values: Array) -> Mask:
+        """(..., outputs) to (...)."""
+        levels = np.array([gate.level for gate in self.gates])
+        return np.asarray((values[..., len(self.objectives) :] >= levels).all(axis=-1))
+
+    def incumbents(self, values: Array) -> Mask:
+        """The feasible Pareto set of each fantasy. (S, b, outputs) to (S, b)."""
+        return undominated(values[..., : len(self.objectives)], self.feasible(values))
+
+    def _only(self, rows: Mask) -> Self:
+        return replace(self, baseline=self.baseline[rows], means=self.means[rows])
+
+    def _contenders(self, leading: Mask, sds: Array) -> Mask:
+        """The incumbents, and the points that trail them least on a hopeful view."""
+        hopes, count = self.means + 2 * sds, len(self.objectives)
+        gaps = self.means[leading, None, :count] - hopes[:, :count]
+        deficit = gaps.min(axis=2).max(axis=0, initial=-np.inf)
+        deficit[~self.feasible(hopes)] = np.inf
+        cutoff = np.sort(deficit)[:_MOST_CONTENDERS][-1]
+        return leading | (deficit <= min(cutoff, 4 * sds[:, :count].max()))
+
+    def _winners(self, rows: Mask, rng: np.random.Generator) -> Mask:
+        """Which of these baseline points lead in any of many joint samples."""
+        values = np.tile(self.means[rows], (_PRUNING_SAMPLES, 1, 1))
+        for k, model in enumerate(self.models):
+            if model.noise > MATERIAL_NOISE and rows.any():
+                covariance = model.predict_jointly(self.baseline[rows])[1]
+                factor = linalg.cholesky(covariance, model.kernel.variance)
+                values[..., k] += rng.standard_normal(values.shape[:2]) @ factor.T
+        return self.incumbents(values).max(axis=0)
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """Fantasy models of a `Goal`, with the box decomposition of each fantasy's Pareto front.
+
+    A fantasy is a joint sample at the pending points and, where there is noise, at the baseline.
+    """
+
+    goal: Goal
+    fantasies: tuple[FantasyModel, ...]
+    """Each objective, then each constraint."""
+    boxes: Boxes
+    batch_samples: Array
+    """Base samples for a batch, spread evenly with the fantasies'. (outputs, S, q)"""
+
+    @classmethod
+    def draw(
+        cls,
+        goal: Goal,
+        rng: np.random.Generator,
+        pending: Array | None = None,
+        *,
+        samples: int = 32,
+        batch: int = 0,
+        margin: float = 0.0,
+    ) -> Self:
+        """Draw the fantasies, or just one if nothing is uncertain. ``margin`` raises the bar."""
+        pending = goal.baseline[:0] if pending is None else pending
+        points, models = np.vstack([goal.baseline, pending]), goal.models
+        firsts = [0 if model.noise > MATERIAL_NOISE else len(goal.baseline) for model in models]
+        widths = [len(points) - first for first in firsts]
+        draws = normals(samples, len(models) * batch + sum(widths), rng)
+        spare, *parts = np.split(draws, np.cumsum([len(models) * batch, *widths[:-1]]), axis=1)
+        count = samples if any(widths) else 1
+        values = np.empty((count, len(points), len(models)))
+        values[:, : len(goal.baseline)] = goal.means
+        outputs = []
+        for k, (model, first, part) in enumerate(zip(models, firsts, parts, strict=True)):
+            outputs.append(FantasyModel.draw(model, points[first:], part[:count]))
+            values[:, first:, k] = outputs[k].values
+        front, feasible = values[..., : len(goal.objectives)], goal.feasible(values)
+        if goal.front is not None:
+            front = np.hstack([front, np.tile(goal.front, (count, 1, 1))])
+            feasible = np.hstack([feasible, np.ones((count, len(goal.front)), bool)])
+        boxes = Boxes.above(front + margin, feasible, goal.reference)
+        return cls(goal, tuple(outputs), boxes, np.array(np.split(spare, len(models), axis=1)))
+
+    def first(self, count: int) -> "Outlook":
+        """Only the first fantasies."""
+        outputs = tuple(
+            FantasyModel(each.process, each.base_samples[:count], each.values[:count])
+            for each in self.fantasies
+        )
+        boxes = replace(
+            self.boxes, levels=self.boxes.levels[:count], starts=self.boxes.starts[: count + 1]
+        )
+        return Outlook(self.goal, outputs, boxes, self.batch_samples[:, :count])
+
+
+def _reference(front: Array, objectives: Sequence[GaussianProcess]) -> Array:
+    if len(front) == 0 or len(objectives) == 1:
+        return np.array([model.targets.min() - _HOPELESS for model in objectives])
+    span = np.ptp(front, axis=0)
+    return front.min(axis=0) - np.where(span > 0, 0.1 * span, 0.5)

@@ -1,0 +1,1 @@
+"""Maximising an acquisition function over a mixed, conditional and constrained domain."""

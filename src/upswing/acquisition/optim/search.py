@@ -1,0 +1,184 @@
+"""Maximising an acquisition function over a domain."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from upswing.acquisition.base import Acquisition
+from upswing.acquisition.optim import initializers
+from upswing.acquisition.optim.domain import Domain
+from upswing.acquisition.optim.region import Region
+from upswing.acquisition.optim.tried import Tried
+from upswing.numerics import Array, Mask, lbfgs
+
+_FEW = 2048
+"""This many points are scored in full."""
+_LISTABLE = 100_000
+"""This many are checked against known constraints, in case few remain."""
+_MAX_HOPS = 20
+_BLOCK = 512
+"""Points scored at once, which bounds the memory."""
+
+
+@dataclass(frozen=True)
+class Effort:
+    """An optimiser's budget: raw samples and restarts of each kind (spread out, and near the
+    incumbent), and gradient steps."""
+
+    candidates: int = 256
+    starts: int = 4
+    steps: int = 40
+    tolerance: float = 1e-2
+    """A relative gain too small to matter."""
+
+
+@dataclass(frozen=True)
+class Search:
+    """An acquisition optimiser: multi-start L-BFGS, with local search over grids and categories.
+
+    It plays the part of BoTorch's ``optimize_acqf`` and ``optimize_acqf_mixed``.
+    """
+
+    domain: Domain
+    rng: np.random.Generator
+    around: Array | None = None
+    """Good points (c, d), best first, whose surroundings deserve a closer look."""
+    scales: Array | None = None
+    """The distances (d,) over which the function changes, such as lengthscales."""
+    tried: Tried = field(default_factory=Tried)
+    """Points to leave out, unless there are no others."""
+    region: Region | None = None
+    effort: Effort = Effort()
+    pool: Array | None = None
+    """If given, the only points (p, d) to choose from."""
+
+    def maximize(self, acquisition: Acquisition) -> Array:
+        """The best point (d,) that is found, exactly as it was scored."""
+        if (points := self._listed()) is not None:
+            return points[np.argmax(_in_blocks(acquisition.value, points))]
+        pools = [self._spread()]
+        if self.around is not None and len(self.around):
+            count = self.effort.candidates
+            near = initializers.nearby(self.around, self.domain, self._scales, count, self.rng)
+            pools.append(near if self.region is None else self.region.feasible(near))
+        pools = [pool for pool in pools if len(pool)]
+        # Among continuous values, a start on a tried point is too rare to look for.
+        score = self._score if self.domain.has_discrete else _in_blocks
+        scores = [score(acquisition.rough, pool) for pool in pools]
+        picks = [initializers.boltzmann(each, self.effort.starts, self.rng) for each in scores]
+        starts = np.vstack([pool[rows] for pool, rows in zip(pools, picks, strict=True)])
+        finalists = np.vstack([self.climb(acquisition, starts), starts])
+        return finalists[np.argmax(self._score(acquisition.value, finalists))]
+
+    @property
+    def centre(self) -> Array:
+        """The best of the good points."""
+        assert self.around is not None
+        return self.around[0]
+
+    def any_new(self, preferred: Array, taken: Array) -> Array:
+        """The preferred point (d,) if it is allowed and untried. Else one far from those taken."""
+        allowed = self.region is None or self.region.holds(preferred[None])[0]
+        if allowed and self.pool is None and not self.tried.holds(preferred[None])[0]:
+            return preferred
+        if (points := self._listed()) is None:
+            points = self._untried(self.rng.permutation(self._spread()))
+        # The farthest of all would always be a corner.
+        points = points[:3]
+        gaps = np.minimum(np.abs(points[:, None] - taken), 1.0)
+        return points[np.argmax((gaps**2).sum(axis=2).min(axis=1, initial=np.inf))]
+
+    def climb(self, acquisition: Acquisition, points: Array, hop: bool = True) -> Array:
+        """Follow the gradient, grids included. Then settle on real levels, and polish the rest."""
+        ends = self._slide(acquisition, points, self.domain.ordered)
+        if self.domain.has_discrete:
+            ends = self._hop(acquisition, ends) if hop else ends
+            ends = self._slide(acquisition, ends, self.domain.continuous)
+        return ends
+
+    @property
+    def _scales(self) -> Array:
+        return np.ones(len(self.domain.axes)) if self.scales is None else self.scales
+
+    def _score(self, function: Callable[[Array], Array], points: Array) -> Array:
+        """The values, with tried points ruled out."""
+        return np.where(self.tried.holds(points), -np.inf, _in_blocks(function, points))
+
+    def _tolerance(self, acquisition: Acquisition) -> float:
+        return self.effort.tolerance * (1.0 if acquisition.logarithmic else 1e-7)
+
+    def _listed(self) -> Array | None:
+        """Every untried point in random order, if they are few or too rare to meet by chance."""
+        if self.pool is not None and len(self.pool):
+            return self._untried(self.rng.permutation(self.pool))
+        few = max(_FEW, 4 * len(self.tried))
+        if self.domain.size > (few if self.region is None else max(few, _LISTABLE)):
+            return None
+        points = self.domain.every_point()
+        if self.region is not None and not len(points := points[self.region.holds(points)]):
+            raise self.region.impossible()
+        return self._untried(self.rng.permutation(points)) if len(points) <= few else None
+
+    def _untried(self, points: Array) -> Array:
+        new = ~self.tried.holds(points)
+        return points[new] if new.any() else points
+
+    def _spread(self) -> Array:
+        if self.region is None:
+            return initializers.everywhere(self.domain, self.effort.candidates, self.rng)
+        return self.region.sample(self.effort.candidates, self.rng)
+
+    def _slide(self, acquisition: Acquisition, points: Array, free: Mask) -> Array:
+        """Climb in the free coordinates, and end on allowed points of the domain."""
+        if not free.any():
+            return points
+        function, region = partial(self._slopes, acquisition), self.region
+        limits = self._tolerance(acquisition), self.effort.steps
+        if region is None:
+            scales = np.minimum(self._scales, 2.0) * free
+            return self.domain.snap(
+                lbfgs.ascend(function, points, self.domain.bounds, scales, *limits)[0]
+            )
+        ends = region.repair(np.array([region.ascend(function, p, free, *limits) for p in points]))
+        return np.where(region.holds(ends)[:, None], ends, points)
+
+    def _slopes(self, acquisition: Acquisition, points: Array) -> tuple[Array, Array]:
+        if (conditions := self.domain.conditions) is None:
+            return acquisition.value_and_grad(points)
+        active = conditions.active(points)
+        value, gradient = acquisition.value_and_grad(conditions.canonical(points, active))
+        return value, gradient * active
+
+    def _hop(self, acquisition: Acquisition, points: Array) -> Array:
+        """Move each point to its best neighbour, for as long as that is better."""
+        points = np.unique(points, axis=0)
+        values, active = self._score(acquisition.value, points), np.arange(len(points))
+        for _ in range(_MAX_HOPS):
+            options, scores = self._neighbours(acquisition, points[active])
+            picks = np.arange(len(active)), scores.argmax(axis=1)
+            gained = scores[picks] > values[active] + 1e-3 * self._tolerance(acquisition)
+            active = active[gained]
+            if not len(active):
+                break
+            points[active], values[active] = options[picks][gained], scores[picks][gained]
+        return points
+
+    def _neighbours(self, acquisition: Acquisition, points: Array) -> tuple[Array, Array]:
+        """(m, c, d), with their scores (m, c)."""
+        options = self.domain.neighbours(points)
+        flat = options.reshape(-1, points.shape[1])
+        if self.region is None:
+            return options, self._score(acquisition.value, flat).reshape(len(points), -1)
+        # In a mixture, one share can rise only if others give way.
+        flat = self.region.repair(flat, frozen=(options != points[:, None]).reshape(flat.shape))
+        scores = np.where(self.region.holds(flat), self._score(acquisition.value, flat), -np.inf)
+        return flat.reshape(options.shape), scores.reshape(len(points), -1)
+
+
+def _in_blocks(function: Callable[[Array], Array], points: Array) -> Array:
+    if len(points) <= _BLOCK:
+        return function(points)
+    blocks = (points[i : i + _BLOCK] for i in range(0, len(points), _BLOCK))
+    return np.concatenate([function(block) for block in blocks])

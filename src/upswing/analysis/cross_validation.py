@@ -1,0 +1,67 @@
+"""Leave-one-out cross-validation of a study's model."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from upswing.history import TrialState
+from upswing.numerics import Array, Indices
+from upswing.surrogate import PredictiveInterval, StudyModel
+from upswing.surrogate.predictive import Predictive
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """Each complete trial's value, beside what the trials with other settings predict for it."""
+
+    numbers: Indices
+    observed: Array
+    predicted: PredictiveInterval
+    """At a level of 95%."""
+
+    @property
+    def explained(self) -> float:
+        """R²"""
+        span = np.ptp(self.observed) or 1.0
+        errors = (self.predicted.estimate - self.observed) / span
+        return float(1 - np.mean(errors**2) / (np.var(self.observed / span) or 1.0))
+
+    @property
+    def error(self) -> float:
+        """The median size of an error."""
+        return float(np.median(np.abs(self.predicted.estimate - self.observed)))
+
+    @property
+    def covered(self) -> float:
+        """The share of the values inside their intervals."""
+        _, low, high = self.predicted
+        return float(np.mean((low <= self.observed) & (self.observed <= high)))
+
+    def __str__(self) -> str:
+        return (
+            f"R² {self.explained:.2f} on settings left out, typical error {self.error:.3g}, "
+            f"{self.covered:.0%} of results inside their 95% intervals"
+        )
+
+
+def leave_one_out(model: StudyModel, objective: int = 0) -> CrossValidation:
+    """Replicates are left out together. A lone outlier, which no model predicts, is omitted."""
+    data, classifier = model.data, model.inlier_classifier
+    parts, members = [data.rows, *[data.outliers] * (classifier is not None)], []
+    for member in model.ensemble(objective):
+        inside, count = Predictive.left_out(member), len(data.rows.x)
+        moments = np.array([inside.mean[:count], inside.variance[:count]])
+        for outside in (Predictive.at(member, part.x) for part in parts[1:]):
+            moments = np.hstack([moments, [outside.mean, outside.variance]])
+        members.append(replace(inside, mean=moments[0], variance=moments[1]))
+    labels = Predictive.left_out(classifier) if classifier else None
+    predicted = model.interval(objective, members, labels, 0.95)
+    scores = data.as_measured(objective, np.hstack([part.scores[:, objective] for part in parts]))
+    numbers = np.hstack([part.numbers for part in parts])
+    measured = model.encoder.in_state(TrialState.COMPLETE)[
+        model.encoder.numbers.searchsorted(numbers)
+    ]
+    observed = model.objectives[objective].value(scores[measured])
+    return CrossValidation(
+        numbers[measured], observed, PredictiveInterval(*np.array(predicted)[:, measured])
+    )

@@ -1,0 +1,31 @@
+"""What `Study.predict` and `Study.recommend` return."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+
+class Estimate(NamedTuple):
+    """The median of what a new measurement would give, and an interval for that measurement."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a trial with one setting would give, in the user's units."""
+
+    params: dict[str, Any]
+    values: list[Estimate]
+    """One for each objective."""
+    constraints: dict[str, Estimate]
+    chance_feasible: float
+    """That a new measurement would meet every constraint."""
+
+    @property
+    def value(self) -> Estimate:
+        """The only objective's."""
+        if len(self.values) > 1:
+            raise RuntimeError("This study has several objectives; use values.")
+        return self.values[0]

@@ -1,0 +1,58 @@
+"""The stopping criterion: whether further trials are likely to help."""
+
+import math
+
+import numpy as np
+
+from upswing import acquisition as acq
+from upswing.history import History
+from upswing.numerics.threads import one_blas_thread
+from upswing.search_space.encoder import Encoder
+from upswing.search_space.known_constraints import KnownConstraints
+from upswing.surrogate import ModelOptions, StudyModel, TrainingData
+from upswing.surrogate.fitting import ModelFitter
+
+_FIRST = 10
+_SHARE = 0.01
+
+
+def has_converged(
+    history: History, options: ModelOptions, tolerance: float | None, patience: int, chance: float
+) -> bool:
+    """Whether the incumbent has stalled, and the model expects no more than the tolerance."""
+    if not any(history.branches):
+        return False
+    data = TrainingData.of(history, encoder := Encoder.whole(history))
+    scores = data.rows.scores[:, 0]
+    counted = np.where(data.rows.violations() == 0, scores, -np.inf)
+    if len(scores) < _FIRST + patience or not data.suffices or counted.max() == -np.inf:
+        return False
+    if tolerance is None:
+        tolerance = _SHARE * abs(counted.max() - float(np.median(scores[:_FIRST])))
+    if counted.max() - counted[:-patience].max() > tolerance:
+        return False
+    model = StudyModel(
+        ModelFitter(encoder, history.memos), data.subsample(), history.objectives, options
+    )
+    with one_blas_thread:
+        return _best_log_chance(history, model, counted.max() + tolerance) < math.log(chance)
+
+
+def _best_log_chance(history: History, model: StudyModel, target: float) -> float:
+    """The highest chance, over the untried settings, of being feasible and reaching the target."""
+    members, encoder, rows = [], model.encoder, model.data.rows
+    for [objective], constraints in model.model_lists():
+        levels = [(objective, float(objective.warp(np.array(target))))]
+        levels += [(each, each.level) for each in constraints.values()]
+        members.append(acq.total([acq.Pointwise(m.process, acq.LogPI(at)) for m, at in levels]))
+    log_chance = acq.total([acq.average(members), *filter(None, [model.log_success()])])
+    search = acq.Search(
+        encoder.domain,
+        np.random.default_rng(len(history.trials)),
+        around=rows.x[rows.ranked()[:5]],
+        scales=objective.process.kernel.lengthscales,
+        tried=encoder.tried,
+    )
+    known = KnownConstraints.of(history.known_constraints, encoder, ())
+    point = acq.greedily(search, 1, lambda member, _: member.maximize(log_chance), known)
+    return -math.inf if encoder.tried.holds(point)[0] else float(log_chance.value(point)[0])

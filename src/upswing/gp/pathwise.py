@@ -1,0 +1,61 @@
+"""Pathwise sampling: whole functions drawn from a GP's posterior (Wilson et al. 2020)."""
+
+import numpy as np
+
+from upswing.gp.model import GaussianProcess
+from upswing.numerics import Array
+
+_FEATURES = 512
+
+
+class Path:
+    """One function from the posterior: a prior draw of random Fourier features, plus an update.
+
+    ``f(x) = m + p(x) + k(x, X) K^-1 (y - m - p(X) - noise)``. The frequencies of a Matérn-5/2 or
+    Matérn-3/2 kernel follow a Student distribution with 5 or 3 degrees of freedom.
+    """
+
+    def __init__(self, model: GaussianProcess, rng: np.random.Generator) -> None:
+        kernel = self._kernel = model.kernel
+        self._columns, self._mean = model.columns, model.prior_mean
+        smoothness = np.where(rng.random(_FEATURES) < kernel.roughness, 1.5, 2.5)
+        self._rates = 1 / np.outer(kernel.lengthscales, np.sqrt(rng.gamma(smoothness, 0.4)))
+        numeric = ~kernel.categorical[:, None]
+        self._frequencies = numeric * self._rates * rng.standard_normal(self._rates.shape)
+        self._phases = rng.uniform(0, 2 * np.pi, _FEATURES)
+        self._amplitudes = rng.rayleigh(np.sqrt(kernel.variance / _FEATURES), _FEATURES)
+        self._seed = int(rng.integers(2**62))
+        self._turns: dict[tuple[int, int], Array] = {}
+        drawn = np.cos(self._angles(model.columns.T)) @ self._amplitudes
+        drawn += np.sqrt(model.noises) * rng.standard_normal(len(drawn))
+        self._weights = (
+            model.whitened_residuals - model.inverse_factor @ drawn
+        ) @ model.inverse_factor
+
+    def value(self, x: Array) -> Array:
+        """(m, d) to (m,)"""
+        waves = np.cos(self._angles(x)) @ self._amplitudes
+        return self._mean + waves + self._kernel(x, self._columns) @ self._weights
+
+    def value_and_grad(self, x: Array) -> tuple[Array, Array]:
+        angles = self._angles(x)
+        covariance, slope = self._kernel.with_slope(x, self._columns)
+        value = self._mean + np.cos(angles) @ self._amplitudes + covariance @ self._weights
+        gradient = self._kernel.input_gradient(x, self._columns, slope * self._weights)
+        return value, gradient - (np.sin(angles) * self._amplitudes) @ self._frequencies.T
+
+    def _angles(self, x: Array) -> Array:
+        angles = x @ self._frequencies + self._phases
+        for k in np.flatnonzero(self._kernel.categorical).tolist():
+            codes, rows = np.unique(x[:, k].astype(int), return_inverse=True)
+            angles += np.array([self._turn(k, code) for code in codes.tolist()])[rows]
+        return angles
+
+    def _turn(self, axis: int, code: int) -> Array:
+        """A category is a corner of a simplex with sides of 1, which has its own frequencies."""
+        if (axis, code) not in self._turns:
+            normal = np.random.default_rng([self._seed, axis, code % 2**32]).standard_normal(
+                _FEATURES
+            )
+            self._turns[axis, code] = self._rates[axis] * normal / np.sqrt(2)
+        return self._turns[axis, code]

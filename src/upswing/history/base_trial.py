@@ -1,0 +1,140 @@
+"""The interface that an objective sees, shared by live, fixed and finished trials."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from upswing.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+    NormalDistribution,
+)
+from upswing.distributions.base import naming
+from upswing.history.validation import as_constraints, as_report, as_step
+
+Choice = TypeVar("Choice")
+_PLAIN = {int, float, bool, type(None)}
+
+
+class BaseTrial(ABC):
+    """Hands an objective its parameters. Asking for a name twice gives the same value."""
+
+    def suggest_float(
+        self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False
+    ) -> float:
+        """A float from ``low`` to ``high``, both included.
+
+        ``step`` allows only ``low + k * step``, and ``log`` searches evenly over orders of
+        magnitude. The two can be combined.
+        """
+        value: float = self.suggest(
+            name, _distribution(FloatDistribution, name, low, high, log, step)
+        )
+        return value
+
+    def suggest_int(
+        self, name: str, low: int, high: int, *, step: int = 1, log: bool = False
+    ) -> int:
+        """An integer from ``low`` to ``high``, with ``step`` and ``log`` as for floats."""
+        value: int = self.suggest(name, _distribution(IntDistribution, name, low, high, log, step))
+        return value
+
+    def suggest_normal(self, name: str, mu: float, sigma: float) -> float:
+        """A float that you believe to be near ``mu``, give or take ``sigma``."""
+        value: float = self.suggest(name, _distribution(NormalDistribution, name, mu, sigma, False))
+        return value
+
+    def suggest_lognormal(self, name: str, mu: float, sigma: float) -> float:
+        """A positive float whose natural log you believe to be near ``mu``."""
+        value: float = self.suggest(name, _distribution(NormalDistribution, name, mu, sigma, True))
+        return value
+
+    def suggest_uniform(self, name: str, low: float, high: float) -> float:
+        """An older name for `suggest_float`."""
+        return self.suggest_float(name, low, high)
+
+    def suggest_loguniform(self, name: str, low: float, high: float) -> float:
+        """An older name for `suggest_float` with ``log=True``."""
+        return self.suggest_float(name, low, high, log=True)
+
+    def suggest_discrete_uniform(self, name: str, low: float, high: float, q: float) -> float:
+        """An older name for `suggest_float` with ``step=q``."""
+        return self.suggest_float(name, low, high, step=q)
+
+    def suggest_categorical(self, name: str, choices: Iterable[Choice]) -> Choice:
+        """One of ``choices``."""
+        with naming(name):
+            distribution = CategoricalDistribution(choices)
+        value: Choice = self.suggest(name, distribution)
+        return value
+
+    def report(self, value: float | Sequence[float], step: int) -> None:
+        """Tell the pruner how the trial is doing: one value, or one for each objective.
+
+        The first report for a step stands.
+        """
+        self._report(as_step(step), as_report(value))
+
+    @abstractmethod
+    def should_prune(self) -> bool:
+        """Whether the study's pruner would stop this trial. To do so, raise ``TrialPruned``."""
+
+    def set_constraint(self, key: str, value: float) -> None:
+        """Report an outcome that must be at most 0. The first value for a key stands."""
+        value = as_constraints({key: value})[key]
+        if key in self.constraints:
+            warnings.warn(
+                f"Constraint {key!r} is already set, so {value} is ignored.", stacklevel=2
+            )
+        else:
+            self._set_constraint(key, value)
+
+    if TYPE_CHECKING:
+
+        @property
+        def constraints(self) -> dict[str, float]: ...
+
+    @abstractmethod
+    def _report(self, step: int, values: tuple[float, ...]) -> None: ...
+
+    @abstractmethod
+    def _set_constraint(self, key: str, value: float) -> None: ...
+
+    @abstractmethod
+    def set_user_attr(self, key: str, value: Any) -> None:
+        """Keep a note of your own with the trial."""
+
+    @abstractmethod
+    def suggest(self, name: str, distribution: BaseDistribution) -> Any:
+        """A value from any distribution."""
+
+    def suggest_all(self, space: Mapping[str, BaseDistribution]) -> dict[str, Any]:
+        """A value from each of these distributions, chosen together."""
+        return {name: self.suggest(name, distribution) for name, distribution in space.items()}
+
+
+def _distribution(kind: type[BaseDistribution], name: str, *arguments: Any) -> BaseDistribution:
+    """The distribution. An objective asks for the same ones in every trial, so they are cached."""
+    is_plain = type(name) is str and _PLAIN.issuperset(map(type, arguments))
+    return (_cached if is_plain else _cached.__wrapped__)(kind, name, *arguments)
+
+
+@lru_cache(maxsize=1024)
+def _cached(kind: type[BaseDistribution], name: str, *arguments: Any) -> BaseDistribution:
+    with naming(name):
+        return kind(*arguments)
+
+
+def given_value(name: str, distribution: BaseDistribution, params: Mapping[str, Any]) -> Any:
+    """The value that the user chose for a parameter. It is used even if it is out of range."""
+    with naming(name):
+        if name not in params:
+            raise ValueError(f"this trial has no value for it, only for {list(params)}")
+        value = distribution.cast(params[name])
+    if not distribution.contains(value):
+        warnings.warn(f"Parameter {name!r}: {value} lies outside {distribution}.", stacklevel=2)
+    return value

@@ -1,0 +1,71 @@
+"""Validation of the numbers that users report."""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Complex, Real
+from typing import Any
+
+
+def as_values(result: Any) -> list[float]:
+    """What an objective returned, as a list of floats. Raises ``ValueError`` with the reason."""
+    return [as_value(item) for item in _items(result)]
+
+
+def as_value(item: Any) -> float:
+    """One result as a float. Infinity is a result; NaN, None and text are not."""
+    imaginary = isinstance(item, Complex) and not isinstance(item, Real)
+    try:
+        value = math.nan if imaginary or isinstance(item, str | bytes) else float(item)
+    except (TypeError, ValueError, OverflowError):
+        value = math.nan
+    if math.isnan(value):
+        raise ValueError(f"The result {item!r} is not a number.")
+    return value
+
+
+def as_constraints(reported: Any) -> dict[str, float]:
+    """Constraints by name, given by name or as a list, whose names are then "0", "1", ..."""
+    if not isinstance(reported, Mapping):
+        reported = {str(k): item for k, item in enumerate(_items(reported))}
+    constraints = {}
+    for key, item in reported.items():
+        if not isinstance(key, str):
+            raise TypeError(f"A constraint's name must be a string, not {key!r}.")
+        try:
+            constraints[key] = as_value(item)
+        except ValueError:
+            raise ValueError(f"Constraint {key!r}: {item!r} is not a number.") from None
+    return constraints
+
+
+def as_standard_errors(errors: Any, count: int) -> tuple[float | None, ...] | None:
+    """One standard error for each of so many values, or None where it is unknown."""
+    if errors is None:
+        return None
+    parsed = tuple(None if item is None else as_value(item) for item in _items(errors))
+    if len(parsed) != count or not all(0 <= (error or 0) < math.inf for error in parsed):
+        raise ValueError(f"Give {count} finite standard error(s) from 0 up, not {errors!r}.")
+    return parsed
+
+
+def as_report(reported: Any) -> tuple[float, ...]:
+    """Intermediate values as floats. NaN is one: it is how a training that diverges shows."""
+    try:
+        return tuple(map(float, _items(reported)))
+    except (TypeError, ValueError):
+        raise TypeError(f"The reported value {reported!r} is not a number.") from None
+
+
+def as_step(step: Any) -> int:
+    try:
+        whole = int(step)
+    except (TypeError, ValueError):
+        raise TypeError(f"step must be an integer, not {step!r}.") from None
+    if whole < 0:
+        raise ValueError(f"step must be 0 or more, not {step}.")
+    return whole
+
+
+def _items(result: Any) -> Any:
+    several = isinstance(result, Sequence) or getattr(result, "ndim", 0) > 0
+    return result if several and not isinstance(result, str | bytes) else [result]

@@ -1,0 +1,140 @@
+"""Box decomposition: the part of objective space that no point dominates, as disjoint boxes.
+
+Multi-objective acquisitions sum the hypervolume improvement over these boxes.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from upswing.numerics import Array, Indices, Mask
+from upswing.numerics.jit import compiled
+from upswing.numerics.pareto import undominated
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """For each of S samples, what lies above a reference point and is not dominated.
+
+    Boxes share their edges, so each is kept as indices into a short list of levels.
+    """
+
+    levels: Array
+    """The reference, then the front's values in rising order. (S, M, L)"""
+    lower: Indices
+    """(B, M)"""
+    upper: Indices
+    """L stands for infinity. (B, M)"""
+    starts: Indices
+    """Scenario s owns the boxes from ``starts[s]`` to ``starts[s + 1]``. (S + 1,)"""
+
+    @classmethod
+    def above(cls, values: Array, counted: Mask, reference: Array) -> Self:
+        """The boxes for the points (S, b, M) that are counted (S, b), and the reference (M,)."""
+        samples, _, objectives = values.shape
+        if objectives == 1:
+            best = values[..., 0].max(axis=1, where=counted, initial=reference[0])
+            lower = np.zeros((samples, 1), np.intp)
+            return cls(best[:, None, None], lower, lower + 1, np.arange(samples + 1))
+        front = undominated(values, counted & (values > reference).all(axis=2))
+        # The rest become the reference, which dominates nothing, and sort to the end.
+        values = np.where(front[..., None], values, reference)
+        order = np.argsort(-values[..., 0], axis=1)[:, : front.sum(axis=1).max()]
+        values = np.take_along_axis(values, order[..., None], axis=1)
+        ranks = (values.argsort(axis=1).argsort(axis=1) + 1) * (values > reference)
+        floor = np.broadcast_to(reference, (samples, 1, objectives))
+        levels = np.concatenate([floor, np.sort(values, axis=1)], axis=1).transpose(0, 2, 1)
+        return cls(np.ascontiguousarray(levels), *_carve(ranks))
+
+    def corners(self) -> tuple[Array, Array, Mask]:
+        """Lower and upper corners (S, most boxes, M), and which are real and not padding."""
+        slots = self.starts[:-1, None] + np.arange(np.diff(self.starts).max())
+        real = slots < self.starts[1:, None]
+        slots = np.where(real, slots, self.starts[:-1, None])
+        levels = np.pad(self.levels, [(0, 0), (0, 0), (0, 1)], constant_values=np.inf)
+        lower, upper = (
+            np.take_along_axis(levels.transpose(0, 2, 1), edge[slots], axis=1)
+            for edge in (self.lower, self.upper)
+        )
+        return lower, upper, real & (upper > lower).all(axis=2)
+
+    def log_sum(self, logs: Array) -> tuple[Array, Array]:
+        """``log sum_box prod_objective (g(lower) - g(upper))`` (m, S), and its slopes in ``logs``.
+
+        ``logs`` (m, S, M, L) is log g at each level, for a g that falls to zero at infinity.
+        """
+        if logs.shape[2:] == (1, 1):
+            return logs[:, :, 0, 0], np.ones_like(logs)
+        value, slopes = np.empty(logs.shape[:2]), np.zeros_like(logs)
+        _log_sum(logs, self.lower, self.upper, self.starts, value, slopes, np.empty(logs.shape[2]))
+        return value, slopes
+
+
+def _carve(ranks: Indices) -> tuple[Indices, Indices, Indices]:
+    """Start from one box per sample, and cut away what each point (S, P, M) dominates.
+
+    Taking points in falling order of the first objective keeps the pieces few.
+    """
+    samples, count, objectives = ranks.shape
+    owner = np.arange(samples)
+    lower = np.zeros((samples, objectives), np.intp)
+    upper = lower + count + 1
+    for step in range(count):
+        hit = (lower < ranks[owner, step]).all(axis=1)
+        pieces = [(owner[~hit], lower[~hit], upper[~hit])]
+        owner, lower, upper = owner[hit], lower[hit], upper[hit]
+        for m, edge in enumerate(ranks[owner, step].T):
+            beyond = edge < upper[:, m]
+            pieces.append((owner[beyond], lower[beyond], upper[beyond]))
+            pieces[-1][1][:, m] = upper[beyond, m] = edge[beyond]
+        owner, lower, upper = map(np.concatenate, zip(*pieces, strict=True))
+    order = np.argsort(owner, kind="stable")
+    return lower[order], upper[order], np.searchsorted(owner[order], np.arange(samples + 1))
+
+
+@compiled
+def _log_sum(
+    logs: Array,
+    lower: Indices,
+    upper: Indices,
+    starts: Indices,
+    value: Array,
+    slopes: Array,
+    kept: Array,
+) -> None:
+    points, samples, objectives, levels = logs.shape
+    for i in range(points):
+        for s in range(samples):
+            # The product of g at its lower corner bounds a box. Far below the top, it is skipped.
+            top = -np.inf
+            for box in range(starts[s], starts[s + 1]):
+                bound = 0.0
+                for m in range(objectives):
+                    bound += logs[i, s, m, lower[box, m]]
+                top = bound if bound > top else top
+            total = 1e-300
+            for box in range(starts[s], starts[s + 1]):
+                bound = -top
+                for m in range(objectives):
+                    bound += logs[i, s, m, lower[box, m]]
+                if bound < -40.0:
+                    continue
+                term = math.exp(bound)
+                for m in range(objectives):
+                    kept[m] = 1.0
+                    if upper[box, m] < levels:
+                        drop = logs[i, s, m, upper[box, m]] - logs[i, s, m, lower[box, m]]
+                        kept[m] = -math.expm1(drop) if drop < 0.0 else 0.0
+                    term *= kept[m]
+                if term > 0.0:
+                    total += term
+                    for m in range(objectives):
+                        slopes[i, s, m, lower[box, m]] += term / kept[m]
+                        if upper[box, m] < levels:
+                            slopes[i, s, m, upper[box, m]] -= term / kept[m] - term
+            value[i, s] = top + math.log(total)
+            for m in range(objectives):
+                for level in range(levels):
+                    slopes[i, s, m, level] /= total

@@ -1,0 +1,72 @@
+"""TuRBO-1: a box around the best point that grows after successes and shrinks after failures."""
+
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from upswing.acquisition import Search
+from upswing.numerics import Indices
+from upswing.samplers.gp.local import proportions
+from upswing.surrogate.training_data import Rows
+
+_FIRST_LENGTH = 0.8
+_LONGEST = 1.6
+_SHORTEST = 2.0**-7
+_SUCCESSES = 3
+_STORED = ("since", "length", "successes", "failures", "seen", "leaders")
+"""The fields' names in a memo, which are part of the stored format."""
+
+
+@dataclass(frozen=True)
+class TrustRegion:
+    """The state of the box. It is kept as a memo."""
+
+    since: int = 0
+    """The number of the first trial after the last restart."""
+    length: float = _FIRST_LENGTH
+    successes: int = 0
+    failures: int = 0
+    """In trials, so that a failed batch counts for its size."""
+    seen: int = 0
+    incumbents: tuple[int, ...] = ()
+
+    @classmethod
+    def from_memo(cls, memo: Mapping[str, Any] | None) -> Self:
+        return cls() if memo is None else cls(*(memo[key] for key in _STORED))
+
+    def to_memo(self) -> dict[str, Any]:
+        return dict(zip(_STORED, astuple(self), strict=True))
+
+    def after(self, data: Rows, dimensions: int, next_number: int) -> Self:
+        """The state once the results that have come in since the last call are judged."""
+        arrived, rows = len(data.x) - self.seen, data.incumbents()
+        state = replace(self, seen=len(data.x), incumbents=tuple(data.numbers[rows].tolist()))
+        if arrived <= 0 or not self.incumbents:
+            return state
+        if self._has_improved(data, rows):
+            if self.successes + 1 < _SUCCESSES:
+                return replace(state, successes=self.successes + 1, failures=0)
+            return replace(state, length=min(2 * self.length, _LONGEST), successes=0, failures=0)
+        if self.failures + arrived < max(4, dimensions):
+            return replace(state, successes=0, failures=self.failures + arrived)
+        if self.length / 2 < _SHORTEST:
+            return type(self)(since=next_number)
+        return replace(state, length=self.length / 2, successes=0, failures=0)
+
+    def narrowed(self, search: Search) -> Search:
+        """The search inside the box, where choices stay free."""
+        ordered = search.domain.ordered
+        half = np.where(ordered, self.length / 2 * proportions(search.scales, ordered), np.inf)
+        window = np.clip(search.centre, 0, 1) + np.array([-half, half])
+        return replace(search, domain=search.domain.within(window))
+
+    def _has_improved(self, data: Rows, rows: Indices) -> bool:
+        former = np.isin(data.numbers, self.incumbents)
+        if former[rows].all():
+            return False
+        if data.scores.shape[1] > 1 or not former.any() or data.violations()[former].any():
+            return True
+        scores = data.scores[:, 0]
+        return bool(scores[rows[0]] - scores[former].max() > 1e-3 * np.ptp(scores))

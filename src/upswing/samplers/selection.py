@@ -1,0 +1,80 @@
+"""Selection of the best trials, for the samplers that need only their order."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from upswing.history import History, ranking
+from upswing.numerics import Array, Indices
+
+Thinning = Callable[[Array, int], Indices]
+"""Chooses so many rows of a front's scores (n, objectives)."""
+
+
+def best(history: History, numbers: Indices, count: int, thin: Thinning) -> Indices:
+    """So many of these complete or pruned trials; for one objective, in order.
+
+    Feasible complete ones come first, by value or by whole Pareto fronts. Pruned ones follow, by
+    how far they got, and then the infeasible ones by their violation.
+    """
+    scores, violation = history.outcomes.scores(len(history.trials)), history.outcomes.violations()
+    complete = ~np.isnan(scores[:, 0][numbers])
+    is_feasible = violation[numbers] == 0
+    feasible = numbers[is_feasible]
+    if scores.shape[1] == 1:
+        chosen = feasible[(-scores[:, 0][feasible]).argsort(kind="stable")[:count]]
+    else:
+        chosen = feasible[_by_fronts(ranking.tamed(scores[feasible]), count, thin)]
+    if len(chosen) == count:
+        return chosen
+    pruned = sorted(numbers[~complete].tolist(), key=lambda number: _progress(history, number))
+    infeasible = numbers[complete & ~is_feasible]
+    infeasible = infeasible[np.argsort(violation[infeasible], kind="stable")]
+    return np.concatenate([chosen, np.array(pruned, np.intp), infeasible])[:count]
+
+
+def by_hypervolume(front: Array, count: int) -> Indices:
+    """Greedily, the rows that add the most volume."""
+    import moocore
+
+    worst = front.min(axis=0)
+    reference = np.where(worst == 0, -1e-12, np.minimum(1.1 * worst, 0.9 * worst))
+    gains, chosen, covered = np.prod(front - reference, axis=1), list[int](), 0.0
+    current = np.ones(len(front), bool)
+    # A gain can only fall, so a row is measured again only when its old gain leads.
+    while len(chosen) < count:
+        if current[row := int(np.argmax(gains))]:
+            chosen.append(row)
+            covered, gains[row], current[:] = covered + gains[row], -np.inf, False
+        else:
+            volume = moocore.hypervolume(front[[*chosen, row]], ref=reference, maximise=True)
+            gains[row], current[row] = volume - covered, True
+    return np.array(chosen, np.intp)
+
+
+def by_crowding(front: Array, count: int) -> Indices:
+    """The rows with the most room around them (Deb et al. 2002). The extremes come first."""
+    room = np.zeros(len(front))
+    for column in front.T:
+        if span := np.ptp(column):
+            order = np.argsort(column, kind="stable")
+            room[order[1:-1]] += (column[order[2:]] - column[order[:-2]]) / span
+            room[order[[0, -1]]] = np.inf
+    return np.argsort(-room, kind="stable")[:count]
+
+
+def _by_fronts(scores: Array, count: int, thin: Thinning) -> Indices:
+    if len(scores) <= count or not count:
+        return np.arange(min(len(scores), count))
+    ranks = ranking.pareto_ranks(scores, np.ones(len(scores), bool))
+    last = np.sort(ranks)[count - 1]
+    whole, split = np.flatnonzero(ranks < last), np.flatnonzero(ranks == last)
+    return np.concatenate([whole, split[thin(scores[split], count - len(whole))]])
+
+
+def _progress(history: History, number: int) -> tuple[float, float]:
+    """Smaller for a pruned trial that got further, or as far with a better value."""
+    trial = history.trials[number]
+    step = trial.last_step
+    loss = np.inf if trial.values is None else -history.objectives[0].score(trial.values[0])
+    return (1 if step is None else -step), loss

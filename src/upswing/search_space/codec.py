@@ -1,0 +1,53 @@
+"""The encoding of one parameter: numbers in the unit interval, and choices by code."""
+
+from typing import Any, cast
+
+import numpy as np
+
+from upswing.distributions import BaseDistribution, CategoricalDistribution, NumericDistribution
+from upswing.history import History, Setting
+from upswing.history.columns import ParameterColumn
+from upswing.numerics import Array
+
+
+class Codec:
+    """Translates between one parameter's values and its coordinate, for this distribution."""
+
+    def __init__(self, history: History, name: str, distribution: BaseDistribution) -> None:
+        self.distribution, self._count = distribution, len(history.trials)
+        self._column = history.columns.get(name) or ParameterColumn(distribution)
+        self.codes: list[int] = []
+        """The code of each choice. A choice keeps its code when the list changes."""
+        if self._column.is_choice and isinstance(distribution, CategoricalDistribution):
+            self.codes = self._column.codes(distribution)
+
+    def past(self) -> Array:
+        """Each trial's coordinate, or NaN. A number that is out of range lies beyond 0 or 1."""
+        cells = self._column.head(self._count)
+        return cells if self.codes else self._range.to_unit(cells, self._column.origin)
+
+    def past_by_index(self) -> Array:
+        """Like `past`, with each choice as its place in the list, or -1 if it has left that."""
+        if not self.codes:
+            return self.past()
+        cells = np.nan_to_num(self.past(), nan=-1).astype(int)
+        indices = np.full(max(cells.max(initial=0), *self.codes) + 2, -1.0)
+        indices[self.codes], indices[-1] = np.arange(len(self.codes)), np.nan
+        return indices[cells]
+
+    def encode(self, value: Any) -> float:
+        """Raises ``ValueError`` for a value of another kind, or a choice that was never offered."""
+        if not self.codes:
+            number, origin = self._range.cast(value), self._column.origin
+            return float(self._range.to_unit(np.array(float(number - origin)), origin))
+        if (code := self._column.code(value)) is not None:
+            return code
+        return self.codes[int(self.distribution.to_internal_repr(value))]
+
+    def decode(self, coordinate: float) -> Setting:
+        place = self.codes.index(int(coordinate)) if self.codes else coordinate
+        return Setting(self.distribution.value_at(place), self.distribution)
+
+    @property
+    def _range(self) -> NumericDistribution:
+        return cast(NumericDistribution, self.distribution)

@@ -1,0 +1,203 @@
+"""A study's lifecycle in its storage: creating, resuming, listing, copying and deleting it."""
+
+import secrets
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from upswing.distributions import BaseDistribution
+from upswing.exceptions import DuplicatedStudyError
+from upswing.history import FrozenTrial, StudyDirection, events, now
+from upswing.logging import get_logger
+from upswing.pruners import BasePruner
+from upswing.samplers import BaseSampler
+from upswing.samplers.base import checked_seed
+from upswing.storages import BaseStorage, get_storage
+from upswing.storages.base import duplicate
+from upswing.study.study import Study, check_pruner, check_sampler, declaration
+
+_logger = get_logger(__name__)
+
+
+@dataclass(frozen=True)
+class StudySummary:
+    """What `get_all_study_summaries` says of one study."""
+
+    study_name: str
+    directions: list[StudyDirection]
+    best_trial: FrozenTrial | None
+    """None if there are several objectives, or no feasible trial."""
+    user_attrs: dict[str, Any]
+    n_trials: int
+    datetime_start: datetime | None
+
+    @property
+    def direction(self) -> StudyDirection:
+        if len(self.directions) > 1:
+            raise RuntimeError("The study has several objectives; use directions.")
+        return self.directions[0]
+
+
+def create_study(
+    *,
+    storage: str | BaseStorage | None = None,
+    sampler: BaseSampler | None = None,
+    pruner: BasePruner | None = None,
+    study_name: str | None = None,
+    direction: str | StudyDirection | None = None,
+    load_if_exists: bool = False,
+    directions: Sequence[str | StudyDirection] | None = None,
+    seed: int | None = None,
+    space: Mapping[str, BaseDistribution] | None = None,
+    parameter_constraints: Sequence[str] | None = None,
+) -> Study:
+    """Start a study.
+
+    Args:
+        storage: Where it is kept, such as ``"sqlite:///study.db"``; in memory by default.
+        sampler: What chooses the parameters; ``GPSampler()`` by default.
+        pruner: What `Trial.should_prune` asks; ``MedianPruner()`` by default.
+        study_name: Its name in the storage; a unique one by default.
+        direction: ``"minimize"``, the default, or ``"maximize"``.
+        load_if_exists: Resume the study of this name if the storage has one. Any direction,
+            seed, space or constraints that are given must be those it was created with.
+        directions: One direction for each of several objectives.
+        seed: Makes the study repeatable. A sampler's own seed comes first.
+        space: Parameters declared up front. Every trial then starts with these filled in.
+        parameter_constraints: Texts such as ``"a + b <= 1"``, about parameters of ``space``, which
+            every suggestion meets. ``sum(...)`` runs over a batch.
+    """
+    storage = get_storage(storage)
+    study_name = f"no-name-{uuid.uuid4()}" if study_name is None else study_name
+    check_name(study_name)
+    parsed = _parse_directions(direction, directions)
+    seed = checked_seed(seed)
+    declared = declaration(
+        space or {}, () if parameter_constraints is None else parameter_constraints
+    )
+    texts = None if parameter_constraints is None else declared.parameter_constraints
+    created = events.StudyCreated(
+        directions=parsed or (StudyDirection.MINIMIZE,),
+        seed=secrets.randbits(63) if seed is None else seed,
+        space=declared.space,
+        parameter_constraints=declared.parameter_constraints,
+    )
+    check_sampler(sampler, bool(texts), len(created.directions))
+    check_pruner(pruner)
+    try:
+        if study_name in storage.study_ids():
+            raise duplicate(study_name)
+        storage.check_not_optunas(study_name)
+        storage.create(study_name, [created])
+        _logger.info("A new study created with name: %s", study_name)
+    except DuplicatedStudyError:
+        if not load_if_exists:
+            raise
+        study = Study(study_name, storage, sampler, pruner)
+        stored = study.snapshot().history
+        given = {"directions": parsed, "seed": seed, "space": space, "parameter_constraints": texts}
+        for name, value in given.items():
+            if value is not None and value != getattr(stored, name):
+                hint = " Study.declare_space changes that." * (name not in ("directions", "seed"))
+                raise ValueError(
+                    f"The study {study_name!r} was created with {name}={getattr(stored, name)}, "
+                    f"and cannot be resumed with {name}={value}.{hint}"
+                ) from None
+        _logger.info("Resuming the study with name: %s", study_name)
+        return study
+    return Study(study_name, storage, sampler, pruner)
+
+
+def load_study(
+    *,
+    study_name: str | None = None,
+    storage: str | BaseStorage,
+    sampler: BaseSampler | None = None,
+    pruner: BasePruner | None = None,
+) -> Study:
+    """Open a study, or raise ``KeyError``. The name may be left out if there is only one.
+
+    The sampler and the pruner are not stored, so give them again unless they are the defaults.
+    """
+    storage = get_storage(storage)
+    if study_name is None:
+        if not (names := list(storage.study_ids())):
+            storage.check_not_optunas(None)
+        if len(names) != 1:
+            raise ValueError(f"Name the study to open: the storage holds {names or 'none'}.")
+        study_name = names[0]
+    return Study(study_name, storage, sampler, pruner)
+
+
+def delete_study(*, study_name: str, storage: str | BaseStorage) -> None:
+    """Remove a study and all its trials, for good."""
+    storage = get_storage(storage)
+    storage.delete(storage.study_id(study_name))
+
+
+def copy_study(
+    *,
+    from_study_name: str,
+    from_storage: str | BaseStorage,
+    to_storage: str | BaseStorage,
+    to_study_name: str | None = None,
+) -> None:
+    """Copy a study's whole log, or nothing. The copy goes on just as the original would."""
+    source, target = get_storage(from_storage), get_storage(to_storage)
+    check_name(name := from_study_name if to_study_name is None else to_study_name)
+    target.create(name, list(source.read(source.study_id(from_study_name), 0)))
+
+
+def get_all_study_names(storage: str | BaseStorage) -> list[str]:
+    """Oldest first."""
+    return list(get_storage(storage).study_ids())
+
+
+def get_all_study_summaries(
+    storage: str | BaseStorage, include_best_trial: bool = True
+) -> list[StudySummary]:
+    """Oldest first."""
+    storage = get_storage(storage)
+    return [_summary(Study(name, storage), include_best_trial) for name in storage.study_ids()]
+
+
+def _summary(study: Study, include_best_trial: bool) -> StudySummary:
+    history = study.snapshot().history
+    best = include_best_trial and len(history.directions) == 1 and history.outcomes.best
+    first = min(
+        (t for t in history.trials if t.started), key=lambda t: t.started or now(), default=None
+    )
+    return StudySummary(
+        study.study_name,
+        study.directions,
+        best.copy() if best else None,
+        study.user_attrs,
+        len(history.trials),
+        first.datetime_start if first else None,
+    )
+
+
+def check_name(study_name: str) -> None:
+    if not isinstance(study_name, str) or not study_name.isprintable() or len(study_name) > 512:
+        raise ValueError(f"A study's name is a line of up to 512 characters, not {study_name!r}.")
+
+
+def _parse_directions(
+    direction: str | StudyDirection | None, directions: Sequence[str | StudyDirection] | None
+) -> tuple[StudyDirection, ...] | None:
+    if direction is not None and directions is not None:
+        raise ValueError("Give direction or directions, not both.")
+    if directions is None:
+        return None if direction is None else (_parse_direction(direction),)
+    if isinstance(directions, str) or len(directions) == 0:
+        raise ValueError(f"directions must be a list with one per objective, not {directions!r}.")
+    return tuple(map(_parse_direction, directions))
+
+
+def _parse_direction(direction: str | StudyDirection) -> StudyDirection:
+    for member in StudyDirection:
+        if member == direction:
+            return member
+    raise ValueError(f"A direction is 'minimize' or 'maximize', not {direction!r}.")

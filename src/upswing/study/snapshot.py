@@ -1,0 +1,142 @@
+"""A read-only view of a study at one moment."""
+
+import copy
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from upswing.analysis.estimates import Prediction
+from upswing.distributions import BaseDistribution
+from upswing.history import FrozenTrial, History, TrialState, events
+
+if TYPE_CHECKING:
+    from upswing.surrogate import StudyModel
+
+
+class Snapshot:
+    """A study as it was at one moment. Get one from `Study.snapshot`.
+
+    It never changes, holds no lock and reads no storage, so several views of it agree with each
+    other while workers go on. Every plot, importance and report takes one in place of a study.
+
+    Examples:
+        >>> import upswing
+        >>> study = upswing.create_study()
+        >>> before = study.snapshot()
+        >>> _ = study.tell(study.ask(), 1.0)
+        >>> len(before.trials), [t.value for t in study.snapshot().changed_since(before.cursor)]
+        (0, [1.0])
+    """
+
+    def __init__(
+        self, study_name: str, history: History, model_options: Mapping[str, bool]
+    ) -> None:
+        self.study_name = study_name
+        self.history = history
+        """The state that a sampler would see. It shares records with the study, so only read it."""
+        self.cursor = history.cursor
+        """Where it stands in the study's log. It is the same in every process, and only grows."""
+        self.directions = list(history.directions)
+        self.objectives = list(history.objectives)
+        self.metric_names = None if history.metric_names is None else list(history.metric_names)
+        self.model_options = dict(model_options)
+
+    def snapshot(self) -> Self:
+        """Itself, so that a function can take either a study or a snapshot."""
+        return self
+
+    @property
+    def user_attrs(self) -> dict[str, Any]:
+        """The notes kept with `Study.set_user_attr`."""
+        return copy.deepcopy(self.history.user_attrs)
+
+    @property
+    def objective_names(self) -> list[str]:
+        """The metric names or, without any, ``value`` or ``value 0``, ``value 1`` and so on."""
+        count = len(self.objectives)
+        return self.metric_names or (
+            ["value"] if count == 1 else [f"value {k}" for k in range(count)]
+        )
+
+    @property
+    def trials(self) -> list[FrozenTrial]:
+        """All trials, by number."""
+        return self.get_trials()
+
+    def get_trials(
+        self, deepcopy: bool = True, states: Container[TrialState] | None = None
+    ) -> list[FrozenTrial]:
+        """As `Study.get_trials`."""
+        return self.history.roster.select(states, deepcopy)
+
+    def changed_since(self, cursor: int) -> list[FrozenTrial]:
+        """The trials that are new or have changed since an earlier snapshot's `cursor`."""
+        return [self.history.trials[number].copy() for number in self.history.changed_since(cursor)]
+
+    def is_feasible(self, trial: FrozenTrial) -> bool:
+        """Whether a trial is complete, and meets every known and every outcome constraint."""
+        return bool(self._feasible[trial.number])
+
+    def pareto_front(self, reachable: bool = False) -> list[FrozenTrial]:
+        """The feasible trials that no other dominates; with one objective, the best.
+
+        With ``reachable``, only among the settings that the present ranges and choices allow.
+        """
+        from upswing.search_space.encoder import reachable_trials
+
+        among = reachable_trials(self.history) if reachable else True
+        return [trial.copy() for trial in self.history.outcomes.pareto_front(among)]
+
+    def within(
+        self, space: Mapping[str, BaseDistribution], parameter_constraints: Sequence[str] = ()
+    ) -> "Snapshot":
+        """The same trials, as if `Study.declare_space` had been called. Nothing is stored."""
+        history, event = (
+            self.history.copy(),
+            events.SpaceDeclared(dict(space), tuple(parameter_constraints)),
+        )
+        history.check(event)
+        history.apply(event)
+        history.cursor = self.cursor
+        return Snapshot(self.study_name, history, self.model_options)
+
+    def model(self, target: Callable[[FrozenTrial], float] | None = None) -> "StudyModel | None":
+        """The study's model, or None while there is too little data.
+
+        With a ``target``, it models that function of each complete trial as its only objective.
+        """
+        if target is None:
+            return self._model
+        from upswing.surrogate import ModelOptions, StudyModel
+
+        trials = self.history.trials
+        values = np.array(
+            [target(t) if t.state is TrialState.COMPLETE else np.nan for t in trials], float
+        )
+        return StudyModel.of(
+            self.history, ModelOptions(**self.model_options), (self.objectives[0], values)
+        )
+
+    def predict(self, params: Iterable[Mapping[str, Any]], level: float = 0.95) -> list[Prediction]:
+        """As `Study.predict`."""
+        from upswing.analysis.prediction import predict
+
+        return predict(self.history, self._model, params, level)
+
+    def recommendations(self, level: float = 0.95) -> list[Prediction]:
+        """As `Study.recommend`, but a list however many objectives there are."""
+        from upswing.analysis.prediction import recommend
+
+        return recommend(self.history, self._model, level)
+
+    @cached_property
+    def _feasible(self) -> Any:
+        return self.history.outcomes.violations() == 0
+
+    @cached_property
+    def _model(self) -> "StudyModel | None":
+        from upswing.surrogate import ModelOptions, StudyModel
+
+        return StudyModel.of(self.history, ModelOptions(**self.model_options))

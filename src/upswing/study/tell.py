@@ -1,0 +1,128 @@
+"""The tell half of ask-and-tell: from what is reported to the event that ends a trial."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from upswing.exceptions import StorageInternalError
+from upswing.history import FrozenTrial, History, Observation, TrialState, now
+from upswing.history.events import TrialFinished
+from upswing.history.validation import as_constraints, as_report, as_standard_errors, as_values
+from upswing.logging import get_logger
+from upswing.samplers.base import ConstraintsFunc
+from upswing.storages.journal import Journal
+
+_logger = get_logger(__name__)
+
+
+def told(
+    number: int, result: Any, state: TrialState | None, constraints: Any, errors: Any
+) -> TrialFinished:
+    """The end of a trial that was told this. With no ``state``, a non-number fails the trial."""
+    seen = Observation(constraints=as_constraints({} if constraints is None else constraints))
+    if state in (TrialState.FAIL, TrialState.PRUNED):
+        if result is not None:
+            raise ValueError(f"Trial {number} cannot be told values along with {state}.")
+        return TrialFinished(number, TrialState(state), seen, now())
+    if state not in (None, TrialState.COMPLETE):
+        raise ValueError(f"A trial ends as COMPLETE, PRUNED or FAIL, not as {state}.")
+    try:
+        values = tuple(as_values(result))
+    except ValueError as error:
+        if state is not None:
+            raise
+        return TrialFinished(number, TrialState.FAIL, seen, now(), str(error))
+    seen = Observation(values, seen.constraints, as_standard_errors(errors, len(values)))
+    return TrialFinished(number, TrialState.COMPLETE, seen, now())
+
+
+def failed(number: int, reason: str, discarded: bool = False) -> TrialFinished:
+    return TrialFinished(number, TrialState.FAIL, Observation(discarded=discarded), now(), reason)
+
+
+def store(journal: Journal, event: TrialFinished, derive: ConstraintsFunc | None) -> FrozenTrial:
+    """`finish`, with the constraints that a sampler derives, and advice if the storage fails."""
+    try:
+        with journal.reading(fresh=False) as history:
+            if event.number not in history.roster.leases:  # Another process may have started it.
+                journal.catch_up()
+            history.check(event)
+            trial = history.trials[event.number]
+            try:
+                if event.state is TrialState.PRUNED:
+                    event.observation = replace(event.observation, values=_last_report(trial))
+                elif event.state is TrialState.COMPLETE and derive is not None:
+                    event.observation = _with_derived(event.observation, trial.copy(), derive)
+            finally:  # Whatever the user's function does, the value is kept.
+                finished = finish(journal, event)
+            return finished
+    except (StorageInternalError, KeyboardInterrupt) as error:
+        _logger.error(advice := _advice(event))
+        error.add_note(advice)
+        raise
+
+
+def _with_derived(seen: Observation, trial: FrozenTrial, derive: ConstraintsFunc) -> Observation:
+    trial.state = TrialState.COMPLETE
+    trial.observe(seen)
+    return replace(seen, constraints={**seen.constraints, **as_constraints(derive(trial))})
+
+
+def finish(journal: Journal, event: TrialFinished) -> FrozenTrial:
+    """Log the end of a trial, and return a copy of its record."""
+    with journal.reading(fresh=False) as history:
+        journal.record(event)
+        _log_result(trial := history.trials[event.number], history)
+        return trial.copy()
+
+
+def _advice(event: TrialFinished) -> str:
+    """The call that stores all of a result which may not have reached the storage."""
+    seen, arguments = event.observation, [str(event.number)]
+    if event.state is TrialState.COMPLETE:
+        arguments.append(_source(seen.values))
+    else:
+        arguments.append(f"state=upswing.trial.TrialState.{event.state.name}")
+    if seen.constraints:
+        pairs = (f"{key!r}: {_source([value])}" for key, value in seen.constraints.items())
+        arguments.append(f"constraints={{{', '.join(pairs)}}}")
+    if seen.standard_errors:
+        arguments.append(f"standard_error={_source(seen.standard_errors)}")
+    return (
+        f"The result of trial {event.number} may not have been stored. To store it, open the study "
+        f"and call study.tell({', '.join(arguments)}, skip_if_finished=True)."
+    )
+
+
+def _source(numbers: Any) -> str:
+    """Python's text for some numbers, or for the only one."""
+    texts = [
+        f"float('{number}')" if math.isinf(number or 0) else repr(number) for number in numbers
+    ]
+    return texts[0] if len(texts) == 1 else f"[{', '.join(texts)}]"
+
+
+def _last_report(trial: FrozenTrial) -> tuple[float, ...] | None:
+    if trial.last_step is None:
+        return None
+    values = as_report(trial.intermediate_values[trial.last_step])
+    return None if any(map(math.isnan, values)) else values
+
+
+def _log_result(trial: FrozenTrial, history: History) -> None:
+    if trial.state is TrialState.PRUNED:
+        _logger.info("Trial %d pruned.", trial.number)
+    elif trial.state is TrialState.FAIL:
+        reason = trial.system_attrs.get("fail_reason", "It was told so.")
+        _logger.warning(
+            "Trial %d failed with parameters: %s. %s", trial.number, trial.params, reason
+        )
+    elif len(history.directions) > 1:
+        line = "Trial %d finished with values: %s and parameters: %s."
+        _logger.info(line, trial.number, trial.values, trial.params)
+    else:
+        best = "No trial is feasible yet."
+        if (leader := history.outcomes.best) is not None:
+            best = f"Best is trial {leader.number} with value: {leader.value}."
+        line = "Trial %d finished with value: %s and parameters: %s. %s"
+        _logger.info(line, trial.number, trial.value, trial.params, best)

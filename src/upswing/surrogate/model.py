@@ -1,0 +1,198 @@
+"""The model of a study, which the sampler, predictions, plots, importances and the stop share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from upswing import gp
+from upswing.acquisition import Acquisition, LogPI, LogPriorWeight, Pointwise, total
+from upswing.distributions.normal import REACH, confidence
+from upswing.gp.noise import ANY_NOISE, NO_NOISE
+from upswing.history import History, Objective
+from upswing.numerics import Array
+from upswing.numerics.threads import one_blas_thread
+from upswing.search_space.encoder import Encoder
+from upswing.surrogate.fitting import SAAS_MEMBERS, ModelFitter, PriorOptions
+from upswing.surrogate.predictive import Predictive, PredictiveInterval
+from upswing.surrogate.training_data import TrainingData
+
+_LABELS = PriorOptions(noise=(0.03, 1.0), smooth=True)
+"""No smooth function steps from failure to success, and one that tried would ring."""
+_AVERSION = 6.0
+"""The power of the chance of success. At 1, a long shot at a large gain is always worth a try."""
+_STRAIGHT = (100.0, 0.5)
+"""A prior on the warp's offset that only a really heavy tail overcomes."""
+
+
+class ModelOptions(NamedTuple):
+    """Those options of `GPSampler` that shape the model."""
+
+    deterministic: bool = False
+    saas: bool = False
+
+
+class ModelList(NamedTuple):
+    """Independent GPs: one for each objective, and one for each outcome constraint's slack."""
+
+    objectives: list[gp.Surrogate]
+    constraints: dict[str, gp.Surrogate]
+
+
+@dataclass(frozen=True)
+class StudyModel:
+    """The surrogate model of a study. Each of its GPs is fitted when it is first needed.
+
+    An output is an objective, by index, or an outcome constraint, by name.
+    """
+
+    fitter: ModelFitter
+    data: TrainingData
+    objectives: Sequence[Objective]
+    options: ModelOptions
+    afresh: bool = False
+    """Whether the scores change from one suggestion to the next, so that no fit can be kept."""
+    straight: bool = False
+    """Whether to be as true far from the best trials as near them, for averages over the space."""
+
+    @classmethod
+    def of(
+        cls,
+        history: History,
+        options: ModelOptions | None = None,
+        target: tuple[Objective, Array] | None = None,
+    ) -> Self | None:
+        """The model of the whole space, or None while there is too little data.
+
+        It is fitted from scratch and nothing is logged, so it changes no later trial. A ``target``
+        is another quantity to model in place of the objectives, with its values by trial number.
+        """
+        if not any(history.branches):
+            return None
+        encoder, objectives = Encoder.whole(history), history.objectives
+        scores = None
+        if target is not None:
+            objectives, scores = target[:1], target[0].score(target[1])[:, None]
+        if not (data := TrainingData.of(history, encoder, scores)).suffices:
+            return None
+        # Favouring the best trials would favour the lucky ones, and bias the estimates.
+        data = data.subsample(favoured=0)
+        return cls(ModelFitter(encoder, {}), data, objectives, options or ModelOptions())
+
+    @property
+    def encoder(self) -> Encoder:
+        return self.fitter.encoder
+
+    def ensemble(self, output: int | str) -> list[gp.Surrogate]:
+        """An output's GP or, with SAAS, several whose predictions are averaged."""
+        if output not in self._ensembles:
+            with one_blas_thread:
+                self._ensembles[output] = self._fit(output)
+        return self._ensembles[output]
+
+    def model_lists(self) -> list[ModelList]:
+        """The GPs of all outputs, for each member of the ensemble."""
+        objectives = zip(*map(self.ensemble, range(self.data.rows.scores.shape[1])), strict=True)
+        keys = self.data.constraints
+        return [
+            ModelList(list(models), {key: self.ensemble(key)[k] for key in keys})
+            for k, models in enumerate(objectives)
+        ]
+
+    def log_weight(self) -> Acquisition | None:
+        """The log of what an acquisition is multiplied by, for risk and for the user's prior."""
+        parts: list[Acquisition] = []
+        if success := self.log_success():
+            parts.append(total([success], [_AVERSION]))
+        if with_prior := self.encoder.with_prior:
+            precisions, count = np.zeros(len(self.encoder.space)), len(self.data.rows.x)
+            precisions[with_prior] = (2 * REACH) ** 2 * confidence(count + self.data.omitted)
+            parts.append(LogPriorWeight(precisions))
+        return total(parts) if len(parts) > 1 else next(iter(parts), None)
+
+    def log_success(self) -> Pointwise | None:
+        """The log chance that a point succeeds nearly as often as the safer good points do.
+
+        Measured against those, crashes that strike at random leave the chance at 1 everywhere.
+        """
+        if not len(self.data.failed):
+            return None
+        model = self._classifier("success", self.data.failed).process
+        safe = np.quantile(model.fitted()[: len(self.data.rows.x)], 0.75)
+        return Pointwise(model, LogPI(safe - 0.25 * np.ptp(model.targets)))
+
+    @cached_property
+    def inlier_classifier(self) -> gp.Surrogate | None:
+        """A GP of 1 at the rows and 0 at the outliers. A lone outlier is taken for a glitch."""
+        outliers = self.data.outliers.x
+        return self._classifier("inlier", outliers) if len(outliers) > 1 else None
+
+    def predict(self, output: int | str, x: Array, level: float = 0.95) -> PredictiveInterval:
+        """What a new measurement at each point (m, d) would give, if the trial does not fail."""
+        labels = Predictive.at(self.inlier_classifier, x) if self.inlier_classifier else None
+        return self.interval(
+            output, [Predictive.at(m, x) for m in self.ensemble(output)], labels, level
+        )
+
+    def interval(
+        self,
+        output: int | str,
+        members: Sequence[Predictive],
+        labels: Predictive | None,
+        level: float,
+    ) -> PredictiveInterval:
+        """The central interval of a mixture: the outliers' values, and above them the GPs'."""
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, not {level}.")
+        shares = np.array([[0.5], [0.5 - level / 2], [0.5 + level / 2]])
+        is_mixed = labels is not None and not isinstance(output, str)
+        risk = np.clip(1 - labels.chance_above(0.5), 1e-9, 1 - 1e-9) if labels and is_mixed else 0.0
+        within = np.clip((shares - risk) / (1 - risk), 1e-9, 1 - 1e-9)
+        scores = np.mean([member.quantiles(within) for member in members], axis=0)
+        if isinstance(output, str):
+            return PredictiveInterval(-scores[0], -scores[2], -scores[1])
+        if is_mixed:
+            poor = np.quantile(self.data.outliers.scores[:, output], np.minimum(shares / risk, 1))
+            scores = np.where(shares < risk, poor, scores)
+        values = self.objectives[output].value(self.data.as_measured(output, scores))
+        return PredictiveInterval(values[0], values.min(axis=0), values.max(axis=0))
+
+    def chance_feasible(self, x: Array) -> Array:
+        """That a new measurement at each point (m, d) would meet every outcome constraint."""
+        chance = np.ones(len(x))
+        for models in map(self.ensemble, self.data.constraints):
+            chance *= np.mean([Predictive.at(m, x).chance_above(m.warp.origin) for m in models], 0)
+        return chance
+
+    @cached_property
+    def _ensembles(self) -> dict[int | str, list[gp.Surrogate]]:
+        return {}
+
+    def _fit(self, output: int | str) -> list[gp.Surrogate]:
+        x, y, errors = self.data.observed(output)
+        threshold = _threshold(y) if isinstance(output, str) else None
+        observed = gp.Data(x, y, self.encoder.domain.categorical, threshold, errors)
+        prior = PriorOptions(NO_NOISE if self.options.deterministic else ANY_NOISE)
+        prior = prior._replace(offset=_STRAIGHT) if self.straight else prior
+        role = f"objective {output}" if threshold is None else f"constraint {output}"
+        afresh = self.afresh and threshold is None
+        return [
+            self.fitter.model(role, observed, self.data, prior._replace(saas_member=k), afresh)
+            for k in (range(SAAS_MEMBERS) if self.options.saas else [None])
+        ]
+
+    def _classifier(self, role: str, others: Array) -> gp.Surrogate:
+        x = np.vstack([self.data.rows.x, others])
+        labels = (np.arange(len(x)) < len(self.data.rows.x)).astype(float)
+        observed = gp.Data(x, labels, self.encoder.domain.categorical)
+        with one_blas_thread:
+            return self.fitter.model(role, observed, self.data, _LABELS)
+
+
+def _threshold(slack: Array) -> float:
+    """Zero, unless zero is how the user says "fine". Then a model of it would be torn."""
+    if slack.max() != 0:
+        return 0.0
+    return float(slack[slack < 0].max()) / 2 if slack.any() else -1.0

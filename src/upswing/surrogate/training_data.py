@@ -1,0 +1,220 @@
+"""A study's training data: its trials as points, with their scores, outliers and failures."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from upswing import gp
+from upswing.history import History, TrialState, ranking, scores_of
+from upswing.numerics import Array, Indices, Mask
+from upswing.search_space.encoder import Encoder
+from upswing.surrogate.imputation import with_pruned_imputed
+
+FEWEST_TRIALS = 3
+"""With fewer results than this, or none that differ, there is no model."""
+MOST_ROWS = 1000
+"""An exact model costs the cube of its rows in time, and their square in memory."""
+_FEWEST_INLIERS = 5
+"""Fewer values than this cannot show that another is out of line."""
+
+
+class Rows(NamedTuple):
+    """Some trials, one in each row."""
+
+    numbers: Indices
+    x: Array
+    scores: Array
+    """Larger is better. (n, objectives)"""
+    errors: Array | None
+    """Their standard errors, if any are known. (n, objectives)"""
+    slacks: dict[str, Array]
+    """Each outcome constraint, met from 0 up. It is NaN where it was not reported."""
+    allowed: Mask
+    """Which rows may be an incumbent, if their slacks allow."""
+
+    def only(self, rows: Mask | Indices) -> "Rows":
+        errors = None if self.errors is None else self.errors[rows]
+        slacks = {key: s[rows] for key, s in self.slacks.items()}
+        return Rows(
+            self.numbers[rows], self.x[rows], self.scores[rows], errors, slacks, self.allowed[rows]
+        )
+
+    def column(self, output: int | str) -> Array:
+        """The scores of an objective, or the slacks of a constraint."""
+        return self.slacks[output] if isinstance(output, str) else self.scores[:, output]
+
+    def violations(self) -> Array:
+        return ranking.violations(self.allowed, self.slacks.values())
+
+    def ranked(self) -> Indices:
+        """The rows, best first."""
+        return ranking.ranked(self.scores, self.violations())
+
+    def incumbents(self) -> Indices:
+        """The feasible Pareto set, or else the one row that comes nearest to feasible."""
+        front = ranking.pareto_set(self.scores, self.violations() == 0)
+        return front if len(front) else self.ranked()[:1]
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """All that the models of a study learn from."""
+
+    rows: Rows
+    """The trials that have a finite score in each objective, measured or imputed."""
+    partial: Rows
+    """The trials with NaN for what was not measured. They teach the models, but never lead."""
+    outliers: Rows
+    """The trials whose scores say that their points are bad, and nothing more."""
+    failed: Array
+    """The points that failed, were pruned with nothing to impute, or gave an outlier."""
+    pending: Array
+    measured: Array
+    """The scores of the rows as first taken, before any lone peak was lowered."""
+    lowered: Array
+    """The same scores as they are modelled."""
+    omitted: int = 0
+    """How many trials have been left out."""
+    local: bool = False
+    """Whether these are only the trials near the incumbent."""
+
+    @classmethod
+    def of(cls, history: History, encoder: Encoder, scores: Array | None = None) -> Self:
+        """The data of the objectives and constraints or, if given, of these scores by trial."""
+        count, numbers, outcomes = len(history.trials), encoder.numbers, history.outcomes
+        is_own, errors = scores is None, None
+        if scores is None:
+            scores = with_pruned_imputed(history, outcomes.scores(count))
+            errors = outcomes.standard_errors(count)
+        scores = np.column_stack([gp.finite(y) for y in scores[numbers].T])
+        slacks = {key: gp.clipped(s[numbers]) for key, s in outcomes.slacks(count).items()}
+        errors = None if errors is None else errors[numbers]
+        every = Rows(numbers, encoder.x, scores, errors, slacks, outcomes.allowed(count)[numbers])
+        good, pending = ~np.isnan(scores).max(axis=1), encoder.in_state(TrialState.RUNNING)
+        failed = ~good & ~pending & ~history.roster.discarded[numbers]
+        rows, partial = every if good.all() else every.only(good), every.only(numbers[:0])
+        if outcomes.partial:
+            is_partial = np.isin(numbers, list(outcomes.partial))
+            failed &= ~is_partial | encoder.in_state(TrialState.FAIL)
+            if is_own and is_partial.any():
+                partial = _partial(
+                    history, every.only(np.flatnonzero(is_partial)[-MOST_ROWS // 2 :])
+                )
+        lowered = np.column_stack([gp.without_towers(y) for y in rows.scores.T])
+        data = cls(
+            rows._replace(scores=lowered),
+            partial,
+            every.only(numbers[:0]),
+            every.x[failed],
+            every.x[pending],
+            rows.scores,
+            lowered,
+        )
+        return data.setting_aside(np.any([gp.hopeless(y) for y in lowered.T], axis=0))
+
+    @property
+    def suffices(self) -> bool:
+        """Whether there is enough for a model to learn."""
+        columns = (column[~np.isnan(column)] for column in map(self.rows.column, self.outputs))
+        return len(self.rows.x) >= FEWEST_TRIALS and any(np.any(c != c[:1]) for c in columns)
+
+    @property
+    def constraints(self) -> list[str]:
+        """The outcome constraints that some row has."""
+        return [key for key, slack in self.rows.slacks.items() if not np.isnan(slack).all()]
+
+    @property
+    def outputs(self) -> list[int | str]:
+        """The objectives by index, and the constraints by name."""
+        return [*range(self.rows.scores.shape[1]), *self.constraints]
+
+    def observed(self, output: int | str) -> tuple[Array, Array, Array | None]:
+        """The points, values and standard errors of an output. Partial trials come last."""
+        parts = [self.rows] if self.local or not len(self.partial.x) else [self.rows, self.partial]
+        x, y = np.vstack([p.x for p in parts]), np.hstack([p.column(output) for p in parts])
+        known = np.isfinite(y)
+        if isinstance(output, str) or self.rows.errors is None:
+            return x[known], y[known], None
+        errors = np.hstack([p.errors[:, output] for p in parts if p.errors is not None])
+        return x[known], y[known], errors[known]
+
+    def as_measured(self, objective: int, scores: Array) -> Array:
+        """Modelled scores on the scale of the measured ones, with any lone peak raised again."""
+        lowered, measured = (
+            np.sort(self.lowered[:, objective]),
+            np.sort(self.measured[:, objective]),
+        )
+        return scores + np.interp(scores, lowered, measured - lowered)
+
+    def setting_aside(self, outlying: Mask) -> Self:
+        """Count these rows as outliers, if that loses no incumbent and leaves enough.
+
+        A very poor score can be the price of being feasible, or best in another objective.
+        """
+        rows = self.rows
+        if not 0 < outlying.sum() <= len(outlying) - _FEWEST_INLIERS:
+            return self
+        if outlying[rows.incumbents()].any():
+            return self
+        failed = np.vstack([self.failed, rows.x[outlying]])
+        return replace(self, rows=rows.only(~outlying), outliers=rows.only(outlying), failed=failed)
+
+    def since(self, number: int) -> Self:
+        """Only the rows from this trial on. Earlier failures still count."""
+        return replace(self, rows=self.rows.only(self.rows.numbers >= number)) if number else self
+
+    def subsample(self, favoured: int = MOST_ROWS // 4) -> Self:
+        """At most `MOST_ROWS` rows, and half as many failures, evenly over the study.
+
+        This many of the best and of the latest are sure to stay.
+        """
+        count, failed = len(self.rows.x), self.failed[_evenly(len(self.failed), MOST_ROWS // 2)]
+        if count <= MOST_ROWS and len(failed) == len(self.failed):
+            return self
+        kept = np.ones(count, bool)
+        if count > MOST_ROWS:
+            kept[: count - favoured] = False
+            kept[self.rows.ranked()[:favoured]] = True
+            rest = np.flatnonzero(~kept)
+            kept[rest[_evenly(len(rest), MOST_ROWS - int(kept.sum()))]] = True
+        omitted = self.omitted + max(count - MOST_ROWS, 0) + len(self.failed) - len(failed)
+        outliers = self.outliers.only(_evenly(len(self.outliers.x), MOST_ROWS // 2))
+        return replace(
+            self, rows=self.rows.only(kept), outliers=outliers, failed=failed, omitted=omitted
+        )
+
+    def nearest(self, count: int) -> Self:
+        """Only this many rows, those nearest to the incumbent, and the failures as near."""
+        if len(x := self.rows.x) <= count:
+            return self
+        centre = x[self.rows.ranked()[0]]
+        good, bad = ((np.minimum(np.abs(p - centre), 1) ** 2).sum(axis=1) for p in (x, self.failed))
+        near = np.argpartition(good, count - 1)[:count]
+        rows, failed = self.rows.only(np.sort(near)), self.failed[bad <= good[near[-1]]]
+        return replace(self, rows=rows, failed=failed, omitted=len(x) - count, local=True)
+
+    def scalarised(self, rng: np.random.Generator) -> Self:
+        """One objective in place of several, as in ParEGO: a random augmented Chebyshev mix."""
+        scores = self.rows.scores
+        span = np.ptp(scores, axis=0)
+        gaps = (scores.max(axis=0) - scores) / np.where(span > 0, span, 1)
+        gaps *= rng.dirichlet(np.ones(len(span)))
+        rows = self.rows._replace(
+            scores=-(gaps.max(axis=1) + 0.05 * gaps.sum(axis=1))[:, None], errors=None
+        )
+        return replace(self, rows=rows, partial=rows.only(rows.numbers[:0]))
+
+
+def _partial(history: History, rows: Rows) -> Rows:
+    """The rows, filled in from their trials' partial observations."""
+    seen = [history.trials[number].observation for number in rows.numbers]
+    scores = scores_of(history.objectives, [each.values for each in seen])
+    slacks = {k: -np.array([each.constraints.get(k, np.nan) for each in seen]) for k in rows.slacks}
+    return rows._replace(scores=scores, slacks=slacks)
+
+
+def _evenly(count: int, most: int) -> Indices:
+    """Up to ``most`` indices below ``count``, evenly spaced and including the last."""
+    size = min(count, most)
+    return np.arange(1, size + 1) * count // max(size, 1) - 1

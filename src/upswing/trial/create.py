@@ -1,0 +1,110 @@
+"""Trials made by hand, to bring earlier results into a study."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from upswing.distributions import BaseDistribution
+from upswing.distributions.base import check_is_distribution, naming
+from upswing.history import FrozenTrial, LearningCurve, Observation, TrialState, now
+from upswing.history.validation import (
+    as_constraints,
+    as_report,
+    as_standard_errors,
+    as_step,
+    as_value,
+    as_values,
+)
+
+
+def create_trial(
+    *,
+    state: TrialState = TrialState.COMPLETE,
+    value: float | None = None,
+    values: Sequence[float] | None = None,
+    params: Mapping[str, Any] | None = None,
+    distributions: Mapping[str, BaseDistribution] | None = None,
+    user_attrs: Mapping[str, Any] | None = None,
+    system_attrs: Mapping[str, Any] | None = None,
+    intermediate_values: Mapping[int, Any] | None = None,
+    constraints: Mapping[str, float] | None = None,
+) -> FrozenTrial:
+    """A trial for `Study.add_trial`. Each parameter needs a distribution that contains it."""
+    if value is not None and values is not None:
+        raise ValueError("Give value or values, not both.")
+    result = values if value is None else value
+    time = now()
+    trial = checked_copy(
+        FrozenTrial(
+            number=-1,
+            state=state,
+            values=None if result is None else as_values(result),
+            started=None if state == TrialState.WAITING else time,
+            finished=time if TrialState(state).is_finished() else None,
+            params=dict(params or {}),
+            distributions=dict(distributions or {}),
+            user_attrs=dict(user_attrs or {}),
+            system_attrs=dict(system_attrs or {}),
+            constraints=dict(constraints or {}),
+            intermediate_values=dict(intermediate_values or {}),
+        )
+    )
+    for name, (setting, distribution) in trial.settings.items():
+        if not distribution.contains(setting):
+            raise ValueError(f"Parameter {name!r}: {setting!r} lies outside {distribution}.")
+    return trial
+
+
+def measured_trial(
+    params: Mapping[str, Any],
+    distributions: Mapping[str, BaseDistribution],
+    values: Sequence[float | None],
+    constraints: Mapping[str, float] | None = None,
+    failed: bool = False,
+    *,
+    standard_errors: Sequence[float | None] | None = None,
+) -> FrozenTrial:
+    """A trial for `Study.add_trial` from a row of a table, whose numbers may lie out of range.
+
+    A value that is not measured is None. With all of them, the trial is COMPLETE. With some result
+    but not all, it is PRUNED: it is never best, but the default sampler learns from what it has.
+    With no result at all, it is RUNNING. A ``failed`` trial is FAIL, and whatever was measured in
+    it still informs the model. ``standard_errors`` are the known noise of the values.
+    """
+    trial = FrozenTrial(
+        -1, TrialState.RUNNING, params=dict(params), distributions=dict(distributions)
+    )
+    numbers = tuple(None if value is None else as_value(value) for value in values)
+    if constraints or any(number is not None for number in numbers):
+        partial, errors = (
+            failed or None in numbers,
+            as_standard_errors(standard_errors, len(numbers)),
+        )
+        trial.observe(Observation(numbers, constraints or {}, errors, partial=partial))
+        trial.state = TrialState.PRUNED if partial else TrialState.COMPLETE
+    if failed:
+        trial.state = TrialState.FAIL
+    return checked_copy(trial)
+
+
+def checked_copy(trial: FrozenTrial) -> FrozenTrial:
+    """A copy that is fit to be logged, with its values cast to their distributions' types."""
+    state = TrialState(trial.state)
+    if state is TrialState.COMPLETE and trial.values is None:
+        raise ValueError("A COMPLETE trial needs a value.")
+    if state not in (TrialState.COMPLETE, TrialState.PRUNED) and trial.values is not None:
+        raise ValueError(f"A {state.name} trial cannot have a value.")
+    params = {}
+    for name in trial.params | trial.distributions:
+        with naming(name):
+            if name not in trial.params or name not in trial.distributions:
+                raise ValueError("it must be in both params and distributions")
+            check_is_distribution(trial.distributions[name])
+            params[name] = trial.distributions[name].cast(trial.params[name])
+    copy = FrozenTrial.copy(trial)
+    copy.state, copy.params, copy.constraints = state, params, as_constraints(trial.constraints)
+    copy.values = None if trial.values is None else as_values(trial.values)
+    reports = {as_step(step): as_report(each) for step, each in trial.intermediate_values.items()}
+    copy.intermediate_values = LearningCurve(
+        {s: v[0] if len(v) == 1 else v for s, v in reports.items()}
+    )
+    return copy

@@ -1,0 +1,138 @@
+"""A running trial, which gets its values from the queue or from a sampler's plan."""
+
+import warnings
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from upswing.distributions import BaseDistribution
+from upswing.distributions.categorical import detached
+from upswing.history import BaseTrial, FrozenTrial, History, Setting, events
+from upswing.history.base_trial import given_value
+from upswing.samplers import Request
+from upswing.storages.journal import Journal
+from upswing.trial import planning
+
+
+class Trial(BaseTrial):
+    """One evaluation of the objective. `Study.optimize` and `Study.ask` make these."""
+
+    def __init__(self, study: Any, journal: Journal, number: int) -> None:
+        self.study = study
+        """The `Study` that it belongs to."""
+        self.number = number
+        self._journal = journal
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The values handed out so far."""
+        return {name: detached(value) for name, value in self._record().params.items()}
+
+    @property
+    def distributions(self) -> dict[str, BaseDistribution]:
+        """The distribution of each value handed out so far."""
+        return dict(self._record().distributions)
+
+    @property
+    def user_attrs(self) -> dict[str, Any]:
+        """A copy of the notes kept with `set_user_attr`."""
+        return deepcopy(self._record().user_attrs)
+
+    @property
+    def constraints(self) -> dict[str, float]:
+        """The values given to `set_constraint`."""
+        return dict(self._record().constraints)
+
+    @property
+    def system_attrs(self) -> dict[str, Any]:
+        """A copy of Upswing's own notes, such as ``"rerun_of"``."""
+        return deepcopy(self._record().system_attrs)
+
+    @property
+    def datetime_start(self) -> datetime | None:
+        """When the trial started, in local time."""
+        return self._record().datetime_start
+
+    def set_user_attr(self, key: str, value: Any) -> None:
+        self._journal.record(events.TrialAttrSet(self.number, key, deepcopy(value)))
+
+    def should_prune(self) -> bool:
+        with self._journal.reading() as history:
+            # Copying a long learning curve at every step would take longer than the training.
+            known = history.trials[self.number].system_attrs
+            trial = replace(history.trials[self.number], system_attrs=dict(known))
+            verdict: bool = self.study.pruner.judge(self.study, trial)
+            notes = [item for item in trial.system_attrs.items() if item[0] not in known]
+            if notes and history.roster.is_open(self.number):
+                self._journal.record(*(events.TrialAttrSet(self.number, *n, True) for n in notes))
+            return verdict
+
+    def _report(self, step: int, values: tuple[float, ...]) -> None:
+        if step in self._record().intermediate_values:
+            warnings.warn(f"Step {step} is already reported, so this is ignored.", stacklevel=3)
+        else:
+            self._journal.record(events.ValueReported(self.number, step, values))
+
+    def _set_constraint(self, key: str, value: float) -> None:
+        self._journal.record(events.ConstraintSet(self.number, key, value))
+
+    def _record(self) -> FrozenTrial:
+        with self._journal.reading(fresh=False) as history:
+            return history.trials[self.number]
+
+    def suggest(self, name: str, distribution: BaseDistribution) -> Any:
+        with self._journal.reading(fresh=False) as history:
+            trial, planned = (
+                history.trials[self.number],
+                history.plans.get(self.number, {}).get(name),
+            )
+            is_open = name not in trial.params and not trial.fixed_params
+            # The usual case, which is worth a short cut: the objective follows its plan.
+            if is_open and planned is not None and planned.distribution is distribution:
+                self._journal.record(events.ParamSet(self.number, name, planned))
+                return detached(planned.value)
+            return self.suggest_all({name: distribution})[name]
+
+    def suggest_all(self, space: Mapping[str, BaseDistribution]) -> dict[str, Any]:
+        with self._journal.reading(fresh=False) as history:
+            trial = history.trials[self.number]
+            new = {}
+            for name, distribution in space.items():
+                history.check_kind(name, distribution)
+                if name not in trial.params:
+                    new[name] = distribution
+                elif distribution != trial.distributions[name]:
+                    warnings.warn(
+                        f"Parameter {name!r} already has a value from {trial.distributions[name]} "
+                        f"in this trial, so {distribution} is ignored.",
+                        stacklevel=4,
+                    )
+            if new:
+                history.roster.check_open(self.number)
+                chosen = self._choose(history, new).items()
+                self._journal.record(*(events.ParamSet(self.number, *each) for each in chosen))
+            # Casting hands out the very object that is among this call's choices.
+            values = {
+                n: new[n].cast(trial.params[n]) if n in new else trial.params[n] for n in space
+            }
+            return {name: detached(value) for name, value in values.items()}
+
+    def _choose(self, history: History, space: dict[str, BaseDistribution]) -> dict[str, Setting]:
+        """Queued values come first, then the plan. If the objective has left it, plan again."""
+        trial = history.trials[self.number]
+        queued = trial.fixed_params
+        given = {n: Setting(given_value(n, d, queued), d) for n, d in space.items() if n in queued}
+        wanted = {name: space[name] for name in space if name not in queued}
+        planned = history.plans.get(self.number, {})
+        if any(n not in planned or planned[n].distribution != d for n, d in wanted.items()):
+            pinned = (
+                {**history.foreseen(queued), **trial.settings, **given}
+                if queued
+                else trial.settings
+            )
+            request = Request(self.number, wanted, pinned)
+            [planned] = planning.make_plans(self._journal, self.study.sampler, [request])
+        chosen = given | {n: Setting(d.cast(planned[n].value), d) for n, d in wanted.items()}
+        return {name: chosen[name] for name in space}
