@@ -51,7 +51,7 @@ def stopping(data: Path) -> None:
         for seed in range(2):
             study, stops = upswing.create_study(seed=seed), []
             watched = SimpleNamespace(
-                _journal=study._journal, stop=lambda s=study, at=stops: at.append(s.n_counted)
+                snapshot=study.snapshot, stop=lambda s=study, at=stops: at.append(s.n_counted)
             )
             objective, callback = problem.objective(seed, data), upswing.ConvergenceCallback()
             while study.n_counted < 100:

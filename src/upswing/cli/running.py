@@ -70,10 +70,10 @@ def run(
         raise Exit(130) from None
     if not _has_worked(opened):
         raise CampaignError(f"No trial gave a result. Their output is in {folder}.")
-    if opened.best_trials:
-        show(best_records(opened))
+    if (snapshot := opened.snapshot()).pareto_front(reachable=True):
+        show(best_records(snapshot))
     else:
-        remark("No trial has met every limit yet.")
+        remark("No trial within the ranges and choices has met every limit yet.")
 
 
 def _treat_signals_as_ctrl_c() -> None:
@@ -85,26 +85,25 @@ def _treat_signals_as_ctrl_c() -> None:
 
 
 def _open(campaign: Campaign, storage: str, name: str, seed: int | None) -> Study:
-    """Ranges may change between runs, unless there are constraints on them."""
-    terms = campaign.config
+    """Parameters and their constraints may change between runs."""
+    config = campaign.config
     study = create_study(
         storage=storage_of(storage, must_exist=False),
         study_name=name,
         load_if_exists=True,
-        directions=list(terms.objectives.values()),
+        directions=list(config.objectives.values()),
         sampler=GPSampler(seed=seed),
-        space=campaign.space if terms.parameter_constraints else None,
-        parameter_constraints=terms.parameter_constraints,
     )
-    results = terms.model_dump(include={"objectives", "outcomes"})
+    results = config.model_dump(include={"objectives", "outcomes"})
     if (stored := study.user_attrs.get("results")) is None:
-        study.set_metric_names(list(terms.objectives))
+        study.set_metric_names(list(config.objectives))
         study.set_user_attr("results", results)
-    elif stored != results or study.metric_names != list(terms.objectives):
+    elif stored != results or study.metric_names != list(config.objectives):
         raise CampaignError(
             f"The study {name!r} has other objectives or outcomes: {stored}. "
             "Change them back, or start another with --study."
         )
+    study.declare_space(campaign.space, config.parameter_constraints)
     return study
 
 

@@ -20,7 +20,7 @@ from upswing.cli.output import emit, remark, show
 from upswing.cli.tables import SheetName, census
 from upswing.exceptions import CampaignError, UpswingError
 from upswing.storages import BaseStorage, get_storage
-from upswing.study import Study
+from upswing.study import Snapshot, Study
 
 STORAGE_VARIABLE = "UPSWING_STORAGE"
 """The environment variable for a database, which keeps a password out of the process list."""
@@ -61,13 +61,13 @@ def best(
 ) -> None:
     """Give the recommended settings or Pareto set, and say how well the model predicts."""
     if table is None:
-        opened = _stored(source, study)
-        show(best_records(opened))
+        show(best_records(opened := _as_declared(source, _stored(source, study))))
     else:
         campaign = Campaign.load(no_login(source))
-        opened = campaign.study(campaign.table(table, sheet=sheet))
-        remark(census(opened))
-        show(campaign.recommended(opened))
+        tabled = campaign.study(campaign.table(table, sheet=sheet))
+        remark(census(tabled))
+        show(campaign.recommended(tabled))
+        opened = tabled.snapshot()
     for name, accuracy in upswing.report.accuracies(opened).items():
         remark(f"{name}: {accuracy}.")
 
@@ -85,7 +85,7 @@ def report(
         raise CampaignError(f"{output} exists and is no HTML file, so it was left as it is.")
     current, title = _opener(source, table, study, sheet), table and table.name
 
-    def write(opened: Study, reload: bool) -> None:
+    def write(opened: Snapshot, reload: bool) -> None:
         page = upswing.report.render(opened, title, reload)
         writing.replace(output, page.encode(errors="replace"))
 
@@ -177,9 +177,9 @@ def storage_of(text: str, must_exist: bool = True) -> BaseStorage:
     return get_storage(text if is_url else f"sqlite:///{quote(str(path))}")
 
 
-def best_records(study: Study) -> list[dict[str, Any]]:
+def best_records(snapshot: Snapshot) -> list[dict[str, Any]]:
     records = []
-    for each in (snapshot := study.snapshot()).recommendations():
+    for each in snapshot.recommendations():
         records.append(dict(each.params))
         for name, value in zip(snapshot.objective_names, each.values, strict=True):
             for part, number in zip(("predicted", "low", "high"), value, strict=True):
@@ -195,15 +195,23 @@ def _stored(source: str, name: str | None) -> Study:
     return upswing.load_study(study_name=name, storage=storage_of(source))
 
 
+def _as_declared(source: str, study: Study) -> Snapshot:
+    """A campaign file says what is allowed now, even if it was edited after the last run."""
+    if not (source.endswith(".toml") and Path(source).exists()):
+        return study.snapshot()
+    campaign = Campaign.load(source)
+    return study.snapshot().within(campaign.space, campaign.config.parameter_constraints)
+
+
 def _opener(
     source: str, table: Path | None, name: str | None, sheet: str | None
-) -> Callable[[], Study]:
+) -> Callable[[], Snapshot]:
     """A function that gives the study as it is now."""
     if table is None:
         study = _stored(source, name)
-        return lambda: study
+        return lambda: _as_declared(source, study)
     campaign = Campaign.load(no_login(source))
-    return lambda: campaign.study(campaign.table(table, sheet=sheet))
+    return lambda: campaign.study(campaign.table(table, sheet=sheet)).snapshot()
 
 
 def _listing(records: list[dict[str, Any]], format: Format | None) -> None:

@@ -123,17 +123,16 @@ class Prior:
 
     def log_density(self, logs: Array) -> tuple[float, Array]:
         """Up to a constant, with its gradient."""
-        gaps = self.centre - logs
-        pull = self._precision @ gaps
+        gaps, d = self.centre - logs, self.dimensions
+        pull = self._precisions * gaps
+        # By Sherman-Morrison, for the covariance diag(width^2) + shared_width^2.
+        own = self._precisions[:d]
+        pull[:d] -= own * ((own @ gaps[:d]) / (self.shared_width**-2 + own.sum()))
         return -0.5 * float(gaps @ pull), pull
 
     @cached_property
-    def _precision(self) -> Array:
-        """By Sherman-Morrison, for the covariance ``diag(width^2) + shared_width^2``."""
-        d = self.dimensions
-        precision, own = np.diag(self.width**-2), self.width[:d] ** -2
-        precision[:d, :d] -= np.outer(own, own) / (self.shared_width**-2 + own.sum())
-        return precision
+    def _precisions(self) -> Array:
+        return self.width**-2
 
 
 @dataclass(frozen=True)

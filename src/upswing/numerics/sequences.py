@@ -15,8 +15,8 @@ def coordinate(kind: str, seed: int | None, index: int, dimension: int) -> float
 
     It does not depend on how many dimensions there are, which a define-by-run study cannot know.
     """
-    block = _block(kind, seed, index // _ROWS, dimension // _COLUMNS)
-    return float(block[index % _ROWS, dimension % _COLUMNS])
+    width = _COLUMNS << (dimension // _COLUMNS).bit_length()  # Doubling keeps the total linear.
+    return float(_block(kind, seed, index // _ROWS, width)[index % _ROWS, dimension])
 
 
 def sobol(count: int, dimensions: int, rng: np.random.Generator) -> Array:
@@ -39,16 +39,16 @@ def normals(count: int, dimensions: int, rng: np.random.Generator) -> Array:
     return ndtri(np.maximum(shares, 1e-12))
 
 
-@lru_cache(maxsize=64)
-def _block(kind: str, seed: int | None, down: int, across: int) -> Array:
+@lru_cache(maxsize=32)
+def _block(kind: str, seed: int | None, down: int, width: int) -> Array:
     from scipy.stats import qmc
 
     engine = (qmc.Sobol if kind == "sobol" else qmc.Halton)(
-        (across + 1) * _COLUMNS, scramble=seed is not None, rng=np.random.default_rng(seed)
+        width, scramble=seed is not None, rng=np.random.default_rng(seed)
     )
     if down:
         engine.fast_forward(down * _ROWS)
-    return np.array(engine.random(_ROWS)[:, -_COLUMNS:])
+    return engine.random(_ROWS)
 
 
 @lru_cache(maxsize=16)

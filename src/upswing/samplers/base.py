@@ -1,7 +1,6 @@
 """The contract between a study and its sampler."""
 
 import hashlib
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,8 +14,6 @@ from upswing.distributions import BaseDistribution
 from upswing.history import FrozenTrial, History, Setting
 
 ConstraintsFunc = Callable[[FrozenTrial], Sequence[float]]
-
-_borrowed = threading.local()
 
 
 @dataclass(frozen=True)
@@ -92,25 +89,8 @@ class BaseSampler(ABC):
 
     def rng(self, history: History, request: Request) -> "np.random.Generator":
         """A generator that depends only on the seed, the trial's number and the names wanted."""
-        return np.random.default_rng(np.frombuffer(self._digest(history, request), "<u4"))
-
-    def borrowed_rng(self, history: History, request: Request) -> "np.random.Generator":
-        """Like `rng` and several times quicker, but good only until this thread's next call."""
-        if not hasattr(_borrowed, "rng"):
-            _borrowed.rng = np.random.default_rng()
-        increment, state = divmod(int.from_bytes(self._digest(history, request)), 2**128)
-        rng: np.random.Generator = _borrowed.rng
-        rng.bit_generator.state = {
-            "bit_generator": "PCG64",
-            "state": {"state": state, "inc": increment | 1},
-            "has_uint32": 0,
-            "uinteger": 0,
-        }
-        return rng
-
-    def _digest(self, history: History, request: Request) -> bytes:
         key = repr((self.seed_for(history), request.number, list(request.wanted)))
-        return hashlib.sha256(key.encode()).digest()
+        return np.random.default_rng(np.frombuffer(hashlib.sha256(key.encode()).digest(), "<u4"))
 
 
 def at_random(

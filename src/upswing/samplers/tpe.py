@@ -85,7 +85,7 @@ class TPESampler(BaseSampler):
         # The estimators bring in Numba, which `import upswing` should not wait for.
         from upswing.samplers.tpe_step import Step
 
-        rng, roster = self.borrowed_rng(history, request), history.roster
+        rng, roster = self.rng(history, request), history.roster
         finished = roster.in_state(TrialState.COMPLETE) | roster.in_state(TrialState.PRUNED)
         if len(numbers := finished.nonzero()[0]) < max(self._n_startup_trials, 1):
             return Plan(at_random(request.wanted, rng))

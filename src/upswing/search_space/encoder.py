@@ -67,7 +67,8 @@ class Encoder:
     ) -> Self:
         """All that a trial has asked for or may come to ask for."""
         expected = _expected(history, set(asked))
-        known = {n: c.distribution for n, c in history.columns.items() if n in expected}
+        columns = sorted(expected, key=lambda name: history.columns[name].position)
+        known = {name: history.columns[name].distribution for name in columns}
         return cls(history, known | dict(asked), pinned, asked, [number])
 
     @classmethod
@@ -179,5 +180,5 @@ def _expected(history: History, asked: set[str]) -> frozenset[str]:
     """The names of all complete trials or, before there are any, of a recent one like this."""
     if history.branches:
         return frozenset().union(*history.branches)
-    recent = (frozenset(trial.params) for trial in history.trials[-_RECENT:])
-    return max((names for names in recent if names >= asked), key=len, default=frozenset())
+    recent = (trial.params.keys() for trial in history.trials[-_RECENT:])
+    return frozenset(max((names for names in recent if names >= asked), key=len, default=()))

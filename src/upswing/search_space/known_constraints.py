@@ -15,15 +15,15 @@ from upswing.search_space.encoder import Encoder
 
 
 class KnownConstraints:
-    """Evaluates constraints on points, beside the members of the batch that are already settled."""
+    """Evaluates constraints on points, beside the members of the batch that are queued."""
 
     def __init__(
         self,
         constraints: Sequence[Constraint],
         encoder: Encoder,
-        settled: Sequence[Mapping[str, Any]],
+        queued: Sequence[Mapping[str, Any]],
     ) -> None:
-        self._constraints = constraints
+        self._constraints, self._encoder = constraints, encoder
         self.couples = any(constraint.sums for constraint in constraints)
         names = set().union(*(constraint.names for constraint in constraints))
         self._ranges = {
@@ -35,22 +35,26 @@ class KnownConstraints:
         self._pinned = {
             name: float(encoder.pinned[name].value) for name in names & set(encoder.pinned)
         }
-        self._settled = {n: np.array([each[n] for each in settled], float) for n in names}
+        self._queued = {n: np.array([each[n] for each in queued], float) for n in names}
 
     @classmethod
     def of(
         cls,
         constraints: Sequence[Constraint],
         encoder: Encoder,
-        settled: Sequence[Mapping[str, Any]],
+        queued: Sequence[Mapping[str, Any]],
     ) -> Self | None:
         """The limits from those constraints that this plan still has a say in, if any."""
         open_ones = [c for c in constraints if c.names & encoder.free.keys()]
-        return cls(open_ones, encoder, settled) if open_ones else None
+        return cls(open_ones, encoder, queued) if open_ones else None
+
+    def of_one_member(self, domain: Domain) -> Region | None:
+        own = self.of([c for c in self._constraints if not c.sums], self._encoder, ())
+        return own.region(domain, 1, np.empty((0, len(domain.axes)))) if own else None
 
     def region(self, domain: Domain, members: int, others: Array) -> Region:
         rest = self._values(others[None])
-        rest = {name: np.append(rest[name], self._settled[name]) for name in rest}
+        rest = {name: np.append(rest[name], self._queued[name]) for name in rest}
         blocks = self._blocks(np.tile(domain.bounds[:1], members), members, rest)
         equal = [constraint.sign == "==" for constraint in self._constraints]
         involved = np.isin(np.arange(len(domain.axes)), list(self._columns.values()))

@@ -71,7 +71,9 @@ class Loop:
         self._lease, self._started = "", 0
         self._began, self._looked = time.monotonic(), -math.inf
 
-    def run(self, objective: ObjectiveFunc, executor: Executor | None, show_progress_bar: bool) -> None:
+    def run(
+        self, objective: ObjectiveFunc, executor: Executor | None, show_progress_bar: bool
+    ) -> None:
         budget = self._budget
         bar = (
             progress_bar(self._journal, budget.n_trials, budget.timeout)

@@ -12,7 +12,7 @@ from upswing.constraints import parse_constraints
 from upswing.distributions import BaseDistribution
 from upswing.distributions.base import check_is_distribution, naming
 from upswing.exceptions import UpdateFinishedTrialError
-from upswing.executors import Objective, executor_for
+from upswing.executors import executor_for
 from upswing.history import (
     FrozenTrial,
     Observation,

@@ -69,7 +69,9 @@ def _since(known: TrialPlanned | None, history: History) -> Iterator[TrialPlanne
 
 def _says_no_more(plan: Plan, request: Request) -> bool:
     """Whether all that the plan holds is about to be logged as parameters anyway."""
-    return not (plan.memos or plan.system_attrs or plan.settings.keys() - request.wanted)
+    return not (
+        plan.memos or plan.system_attrs or any(n not in request.wanted for n in plan.settings)
+    )
 
 
 def _are_close(own: Mapping[str, Setting], other: Mapping[str, Setting]) -> bool:

@@ -28,8 +28,7 @@ def greedily(
     """
     batch = np.empty((size, len(search.domain.axes)))
     if constraints is not None and constraints.couples and size > 1:
-        batch = constraints.region(search.domain, size, batch[:0]).sample(2, search.rng)[-1]
-        batch = batch.reshape(size, -1)
+        batch = _any_batch(search, size, constraints).reshape(size, -1)
     for j in range(size):
         batch[j] = pick(_for_member(search, batch, j, batch[:j], constraints), batch[:j])
     return batch
@@ -64,6 +63,25 @@ def jointly(
             moved[j] = pick(_for_member(search, moved, j, others, constraints), others)
     before, after = acquisition.value(np.vstack([start, moved.ravel()]))
     return moved if after > before and not search.tried.is_repeated_by(moved) else batch
+
+
+def _any_batch(search: Search, size: int, constraints: BatchConstraints) -> Array:
+    """A flattened batch that meets the constraints.
+
+    Random points will hardly all meet their own constraints at once, so each is drawn by itself.
+    """
+    domain, rng = search.domain, search.rng
+    whole = constraints.region(domain, size, np.empty((0, len(domain.axes))))
+    if (alone := constraints.of_one_member(domain)) is not None:
+        members = rng.permutation(alone.sample(max(size, 64), rng))
+        starts = [np.resize(members, (size, len(domain.axes))).ravel()]
+        # Copies of one member meet a sum if anything like them does.
+        starts += [np.tile(member, size) for member in members[:64]]
+        if len(inside := (points := np.array(starts))[whole.holds(points)]):
+            return inside[0]
+        if len(inside := whole.feasible(points[:4])):
+            return inside[0]
+    return whole.sample(2, rng)[-1]
 
 
 def _for_member(

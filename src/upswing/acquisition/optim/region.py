@@ -204,6 +204,9 @@ class BatchConstraints(Protocol):
     def couples(self) -> bool:
         """Whether what one member may do depends on the others."""
 
+    def of_one_member(self, domain: Domain) -> Region | None:
+        """Where a member may lie by those constraints that tie it to no other, if there are any."""
+
     def region(self, domain: Domain, members: int, others: Array) -> Region:
         """Where this many members may lie, flattened, when the rest of the batch is ``others``."""
 

@@ -1,6 +1,7 @@
 """The default sampler and its options. What it does with them is in `policy`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from upswing.history import History
 from upswing.samplers.base import Plan, Request
@@ -47,4 +48,9 @@ class GPSampler(GPOptions):
                 "reference_point needs one value for each of several objectives, but it has "
                 f"{len(self.reference_point)} and the study has {objectives} objective(s)."
             )
+        request = requests[0]
+        is_first_sight = not (history.branches or request.wanted.keys() & history.columns.keys())
+        if is_first_sight and not (history.known_constraints or request.candidates):
+            # Nothing is known of what is wanted, so what the trial has already plays no part.
+            requests = [replace(each, pinned={}) for each in requests]
         return Policy(self, history, requests).plans()

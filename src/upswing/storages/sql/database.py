@@ -85,6 +85,15 @@ class Database:
         """An error that names the database."""
         return StorageInternalError(f"The database {self.name} {complaint}")
 
+    def suspend(self) -> None:
+        """Close the connection, and keep other threads from opening one until `resume`."""
+        self._lock.acquire()
+        if not self.dialect.in_memory:
+            _close(self._open)
+
+    def resume(self) -> None:
+        self._lock.release()
+
     def _attempt(
         self, work: Callable[[Connection], Result], write: bool, checkpoint: bool
     ) -> Result:
@@ -133,14 +142,12 @@ def _before_fork() -> None:
     """A child that inherits an open SQLite file believes it holds locks that it does not."""
     _forking.held = sorted(_databases, key=id)
     for database in _forking.held:
-        database._lock.acquire()
-        if not database.dialect.in_memory:
-            _close(database._open)
+        database.suspend()
 
 
 def _after_fork() -> None:
     while _forking.held:
-        _forking.held.pop()._lock.release()
+        _forking.held.pop().resume()
 
 
 if hasattr(os, "register_at_fork"):
