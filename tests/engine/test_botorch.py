@@ -39,7 +39,7 @@ def test_closed_forms_agree(name):
 
 
 def test_q_log_ei_agrees_given_the_same_samples():
-    same = replace(outlook(CASE.exact[:1], batch=3), spare=CASE.normals[None])
+    same = replace(outlook(CASE.exact[:1], batch=3), batch_samples=CASE.normals[None])
     value, gradient = acq.BatchImprovement(same).value_and_grad(CASE.batch.reshape(1, -1))
     np.testing.assert_allclose(value, RECORD["qLogEI"]["value"], rtol=1e-6)
     np.testing.assert_allclose(gradient, RECORD["qLogEI"]["gradient"], rtol=1e-5, atol=1e-7)

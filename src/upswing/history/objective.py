@@ -40,9 +40,13 @@ class Objective:
 
     direction: StudyDirection
 
+    @property
+    def maximises(self) -> bool:
+        return self.direction is StudyDirection.MAXIMIZE
+
     def score(self, values: Values) -> Values:
         """Values in a form where larger is better."""
-        return values if self.direction is StudyDirection.MAXIMIZE else -values
+        return values if self.maximises else -values
 
     def value(self, scores: Values) -> Values:
         """The inverse of `score`."""

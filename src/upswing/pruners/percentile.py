@@ -44,11 +44,13 @@ class PercentilePruner(BasePruner):
             return True
         step = curve.steps[-1]
         reports = [t.intermediate_values[step] for t in complete if step in t.intermediate_values]
-        scores = [objective.score(value) for value in reports if not math.isnan(value)]
-        if len(reports) < self._n_min_trials or not scores:
+        numbers = [value for value in reports if not math.isnan(value)]
+        if len(reports) < self._n_min_trials or not numbers:
             return False
+        # Taken of the values and not the scores, so that a tie rounds as it does in Optuna.
+        share = 100 - self._percentile if objective.maximises else self._percentile
         with np.errstate(invalid="ignore"):
-            return bool(best < np.percentile(scores, 100 - self._percentile))
+            return best < objective.score(float(np.percentile(numbers, share)))
 
 
 class MedianPruner(PercentilePruner):

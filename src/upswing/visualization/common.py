@@ -47,10 +47,6 @@ class Quantity:
             text(name), study.objectives[objective], list(drawn), [*drawn.values()], feasible
         )
 
-    @property
-    def is_maximised(self) -> bool:
-        return self.objective.score(1.0) > 0
-
     def having(self, *names: str) -> "Quantity":
         rows = [k for k, trial in enumerate(self.trials) if all(n in trial.params for n in names)]
         columns: list[Any] = [self.trials, self.values, self.feasible]

@@ -72,7 +72,7 @@ def plot_contour(
     figure, places = panels(len(pairs), shared=False)
     scale = {
         "colorscale": "Blues",
-        "reversescale": not quantity.is_maximised,
+        "reversescale": not quantity.objective.maximises,
         "zmin": min(quantity.values, default=0),
         "zmax": max(quantity.values, default=1),
         "colorbar_title": quantity.name,
@@ -125,7 +125,7 @@ def plot_parallel_coordinate(
         line = {
             "color": quantity.values,
             "colorscale": "Viridis",
-            "reversescale": quantity.is_maximised,
+            "reversescale": quantity.objective.maximises,
         }
         first = {"label": quantity.name, "values": quantity.values}
         figure.add_parcoords(dimensions=[first, *axes], line=line, labelside="bottom")
