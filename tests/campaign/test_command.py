@@ -86,7 +86,7 @@ def test_init_drafts_a_campaign_that_works_and_overwrites_nothing(command, tmp_p
     terms = tomllib.loads(printed)
     assert list(terms["parameters"]) == ["A", "B", "C", "rate", "solvent"]
     assert terms["parameters"]["rate"]["log"]
-    assert terms["parameter_constraints"] == ["A + B + C == 1.0"]
+    assert terms["parameter_constraints"] == ["A + B + C == 1"]
     assert terms["objectives"] == {
         "Yield (%)": "maximize",
         "cost": "minimize",

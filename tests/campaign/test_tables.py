@@ -4,9 +4,7 @@ import csv
 import io
 from datetime import datetime
 
-import numpy as np
 import openpyxl
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -79,6 +77,10 @@ FORMS = {
         [[k or "Run", *row[::-1], "a, b\nc"] for k, row in enumerate([HEADER, *ROWS])]
     ).encode(),
     "thousands": CLEAN.replace("1500", '"1,500"').replace("7.5", "7.5%").encode(),
+    "units": text([HEADER, ["°C", "-", "", "%", "1/s"], *ROWS]).encode(),
+    "types and units": text(
+        [HEADER, ["float", "int", "categorical", "max", "float"], ["[°C]"], *ROWS]
+    ).encode(),
     "header twice": text([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]).encode(),
     "xlsx": workbook([["A title"], [], HEADER, *ROWS], lambda book: book.create_sheet("Notes", 0)),
 }
@@ -94,7 +96,7 @@ def test_appending_keeps_all_that_was_there_and_reads_back(form, tmp_path):
     (path := tmp_path / "table").write_bytes(content := FORMS[form])
     path.chmod(0o640)
     batch = [{"Temp (°C)": 1.234, "layers": 4, "solvent": "=water"}]
-    assert writing.append(path, content, CAMPAIGN.table(path), batch) == path
+    assert writing.append(path, content, CAMPAIGN.table(path), batch) == (path, None)
     assert read(path.read_bytes()) == [*EXPECTED, ([1.234, 4, "=water"], {}, False)]
     assert (path.stat().st_mode & 0o777, len([*tmp_path.iterdir()])) == (0o640, 1)
     if form == "xlsx":
@@ -109,33 +111,85 @@ def test_appending_keeps_all_that_was_there_and_reads_back(form, tmp_path):
 )
 def test_any_number_that_is_appended_reads_back_exactly(value, form):
     table = CAMPAIGN.table_in(FORMS[form], "t")
-    assert read(writing._longer_text(FORMS[form], table, [[value, 1, "none"]]))[-1][0][0] == value
+    added = writing.as_csv([[value, 1, "none"]], table.sheet.separator, table.numbers.mark)
+    assert read(sheets.text_of(FORMS[form])[0] + added)[-1][0][0] == value
 
 
-def test_a_table_that_changed_meanwhile_is_not_overwritten(tmp_path):
-    (path := tmp_path / "t.csv").write_bytes(edited := FORMS["clean"] + b"1,1,none,2,3\n")
-    with pytest.raises(CampaignError, match="changed meanwhile"):
-        writing.append(path, FORMS["clean"], CAMPAIGN.table(path), [{"layers": 1}])
-    assert path.read_bytes() == edited
+def experiment(result="1", viscosity="1", campaign=CAMPAIGN, separator=","):
+    content = text([HEADER, [1, 1, "none", result, viscosity]], separator).encode()
+    [found] = campaign.table_in(content, "t").experiments(campaign.config)
+    return found
 
 
-@pytest.mark.parametrize("extra", ["formula", "chart"])
-def test_a_workbook_with_more_than_cells_is_never_rewritten(extra, tmp_path):
+@pytest.mark.parametrize(
+    ("cell", "value", "error"),
+    [
+        ("83.1 ± 0.5", 83.1, 0.5),
+        ("83,1±0,5", 83.1, 0.5),
+        ("83.1% +/- 0.5%", 83.1, 0.5),
+        ("-2e+1 +- 1e-1", -20, 0.1),
+        ("<0.1", 0.1, None),
+        ("> 99", 99, None),
+        ("≥90%", 90, None),
+        ("~80", 80, None),
+        ("#N/A", None, None),
+        ("n.a.", None, None),
+        ("N. A.", None, None),
+    ],
+)
+def test_a_result_is_read_as_chemists_type_it(cell, value, error):
+    found = experiment(cell, separator=";")
+    assert found.results.get("Yield (%)") == value
+    assert found.standard_errors.get("Yield (%)") == error
+
+
+def test_a_bound_at_a_limit_falls_on_its_own_side():
+    def miss(cell):
+        return CAMPAIGN.misses(experiment(viscosity=cell).results)["viscosity <= 55.0"]
+
+    assert miss(">55") > 0 == miss("55") == miss("<55")
+
+
+def test_an_ambiguous_word_means_what_the_campaign_declares():
+    with pytest.raises(CampaignError, match=r'(?s)row 2.*\[result_words\].*"n.d." = '):
+        experiment("n.d.")
+    declared = Campaign(**TERMS, result_words={"trace": 0.5, "n.d.": "unmeasured", "tar": "failed"})
+    assert experiment("Trace", "ND", declared).results == {"Yield (%)": 0.5}
+    assert experiment("tar", campaign=declared).failed
+
+
+def test_a_row_of_units_is_named_and_may_give_the_per_cent_sign(log):
+    campaign = Campaign(parameters={"x": {"low": 0, "high": 50}}, objectives={"y": "maximize"})
+    study = campaign.study(campaign.table_in(b"x,y\nmol%,g\n5%,1\n6,2\n", "t"))
+    assert [trial.params["x"] for trial in study.trials] == [5, 6]
+    assert "Row 2 is passed over" in log.text
+
+
+@pytest.mark.parametrize(
+    ("stored", "form", "shown"),
+    [(0.85, "0%", 85), (0.0712, "0.0%;[Red]-0.0%", 7.12), (85, '0"%"', 85), (85, r"0\%", 85)],
+)
+def test_a_percent_format_reads_as_the_sheet_shows_it(stored, form, shown):
     def change(book):
-        if extra == "formula":
-            book.active["G1"] = "=1+1"
-        else:
-            book.active.add_chart(openpyxl.chart.BarChart())
+        book.active["D2"].number_format = form
 
-    (path := tmp_path / "t.xlsx").write_bytes(content := workbook([HEADER, *ROWS], change))
-    batch = [{"Temp (°C)": 5.0, "layers": 4, "solvent": "none"}]
-    first, second = (writing.append(path, content, CAMPAIGN.table(path), batch) for _ in range(2))
-    assert (path.read_bytes(), first.name, second.name) == (
-        content,
-        "t.batch1.xlsx",
-        "t.batch2.xlsx",
-    )
-    assert read(first.read_bytes()) == [([5, 4, "none"], {}, False)]
+    content = workbook([HEADER, [1, 1, "none", stored], [2, 1, "none", 41]], change)
+    assert [results["Yield (%)"] for _, results, _ in read(content)] == [shown, 41]
+
+
+def test_per_cent_with_no_unit_is_read_only_where_no_range_or_limit_depends_on_it():
+    def formatted(*places):
+        def change(book):
+            for place in places:
+                book.active[place].number_format = "0%"
+
+        return campaign.table_in(workbook([["x", "y"], [0.1, 0.85], [0.2, 0.6]], change), "t")
+
+    campaign = Campaign(parameters={"x": {"low": 0, "high": 1}}, objectives={"y": "maximize"})
+    assert campaign.study(formatted("B2", "B3")).best_value == 85
+    for places in (["B2"], ["A2", "A3"]):
+        with pytest.raises(CampaignError, match="row 2.*%' is ambiguous"):
+            campaign.study(formatted(*places))
 
 
 @pytest.mark.parametrize(
@@ -146,7 +200,13 @@ def test_a_workbook_with_more_than_cells_is_never_rewritten(extra, tmp_path):
         (CLEAN.replace("7.5", "1e999"), "row 3.*not a number"),
         (CLEAN.replace("7.5,", "7,5,30"), "row 3: it has 6 cells"),
         (CLEAN.replace("C#N", '"C#N'), "row 3: a quotation mark"),
-        (CLEAN.replace(",2,", ",2.5,"), "row 3, column 'layers'.*whole number"),
+        (CLEAN.replace("7.5", "7.5 ± much"), "row 3.*'7.5 ± much' is not a number"),
+        (CLEAN.replace("7.5", "7-8"), "row 3.*not a number"),
+        (CLEAN.replace("1500", "<1500"), "row 3, column 'Temp.*not a number"),
+        (CLEAN.replace(",40", ",40%"), "row 2, column 'viscosity'.*could be 40 or 0.4"),
+        (text([HEADER, ["rt", "one", "none"], *ROWS]), "row 2, column 'Temp.*not a number"),
+        (text([HEADER, ["20 °C", "one", "gin"], *ROWS]), "row 2, column 'Temp.*not a number"),
+        (text([HEADER, *ROWS, ["°C", "-", "-"]]), "row 6, column 'Temp.*not a number"),
         (CLEAN.replace(",2,", ",,"), "row 3, column 'layers': it is empty"),
         (CLEAN.replace("none", "nonne"), "row 2, column 'solvent'.*Did you mean 'none'"),
         (CLEAN.replace("layers", "layer"), "row 1: the header lacks.*Did you mean 'layer'"),
@@ -176,6 +236,11 @@ def test_what_cannot_be_read_is_named(content, cause):
         ("high = 1", "choices = [1]", "parameters.x: it has choices, so it cannot have low"),
         ('"maximize"', '"most"', "objectives.y: input should be 'maximize' or 'minimize'"),
         ('"maximize"', "maximize", "line 4.*double quotes"),
+        ("\n", "\r", "line ends in CR alone"),
+        ('"maximize"', "\u201cmaximize\u201d", "line 4.*straight quotes"),
+        ("high = 1", "high = 1,5", "line 2.*decimal point"),
+        ("[objectives]", "x = { low = 0, high = 2 }\n[objectives]", "is there twice"),
+        ("[objectives]", '[result_words]\ntrace = "few"\n[objectives]', "trace: it must be a num"),
         ("[objectives]", "[objective]", "Did you mean 'objectives'"),
         ("y =", "x =", "listed as a result too"),
         ("[parameters]", 'parameter_constraints = ["z < 1"]\n[parameters]', "constraints.*'z'"),
@@ -184,48 +249,6 @@ def test_what_cannot_be_read_is_named(content, cause):
 )
 def test_a_mistake_in_a_campaign_file_is_named(old, new, cause, tmp_path):
     good = '[parameters]\nx = { low = 0, high = 1 }\n[objectives]\ny = "maximize"\n'
-    (tmp_path / "c.toml").write_text(good.replace(old, new))
+    (tmp_path / "c.toml").write_bytes(good.replace(old, new).encode())
     with pytest.raises(CampaignError, match=cause):
         Campaign.load(tmp_path / "c.toml")
-
-
-class TestPlanning:
-    line = Campaign(parameters={"x": {"low": 0, "high": 1}}, objectives={"y": "minimize"})
-
-    def results(self, x):
-        return pd.DataFrame({"x": x, "y": (np.array(x) - 0.4) ** 2})
-
-    def test_rows_out_of_range_inform_and_are_not_recommended(self):
-        table = self.results([-0.6, -0.4, -0.3, -0.2, -0.1, 1.0, 1.1, 1.2, 1.3, 1.4, 1.5])
-        assert self.line.suggest(table).x[0] == pytest.approx(0.4, abs=0.15)
-        assert self.line.best(table).x[0] == 1
-
-    def test_a_pending_row_is_kept_clear_of(self):
-        table = self.results(np.linspace(0, 1, 10))
-        first = self.line.suggest(table)
-        second = self.line.suggest(pd.concat([table, first[["x"]]]))
-        assert first.x[0] == pytest.approx(0.4, abs=0.02)
-        assert second.x[0] != first.x[0]
-
-    def test_a_partly_measured_row_counts_for_what_it_has(self, rng):
-        goals = {"objectives": {"a": "minimize", "b": "maximize"}, "outcomes": {"c": {"min": 1}}}
-        campaign = Campaign(parameters={"x": {"low": 0, "high": 1}}, **goals)
-        x = np.linspace(0, 1, 30)
-        table = pd.DataFrame({"x": x, "a": np.sin(9 * x), "b": x, "c": 2 + 2 * np.cos(9 * x)})
-        table.loc[x > 0.3, "b"] = np.nan
-        [guess] = campaign.study(table).predict([{"x": 0.9}])
-        assert guess.values[0].estimate == pytest.approx(np.sin(8.1), abs=0.05)
-        batch = campaign.suggest(table, 3)
-        np.testing.assert_allclose(batch["c predicted"], 2 + 2 * np.cos(9 * batch.x), atol=0.1)
-        assert (batch["c low"] <= batch["c high"]).all()
-        assert campaign.best(table).x.max() < 0.3
-
-    def test_a_pool_gives_its_own_untried_rows_until_none_is_left(self, log):
-        pool = pd.DataFrame({"x": [*np.linspace(0, 1, 14), 0.4000000001, 7.0]})
-        table = self.results(pool.x[:12])
-        assert self.line.suggest(table, candidates=pool).x[0] == 0.4000000001
-        assert sorted(self.line.suggest(table, 5, candidates=pool).x) == sorted(pool.x[12:15])
-        assert "1 candidates are left out" in log.text
-        assert set(self.line.suggest(None, 4, candidates=pool).x) < set(pool.x)
-        with pytest.raises(CampaignError, match="no allowed candidate"):
-            self.line.suggest(self.results(pool.x), candidates=pool)

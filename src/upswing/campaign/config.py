@@ -1,5 +1,7 @@
-"""What a campaign file may say."""
+"""The configuration of a campaign: the schema of its file, and messages for mistakes in it."""
 
+import re
+import tomllib
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -20,6 +22,7 @@ _EXAMPLES = {
     "parameters": 'rate = { low = 0, high = 1 } or solvent = { choices = ["water", "ethanol"] }',
     "objectives": 'yield = "maximize"',
     "outcomes": "viscosity = { max = 55 }",
+    "result_words": 'trace = 0.5 or "n.d." = "unmeasured" or exploded = "failed"',
     "parameter_constraints": 'parameter_constraints = ["A + B <= 1"], above the first [section]',
 }
 
@@ -29,6 +32,8 @@ class _Strict(pydantic.BaseModel, extra="forbid", strict=True):
 
 
 class Parameter(_Strict):
+    """Something that is varied: a range of numbers, or a list of choices."""
+
     low: Any = None
     high: Any = None
     step: Any = None
@@ -65,6 +70,8 @@ class Parameter(_Strict):
 
 
 class Outcome(_Strict):
+    """A result that is not optimised, but must stay within limits."""
+
     min: FiniteFloat | None = None
     max: FiniteFloat | None = None
 
@@ -87,22 +94,52 @@ def _american(word: Any) -> Any:
 
 
 class Config(_Strict):
+    """The sections of a campaign file."""
+
     parameters: dict[str, Parameter] = Field(min_length=1, max_length=MOST_PARAMETERS)
     objectives: dict[
         str, Annotated[Literal["maximize", "minimize"], BeforeValidator(_american)]
     ] = Field(min_length=1)
     outcomes: dict[str, Outcome] = Field(default_factory=dict)
     parameter_constraints: list[str] = Field(default_factory=list)
+    result_words: dict[str, FiniteFloat | Literal["unmeasured", "failed"]] = Field(
+        default_factory=dict
+    )
+    """What words such as "trace" mean in a result's cell."""
 
     @classmethod
     def checked(cls, content: Mapping[str, Any]) -> Self:
+        """The configuration, or a `CampaignError` that names each wrong key."""
         try:
             config = cls.model_validate(dict(content))
         except pydantic.ValidationError as error:
-            raise CampaignError("\n".join(map(_explained, error.errors()[:10]))) from None
+            causes = dict.fromkeys(map(_explained, error.errors()[:10]))
+            raise CampaignError("\n".join(causes)) from None
         if both := sorted(config.parameters.keys() & {*config.objectives, *config.outcomes}):
             raise CampaignError(f"parameters.{both[0]}: it is listed as a result too. Remove one.")
         return config
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """The sections of a campaign file, or a `CampaignError` with the likely cause."""
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place, lines = re.search(r"at line (\d+)", str(error)), text.split("\n")
+        line = lines[int(place[1]) - 1 if place else -1]
+        if re.search(r"\r(?!\n)", text):
+            advice = "A line ends in CR alone. Save the file with LF or CRLF line endings."
+        elif re.search("Cannot (overwrite|declare)|Duplicate", str(error)):
+            advice = "A name or a section is there twice."
+        elif re.search("[\u2018-\u201e]", line):
+            advice = 'Use straight quotes ("), not curly ones.'
+        elif odd := re.search("[\u00a0\u2000-\u200f\u202f\u3000\ufeff]", line):
+            advice = f"The line holds the invisible character U+{ord(odd[0]):04X}. Type it again."
+        elif re.search(r"=\s*-?(\d+,\d|\.\d)", line):
+            advice = "Write numbers with a decimal point and a digit before it, as in 0.5."
+        else:
+            advice = "Text, and names with spaces or signs, go in double quotes."
+        raise CampaignError(f"{error}. {advice}") from None
 
 
 def _explained(error: Any) -> str:
@@ -110,7 +147,9 @@ def _explained(error: Any) -> str:
     key, message = ".".join(place), error["msg"].removeprefix("Value error, ")
     if "parameter_constraints" in place[1:]:
         return f"{key}: move this line above the first [section]."
-    if kind == "extra_forbidden":
+    if place[0] == "result_words" and len(place) > 1:
+        key, message = ".".join(place[:2]), 'it must be a number, "unmeasured" or "failed"'
+    elif kind == "extra_forbidden":
         known = (
             Config if len(place) == 1 else Parameter if place[0] == "parameters" else Outcome
         ).model_fields

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 
 def normalise(text: object) -> str:
-    """The text without letter case, invisible characters, or spaces of any number or kind."""
+    """A key for comparing names: no letter case, invisible characters, spaces or underscores."""
     visible = (
         c for c in unicodedata.normalize("NFKC", str(text)) if unicodedata.category(c) != "Cf"
     )

@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
-from upswing.campaign.sheets import Uncalculated
+from upswing.campaign.sheets import Percent, Uncalculated
 
 _SPACES = " \u00a0\u202f\u2009'\u2019"
 _LOOKALIKES = {0x2212: "-"} | {code + 0xFEE0: chr(code) for code in b"0123456789+-.,"}
@@ -19,6 +19,20 @@ _FORMS = {
     )
     for mark, other in (".,", ",.")
 }
+_RESULT = re.compile(
+    r"(?P<bound>[<>]=?|[\u2264\u2265\u2248~])?(?P<value>.*?)(?:(?:\u00b1|\+/?-)(?P<error>.+))?",
+    re.DOTALL,
+)
+"""A result as chemists type it: 83.1, 83.1 ± 0.5, <0.1 or ~80."""
+
+
+class Measurement(NamedTuple):
+    """The number in a result's cell, and what was written around it."""
+
+    value: float
+    standard_error: float | None = None
+    side: int = 0
+    """1 if the truth is said to be above the value, -1 if below, and otherwise 0."""
 
 
 def meanings(text: str) -> dict[str, float]:
@@ -32,14 +46,35 @@ def meanings(text: str) -> dict[str, float]:
     return found
 
 
-class Numbers:
-    """Reads the numbers of one table. 1,234 and 1.234 take their meaning from the other cells."""
+def has_percent_sign(cell: Any) -> bool:
+    return isinstance(cell, Percent) or (isinstance(cell, str) and cell.rstrip().endswith("%"))
 
-    def __init__(self, columns: Mapping[str, Iterable[Any]], separator: str | None) -> None:
+
+def _parts(text: str) -> tuple[str, str, str | None]:
+    """The sign of a bound, the value and the error bar."""
+    match = _RESULT.fullmatch(text.strip())
+    assert match
+    return match["bound"] or "", match["value"], match["error"]
+
+
+class Numbers:
+    """Reads the numbers of one table. 1,234 and 1.234 take their meaning from the other cells.
+
+    Args:
+        columns: The cells, by column.
+        separator: That of a text file.
+        in_percent: The columns whose unit is per cent, so that a cell may repeat the sign.
+    """
+
+    def __init__(
+        self, columns: Mapping[str, Iterable[Any]], separator: str | None, in_percent: set[str]
+    ) -> None:
+        self.in_percent = in_percent
         self._marks: dict[str, set[str]] = {}
         self._groups_digits = False
         for name, cells in columns.items():
-            texts = {cell for cell in cells if isinstance(cell, str)}
+            typed = {cell for cell in cells if isinstance(cell, str)}
+            texts = {part.strip(" %") for cell in typed for part in _parts(cell)[1:] if part}
             plain = {text: next(iter(found)) for text in texts if len(found := meanings(text)) == 1}
             self._marks[name] = set(plain.values())
             self._groups_digits |= any("." in text and "," in text for text in plain)
@@ -51,19 +86,36 @@ class Numbers:
         return "," if self._all == {","} or (not self._all and self._separator == ";") else "."
 
     def read(self, cell: Any, column: str) -> float:
-        """Raises ``ValueError`` with the cause."""
+        """The number in a cell. Raises ``ValueError`` with the cause if there is none."""
         if isinstance(cell, Uncalculated):
             raise ValueError("its formula has no saved result. Open the workbook and save it.")
         value: Any
         if isinstance(cell, str):
-            # A per cent sign only repeats what the header says.
-            found = meanings(cell.strip().removesuffix("%") if "%" in column else cell)
-            value = self._choose(cell, found, column) if found else None
+            found = meanings(text := cell.strip().removesuffix("%"))
+            value = self._choose(text, found, column) if found else None
         else:
             value = cell if isinstance(cell, Real) and not isinstance(cell, bool) else None
-        if value is None or not math.isfinite(value):
-            raise ValueError(f"{str(cell)[:80]!r} is not a number.")
-        return cast(float, value)
+        if value is None or abs(value) == math.inf or math.isnan(value):
+            raise ValueError(f"{str(cell).strip()[:80]!r} is not a number.")
+        if has_percent_sign(cell) and column not in self.in_percent:
+            raise ValueError(
+                f"{str(cell).strip()!r} is ambiguous: it could be {value:g} or {value / 100:g}. "
+                "Put % in the column's name, or write plain numbers."
+            )
+        return float(value) if isinstance(value, Percent) else cast(float, value)
+
+    def measurement(self, cell: Any, column: str) -> Measurement:
+        """`read`, for a cell that may also hold a bound or an error bar."""
+        if not isinstance(cell, str):
+            return Measurement(float(self.read(cell, column)))
+        bound, value, error = _parts(cell)
+        if not all(meanings(part.strip(" %")) for part in (value, error or "0")):
+            raise ValueError(f"{cell.strip()[:80]!r} is not a number.")
+        return Measurement(
+            float(self.read(value, column)),
+            None if error is None else abs(float(self.read(error, column))),
+            {"<": -1, ">": 1}.get(bound, 0),
+        )
 
     def _choose(self, text: str, found: dict[str, float], column: str) -> float:
         if len(set(found.values())) == 1:

@@ -3,11 +3,13 @@
 import csv
 import io
 import itertools
+import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +25,25 @@ TOP = 50
 """The header is among this many rows that are not empty."""
 _SEPARATORS = ",;\t|"
 _CORRUPTION = (zipfile.BadZipFile, zlib.error, LookupError, OSError, SyntaxError, TypeError)
+_FORMAT_LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
+"""The parts of a number format in which % is only text, and does not scale the number."""
+_ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff])_")
+"""How a workbook stores a control character, or the underscore of text that looks like one."""
 
 Row = tuple[int, Sequence[Any]]
 """Its number as a spreadsheet shows it, and its cells."""
+
+
+class Percent(float):
+    """A workbook's number in a percent format, as it is shown: 85 for a stored 0.85."""
+
+    def __str__(self) -> str:
+        return f"{self:.15g}%"
+
+
+@dataclass(frozen=True)
+class Uncalculated:
+    """A formula that was saved with no result, which must not pass for an empty cell."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +63,7 @@ class Sheet:
         return cls(label, list(itertools.islice(rows, TOP)), rows, **form)
 
     def error(self, row: int, column: str | None, cause: str) -> CampaignError:
+        """An error that says where its cause is."""
         place = f"row {row}" if column is None else f"row {row}, column {column!r}"
         return CampaignError(
             f"{self.label}, {place}: {cause}" if row >= 0 else f"{self.label}: {cause}"
@@ -60,6 +79,7 @@ def is_workbook(content: bytes) -> bool:
 
 
 def content_of(path: Path) -> bytes:
+    """The bytes of a file, which is refused if it is too large."""
     with path.open("rb") as file:
         content = file.read(MOST_BYTES + 1)
     if len(content) > MOST_BYTES:
@@ -151,22 +171,29 @@ def _worksheets(label: str, content: bytes) -> list[Sheet]:
     ]
 
 
-class Uncalculated:
-    """A formula that was saved with no result, which must not pass for an empty cell."""
-
-
 def _cells(values: Any, formulas: Any) -> Iterator[list[Any]]:
     for sheet in (values, formulas):
         sheet.reset_dimensions()  # The size that a file states is often wrong.
     rows = zip(values.iter_rows(), formulas.iter_rows(values_only=True), strict=True)
     try:
-        for own, other in rows:
-            # A formula that gave empty text has a type; one that was never worked out has none.
-            yield [
-                Uncalculated()
-                if text and cell.value is None and cell.data_type == "n"
-                else cell.value
-                for cell, text in zip(own, other, strict=True)
-            ]
-    except _CORRUPTION as error:
+        while True:
+            # openpyxl warns of cells and extensions that do not concern the table.
+            with warnings.catch_warnings(action="ignore"):
+                block = [list(map(_value, *pair)) for pair in itertools.islice(rows, TOP)]
+            if not block:
+                return
+            yield from block
+    except (*_CORRUPTION, ValueError) as error:
         raise CampaignError(f"The sheet {values.title!r} is damaged: {error}") from None
+
+
+def _value(cell: Any, formula: Any) -> Any:
+    """What a workbook's cell shows, with all its digits."""
+    if (value := cell.value) is None:
+        # A formula that gave empty text has a type; one that was never worked out has none.
+        return Uncalculated() if formula and cell.data_type == "n" else None
+    if isinstance(value, str):
+        return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), value)
+    if cell.data_type == "n" and "%" in _FORMAT_LITERALS.sub("", cell.number_format):
+        return Percent(Decimal(repr(value)).scaleb(2))
+    return value

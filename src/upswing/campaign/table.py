@@ -1,38 +1,68 @@
-"""Finding a campaign's columns in a file, and reading their cells."""
+"""Finding a campaign's columns in a file, and reading its rows as experiments."""
 
+import bisect
+import itertools
+import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from upswing.campaign.config import Config, Parameter
 from upswing.campaign.names import escape_formula, hint, normalise
-from upswing.campaign.numbers import Numbers, meanings
-from upswing.campaign.sheets import Row, Sheet, is_blank
+from upswing.campaign.numbers import Measurement, Numbers, has_percent_sign, meanings
+from upswing.campaign.sheets import Row, Sheet, Uncalculated, is_blank
+from upswing.campaign.tolerance import DOSING_ERROR
 from upswing.exceptions import CampaignError
 
-FAILED = {"failed", "fail", "failure"}
-UNMEASURED = {"", "-", "\u2013", "\u2014", "na", "n/a", "nan", "null", "pending"}
+RESULT_WORDS = dict.fromkeys(["failed", "fail", "failure"], "failed") | dict.fromkeys(
+    ["", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "pending"], "unmeasured"
+)
+"""What a result's cell may say in place of a number, keyed by `word_of`."""
+AMBIGUOUS_WORDS = {"trace", "traces", "tr", "nd", "n/d", "nr", "bdl", "<lod", "<loq", "quant"}
+"""Words that may stand for a number, or for no measurement. A campaign has to declare them."""
+_QUANTITY = re.compile(r"[\W_]*(?!1 ?/)\d")
+"""The start of a cell that holds an amount, which a unit such as 1/s does not."""
+_MOST_UNITS_ROWS = 3
 
 
 @dataclass(frozen=True)
 class Experiment:
+    """One row of a table, with its values as they were written down."""
+
     row: int
     params: dict[str, Any]
     results: dict[str, float]
     """Only what was measured."""
     failed: bool
+    standard_errors: dict[str, float] = field(default_factory=dict)
+    """Of the results that have an error bar."""
+
+    @property
+    def is_pending(self) -> bool:
+        return not self.results and not self.failed
 
 
 @dataclass(frozen=True)
 class Table:
+    """The rows under a header, and where some named columns stand in them."""
+
     sheet: Sheet
     header: Row
     columns: dict[str, int]
+    units: list[Row]
+    """Rows right under the header that give units or types, and no data."""
     rows: list[Row]
+    """The other rows under the header, without repeats of the header or the units."""
+    last_row: int
+    """The number of the last row that holds anything."""
     numbers: Numbers
 
     @classmethod
-    def find(cls, sheets: Sequence[Sheet], names: Sequence[str], label: str) -> Self:
+    def find(
+        cls, sheets: Sequence[Sheet], names: Sequence[str], label: str, config: Config | None = None
+    ) -> Self:
         """The table under the first row that has all these names."""
         headers = [(s, row, _columns(row[1], names)) for s in sheets for row in s.top]
         if not headers:
@@ -53,32 +83,60 @@ class Table:
                 header[0], twice[0], "there are two columns of this name. Rename one."
             )
         columns = {name: found[name][0] for name in names}
+
+        def own(row: Row) -> list[Any]:
+            return [cell_of(row, k) for k in columns.values()]
+
         rows = [row for row in [*sheet.top, *sheet.rest] if row[0] > header[0]]
+        first = [row for row in rows[:_MOST_UNITS_ROWS] if not all(map(is_blank, own(row)))]
+        units = list(itertools.takewhile(lambda r: _gives_units(r, rows, columns, config), first))
+        headings = [own(row) for row in (header, *units)]
+        last_row = [header, *rows][-1][0]
+        rows = [row for row in rows if own(row) not in headings]
         cells = {name: [cell_of(row, k) for row in rows] for name, k in columns.items()}
-        return cls(sheet, header, columns, rows, Numbers(cells, sheet.separator))
+        in_percent = {
+            name
+            for name, k in columns.items()
+            if any("%" in str(cell_of(row, k)) for row in (header, *units))
+            or (_is_unit_free(name, config) and _all_in_percent(cells[name]))
+        }
+        numbers = Numbers(cells, sheet.separator, in_percent)
+        return cls(sheet, header, columns, units, rows, last_row, numbers)
 
     def experiments(self, config: Config) -> Iterator[Experiment]:
-        """One for each row with anything in the campaign's columns, except a repeated header."""
+        """One for each row with anything in the campaign's columns."""
         readers = {name: self._reader(name, each) for name, each in config.parameters.items()}
-        named = [cell_of(self.header, k) for k in self.columns.values()]
+        words = RESULT_WORDS | {word_of(word): to for word, to in config.result_words.items()}
         for row in self.rows:
             cells = {name: cell_of(row, k) for name, k in self.columns.items()}
-            if all(map(is_blank, cells.values())) or list(cells.values()) == named:
+            if all(map(is_blank, cells.values())):
                 continue
             self._check_width(row)
-            params, results, failed = {}, {}, False
+            params, results, errors, failed = {}, {}, dict[str, float](), False
             for name, cell in cells.items():
                 try:
                     if name in readers:
                         params[name] = readers[name](cell)
-                    elif (word := _word(cell)) in FAILED:
-                        failed = True
-                    elif word not in UNMEASURED:
-                        results[name] = float(self.numbers.read(cell, name))
-                except ValueError as error:
-                    advice = "" if name in readers else " A result is a number, empty or 'failed'."
-                    raise self.sheet.error(row[0], name, f"{error}{advice}") from None
-            yield Experiment(row[0], params, results, failed)
+                    elif isinstance(meaning := words.get(word_of(cell)), str):
+                        failed |= meaning == "failed"
+                    elif meaning is not None:
+                        results[name] = meaning
+                    else:
+                        results[name], error, _ = self._result(cell, name, config)
+                        errors |= {} if error is None else {name: error}
+                except ValueError as cause:
+                    raise self.sheet.error(row[0], name, str(cause)) from None
+            yield Experiment(row[0], params, results, failed, errors)
+
+    def other_cells(self, number: int, taken: Sequence[str]) -> dict[str, Any]:
+        """A row's cells by their header, except under the names that are taken."""
+        row = self.rows[bisect.bisect_left(self.rows, number, key=lambda each: each[0])]
+        keys = {normalise(name) for name in taken}
+        return {
+            str(name).strip(): _portable(cell_of(row, k))
+            for k, name in enumerate(self.header[1])
+            if not is_blank(name) and k not in self.columns.values() and normalise(name) not in keys
+        }
 
     def _check_width(self, row: Row) -> None:
         """An unquoted comma in a cell moves the cells after it, which may still be numbers."""
@@ -86,6 +144,26 @@ class Table:
             cause = f"it has {len(row[1])} cells, and the header {len(self.header[1])}."
             fix = "Put quotes around a cell that holds a comma, or name the extra column."
             raise self.sheet.error(row[0], None, f"{cause} {fix}")
+
+    def _result(self, cell: Any, name: str, config: Config) -> Measurement:
+        if word_of(cell) in AMBIGUOUS_WORDS:
+            cells = (cell_of(row, self.columns[name]) for row in self.rows)
+            unclear = {word_of(each): str(each).strip() for each in cells}
+            undeclared = AMBIGUOUS_WORDS - set(map(word_of, config.result_words))
+            lines = "".join(f'\n"{text}" = 0' for key, text in unclear.items() if key in undeclared)
+            raise ValueError(
+                f"{cell.strip()!r} is ambiguous. In the campaign file, declare it as a number, "
+                f'"unmeasured" or "failed". For example:\n[result_words]{lines}'
+            )
+        try:
+            found = self.numbers.measurement(cell, name)
+        except ValueError as error:
+            advice = " A result is a number, empty, 'failed' or one of the [result_words]."
+            raise ValueError(f"{error}{advice * str(error).endswith('not a number.')}") from None
+        limits = config.outcomes[name].limits(name).values() if name in config.outcomes else ()
+        if (found.side, found.value) in limits:  # ">55" does not meet a limit of 55.
+            return Measurement(math.nextafter(found.value, found.side * math.inf), *found[1:])
+        return found
 
     def _reader(self, name: str, parameter: Parameter) -> Callable[[Any], Any]:
         distribution, known = parameter.distribution(), dict[tuple[type, Any], Any]()
@@ -95,23 +173,83 @@ class Table:
                 raise ValueError("it is empty, and every row needs all its parameters.")
             if parameter.choices is not None:
                 if (type(cell), cell) not in known:
-                    known[type(cell), cell] = _choice(cell, parameter.known)
+                    known[type(cell), cell] = self._choice(cell, name, parameter.known)
                 return known[type(cell), cell]
             number = self.numbers.read(cell, name)
             try:
+                # What was done is not always the whole number that was planned.
+                if parameter.type == "int" and number % 1 and (number > 0 or not parameter.log):
+                    return float(number)
                 return distribution.cast(number)
             except ValueError as error:
                 raise ValueError(f"{error}.") from None
 
         return read
 
+    def _choice(self, cell: Any, name: str, choices: Sequence[Any]) -> Any:
+        text = str(cell).strip()
+        matches = _matching_choices(text, choices)
+        if len(matches) != 1:
+            with suppress(ValueError):
+                matches = _dosed_levels(self.numbers.read(cell, name), choices) or matches
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise ValueError(f"{text!r} is ambiguous: it could be any of {matches}.")
+        advice = hint(text, map(str, choices)) or " Add it to choices, or to retired."
+        raise ValueError(f"{text[:80]!r} is not one of the choices {choices[:20]}.{advice}")
+
 
 def cell_of(row: Row, column: int) -> Any:
     return row[1][column] if column < len(row[1]) else None
 
 
-def _word(cell: Any) -> str | None:
-    return "" if cell is None else cell.strip().casefold() if isinstance(cell, str) else None
+def word_of(cell: Any) -> str:
+    """A cell's text without case, spaces or the dots of an abbreviation: N.A. gives na."""
+    text = "" if cell is None else "".join(str(cell).casefold().split())
+    return text if any(map(str.isdigit, text)) else text.replace(".", "")
+
+
+def _portable(cell: Any) -> Any:
+    """The cell as a number, if that keeps every character of it, and otherwise as text."""
+    if cell is None or isinstance(cell, Uncalculated):
+        return None
+    if isinstance(cell, bool):
+        return cell
+    text = str(cell).removesuffix(" 00:00:00")
+    numbers = meanings(text).values() if len(text) < 16 else ()
+    return next((number for number in numbers if str(number) == text), text)
+
+
+def _gives_units(
+    row: Row, rows: Sequence[Row], columns: Mapping[str, int], config: Config | None
+) -> bool:
+    """Whether no cell of the row could be data: an amount, a choice, or a word for a result."""
+    for name, k in columns.items():
+        if is_blank(cell := cell_of(row, k)):
+            continue
+        word = word_of(cell)
+        if not isinstance(cell, str) or _QUANTITY.match(cell) or RESULT_WORDS.get(word) == "failed":
+            return False
+        if config is None:
+            others = (other for other in rows if other[1] != row[1])
+            is_data = word not in RESULT_WORDS and any(cell_of(o, k) == cell for o in others)
+        elif name in config.parameters:
+            is_data = bool(_matching_choices(cell.strip(), config.parameters[name].known))
+        else:
+            is_data = word in map(word_of, config.result_words)
+        if is_data:
+            return False
+    return True
+
+
+def _is_unit_free(name: str, config: Config | None) -> bool:
+    """Whether the campaign has no range or limit for which 85% could mean 85 as well as 0.85."""
+    return config is None or (name not in config.parameters and name not in config.outcomes)
+
+
+def _all_in_percent(cells: Sequence[Any]) -> bool:
+    return all(has_percent_sign(cell) for cell in cells if _QUANTITY.match(str(cell)))
 
 
 def _columns(cells: Sequence[Any], names: Sequence[str]) -> Mapping[str, list[int]]:
@@ -121,26 +259,28 @@ def _columns(cells: Sequence[Any], names: Sequence[str]) -> Mapping[str, list[in
     for k, text in enumerate(texts):
         if text not in names:
             loose.setdefault(normalise(text.removeprefix("'")), []).append(k)
-    folds, found = [normalise(name) for name in names], {}
-    for name, fold in zip(names, folds, strict=True):
+    keys, found = [normalise(name) for name in names], {}
+    for name, key in zip(names, keys, strict=True):
         exact = [k for k, text in enumerate(texts) if text == name]
-        if places := exact or (loose.get(fold) if folds.count(fold) == 1 else None):
+        if places := exact or (loose.get(key) if keys.count(key) == 1 else None):
             found[name] = places
     return found
 
 
-def _choice(cell: Any, choices: Sequence[Any]) -> Any:
-    text = str(cell).strip()
+def _matching_choices(text: str, choices: Sequence[Any]) -> list[Any]:
+    """Those that match as written or, failing that, in any case and spacing, or as numbers."""
     numbers = set(meanings(text).values())
-    tests: list[Callable[[Any], bool]] = [
-        lambda choice: text in (str(choice), escape_formula(str(choice))),
+    tests: list[Callable[[str], bool]] = [
+        lambda choice: text in (choice, escape_formula(choice)),
         lambda choice: normalise(choice) == normalise(text),
-        lambda choice: bool(numbers & set(meanings(str(choice)).values())),
+        lambda choice: bool(numbers & set(meanings(choice).values())),
     ]
-    for test in tests:
-        if len(matches := [choice for choice in choices if test(choice)]) == 1:
-            return matches[0]
-        if matches:
-            raise ValueError(f"{text!r} is ambiguous: it could be any of {matches}.")
-    advice = hint(text, map(str, choices)) or " Add it to choices, or to retired."
-    raise ValueError(f"{text[:80]!r} is not one of the choices {choices[:20]}.{advice}")
+    found = ([choice for choice in choices if test(str(choice))] for test in tests)
+    return next(filter(None, found), [])
+
+
+def _dosed_levels(number: float, choices: Sequence[Any]) -> list[Any]:
+    """The numeric choices that the number misses by a dosing error, far less than their gaps."""
+    levels = sorted(choice for choice in choices if type(choice) in (int, float))
+    gap = min((b - a for a, b in itertools.pairwise(levels)), default=math.inf)
+    return [v for v in levels if abs(number - v) <= min(DOSING_ERROR * abs(v), gap / 10)]

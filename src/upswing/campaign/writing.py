@@ -1,4 +1,4 @@
-"""Adding rows to a user's table without disturbing it."""
+"""Writing files: CSV text, and new rows in a user's table, which must lose nothing."""
 
 import csv
 import io
@@ -6,29 +6,43 @@ import itertools
 import os
 import re
 import shutil
+import time
 import uuid
-import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from upswing.campaign.names import escape_formula
+from upswing.campaign import workbook
+from upswing.campaign.names import escape_formula, normalise
 from upswing.campaign.numbers import meanings
-from upswing.campaign.sheets import content_of, is_workbook, text_of
+from upswing.campaign.sheets import MOST_BYTES, MOST_ROWS, is_workbook, text_of
 from upswing.campaign.table import Table
+from upswing.campaign.workbook import CannotAppend
 from upswing.exceptions import CampaignError
 
-_PLAIN_PARTS = re.compile(
-    r"\[Content_Types\]\.xml|_rels/\.rels|docProps/\w+\.xml|.*/|xl/_rels/workbook\.xml\.rels"
-    r"|xl/(workbook|styles|sharedStrings|theme/theme\d+|worksheets/sheet\d+)\.xml"
-)
-_FRAGILE = re.compile(rb"<(\w+:)?(f|extLst)[ >/]")
-"""Formulas would lose their results, and extensions would be lost."""
+_LOCK_SECONDS = 10
+_OFFICE_LOCKS = ("~${}", ".~lock.{}#")
+"""The files that Excel and LibreOffice keep beside a table while they have it open."""
+
+
+class TableChanged(CampaignError):
+    """Someone wrote the table after it was read, so the batch is out of date."""
+
+
+class Appended(NamedTuple):
+    """Where a batch was written."""
+
+    path: Path
+    obstacle: str | None = None
+    """Why that is not the table itself, as the end of a sentence that names the table."""
 
 
 def as_csv(
     rows: Iterable[Sequence[Any]], separator: str = ",", mark: str = ".", newline: str = "\n"
 ) -> str:
+    """The rows as text that reads back the same, and that no spreadsheet runs as a formula."""
+
     def cell(value: Any) -> Any:
         if isinstance(value, float):
             text = repr(float(value)).replace(".", mark)
@@ -37,101 +51,182 @@ def as_csv(
             return text + "0" * is_unclear
         return escape_formula(value) if isinstance(value, str) else value
 
-    text = io.StringIO()
-    csv.writer(text, delimiter=separator, lineterminator=newline).writerows(
-        map(cell, r) for r in rows
-    )
-    return text.getvalue()
+    def line(row: Sequence[Any]) -> str:
+        # The writer quotes only those line breaks that its own line ending has.
+        csv.writer(text := io.StringIO(), delimiter=separator).writerow(map(cell, row))
+        return text.getvalue().removesuffix("\r\n") + newline
+
+    return "".join(map(line, rows))
 
 
 def replace(path: Path, content: bytes) -> None:
-    """Whatever happens, the file has all of its old content or all of the new."""
+    """Write a file of our own. Whatever happens, it has all its old content or all the new."""
     path = path.resolve()
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     try:
-        with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        _write_new(temporary, content, mode_of=path)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
-def create(path: Path, header: Sequence[str], batch: Sequence[Mapping[str, Any]]) -> None:
-    rows: list[Sequence[Any]] = [
-        header,
-        *([params.get(name) for name in header] for params in batch),
+def append(
+    path: Path, content: bytes, table: Table | None, batch: Sequence[Mapping[str, Any]]
+) -> Appended:
+    """Add rows to a table or, where that is not safe, write them to a new file beside it.
+
+    Args:
+        path: The table's file, which need not exist.
+        content: What it held when the batch was planned.
+        table: The table in that content. If there is none, the batch's keys become the header.
+        batch: Each row's cells, by the name of their column.
+
+    Raises:
+        TableChanged: If the file no longer has that content. Nothing is written then.
+    """
+    header = list(table.header[1] if table else batch[0])
+    names = {k: name for name, k in table.columns.items()} if table else {}
+    others = {normalise(name): name for name in batch[0] if name not in names.values()}
+    keys = [
+        names.get(k) or (others.get(normalise(c), "") if table else c) for k, c in enumerate(header)
     ]
-    if path.suffix.lower() != ".xlsx":
-        text = as_csv(rows, "\t" if path.suffix.lower() == ".tsv" else ",")
-        # Excel takes UTF-8 for something else unless it is marked.
-        replace(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))
-    else:
-        replace(path, _new_workbook(rows))
-
-
-def append(path: Path, content: bytes, table: Table, batch: Sequence[Mapping[str, Any]]) -> Path:
-    """Add the batch to the file that had this content. Returns where it went."""
-    names, header = {k: name for name, k in table.columns.items()}, table.header[1]
-    rows = [[params.get(names.get(k, "")) for k in range(len(header))] for params in batch]
-    if is_workbook(content) and not _is_plain(content):
-        options = (path.with_name(f"{path.stem}.batch{k}.xlsx") for k in itertools.count(1))
-        beside = next(option for option in options if not option.exists())
-        replace(beside, _new_workbook([header, *rows]))
-        return beside
-    longer = (_longer_workbook if is_workbook(content) else _longer_text)(content, table, rows)
-    if not os.access(path, os.W_OK):
+    rows = [[cells.get(key) for key in keys] for cells in batch]
+    if path.exists() and not os.access(path, os.W_OK):
         raise CampaignError(f"{path.name} is read-only.")
-    if content_of(path) != content:
-        raise CampaignError(f"{path.name} changed meanwhile, so nothing was added. Try again.")
-    replace(path, longer)
-    return path
+    suffix = ".xlsx" if is_workbook(content) else path.suffix
+    try:
+        _check_closed(path)
+        if table is None:
+            longer = _new_table(suffix, [header, *rows])
+        elif table.sheet.title is None:
+            longer = content + _more_text(content, table, rows)
+        else:
+            longer = workbook.append(content, table, rows)
+        if len(longer) > MOST_BYTES or (table and len(table.rows) + len(rows) > MOST_ROWS):
+            raise CampaignError(f"{path.name} would be too large to read, so nothing was added.")
+        _update(path, content, longer)
+    except CannotAppend as obstacle:
+        separate = _new_table(suffix, [header, *rows], table)
+        for k in itertools.count(1):
+            with suppress(FileExistsError):
+                _write_new(
+                    beside := path.with_name(f"{path.stem}.batch{k}{suffix}"), separate, path
+                )
+                return Appended(beside, str(obstacle))
+    return Appended(path)
 
 
-def _longer_text(content: bytes, table: Table, rows: Sequence[Sequence[Any]]) -> bytes:
+def _check_closed(path: Path) -> None:
+    """A spreadsheet that has the table open would overwrite the new rows when it saves."""
+    for each, pattern in itertools.product((path, path.resolve()), _OFFICE_LOCKS):
+        if (lock := each.with_name(pattern.format(each.name))).exists():
+            raise CannotAppend(f"is open in a spreadsheet program (if not, delete {lock.name})")
+
+
+def _new_table(suffix: str, rows: Sequence[Sequence[Any]], like: Table | None = None) -> bytes:
+    if suffix.lower() == ".xlsx":
+        return workbook.create(rows)
+    if like is None and suffix.lower() in (".xls", ".xlsm", ".xlsb", ".ods", ".numbers"):
+        raise CampaignError(f"A new table can be .csv, .tsv or .xlsx, but not {suffix}.")
+    separator = (like and like.sheet.separator) or ("\t" if suffix.lower() == ".tsv" else ",")
+    text = as_csv(rows, separator, like.numbers.mark if like else ".")
+    # Excel takes UTF-8 for something else unless it is marked.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+
+
+def _more_text(content: bytes, table: Table, rows: Sequence[Sequence[Any]]) -> bytes:
+    """The rows in the separator, decimal mark, line ending and encoding of a text file."""
     text, sheet = text_of(content)[0], table.sheet
-    newline = next(iter(re.findall(r"\r\n|\n|\r", text[:100_000])), "\n")
+    unquoted = re.sub(r'"[^"]*"', "", text[:100_000])
+    newline = next(iter(re.findall(r"\r\n|\n|\r", unquoted)), "\n")
     added = as_csv(rows, sheet.separator or ",", table.numbers.mark, newline)
     try:
-        return content + (newline * (not text.endswith(("\n", "\r"))) + added).encode(
-            sheet.encoding
-        )
+        return (newline * (not text.endswith(("\n", "\r"))) + added).encode(sheet.encoding)
     except UnicodeEncodeError as error:
         character = error.object[error.start]
         raise CampaignError(f"{sheet.label} cannot hold {character!r}. Save it as UTF-8.") from None
 
 
-def _new_workbook(rows: Sequence[Sequence[Any]]) -> bytes:
-    import openpyxl
+def _update(path: Path, old: bytes, new: bytes) -> None:
+    """Change a file's content in place, so that its owner, permissions and links all stay.
 
-    book = openpyxl.Workbook()
-    return _with_rows(book, book.active, 1, rows)
+    Text only grows at its end. A workbook is overwritten, so a copy is kept until that is done.
+    """
+    changed = TableChanged(f"{path.name} changed meanwhile, so nothing was added. Try again.")
+    start = len(old) if new.startswith(old) else 0
+    backup = path.with_name(f"{path.stem}.backup-{uuid.uuid4().hex[:8]}{path.suffix}")
+    try:
+        with _locked(path, create=not old) as file:
+            if start < len(old):
+                try:
+                    _write_new(backup, old, mode_of=path)
+                except PermissionError:
+                    raise CampaignError(f"The folder of {path.name} is read-only.") from None
+            if file.read(len(old) + 1) != old:
+                backup.unlink(missing_ok=True)
+                raise changed
+            try:
+                _write_from(file, start, new)
+            except BaseException:
+                _write_from(file, start, old)
+                backup.unlink(missing_ok=True)
+                raise
+            backup.unlink(missing_ok=True)
+            # An editor takes no lock, and saves by putting another file in this one's place.
+            if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                raise changed
+    except FileNotFoundError:
+        if old:
+            raise changed from None
+        raise
 
 
-def _longer_workbook(content: bytes, table: Table, rows: Sequence[Sequence[Any]]) -> bytes:
-    import openpyxl
+@contextmanager
+def _locked(path: Path, create: bool) -> Iterator[io.FileIO]:
+    """The file, open and locked. The lock is on the file itself, so none is left behind."""
+    import filelock
 
-    book = openpyxl.load_workbook(io.BytesIO(content), rich_text=True)
-    return _with_rows(book, book[table.sheet.title], [table.header, *table.rows][-1][0] + 1, rows)
+    def opener(name: str, flags: int) -> int:
+        return os.open(name, flags | (os.O_CREAT if create else 0), 0o666)
+
+    try:
+        file = io.FileIO(path, "r+", opener=opener)
+    except PermissionError:
+        if not path.exists():
+            raise
+        raise CannotAppend("is in use by another program") from None
+    with file:
+        deadline = time.monotonic() + _LOCK_SECONDS
+        try:
+            while not filelock.lock_descriptor(file.fileno(), blocking=False):
+                if time.monotonic() > deadline:
+                    raise CannotAppend("is locked by another program")
+                time.sleep(0.02)
+        except OSError:
+            raise CannotAppend("is on a file system that has no locks") from None
+        try:
+            yield file
+        finally:
+            filelock.unlock_descriptor(file.fileno())
 
 
-def _with_rows(book: Any, sheet: Any, first: int, rows: Sequence[Sequence[Any]]) -> bytes:
-    for number, row in enumerate(rows, first):
-        for column, value in enumerate(row, 1):
-            if isinstance(value, str):
-                sheet.cell(number, column, value).data_type = "s"  # Never a formula.
-            elif isinstance(value, int | float):
-                sheet.cell(number, column, value)
-    book.save(content := io.BytesIO())
-    return content.getvalue()
+def _write_from(file: io.FileIO, start: int, content: bytes) -> None:
+    """Make the file hold the content, of which it has the bytes before ``start`` already."""
+    file.seek(start)
+    while start < len(content):
+        start += file.write(content[start:])
+    file.truncate()
+    os.fsync(file.fileno())
 
 
-def _is_plain(content: bytes) -> bool:
-    """Whether the workbook has only cells and styles, and so survives being written again."""
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        parts = archive.namelist()
-        sheets = (archive.read(part) for part in parts if part.startswith("xl/worksheets/sheet"))
-        return all(map(_PLAIN_PARTS.fullmatch, parts)) and not any(map(_FRAGILE.search, sheets))
+def _write_new(path: Path, content: bytes, mode_of: Path) -> None:
+    """Create a file that is no more widely readable than another. If that fails, none is left."""
+    file = io.FileIO(path, "x")
+    try:
+        with file:
+            with suppress(OSError):  # The other may not exist, and some drives have no modes.
+                shutil.copymode(mode_of, path)
+            _write_from(file, 0, content)
+    except BaseException:
+        path.unlink()
+        raise

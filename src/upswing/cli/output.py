@@ -1,10 +1,13 @@
 """Results go to standard output, and remarks to standard error."""
 
+import logging
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+from upswing.campaign.campaign import logger as campaign_logger
 from upswing.campaign.writing import as_csv
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -12,6 +15,24 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 def remark(text: str) -> None:
     print(text, file=sys.stderr)
+
+
+@contextmanager
+def plain_remarks() -> Iterator[None]:
+    """Print what a campaign logs about its table as remarks: with no time stamp, and each once."""
+    said: set[str] = set()
+
+    def say(record: logging.LogRecord) -> bool:
+        if (text := record.getMessage()) not in said:
+            said.add(text)
+            remark(text)
+        return False
+
+    campaign_logger.addFilter(say)
+    try:
+        yield
+    finally:
+        campaign_logger.removeFilter(say)
 
 
 def emit(text: str) -> None:

@@ -16,7 +16,7 @@ from typer import Argument, Option
 
 import upswing
 from upswing.campaign import Campaign, writing
-from upswing.cli.output import emit, remark, show
+from upswing.cli.output import emit, plain_remarks, remark, show
 from upswing.cli.tables import SheetName, census
 from upswing.exceptions import CampaignError, UpswingError
 from upswing.storages import BaseStorage, get_storage
@@ -56,6 +56,7 @@ class Format(StrEnum):
     JSON = "json"
 
 
+@plain_remarks()
 def best(
     source: Source, table: Results = None, study: StudyName = None, sheet: SheetName = None
 ) -> None:
@@ -64,7 +65,7 @@ def best(
         show(best_records(opened := _as_declared(source, _stored(source, study))))
     else:
         campaign = Campaign.load(no_login(source))
-        tabled = campaign.study(campaign.table(table, sheet=sheet))
+        tabled = campaign.study(campaign.table(table, sheet=sheet), review=True)
         remark(census(tabled))
         show(campaign.recommended(tabled))
         opened = tabled.snapshot()
@@ -72,6 +73,7 @@ def best(
         remark(f"{name}: {accuracy}.")
 
 
+@plain_remarks()
 def report(
     source: Source,
     table: Results = None,

@@ -1,28 +1,26 @@
 """The commands that plan experiments from a table."""
 
 import sys
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from upswing.campaign import Campaign, sheets, writing
+from upswing.campaign.campaign import MOST_PENDING, Batch, count_rows, is_same_table
 from upswing.campaign.infer import infer_config
-from upswing.cli.output import emit, remark, show
+from upswing.campaign.names import normalise
+from upswing.campaign.table import Table
+from upswing.cli.output import emit, plain_remarks, remark, show
 from upswing.exceptions import CampaignError
 from upswing.study import Study
-from upswing.study.asking import MAX_BATCH
+from upswing.study.ask import MAX_BATCH
 
 CampaignFile = Annotated[Path, Argument(help="The campaign file.", metavar="CAMPAIGN.toml")]
 SheetName = Annotated[str | None, Option(help="The worksheet, if several have the table.")]
 
-_WORDS = {
-    "COMPLETE": "measured",
-    "PRUNED": "partly measured",
-    "RUNNING": "pending",
-    "FAIL": "failed",
-}
+_ATTEMPTS = 5
+"""How often a batch is planned afresh, if the table keeps changing before it can be added."""
 
 
 def init(
@@ -46,6 +44,7 @@ def init(
         remark(f"{target} exists, so the draft was only printed.")
 
 
+@plain_remarks()
 def suggest(
     campaign_file: CampaignFile,
     table: Annotated[Path | None, Argument(help="The results so far, if there are any.")] = None,
@@ -59,30 +58,47 @@ def suggest(
     campaign = Campaign.load(campaign_file)
     if append and table is None:
         raise CampaignError("--append needs the name of a table, which it will create.")
-    content = sheets.content_of(table) if table is not None and table.exists() else b""
-    found = (
-        campaign.table_in(content, table.name, sheet=sheet) if table and content.strip() else None
-    )
-    study = campaign.study(found, seed)
-    remark(
-        census(study)
-        if found
-        else f"{table or 'The table'} is missing or empty, so this is a start-up design."
-    )
-    batch = campaign.next_batch(study, n, candidates)
-    settings = [{name: record[name] for name in campaign.space} for record in batch]
-    if append and table is not None:
-        if found is None:
-            writing.create(written := table, [*campaign.space, *campaign.measured], settings)
-        else:
-            written = writing.append(table, content, found, settings)
-        if written == table:
-            remark(f"Added {len(batch)} rows to {table}.")
-        else:
-            remark(f"{table} has formulas, charts or the like. Paste the rows from {written}.")
-    show(batch)
+    is_pool = table is not None and is_same_table(table, candidates)
+    if append and is_pool:
+        raise CampaignError("The candidates are rows of the table already, so leave out --append.")
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        content = sheets.content_of(table) if table is not None and table.exists() else b""
+        found = None
+        if table is not None and content.strip():
+            found = campaign.table_in(content, table.name, sheet=sheet)
+        study = campaign.study(found, seed, review=True, pending=not is_pool)
+        start = f"{table or 'The table'} is missing or empty, so this is a start-up design."
+        remark(census(study) if found else start)
+        if append and (pending := count_rows(study)["pending"]) <= MOST_PENDING < pending + n:
+            raise CampaignError(
+                f"{pending:,} rows are pending, and {n} more would pass the limit of "
+                f"{MOST_PENDING:,}, so nothing was added. Fill in or remove some first."
+            )
+        batch = campaign.next_batch(study, n, found if is_pool else candidates)
+        try:
+            if append and table is not None:
+                _append(table, content, found, batch)
+            break
+        except writing.TableChanged:
+            if not attempts_left:
+                raise
+            remark(f"{table} changed meanwhile, so the batch is planned again.")
+    show(batch.records)
 
 
 def census(study: Study) -> str:
-    counts = Counter(_WORDS[trial.state.name] for trial in study.get_trials(deepcopy=False))
+    """A sentence that counts the rows of a table by their state."""
+    counts = count_rows(study)
     return f"Rows: {', '.join(f'{count} {word}' for word, count in counts.items()) or 'none'}."
+
+
+def _append(path: Path, content: bytes, table: Table | None, batch: Batch) -> None:
+    written = writing.append(path, content, table, batch.rows)
+    if written.obstacle is None:
+        remark(f"Added {len(batch.rows)} rows to {path}.")
+    else:
+        remark(f"{path} {written.obstacle}. Paste the rows from {written.path}.")
+    if table is not None:
+        known = {normalise(name) for name in [*table.header[1], *table.columns]}
+        if lacking := [name for name in batch.rows[0] if normalise(name) not in known]:
+            remark(f"To have the candidates' {lacking} copied too, add such columns to {path}.")
