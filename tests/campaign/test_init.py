@@ -63,6 +63,11 @@ def test_a_name_is_kept_in_place_of_its_smiles_wherever_they_stand():
     assert list(inferred(columns)[1]["parameters"]) == [*PLAIN]
 
 
+def test_results_may_come_before_the_settings():
+    sections = inferred({"viscosity": YIELD[::-1], "yield": YIELD} | PLAIN)[1]
+    assert (list(sections["parameters"]), list(sections["objectives"])) == ([*PLAIN], ["yield"])
+
+
 def test_results_that_are_not_asked_for_do_not_become_parameters():
     columns = PLAIN | {"conversion": YIELD[::-1], "y": YIELD, "z": np.roll(YIELD, 3)}
     assert list(inferred(columns, "y")[1]["parameters"]) == [*PLAIN]

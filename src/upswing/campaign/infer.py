@@ -84,10 +84,7 @@ def infer_config(sheets: Sequence[Sheet], label: str, objectives: Sequence[str] 
     if unknown := [name for name in objectives if normalise(name) not in by_key]:
         raise CampaignError(f"{label} has no column {unknown[0]!r}, only {list(table.columns)}.")
     numeric = [c for c in columns if c.numbers and c not in unused]
-    # Only a result can be missing from a row, or say that it failed.
-    results = [by_key[normalise(name)] for name in objectives] or [
-        c for c in numeric if not c.is_full or c is numeric[-1] or _OBJECTIVE.search(c.words)
-    ]
+    results = [by_key[normalise(name)] for name in objectives] or _likely_objectives(numeric)
     inputs = [c for c in columns if c not in results and c not in unused]
     if not results or not inputs:
         raise CampaignError(f"{label} needs a column of settings, and one of results in numbers.")
@@ -178,6 +175,14 @@ def _why_unused(column: _Column) -> str | None:
     return None
 
 
+def _likely_objectives(numeric: list[_Column]) -> list[_Column]:
+    """Those named like one, those with gaps, and the last unless the results come first."""
+    named = [k for k, c in enumerate(numeric) if _OBJECTIVE.search(c.words)]
+    last = numeric[-1:] if not named or 2 * named[-1] >= len(numeric) - 1 else []
+    # Only a result can be missing from a row, or say that it failed.
+    return [c for k, c in enumerate(numeric) if k in named or not c.is_full or c in last]
+
+
 def _doubt(
     column: _Column, inputs: list[_Column], results: list[_Column], columns: list[_Column]
 ) -> str | None:
@@ -216,7 +221,7 @@ def _looks_measured(
         return True
     rows, place = len(column.cells), columns.index(column)
     first = min(map(columns.index, results))
-    if columns.index(inputs[0]) < first < place:
+    if first < place and 2 * sum(columns.index(c) < first for c in inputs) >= len(inputs):
         return True
     if place != first - 1 or rows < 6 or column.levels < 0.8 * rows:
         return False
