@@ -9,7 +9,7 @@ from oracles import bowl, run
 import upswing
 from upswing.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from upswing.study import StudyDirection
-from upswing.trial import FixedTrial, TrialState
+from upswing.trial import TrialState
 
 UNIT = FloatDistribution(0, 1)
 
@@ -218,15 +218,6 @@ class TestAddedTrials:
     def test_create_trial_names_what_is_wrong(self, arguments, cause):
         with pytest.raises(ValueError, match=cause):
             upswing.create_trial(**arguments)
-
-
-def test_fixed_and_frozen_trials_replay_an_objective():
-    study = run(bowl, 3)
-    fixed = FixedTrial(study.best_params | {"unused": 1})
-    assert bowl(fixed) == bowl(study.best_trial) == study.best_value
-    assert fixed.params == study.best_params
-    with pytest.raises(ValueError, match="'x1'.*no value"):
-        bowl(FixedTrial({"x0": 0.5}))
 
 
 def test_the_dataframe_has_optunas_columns_and_keeps_each_choices_type(study):

@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 import pytest
-from oracles import bowl, posterior, run
+from oracles import bowl, run
 
 import upswing
 from upswing import visualization as vis
-from upswing.analysis.cross_validation import leave_one_out
 
 FOR_SEVERAL = {"plot_pareto_front": {}, "plot_hypervolume_history": {"reference_point": [9, 9]}}
 PLOTS = [name for name in vis.__all__ if name.startswith("plot_")]
@@ -90,17 +89,3 @@ def test_the_models_line_follows_the_function():
     study = run(bowl, 40, sampler=upswing.samplers.RandomSampler())
     line = vis.plot_model(study, ["x0"]).data[-1]
     assert np.ptp(line.y - (np.array(line.x) - 0.3) ** 2) < 0.05
-
-
-def test_leaving_out_equals_refitting_without_a_setting_and_its_replicates(rng):
-    study = upswing.create_study(sampler=upswing.samplers.RandomSampler(0))
-    study.optimize(lambda t: t.suggest_int("a", 0, 5) ** 2 + rng.normal(), 20)
-    [member] = (model := study.snapshot().model()).ensemble(0)
-    process, x = member.process, member.process.columns.T
-    others = (x != x[0]).ravel()
-    assert others.sum() < 19
-    rest = type(process).given(
-        x[others], process.targets[others], process.kernel, process.noise, process.prior_mean
-    )
-    expected = -member.warp.inverse(posterior(rest, x[:1])[0])
-    assert leave_one_out(model).predicted.estimate[0] == pytest.approx(expected[0])

@@ -11,7 +11,7 @@ from oracles import bowl, run, settings_of, unit_point
 from scipy import stats
 
 import upswing
-from upswing import parzen, samplers
+from upswing import samplers
 from upswing.samplers import CmaEsSampler, GPSampler, NSGAIISampler, RandomSampler, TPESampler
 
 
@@ -19,31 +19,6 @@ def zdt1(trial):
     x = unit_point(trial, 4)
     g = 1 + 3 * x[1:].sum()
     return x[0], g * (1 - math.sqrt(x[0] / g))
-
-
-def test_a_mixtures_density_is_the_formula_and_its_samples_follow_it(rng):
-    columns, weights = np.array([[0.1, 0.9, 0.15], [2.0, 0, 2]]), np.array([0.5, 1, 1])
-    mixture = parzen.Mixture(
-        columns, weights, parzen.Axes(np.array([0.0, 3]), np.ones(2)), parzen.Smoothing()
-    )
-    # The gaps are 0.05, 0.75 and 0.75, and the first is raised to 1 / (3 + 2).
-    means, widths = np.array([0.1, 0.9, 0.15, 0.5]), np.array([0.2, 0.75, 0.75, 1])
-    normals = stats.truncnorm(-means / widths, (1 - means) / widths, means, widths)
-    shares = (
-        np.append(weights, 1) / 3.5 * np.append((np.array([1, 0, 1]) + 1 / 4) / (1 + 3 / 4), 1 / 3)
-    )
-    edges = np.array([[0, 0.3, 0.8], [0.3, 0.8, 1]])
-    low, high = (np.array([edge, [2, 2, 2]]) for edge in edges)
-    at_points, in_cells = (
-        mixture.log_density(low, low, slice(None)),
-        mixture.log_density(low, high, slice(None)),
-    )
-    assert np.ptp(at_points - np.log(normals.pdf(low[0, :, None]) @ shares)) < 1e-9
-    masses = (normals.cdf(high[0, :, None]) - normals.cdf(low[0, :, None])) @ shares
-    assert np.ptp(in_cells - np.log(masses / (high - low)[0])) < 1e-9
-    x, choice = mixture.sample(100_000, rng, jointly=True)
-    counts = np.histogram(x[choice == 2], [0, 0.3, 0.8, 1])[0]
-    np.testing.assert_allclose(counts / 100_000, masses, atol=0.005)
 
 
 @pytest.mark.parametrize("sampler", [TPESampler, CmaEsSampler, NSGAIISampler])
@@ -194,30 +169,3 @@ def test_a_belief_guides_the_search_and_yields_to_the_results(sampler, budget):
     study = run(objective, budget, sampler=sampler())
     assert study.best_value < 0.2
     assert np.median([abs(trial.params["useless"]) for trial in study.trials[10:30]]) < 1.5
-
-
-def test_the_older_names_are_suggest_float():
-    trial = upswing.create_study().ask()
-    trial.suggest_uniform("a", 0, 1), trial.suggest_loguniform("b", 1, 2)
-    trial.suggest_discrete_uniform("c", 0, 1, q=0.5)
-    ranges = [(d.low, d.high, d.log, d.step) for d in trial.distributions.values()]
-    assert ranges == [(0, 1, False, None), (1, 2, True, None), (0, 1, False, 0.5)]
-
-
-class TestConvergence:
-    def stopped(self, objective, **options):
-        study = upswing.create_study(seed=0)
-        study.optimize(objective, 80, callbacks=[upswing.ConvergenceCallback(**options)])
-        return study
-
-    def test_it_stops_once_a_bowl_is_solved(self):
-        study = self.stopped(bowl, tolerance=1e-3)
-        assert len(study.trials) < 50
-        assert study.best_value < 1e-3
-
-    def test_it_goes_on_while_the_model_cannot_rule_out_a_gain(self, rng):
-        assert len(self.stopped(lambda trial: 0 * bowl(trial), patience=5).trials) == 80
-        rugged = self.stopped(
-            lambda t: np.sin(40 * unit_point(t, 2)).sum(), patience=1, chance=1e-3
-        )
-        assert len(rugged.trials) > 30

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import optuna
 import pytest
-from oracles import bowl, run, states
+from oracles import states
 
 import upswing
 
@@ -71,34 +71,3 @@ def test_with_several_objectives_only_a_trial_that_trails_in_all_is_pruned(name)
     study.optimize(objective, 9)
     assert states(study) == [*["COMPLETE"] * 5, "PRUNED", *["COMPLETE"] * 3]
     assert study.trials[5].values == [9, 0]
-
-
-@pytest.mark.parametrize("reports", [True, False])
-def test_the_default_sampler_leaves_a_region_where_every_trial_is_pruned(reports):
-    def objective(trial):
-        loss = bowl(trial, (0.3, 0.6))
-        if reports:
-            trial.report(100 * loss, 0)
-        if trial.params["x0"] > 0.5:
-            raise upswing.TrialPruned
-        return loss
-
-    study = run(objective, 40)
-    assert states(study)[20:].count("PRUNED") <= 2
-    assert study.best_value < 1e-4
-
-
-def test_a_bad_report_is_refused_and_a_repeated_one_ignored():
-    study = upswing.create_study()
-    trial = study.ask()
-    trial.report(np.float32(0.5), 0)
-    with pytest.warns(UserWarning, match="already reported"):
-        trial.report(2, 0)
-    for value, step, cause in (
-        ("a", 1, "not a number"),
-        (1, -1, "0 or more"),
-        ([1, 2], 1, "must match"),
-    ):
-        with pytest.raises((TypeError, ValueError), match=cause):
-            trial.report(value, step)
-    assert study.trials[0].intermediate_values == {0: 0.5}

@@ -1,6 +1,6 @@
 """Writes botorch.json, which test_botorch.py compares with. It needs the bench extra.
 
-PYTHONPATH=.:tests python tests/engine/record_botorch.py
+PYTHONPATH=.:tests python tests/acquisition/record_botorch.py
 """
 
 import json

@@ -1,14 +1,12 @@
 import moocore
 import mpmath
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from oracles import finite_differences, posterior
+from oracles import finite_differences
 from scipy import special
 
-from upswing import gp
 from upswing.numerics import smooth
 from upswing.numerics.box_decomposition import Boxes
 from upswing.numerics.normal import truncated_variance
@@ -63,24 +61,3 @@ def test_the_boxes_and_the_front_fill_the_space_between_them(data, count, object
     for points, rows, volume in zip(values, counted, open_volumes, strict=True):
         points = np.vstack([points[rows], np.zeros(objectives)])
         assert volume + moocore.hypervolume(points, ref=0, maximise=True) == 6**objectives
-
-
-def test_paths_have_the_posteriors_mean_and_covariance(rng):
-    categorical = np.array([False, True])
-    x = np.column_stack([rng.random(9), rng.integers(0, 3, 9)])
-    kernel = gp.Matern(np.array([0.3, 1.2]), 1.5, categorical)
-    model = gp.GaussianProcess.given(x[:5], rng.normal(size=5), kernel, 0.1, prior_mean=0.7)
-    points = np.vstack([x[4:], [0.5, 3]])
-    draws = np.array([gp.Path(model, rng).value(points) for _ in range(1500)])
-    mean, covariance = posterior(model, points)
-    assert draws.mean(axis=0) == pytest.approx(mean, abs=0.12)
-    assert np.cov(draws.T) == pytest.approx(covariance, abs=0.15)
-
-
-@pytest.mark.parametrize("scale", [1e-200, 1.0, 1e200])
-def test_a_warp_keeps_the_order_and_can_be_undone(scale, rng):
-    y = np.sort(rng.normal(size=30)) * scale
-    warp = gp.Warp.around(0.0, y).standardising(y, offset=0.2)[0]
-    assert np.all(np.diff(warp(y)) > 0)
-    assert (warp(y).mean(), warp(y).std()) == pytest.approx((0, 1))
-    np.testing.assert_allclose(warp.inverse(warp(y)), y)

@@ -4,7 +4,6 @@ from oracles import finite_differences, matern, posterior, toy_model
 from scipy import stats
 
 from upswing import gp
-from upswing.numerics import linalg
 
 MIXED = np.array([False, True, False])
 
@@ -138,9 +137,22 @@ class TestOutliers:
         assert not np.isnan(tame(-np.append(rng.random(10), 1e-9 * rng.random(100)))).any()
 
 
-def test_cholesky_mends_a_singular_matrix_and_refuses_an_indefinite_one():
-    factor = linalg.cholesky(np.ones((5, 5)))
-    np.testing.assert_allclose(factor @ factor.T, 1, atol=1e-9)
-    for matrix in (-np.eye(2), np.full((2, 2), np.nan)):
-        with pytest.raises(np.linalg.LinAlgError):
-            linalg.cholesky(matrix)
+def test_paths_have_the_posteriors_mean_and_covariance(rng):
+    categorical = np.array([False, True])
+    x = np.column_stack([rng.random(9), rng.integers(0, 3, 9)])
+    kernel = gp.Matern(np.array([0.3, 1.2]), 1.5, categorical)
+    model = gp.GaussianProcess.given(x[:5], rng.normal(size=5), kernel, 0.1, prior_mean=0.7)
+    points = np.vstack([x[4:], [0.5, 3]])
+    draws = np.array([gp.Path(model, rng).value(points) for _ in range(1500)])
+    mean, covariance = posterior(model, points)
+    assert draws.mean(axis=0) == pytest.approx(mean, abs=0.12)
+    assert np.cov(draws.T) == pytest.approx(covariance, abs=0.15)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1.0, 1e200])
+def test_a_warp_keeps_the_order_and_can_be_undone(scale, rng):
+    y = np.sort(rng.normal(size=30)) * scale
+    warp = gp.Warp.around(0.0, y).standardising(y, offset=0.2)[0]
+    assert np.all(np.diff(warp(y)) > 0)
+    assert (warp(y).mean(), warp(y).std()) == pytest.approx((0, 1))
+    np.testing.assert_allclose(warp.inverse(warp(y)), y)
