@@ -63,6 +63,7 @@ def test_only_a_sqlite_without_the_bug_uses_a_wal(tmp_path, sql, pretend, versio
         pretend(version)
         opened(url := f"sqlite:///{tmp_path}/{k}.db").optimize(bowl, 1)
         assert mode(url, sql) == expected
+    assert not list(tmp_path.glob("*-journal"))
 
 
 def test_a_write_with_the_bug_takes_the_wal_away_for_good(sqlite_url, sql, pretend):

@@ -51,7 +51,7 @@ class Dialect(ABC):
         return True
 
     def checkpoint(self, connection: Connection) -> None:  # noqa: B027
-        """Move what is committed into the main file, for someone who copies only that one."""
+        """Leave all that is committed in the main file, for someone who copies only that one."""
 
 
 class Sqlite(Dialect):
@@ -98,16 +98,17 @@ class Sqlite(Dialect):
     def begin(self, connection: Connection, write: bool) -> None:
         if not write or self.in_memory or (self._wants_wal and self._mode == "wal"):
             return
-        if self._wants_wal:
-            if self._path is not None and not _pragma(connection, "schema_version"):
-                _pragma(connection, "journal_mode = WAL")
-        elif _pragma(connection, "journal_mode") == "wal":
+        if self._wants_wal and self._path is not None and not _pragma(connection, "schema_version"):
+            _pragma(connection, "journal_mode = WAL")
+        self._note_mode(connection)
+        if self._mode == "delete" or not self.stays_open:
             try:
-                _pragma(connection, "journal_mode = DELETE")
+                # This is the fastest rollback journal, because its file is used again.
+                _pragma(connection, "journal_mode = PERSIST")
             except DBAPIError as error:
                 if not (self._is_local and self.is_transient(error, True)):
                     raise
-        self._note_mode(connection)
+            self._note_mode(connection)
 
     def lock_schema(self, connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -117,16 +118,16 @@ class Sqlite(Dialect):
         return code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 
     def checkpoint(self, connection: Connection) -> None:
-        if self._mode != "wal":
-            return
-        with suppress(DBAPIError):  # The result is safe in the WAL anyway.
-            if self._wants_wal:
+        with suppress(DBAPIError):  # What is committed is safe anyway.
+            if self._mode == "persist":
+                _pragma(connection, "journal_mode = DELETE")  # Removes the journal's file.
+            elif self._mode == "wal" and self._wants_wal:
                 _pragma(connection, "wal_checkpoint(PASSIVE)")
-                return
-            # A FULL checkpoint will not do: it goes on without the lock if that is busy.
-            with connection.engine.connect() as guard:
-                self.lock_schema(guard)
-                _pragma(connection, "wal_checkpoint(PASSIVE)")
+            elif self._mode == "wal":
+                # A FULL checkpoint will not do: it goes on without the lock if that is busy.
+                with connection.engine.connect() as guard:
+                    self.lock_schema(guard)
+                    _pragma(connection, "wal_checkpoint(PASSIVE)")
 
     def _note_mode(self, connection: Connection) -> None:
         self._mode = _pragma(connection, "journal_mode")
