@@ -84,6 +84,13 @@ def test_a_failed_row_keeps_what_was_measured():
     assert trial.constraints == {"b <= 1.0": 2}
 
 
+def test_the_yield_of_a_failed_row_informs_the_model():
+    campaign, x = maximising({"x": UNIT}, outcomes={"a": {"max": 1}}), np.linspace(0, 1, 21)
+    table = pd.DataFrame({"x": x, "y": np.sin(9 * x), "a": [v if v < 0.4 else "failed" for v in x]})
+    [prediction] = campaign.study(table).predict([{"x": 0.9}])
+    assert prediction.value.estimate == pytest.approx(np.sin(8.1), abs=0.05)
+
+
 def test_a_table_of_mostly_untried_rows_serves_as_its_own_pool():
     table = results(np.linspace(0, 1, 1501))
     table.loc[table.index % 130 > 0, "y"] = np.nan
@@ -187,6 +194,13 @@ def test_a_slipped_decimal_point_is_named(count, column, factor, rng, log):
     HILL.best(table)
     [remark] = log.messages
     assert remark.startswith(f"Row 3 has {column} = {table[column][3]:g}, where")
+
+
+def test_a_slip_in_the_last_row_of_a_long_table_is_named(rng, log):
+    table = noisy_hill(rng, 320)
+    table.loc[319, ["x", "z", "y", "mass"]] = 0.6, 0.3, 9.0, 52
+    HILL.study(table, review=True)
+    assert [remark[:17] for remark in log.messages] == ["Row 319 has y = 9"]
 
 
 def test_clean_tables_get_no_remark(rng, log):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from upswing.campaign import Campaign, sheets, writing
 from upswing.exceptions import CampaignError
 
-TERMS = {
+SECTIONS = {
     "parameters": {
         "Temp (°C)": {"low": 0, "high": 2000},
         "layers": {"low": 1, "high": 8, "type": "int"},
@@ -34,7 +34,7 @@ EXPECTED = [
     ([2500.25, 9, "benzene"], {}, True),
     ([0.125, 3, "=water"], {}, False),
 ]
-CAMPAIGN = Campaign(**TERMS)
+CAMPAIGN = Campaign(**SECTIONS)
 
 
 def text(rows, separator=",", mark=".", **options):
@@ -153,7 +153,9 @@ def test_a_bound_at_a_limit_falls_on_its_own_side():
 def test_an_ambiguous_word_means_what_the_campaign_declares():
     with pytest.raises(CampaignError, match=r'(?s)row 2.*\[result_words\].*"n.d." = '):
         experiment("n.d.")
-    declared = Campaign(**TERMS, result_words={"trace": 0.5, "n.d.": "unmeasured", "tar": "failed"})
+    declared = Campaign(
+        **SECTIONS, result_words={"trace": 0.5, "n.d.": "unmeasured", "tar": "failed"}
+    )
     assert experiment("Trace", "ND", declared).results == {"Yield (%)": 0.5}
     assert experiment("tar", campaign=declared).failed
 

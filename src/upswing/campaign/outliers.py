@@ -11,6 +11,8 @@ from upswing.study import Study
 _ROWS_EACH = 5
 """The fewest rows among which one can stand out."""
 _MOST = 3
+_MOST_MODELLED = 300
+"""The models take the latest rows only, so that they cost little beside the suggestion itself."""
 _WILD = 4.0
 """How far out a wild result is: in half-widths of its interval, or in spreads of the others."""
 
@@ -34,13 +36,14 @@ def find_outliers(
     groups = (extremes[:count] for count in range(most, 0, -1))
     # These include any that the model sets aside, and for which it has no prediction.
     suspects: list[int] = next((group for group in groups if _beyond(values, group).min() > 1), [])
+    latest = range(len(trials))[-_MOST_MODELLED:]
     if not suspects:
-        (study := new_study()).add_trials(trials)
+        (study := new_study()).add_trials(trials[k] for k in latest)
         surprises = _leave_one_out(study)
         if not surprises or surprises[worst := max(surprises, key=surprises.__getitem__)] < 1:
             return {}
-        suspects = [worst]
-    (study := new_study()).add_trials(t for k, t in enumerate(trials) if k not in suspects)
+        suspects = [latest[worst]]
+    (study := new_study()).add_trials(trials[k] for k in latest if k not in suspects)
     try:
         predictions = study.predict([trials[k].params for k in suspects])
     except ValueError:  # The others are all equal.
