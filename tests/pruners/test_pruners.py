@@ -23,7 +23,10 @@ PRUNERS = {
     "patient": lambda p: p.PatientPruner(None, 2, min_delta=0.1),
     "patient median": lambda p: p.PatientPruner(p.MedianPruner(), 1),
     "wilcoxon": lambda p: p.WilcoxonPruner(p_threshold=0.2, n_startup_steps=4),
+    "wilcoxon, long": lambda p: p.WilcoxonPruner(n_startup_steps=14),
 }
+LONGEST = {"wilcoxon": 8}
+"""With ties, SciPy tries all 2^n signs of up to 13 cases. The long one covers its other method."""
 
 
 def decisions(library, name, direction, seed):
@@ -32,7 +35,10 @@ def decisions(library, name, direction, seed):
     def objective(trial):
         rng = np.random.default_rng([seed, trial.number])
         level = rng.normal()
-        for step in np.flatnonzero(rng.random(rng.integers(15, 21)) < 0.8).tolist():
+        steps = np.flatnonzero(
+            rng.random(rng.integers(15, 21) + 6 * ("long" in name)) < 0.8
+        ).tolist()
+        for step in steps[: LONGEST.get(name)]:
             trial.report(
                 math.nan if rng.random() < 0.01 else round(level + rng.normal(0, 0.4), 1), step
             )

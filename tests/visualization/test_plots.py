@@ -38,10 +38,19 @@ def figures(count, objective=awkward):
     }
 
 
-@pytest.mark.parametrize("count", [0, 1, 4])
-def test_a_study_with_few_trials_draws(count):
-    for name, figure in figures(count).items():
-        assert ("Too few trials" in figure.to_json()) or count, name
+@pytest.mark.parametrize(
+    ("count", "empty"),
+    [
+        (0, PLOTS),
+        (1, ["plot_acquisition", "plot_leave_one_out", "plot_param_importances"]),
+        (4, []),
+    ],
+)
+def test_a_study_with_few_trials_draws(count, empty):
+    """Only the figures of nothing but a model need more than one trial."""
+    drawn = figures(count)
+    assert [name for name in PLOTS if "Too few trials" in drawn[name].to_json()] == empty
+    assert all(drawn[name].data for name in PLOTS if name not in empty)
 
 
 def test_a_browser_draws_every_figure_and_keeps_text_as_text(page, tmp_path):

@@ -42,11 +42,11 @@ def mixed_study(objectives, constrained, noise, q, sampler=None, trials=32, **op
     return study
 
 
-def shortfall(study, constrained):
-    """How far the best feasible trial lies from the Pareto set."""
+def shortfall(study, constrained, rank=1):
+    """How far the feasible trial of this rank lies from the Pareto set."""
     trials = [t for t in study.trials if not constrained or t.params["y"] <= 0.62]
     gaps = [outcomes(t.params | {"x": 0.2}, 1)[0][0] for t in trials]
-    return min(gaps) - 0.04 * constrained
+    return sorted(gaps)[rank - 1] - 0.04 * constrained
 
 
 @pytest.mark.parametrize(
@@ -59,13 +59,17 @@ def test_every_combination_works_on_a_mixed_space(objectives, constrained, noise
     assert shortfall(study, constrained) < (0.02 if noise else 0.006)
 
 
-@pytest.mark.parametrize("acquisition", ["ei", "logpi", "pi", "ucb", "thompson", "gibbon", "jes"])
+@pytest.mark.parametrize(
+    "acquisition", ["ei", "logpi", "pi", "ucb", "thompson", "gibbon", "jes", None]
+)
 @pytest.mark.parametrize(("objectives", "constrained", "q"), [(1, False, 1), (2, True, 4)])
 def test_every_rival_works_alone_and_in_combination(acquisition, objectives, constrained, q):
-    sampler = GPSampler(acquisition=acquisition, xi=0.05 if acquisition.endswith("pi") else None)
+    """Luck can give one good trial, but not five: with no acquisition, the bar is missed."""
+    xi = 0.05 if acquisition in ("logpi", "pi") else None
+    sampler = GPSampler(acquisition=acquisition, xi=xi) if acquisition else RandomSampler()
     study = mixed_study(objectives, constrained, 0, q, sampler)
     assert len(set(settings_of(study))) == 32
-    assert shortfall(study, constrained) < 0.04
+    assert (shortfall(study, constrained, rank=5) < 0.07) == bool(acquisition)
 
 
 @pytest.mark.parametrize("options", [{}, {"trust_region": True}, {"saas": True}])
