@@ -1,4 +1,4 @@
-"""Bayesian optimisation with define-by-run studies and a fast GP + LogEI default."""
+"""Bayesian optimisation for hyperparameter tuning and the design of experiments."""
 
 import importlib
 from types import ModuleType

@@ -19,8 +19,8 @@ def get_param_importances(
 ) -> dict[str, float]:
     """Each parameter's share of the variance of a GP's estimate over the space, largest first.
 
-    The share includes what the parameter does together with others (Sobol's total index). A
-    conditional parameter counts only where it is in play.
+    The share includes what the parameter does together with others (Sobol's total index, by the
+    estimator of Jansen 1999). A conditional parameter counts only where it is active.
 
     Args:
         params: Only these.

@@ -1,4 +1,8 @@
-"""Analytic acquisition functions. Throughout, ``z = (mean - best) / sd``."""
+"""Analytic acquisition functions.
+
+Throughout, ``z = (mean - best) / sd``, where ``best`` is the incumbent's value. phi and Phi are the
+standard normal density and CDF.
+"""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -25,7 +29,16 @@ class Rule(Protocol):
 
 @dataclass(frozen=True)
 class LogEI:
-    """``log h(z) + log sd``: expected improvement that never goes flat (Ament et al. 2023)."""
+    """Log expected improvement over the incumbent's value ``best`` (Ament et al. 2023).
+
+    It is ``log(sd) + log(phi(z) + z Phi(z))``, where ``z = (mean - best) / sd``. Unlike `EI`, it
+    keeps a slope however unlikely an improvement is.
+
+    Examples:
+        >>> value, by_mean, by_sd = LogEI(best=40.0)(np.zeros(1), np.ones(1))
+        >>> value.round(2), by_mean.round(2)
+        (array([-808.3]), array([40.05]))
+    """
 
     best: float | Array
     logarithmic = True
@@ -36,7 +49,7 @@ class LogEI:
 
 @dataclass(frozen=True)
 class LogPI:
-    """``log Phi(z)``: the log of the probability of improvement."""
+    """Log probability of improvement: ``log Phi((mean - best) / sd)``."""
 
     best: float | Array
     logarithmic = True
@@ -50,7 +63,10 @@ class LogPI:
 
 @dataclass(frozen=True)
 class EI:
-    """``sd h(z)``. It and its slopes underflow to zero below z = -39."""
+    """Expected improvement: ``sd (phi(z) + z Phi(z))``, where ``z = (mean - best) / sd``.
+
+    It and its slopes underflow to zero below z = -39, so prefer `LogEI`.
+    """
 
     best: float | Array
     logarithmic = False
@@ -61,7 +77,7 @@ class EI:
 
 @dataclass(frozen=True)
 class PI:
-    """``Phi(z)``."""
+    """Probability of improvement: ``Phi((mean - best) / sd)``."""
 
     best: float | Array
     logarithmic = False
@@ -72,7 +88,10 @@ class PI:
 
 @dataclass(frozen=True)
 class UCB:
-    """``mean + kappa sd - floor``. The floor is what a failed evaluation is worth."""
+    """Upper confidence bound: ``mean + kappa sd - floor``.
+
+    The floor is the value of a failed evaluation, which matters once a chance weighs the bound.
+    """
 
     kappa: float
     floor: float = 0.0

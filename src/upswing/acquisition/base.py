@@ -6,18 +6,18 @@ from upswing.numerics import Array
 
 
 class Acquisition(Protocol):
-    """An acquisition function: what it is worth to evaluate a point. Points are rows (m, d)."""
+    """An acquisition function, which is larger where an evaluation promises more."""
 
     @property
     def logarithmic(self) -> bool:
         """Whether the values are logs of a gain, so that differences are relative."""
 
     def value(self, x: Array) -> Array:
-        """(m,)"""
+        """The values (m,) at the points x (m, d)."""
 
     def value_and_grad(self, x: Array) -> tuple[Array, Array]:
-        """(m,) and (m, d)"""
+        """The values (m,) and their gradients (m, d) at the points x (m, d)."""
 
     def rough(self, x: Array) -> Array:
-        """Values (m,) that need only be good enough to choose starts by."""
+        """A cheap approximation (m,) of `value`, for choosing the optimiser's starts."""
         return self.value(x)

@@ -54,13 +54,13 @@ class MemberMean(Acquisition):
 
 
 def total(parts: Sequence[Acquisition], weights: Sequence[float] | None = None) -> Acquisition:
-    """The weighted sum of the values."""
+    """The weighted sum of some acquisitions. In logs, that is a product."""
     column = np.ones((len(parts), 1)) if weights is None else np.array(weights)[:, None]
     return Combined(parts, lambda v: ((column * v).sum(axis=0), column), parts[0].logarithmic)
 
 
 def average(parts: Sequence[Acquisition]) -> Acquisition:
-    """The mean gain over an ensemble, in logs if the parts are."""
+    """The mean of an ensemble's acquisitions; for logarithmic ones, the log of the mean gain."""
     if len(parts) == 1:
         return parts[0]
     if not parts[0].logarithmic:
@@ -74,7 +74,10 @@ def exponentiated(part: Acquisition) -> Acquisition:
 
 
 def weighed(gain: Acquisition, log_chance: Acquisition, power: float = 1.0) -> Acquisition:
-    """A gain, times a power of the chance of getting it. A loss is left as it is."""
+    """An acquisition weighted by a probability, such as of feasibility: ``gain * chance^power``.
+
+    A negative gain is left as it is. For a logarithmic gain, the result is in logs too.
+    """
 
     def in_logs(values: Array) -> tuple[Array, Array]:
         excess = np.maximum(_NEGLIGIBLE - values[0], 0.0)

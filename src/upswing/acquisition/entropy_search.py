@@ -13,9 +13,10 @@ from upswing.numerics.normal import truncated_variance
 
 
 def gibbon(model: GaussianProcess, maxima: Array, pending: Array | None = None) -> Acquisition:
-    """A lower bound on what a point tells about the maximum, given samples (k,) of it.
+    """GIBBON, a lower bound on max-value entropy search (Moss et al. 2021).
 
-    With pending points, the log determinant of the batch's correlations keeps the point away.
+    It measures what a point tells about the maximum, given samples ``maxima`` (k,) of it. With
+    pending points (p, d), the log determinant of the batch's correlations keeps the point away.
     """
     apart = model if pending is None else model.observing(pending)
     parts = [
@@ -28,9 +29,10 @@ def gibbon(model: GaussianProcess, maxima: Array, pending: Array | None = None) 
 def jes(
     model: GaussianProcess, optima: Array, maxima: Array, exactness: float = 1e-4
 ) -> Acquisition:
-    """Joint entropy search, given samples of where (k, d) and how high (k,) the maximum is.
+    """Joint entropy search (Hvarfner, Hutter and Nardi 2022).
 
-    Each sample is taken as observed with the variance ``exactness``.
+    It measures what a point tells about where the maximum is and how high, given samples ``optima``
+    (k, d) and ``maxima`` (k,). Each sample is taken as observed with the variance ``exactness``.
     """
     parts = [Pointwise(model, _Entropy(model.noise))]
     for k in range(len(maxima)):

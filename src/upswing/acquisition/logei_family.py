@@ -30,7 +30,7 @@ def qLogEI(
     Args:
         model: The objective's posterior.
         best_f: The incumbent's value.
-        q: How many points a batch has.
+        q: How many points a batch has. The function takes rows of q d numbers.
         constraints: Outcome constraints. A point counts only in the samples where it meets them.
         pending: Points that are being evaluated, whose gain a batch gets no credit for. (p, d)
         samples: How many quasi-random samples the estimate takes.
@@ -100,8 +100,8 @@ def qLogEHVI(
     """Monte Carlo log expected hypervolume improvement, for multi-objective optimisation.
 
     It is the log of the expected volume above ``ref_point`` (M,) that the batch dominates, and the
-    known feasible values ``front`` (n, M) do not. There is one model for each of the M objectives.
-    The other arguments are those of `qLogEI`.
+    known feasible values ``front`` (n, M) do not (Daulton et al. 2020). There is one model for
+    each of the M objectives. The other arguments are those of `qLogEI`.
     """
     nowhere = np.empty((0, len(models[0].columns)))
     means = np.empty((0, len(models) + len(constraints)))
@@ -120,7 +120,7 @@ def qLogNEHVI(
     samples: int = 128,
     rng: np.random.Generator | int = 0,
 ) -> BatchImprovement:
-    """Monte Carlo log noisy expected hypervolume improvement.
+    """Monte Carlo log noisy expected hypervolume improvement (Daulton et al. 2021).
 
     It is `qLogEHVI`, with the Pareto front of the observed points ``baseline`` (n, d) drawn anew
     in each sample. With no ``ref_point``, one is inferred as in `Goal.of`.

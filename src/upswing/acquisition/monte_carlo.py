@@ -23,7 +23,11 @@ _Gains = tuple[Array, Callable[[Array], tuple[Array, Array]]]
 
 @dataclass(frozen=True)
 class Temperatures:
-    """How far the corners are rounded. All zero gives the log of the plain estimator."""
+    """The smoothing of ``max(x, 0)``, of the maximum over a batch, and of a constraint's step.
+
+    BoTorch calls them ``tau_relu``, ``tau_max`` and ``eta``. All zero gives the log of the plain
+    Monte Carlo estimator.
+    """
 
     improvement: float = 1e-6
     maximum: float = 1e-2
@@ -32,9 +36,11 @@ class Temperatures:
 
 @dataclass(frozen=True)
 class BatchImprovement(Acquisition):
-    """qLogEI, qLogNEI, qLogEHVI or qLogNEHVI, with any constraints, as the outlook decides.
+    """The Monte Carlo log expected improvement of a batch (Ament et al. 2023).
 
-    A point is a whole batch, flattened to (q d,). With several objectives the cost grows as 2^q.
+    It is `qLogEI`, `qLogNEI`, `qLogEHVI` or `qLogNEHVI`, with any constraints, as the `Outlook`
+    decides. A point is a whole batch, flattened to (q d,). With several objectives the cost grows
+    as 2^q.
     """
 
     outlook: Outlook

@@ -17,9 +17,11 @@ _PENALTY = 1e3
 def thompson(
     model: GaussianProcess, rng: np.random.Generator, gates: Sequence[Gate] = (), floor: float = 0.0
 ) -> Acquisition:
-    """One draw of the objective above ``floor``, less the violations in a draw of each gate.
+    """Thompson sampling: one function drawn from the posterior, by pathwise sampling.
 
-    Its maximum is the best feasible point of the draw or else the least infeasible, as in SCBO.
+    The value is the draw less ``floor``, and less a steep penalty where a draw of any outcome
+    constraint in ``gates`` is violated. So its maximum is the best feasible point of the draw or
+    else the least infeasible, as in SCBO (Eriksson and Poloczek 2021).
     """
     levels = np.array([gate.level for gate in gates])[:, None]
 

@@ -21,7 +21,7 @@ class CrossValidation:
 
     @property
     def explained(self) -> float:
-        """R²"""
+        """R², the share of the values' variance that the predictions explain."""
         span = np.ptp(self.observed) or 1.0
         errors = (self.predicted.estimate - self.observed) / span
         return float(1 - np.mean(errors**2) / (np.var(self.observed / span) or 1.0))
@@ -45,7 +45,10 @@ class CrossValidation:
 
 
 def leave_one_out(model: StudyModel, objective: int = 0) -> CrossValidation:
-    """Replicates are left out together. A lone outlier, which no model predicts, is omitted."""
+    """Predict each complete trial from the others, with the hyperparameters fitted to all.
+
+    Replicates are left out together. A lone outlier, which no model predicts, is omitted.
+    """
     data, classifier = model.data, model.inlier_classifier
     parts, members = [data.rows, *[data.outliers] * (classifier is not None)], []
     for member in model.ensemble(objective):

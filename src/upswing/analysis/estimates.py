@@ -20,12 +20,13 @@ class Prediction:
     values: list[Estimate]
     """One for each objective."""
     constraints: dict[str, Estimate]
+    """One for each outcome constraint, which is met at 0 and below."""
     chance_feasible: float
-    """That a new measurement would meet every constraint."""
+    """The probability that a new measurement would meet every constraint."""
 
     @property
     def value(self) -> Estimate:
-        """The only objective's."""
+        """The estimate of the only objective."""
         if len(self.values) > 1:
             raise RuntimeError("This study has several objectives; use values.")
         return self.values[0]

@@ -15,7 +15,10 @@ from upswing.surrogate import FEWEST_TRIALS, StudyModel
 def predict(
     history: History, model: StudyModel | None, params: Iterable[Mapping[str, Any]], level: float
 ) -> list[Prediction]:
-    """Where all results are equal there is no model, and only tried settings have a prediction."""
+    """A prediction for each setting.
+
+    Where all results are equal there is no model, and only tried settings have a prediction.
+    """
     rows = list(params)
     if not all(isinstance(row, Mapping) for row in rows):
         raise TypeError("predict takes a list of dicts, one for each setting.")

@@ -16,9 +16,10 @@ _SAMPLES = 1024
 
 
 def total_effects(model: StudyModel, objective: int = 0) -> dict[str, float]:
-    """For each parameter, the variance that is left when all the others are fixed.
+    """Sobol's total index of each parameter: the share of the variance that it has a part in.
 
-    That is Jansen's estimator of Sobol's total index, as a share of the whole variance.
+    It is ``E[(f(x) - f(x'))^2] / (2 Var f)``, where f is the model's median and x' is x with that
+    parameter drawn anew (Jansen 1999).
     """
     model = replace(model, straight=True)
     with one_blas_thread:

@@ -1,4 +1,4 @@
-"""Linear constraints as an integer program, which settles for sure whether they can be met."""
+"""Linear constraints as an integer program, which decides for sure whether they can be met."""
 
 from collections.abc import Mapping, Sequence
 

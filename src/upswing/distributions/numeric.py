@@ -179,7 +179,13 @@ class FloatDistribution(NumericDistribution):
 
 @dataclass(frozen=True, init=False)
 class IntDistribution(NumericDistribution):
-    """The integers ``low + k * step`` up to ``high``."""
+    """The integers ``low + k * step`` up to ``high``.
+
+    Examples:
+        >>> sizes = IntDistribution(16, 64, step=16)
+        >>> sizes.contains(48), sizes.contains(50)
+        (True, False)
+    """
 
     low: int
     high: int

@@ -21,7 +21,7 @@ _PLAIN = {int, float, bool, type(None)}
 
 
 class BaseTrial(ABC):
-    """Hands an objective its parameters. Asking for a name twice gives the same value."""
+    """What an objective calls to get its parameters. A name asked for twice gives one value."""
 
     def suggest_float(
         self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False
@@ -44,12 +44,12 @@ class BaseTrial(ABC):
         return value
 
     def suggest_normal(self, name: str, mu: float, sigma: float) -> float:
-        """A float that you believe to be near ``mu``, give or take ``sigma``."""
+        """A float with a normal prior: you believe it to be near ``mu``, give or take ``sigma``."""
         value: float = self.suggest(name, _distribution(NormalDistribution, name, mu, sigma, False))
         return value
 
     def suggest_lognormal(self, name: str, mu: float, sigma: float) -> float:
-        """A positive float whose natural log you believe to be near ``mu``."""
+        """A positive float with a log-normal prior: its natural log is likely near ``mu``."""
         value: float = self.suggest(name, _distribution(NormalDistribution, name, mu, sigma, True))
         return value
 
@@ -73,7 +73,7 @@ class BaseTrial(ABC):
         return value
 
     def report(self, value: float | Sequence[float], step: int) -> None:
-        """Tell the pruner how the trial is doing: one value, or one for each objective.
+        """Report an intermediate value for early stopping, or one for each objective.
 
         The first report for a step stands.
         """
@@ -84,7 +84,7 @@ class BaseTrial(ABC):
         """Whether the study's pruner would stop this trial. To do so, raise ``TrialPruned``."""
 
     def set_constraint(self, key: str, value: float) -> None:
-        """Report an outcome that must be at most 0. The first value for a key stands."""
+        """Report an outcome constraint, which is met at 0 and below. A key's first value stands."""
         value = as_constraints({key: value})[key]
         if key in self.constraints:
             warnings.warn(

@@ -36,12 +36,18 @@ class StudyDirection(enum.IntEnum):
 
 @dataclass(frozen=True)
 class Objective:
-    """One quantity to optimise. Users see its values; samplers, pruners and models see scores."""
+    """One quantity to optimise. Users see its values; samplers, pruners and models see scores.
+
+    Examples:
+        >>> Objective(StudyDirection.MINIMIZE).score(3.0)
+        -3.0
+    """
 
     direction: StudyDirection
 
     @property
     def maximises(self) -> bool:
+        """Whether larger values are better."""
         return self.direction is StudyDirection.MAXIMIZE
 
     def score(self, values: Values) -> Values:

@@ -9,9 +9,9 @@ from upswing.numerics.pareto import undominated
 
 
 def violations(allowed: Mask, slacks: Iterable[Array]) -> Array:
-    """How far each row is from feasible: zero if it is, and else the summed bilog of its misses.
+    """The constraint violation of each row: ``sum log(1 + max(-slack, 0))``, or zero if feasible.
 
-    A row is infinitely far if it breaks a known constraint, or lacks an outcome constraint.
+    It is infinite if the row breaks a known constraint, or lacks an outcome constraint.
     """
     total = np.where(allowed, 0.0, np.inf)
     for slack in slacks:

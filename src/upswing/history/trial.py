@@ -106,7 +106,7 @@ class FrozenTrial(BaseTrial):
 
     @property
     def value(self) -> float | None:
-        """The objective's value, if the trial has one."""
+        """The value of the only objective, if the trial has one."""
         if self.values is not None and len(self.values) > 1:
             raise RuntimeError("This trial has several objectives; use values.")
         return None if self.values is None else self.values[0]

@@ -53,6 +53,7 @@ def fatmax(a: Array, temperature: float, axis: int) -> tuple[Array, Array]:
 
 
 def fatmin(a: Array, temperature: float, axis: int) -> tuple[Array, Array]:
+    """The smooth minimum ``-fatmax(-a)``."""
     value, slopes = fatmax(-a, temperature, axis)
     return -value, slopes
 

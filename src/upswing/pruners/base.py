@@ -34,7 +34,7 @@ class StudyView(Protocol):
 
 
 class BasePruner(ABC):
-    """Judges a running trial by its reports."""
+    """An early stopping rule, which judges a running trial by its intermediate values."""
 
     compares_trials = True
     """Whether it judges by other trials, and not by the trial alone."""

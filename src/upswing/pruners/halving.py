@@ -12,7 +12,9 @@ from upswing.pruners.base import COMPLETE, BasePruner, StudyView, at_least
 
 
 class SuccessiveHalvingPruner(BasePruner):
-    """At each rung, only the best ``1 / reduction_factor`` of the trials that reach it go on.
+    """Asynchronous successive halving (ASHA; Li et al. 2020).
+
+    At each rung, only the best ``1 / reduction_factor`` of the trials that reach it go on.
 
     Args:
         min_resource: Rung k is at step ``min_resource * reduction_factor ** (rate + k)``. With
@@ -72,7 +74,7 @@ class SuccessiveHalvingPruner(BasePruner):
 
 
 class HyperbandPruner(SuccessiveHalvingPruner):
-    """Shares the trials among brackets of successive halving, each starting a rung later.
+    """Hyperband: brackets of successive halving, each starting a rung later (Li et al. 2018).
 
     Args:
         min_resource: The step of the first rung of the first bracket.

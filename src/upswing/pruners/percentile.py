@@ -54,7 +54,7 @@ class PercentilePruner(BasePruner):
 
 
 class MedianPruner(PercentilePruner):
-    """A `PercentilePruner` that keeps the better half."""
+    """The median stopping rule: a `PercentilePruner` that keeps the better half."""
 
     def __init__(
         self,

@@ -37,7 +37,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Plan:
-    """A sampler's answer."""
+    """A sampler's answer to a `Request`: the values for one trial."""
 
     settings: dict[str, Setting]
     """All that was wanted, and whatever else the sampler expects the objective to ask for."""

@@ -15,7 +15,7 @@ _MOST_VALUES = 1_000_000
 
 
 class BruteForceSampler(BaseSampler):
-    """Tries each setting once, in random order, and then ends `Study.optimize`.
+    """Exhaustive search: each setting once, in random order. Then `Study.optimize` ends.
 
     Args:
         avoid_premature_stop: Keep every worker going while a running trial may yet show more

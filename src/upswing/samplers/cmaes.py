@@ -20,7 +20,9 @@ _Space = Mapping[str, NumericDistribution]
 
 
 class CmaEsSampler(BaseSampler):
-    """Adapts a normal distribution over the numbers that all trials share. For one objective.
+    """The covariance matrix adaptation evolution strategy (Hansen 2016), for one objective.
+
+    It adapts a normal distribution over the numeric parameters that all trials share.
 
     Args:
         x0: The first mean, by name; the middle of each range by default.

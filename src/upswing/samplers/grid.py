@@ -14,7 +14,7 @@ _logger = get_logger(__name__)
 
 
 class GridSampler(BaseSampler):
-    """Tries each combination once, in a shuffled order, and then ends `Study.optimize`."""
+    """Grid search: each combination once, in a shuffled order. Then `Study.optimize` ends."""
 
     minds_running_trials = True
 

@@ -20,7 +20,7 @@ _KEY = "nsga-ii"
 
 
 class NSGAIISampler(BaseSampler):
-    """A genetic algorithm, for several objectives and thousands of trials.
+    """NSGA-II, a multi-objective genetic algorithm for thousands of trials (Deb et al. 2002).
 
     Args:
         population_size: How many parents there are, and how many children before they are renewed.

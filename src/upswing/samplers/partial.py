@@ -10,7 +10,7 @@ from upswing.samplers.base import BaseSampler, Plan, Request
 
 
 class PartialFixedSampler(BaseSampler):
-    """Hands out ``fixed_params``, and has ``base_sampler`` choose the rest in view of them."""
+    """Holds ``fixed_params`` still, and has ``base_sampler`` choose the rest in view of them."""
 
     def __init__(self, fixed_params: Mapping[str, Any], base_sampler: BaseSampler) -> None:
         super().__init__(base_sampler.seed, constraints_func=base_sampler.constraints_func)

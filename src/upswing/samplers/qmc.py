@@ -9,7 +9,7 @@ from upswing.samplers.base import BaseSampler, Plan, Request, unsupported
 
 
 class QMCSampler(BaseSampler):
-    """Fills the space more evenly than random search: trial i takes point i of a sequence.
+    """Quasi-Monte Carlo search: trial i takes point i of a low-discrepancy sequence.
 
     Args:
         qmc_type: ``"sobol"``, which is most even after 2, 4, 8, ... trials, or ``"halton"``.

@@ -7,7 +7,7 @@ from upswing.samplers.base import BaseSampler, Plan, Request, at_random
 
 
 class RandomSampler(BaseSampler):
-    """Draws each parameter independently, whatever the results so far."""
+    """Random search: each parameter is drawn independently, whatever the results so far."""
 
     honours_parameter_constraints = True
     plans_batches = True

@@ -53,7 +53,7 @@ def by_hypervolume(front: Array, count: int) -> Indices:
 
 
 def by_crowding(front: Array, count: int) -> Indices:
-    """The rows with the most room around them (Deb et al. 2002). The extremes come first."""
+    """The rows of largest crowding distance (Deb et al. 2002). The extremes come first."""
     room = np.zeros(len(front))
     for column in front.T:
         if span := np.ptp(column):

@@ -28,7 +28,10 @@ _Space = Mapping[str, BaseDistribution]
 
 
 class TPESampler(BaseSampler):
-    """Draws candidates near the good trials, and takes the one least like the other trials.
+    """The tree-structured Parzen estimator (Bergstra et al. 2011), for thousands of quick trials.
+
+    It fits a density l to the good trials and g to the others, draws candidates from l, and takes
+    the one with the largest ``l(x) / g(x)``.
 
     Args:
         n_startup_trials: How many complete or pruned trials are random.
@@ -138,4 +141,4 @@ class TPESampler(BaseSampler):
 
 
 class MOTPESampler(TPESampler):
-    """TPE for several objectives, under the name that it had in older versions of Optuna."""
+    """Multi-objective TPE, under the name that it had in older versions of Optuna."""

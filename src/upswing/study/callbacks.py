@@ -27,7 +27,7 @@ class MaxTrialsCallback:
 
 @dataclass(frozen=True)
 class ConvergenceCallback:
-    """Stops once further trials are unlikely to help. The study must have one objective.
+    """A stopping criterion, met once further trials are unlikely to help. For one objective.
 
     That is when the last ``patience`` complete trials have gained no more than ``tolerance``
     together, and the model gives no setting as much as this ``chance`` of gaining more.

@@ -35,6 +35,7 @@ class StudySummary:
 
     @property
     def direction(self) -> StudyDirection:
+        """The direction of the only objective."""
         if len(self.directions) > 1:
             raise RuntimeError("The study has several objectives; use directions.")
         return self.directions[0]
@@ -63,7 +64,7 @@ def create_study(
         direction: ``"minimize"``, the default, or ``"maximize"``.
         load_if_exists: Resume the study of this name if the storage has one. Any direction,
             seed, space or constraints that are given must be those it was created with.
-        directions: One direction for each of several objectives.
+        directions: For multi-objective optimisation, the direction of each objective.
         seed: Makes the study repeatable. A sampler's own seed comes first.
         space: Parameters declared up front. Every trial then starts with these filled in.
         parameter_constraints: Texts such as ``"a + b <= 1"``, about parameters of ``space``, which
@@ -151,14 +152,14 @@ def copy_study(
 
 
 def get_all_study_names(storage: str | BaseStorage) -> list[str]:
-    """Oldest first."""
+    """The names of a storage's studies, oldest first."""
     return list(get_storage(storage).study_ids())
 
 
 def get_all_study_summaries(
     storage: str | BaseStorage, include_best_trial: bool = True
 ) -> list[StudySummary]:
-    """Oldest first."""
+    """A summary of each of a storage's studies, oldest first."""
     storage = get_storage(storage)
     return [_summary(Study(name, storage), include_best_trial) for name in storage.study_ids()]
 

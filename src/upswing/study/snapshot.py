@@ -68,7 +68,7 @@ class Snapshot:
     def get_trials(
         self, deepcopy: bool = True, states: Container[TrialState] | None = None
     ) -> list[FrozenTrial]:
-        """As `Study.get_trials`."""
+        """The trials in any of ``states``, as in `Study.get_trials`."""
         return self.history.roster.select(states, deepcopy)
 
     def changed_since(self, cursor: int) -> list[FrozenTrial]:
@@ -120,13 +120,13 @@ class Snapshot:
         )
 
     def predict(self, params: Iterable[Mapping[str, Any]], level: float = 0.95) -> list[Prediction]:
-        """As `Study.predict`."""
+        """The model's prediction at each of these settings, as in `Study.predict`."""
         from upswing.analysis.prediction import predict
 
         return predict(self.history, self._model, params, level)
 
     def recommendations(self, level: float = 0.95) -> list[Prediction]:
-        """As `Study.recommend`, but a list however many objectives there are."""
+        """The tried settings that the model believes best: `Study.recommend`, always as a list."""
         from upswing.analysis.prediction import recommend
 
         return recommend(self.history, self._model, level)

@@ -40,7 +40,15 @@ Callback = Callable[["Study", FrozenTrial], None]
 
 
 class Study:
-    """The trials of one optimisation. Get one from `create_study` or `load_study`."""
+    """The trials of one optimisation. Get one from `create_study` or `load_study`.
+
+    Examples:
+        >>> import upswing
+        >>> study = upswing.create_study(seed=0)
+        >>> study.optimize(lambda trial: (trial.suggest_int("n", 0, 5) - 2) ** 2, n_trials=6)
+        >>> study.best_params
+        {'n': 2}
+    """
 
     def __init__(
         self,
@@ -171,7 +179,15 @@ class Study:
             return Snapshot(self.study_name, history.copy(), self.sampler.model_options)
 
     def predict(self, params: Iterable[Mapping[str, Any]], level: float = 0.95) -> list[Prediction]:
-        """What a trial with each of these settings would give, with intervals of this level."""
+        """The model's prediction of a new measurement at each of these settings.
+
+        Args:
+            params: Dicts of values, each with just the parameters of some complete trial.
+            level: The chance that a measurement, noise included, falls inside its interval.
+
+        Raises:
+            ValueError: There are too few results for a model, or a setting does not fit the study.
+        """
         return self.snapshot().predict(params, level)
 
     def recommend(self, level: float = 0.95) -> Prediction | list[Prediction]:
@@ -248,9 +264,12 @@ class Study:
         *,
         candidates: Iterable[Mapping[str, Any]] | None = None,
     ) -> list[Trial]:
-        """Start ``q`` trials that are chosen to be good together. Queued ones come first.
+        """Start a batch of ``q`` trials, chosen to be good together. Queued ones come first.
 
-        With ``candidates``, each is one of those settings, and an untried one while there is any.
+        Args:
+            q: How many, up to 500.
+            fixed_distributions: Parameters to fill in, beside those of the declared space.
+            candidates: The only settings to choose from. Untried ones come first.
         """
         return self._start(q, fixed_distributions, candidates=candidates)
 
@@ -264,11 +283,22 @@ class Study:
         constraints: Mapping[str, float] | Sequence[float] | None = None,
         standard_error: float | Sequence[float | None] | None = None,
     ) -> FrozenTrial:
-        """Finish a trial, given as itself or by number, and return its record.
+        """Finish a trial, and return its record. After a bad argument, it can be told again.
 
-        NaN, None or text fails the trial. ``constraints`` are outcomes that must be at most 0.
-        ``standard_error`` is the known noise of each value, by which the model weighs it.
-        After an error in these arguments, the trial can be told again.
+        Args:
+            trial: The trial, or its number.
+            values: Its value, or one for each objective. NaN, None or text fails the trial.
+            state: ``FAIL`` or ``PRUNED``, in place of values.
+            skip_if_finished: Leave a finished trial as it is, and raise no error.
+            constraints: Outcomes that must be at most 0, by name or as a list.
+            standard_error: The known noise of each value, by which the model weighs it.
+
+        Examples:
+            >>> import upswing
+            >>> study = upswing.create_study()
+            >>> trial = study.tell(study.ask(), 0.8, constraints={"mass": -1}, standard_error=0.1)
+            >>> trial.value, trial.constraints, trial.standard_errors
+            (0.8, {'mass': -1.0}, (0.1,))
         """
         event = tell.told(self._number_of(trial), values, state, constraints, standard_error)
         try:
@@ -291,7 +321,7 @@ class Study:
         params: Mapping[str, Any] | None = None,
         reason: str | None = None,
     ) -> FrozenTrial:
-        """Mend a finished trial, which is then COMPLETE. What is not given stays as it was.
+        """Correct a finished trial, which is then COMPLETE. What is not given stays as it was.
 
         The log keeps the original, and ``system_attrs["corrections"]`` shows it.
         """
@@ -312,7 +342,7 @@ class Study:
     def discard_trial(
         self, trial: Trial | FrozenTrial | int, reason: str | None = None
     ) -> FrozenTrial:
-        """Have a finished trial count for nothing. It becomes FAIL, but not a bad point."""
+        """Discard a finished trial's result. It becomes FAIL, and models learn nothing from it."""
         return self._correct(self._number_of(trial), Observation(discarded=True), {}, reason)
 
     def enqueue_trial(
@@ -356,6 +386,14 @@ class Study:
         """Replace the declared space and its constraints, for every worker.
 
         Earlier trials still teach the model. Those that are no longer allowed are not recommended.
+
+        Examples:
+            >>> import upswing
+            >>> from upswing.distributions import FloatDistribution
+            >>> study = upswing.create_study(space={"x": FloatDistribution(0, 1)})
+            >>> study.declare_space({"x": FloatDistribution(0, 2)}, ["x >= 0.5"])
+            >>> study.allows({"x": 1.5}), study.allows({"x": 0.25})
+            (True, False)
         """
         event = declaration(space, parameter_constraints)
         with self._journal.reading() as history:

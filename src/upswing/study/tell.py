@@ -18,7 +18,7 @@ _logger = get_logger(__name__)
 def told(
     number: int, result: Any, state: TrialState | None, constraints: Any, errors: Any
 ) -> TrialFinished:
-    """The end of a trial that was told this. With no ``state``, a non-number fails the trial."""
+    """The event for the arguments of `Study.tell`. With no ``state``, a non-number fails it."""
     seen = Observation(constraints=as_constraints({} if constraints is None else constraints))
     if state in (TrialState.FAIL, TrialState.PRUNED):
         if result is not None:

@@ -69,6 +69,12 @@ def measured_trial(
     but not all, it is PRUNED: it is never best, but the default sampler learns from what it has.
     With no result at all, it is RUNNING. A ``failed`` trial is FAIL, and whatever was measured in
     it still informs the model. ``standard_errors`` are the known noise of the values.
+
+    Examples:
+        >>> from upswing.distributions import FloatDistribution
+        >>> trial = measured_trial({"x": 1.2}, {"x": FloatDistribution(0, 1)}, [61.5, None])
+        >>> trial.state.name, trial.values, trial.observation.values
+        ('PRUNED', None, (61.5, None))
     """
     trial = FrozenTrial(
         -1, TrialState.RUNNING, params=dict(params), distributions=dict(distributions)

@@ -13,6 +13,10 @@ class FixedTrial(FrozenTrial):
     """Hands an objective the given values, to test it or to rerun the best settings.
 
     ``params`` and ``distributions`` fill up as the objective asks.
+
+    Examples:
+        >>> FixedTrial({"x": 0.25}).suggest_float("x", 0, 1)
+        0.25
     """
 
     def __init__(self, params: Mapping[str, Any], number: int = 0) -> None:

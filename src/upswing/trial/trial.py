@@ -17,7 +17,10 @@ from upswing.trial import planning
 
 
 class Trial(BaseTrial):
-    """One evaluation of the objective. `Study.optimize` and `Study.ask` make these."""
+    """One evaluation of the objective. `Study.optimize` and `Study.ask` make these.
+
+    `BaseTrial` describes ``suggest_float``, ``report`` and the rest of what an objective calls.
+    """
 
     def __init__(self, study: Any, journal: Journal, number: int) -> None:
         self.study = study
