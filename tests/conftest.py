@@ -21,9 +21,10 @@ settings.load_profile("seeded")
 
 def pytest_configure():
     """A background shell or nohup ignores these, which the tests' processes would inherit."""
-    for number in (signal.SIGINT, signal.SIGHUP):
+    handlers = {signal.SIGINT: signal.default_int_handler, signal.SIGHUP: lambda *_: None}
+    for number, handler in handlers.items():
         if signal.getsignal(number) is signal.SIG_IGN:
-            signal.signal(number, lambda *_: None)
+            signal.signal(number, handler)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import os
 import pty
 import signal
 import subprocess
+import threading
 import time
 
 import pytest
@@ -64,6 +65,23 @@ def test_a_failure_is_not_believed_while_ctrl_c_may_be_waiting_to_be_seen(tmp_pa
     with pytest.raises(KeyboardInterrupt):
         study.optimize(objective, 3, n_jobs=3, callbacks=[busy])
     assert study.n_counted == 1
+
+
+def test_a_ctrl_c_that_cannot_end_a_wait_still_stops_the_workers():
+    """It goes to another thread, so the loop sees it when its wait times out, as on Windows."""
+
+    def press():
+        until(lambda: study.trials and study.trials[0].user_attrs)
+        signal.raise_signal(signal.SIGINT)
+
+    study = upswing.create_study()
+    threading.Thread(target=press).start()
+    with pytest.raises(KeyboardInterrupt):
+        study.optimize(
+            lambda trial: trial.set_user_attr("pid", os.getpid()) or time.sleep(20),
+            executor="process",
+        )
+    assert is_gone(study.trials[0].user_attrs["pid"])
 
 
 @pytest.mark.parametrize("end", ["timeout", "segfault", "exit", "return"])

@@ -133,7 +133,7 @@ class Loop:
             except BaseException as error:
                 ended.put((trial.number, error))
 
-        try:
+        def dispatch() -> Generator[FrozenTrial, None, None]:
             while True:
                 while ended.empty() and len(running) < executor.capacity():
                     if (trial := self._next_trial()) is None:
@@ -154,6 +154,11 @@ class Loop:
                 if isinstance(outcome, BaseException):
                     raise outcome
                 yield outcome
+
+        try:
+            # The loop is not written here, because CPython can skip `finally` if Ctrl-C strikes
+            # at a `continue` that jumps to the very start of a `try`.
+            yield from dispatch()
         finally:
             closed.set()
             executor.close()
