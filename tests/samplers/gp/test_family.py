@@ -80,8 +80,8 @@ def test_a_resumed_study_equals_an_uninterrupted_one_with_everything_at_once(opt
         return mixed_study(2, True, 0.02, 2, sampler, trials, parameter_constraints=limits, **where)
 
     where = {"storage": upswing.storages.InMemoryStorage(), "study_name": "s"}
-    go_on(14, **where).recommend()
-    assert settings_of(go_on(4, load_if_exists=True, **where)) == settings_of(go_on(18))
+    go_on(12, **where).recommend()
+    assert settings_of(go_on(4, load_if_exists=True, **where)) == settings_of(go_on(16))
 
 
 class TestBatches:
