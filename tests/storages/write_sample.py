@@ -3,10 +3,13 @@
 python tests/storages/write_sample.py tests/storages/format_2.db
 """
 
+import math
 import sys
 from contextlib import suppress
 
 import upswing
+from upswing.distributions import FloatDistribution, NormalDistribution
+from upswing.trial import measured_trial
 
 
 def objective(trial):
@@ -28,7 +31,7 @@ study = upswing.create_study(
     study_name="sample",
     direction="maximize",
     seed=0,
-    space={"x": upswing.distributions.FloatDistribution(0, 1)},
+    space={"x": FloatDistribution(0, 1)},
     parameter_constraints=["x <= 0.9"],
 )
 study.set_metric_names(["score"])
@@ -40,3 +43,10 @@ study.correct_trial(3, 7.5, reason="Misread")
 study.discard_trial(14)
 study.ask()
 study.enqueue_trial({"x": 0.5})
+
+space = {"x": FloatDistribution(0, 2), "y": NormalDistribution(1, 0.5, log=True)}
+study.declare_space(space, ["x <= 1.5"])
+study.tell(16, -math.inf, constraints={"mass": 0}, standard_error=0.125)
+partial = measured_trial({"x": 3}, {"x": space["x"]}, [9], failed=True, standard_errors=[2])
+partial.cost = 1.5
+study.add_trial(partial)

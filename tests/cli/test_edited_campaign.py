@@ -1,0 +1,50 @@
+"""``upswing run``, ``best`` and ``report`` after the campaign file has been edited."""
+
+import csv
+import io
+
+import pytest
+from bs4 import BeautifulSoup
+from oracles import succeeded
+
+import upswing
+
+CAMPAIGN = """
+parameter_constraints = {constraints}
+objectives.loss = "minimize"
+[parameters]
+n = {{ low = {low}, high = 5, type = "int" }}
+tens = {{ choices = {choices} }}
+"""
+FIRST = {"constraints": ["n <= 4"], "low": 1, "choices": ["1a", "2a"]}
+EDITED = {"constraints": ["n >= 3"], "low": 2, "choices": ["2a", "3a"]}
+PROGRAM = ["sh", "-c", 'echo "${1%a}$2"', "sh", "{tens}", "{n}"]
+"""It prints the two digits as one number."""
+
+
+@pytest.fixture
+def command(spawn):
+    return lambda *arguments: succeeded(spawn("from upswing.cli import main; main()", *arguments))
+
+
+def recommended(output):
+    (row,) = csv.DictReader(io.StringIO(output))
+    return row["tens"], row["n"]
+
+
+def test_each_command_keeps_to_the_edited_ranges_choices_and_constraints(command, tmp_path):
+    (campaign := tmp_path / "c.toml").write_text(CAMPAIGN.format(**FIRST))
+    run = ["run", "c.toml", "--seed", 0, "--trials"]
+    assert recommended(command(*run, 8, "--", *PROGRAM)) == ("1a", "1")
+
+    campaign.write_text(CAMPAIGN.format(**EDITED))
+    assert recommended(command("best", "c.toml")) == ("2a", "3")
+    command("report", "c.toml")
+    page = BeautifulSoup((tmp_path / "report.html").read_text("utf-8"), "html.parser")
+    for table in ("best", "recommended"):
+        assert [cell.text for cell in page.select(f"#{table} td")][1:] == ["3", "2a"]
+
+    assert recommended(command(*run, 12, "--", *PROGRAM)) == ("2a", "3")
+    study = upswing.load_study(storage=f"sqlite:///{tmp_path / 'c.db'}")
+    assert sorted(trial.value for trial in study.trials[8:]) == [25, 33, 34, 35]
+    assert study.recommend().params == {"n": 3, "tens": "2a"}
