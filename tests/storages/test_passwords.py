@@ -79,6 +79,13 @@ def test_a_password_reaches_no_error_log_or_file(address, closed_port, command, 
         command("best", "c.toml", address),
         command("report", address),
         command("import-optuna", address),
+        command(address),
+        command("trials", "s.db", address),
+        command("trials", "s.db", "--format", address),
+        command("init", address),
+        command("suggest", address),
+        command("suggest", "c.toml", address),
+        command("run", address, *PROGRAM),
         command("run", "c.toml", "--storage", address, *PROGRAM),
     ]
     monkeypatch.setenv("UPSWING_STORAGE", address)

@@ -180,7 +180,17 @@ class Campaign:
         for each, setting in zip(rows, settings, strict=True):
             values = [each.results.get(name) for name in self.config.objectives]
             misses = self.misses(each.results)
-            trials.append(measured_trial(setting, self._known_space, values, misses, each.failed))
+            errors = [each.standard_errors.get(name) for name in self.config.objectives]
+            trials.append(
+                measured_trial(
+                    setting,
+                    self._known_space,
+                    values,
+                    misses,
+                    each.failed,
+                    standard_errors=errors if any(errors) else None,
+                )
+            )
             trials[-1].user_attrs["row"] = each.row
             if moved := [f"{n} = {v:g}" for n, v in each.params.items() if v != setting[n]]:
                 trials[-1].user_attrs["as written"] = ", ".join(moved)

@@ -1,10 +1,13 @@
 """The ``upswing`` command."""
 
 import sys
+from contextlib import redirect_stderr
+from typing import Any
 
 import typer
 
 from upswing.cli import running, studies, tables
+from upswing.cli.logins import WithoutLogins
 from upswing.exceptions import UpswingError
 
 app = typer.Typer(
@@ -22,9 +25,11 @@ for listing in (studies.studies, studies.trials, studies.import_optuna):
 
 def main() -> None:
     """Bad input ends with its cause on standard error and status 1, and no traceback."""
+    stderr: Any = WithoutLogins(sys.stderr, sys.argv[1:])
     try:
-        # A `*` in the command that `run` is given belongs to that command.
-        app(prog_name="upswing", windows_expand_args=False)
+        with redirect_stderr(stderr):
+            # A `*` in the command that `run` is given belongs to that command.
+            app(prog_name="upswing", windows_expand_args=False)
     except OSError as error:
         sys.exit(
             f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}"

@@ -9,8 +9,9 @@ from typer import Argument, Exit, Option
 
 from upswing.campaign import Campaign
 from upswing.campaign.program import Program
+from upswing.cli.logins import url_or_file
 from upswing.cli.output import remark, show
-from upswing.cli.studies import STORAGE_VARIABLE, StudyName, best_records, storage_of, url_or_file
+from upswing.cli.studies import STORAGE_VARIABLE, StudyName, best_records, storage_of
 from upswing.cli.tables import CampaignFile
 from upswing.exceptions import CampaignError
 from upswing.history import FrozenTrial, TrialState

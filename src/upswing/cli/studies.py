@@ -16,6 +16,7 @@ from typer import Argument, Option
 
 import upswing
 from upswing.campaign import Campaign, writing
+from upswing.cli.logins import no_login, url_or_file
 from upswing.cli.output import emit, plain_remarks, remark, show
 from upswing.cli.tables import SheetName, census
 from upswing.exceptions import CampaignError, UpswingError
@@ -24,20 +25,6 @@ from upswing.study import Snapshot, Study
 
 STORAGE_VARIABLE = "UPSWING_STORAGE"
 """The environment variable for a database, which keeps a password out of the process list."""
-
-
-def no_login(path: Path | str | None) -> Any:
-    """Refuse a file name that looks like a server's login, before any message can quote it."""
-    if path is not None:
-        from upswing.storages.sql.urls import check_is_path
-
-        check_is_path(str(path))
-    return path
-
-
-def url_or_file(text: str | None) -> str | None:
-    """The same check for an argument that may also be a URL."""
-    return text if text is None or "://" in text else no_login(text)
 
 
 _database = partial(Argument, envvar=STORAGE_VARIABLE, callback=url_or_file)
@@ -77,7 +64,7 @@ def best(
 def report(
     source: Source,
     table: Results = None,
-    output: Annotated[Path, Option("--output", "-o")] = Path("report.html"),
+    output: Annotated[Path, Option("--output", "-o", callback=no_login)] = Path("report.html"),
     watch: Annotated[bool, Option("--watch", help="Keep it current, until Ctrl-C.")] = False,
     study: StudyName = None,
     sheet: SheetName = None,

@@ -11,12 +11,15 @@ from upswing.campaign.campaign import MOST_PENDING, Batch, count_rows, is_same_t
 from upswing.campaign.infer import infer_config
 from upswing.campaign.names import normalise
 from upswing.campaign.table import Table
+from upswing.cli.logins import no_login
 from upswing.cli.output import emit, plain_remarks, remark, show
 from upswing.exceptions import CampaignError
 from upswing.study import Study
 from upswing.study.ask import MAX_BATCH
 
-CampaignFile = Annotated[Path, Argument(help="The campaign file.", metavar="CAMPAIGN.toml")]
+CampaignFile = Annotated[
+    Path, Argument(help="The campaign file.", metavar="CAMPAIGN.toml", callback=no_login)
+]
 SheetName = Annotated[str | None, Option(help="The worksheet, if several have the table.")]
 
 _ATTEMPTS = 5
@@ -24,9 +27,9 @@ _ATTEMPTS = 5
 
 
 def init(
-    table: Annotated[Path, Argument(help="A CSV, TSV or xlsx file of results.")],
+    table: Annotated[Path, Argument(help="A CSV, TSV or xlsx file of results.", callback=no_login)],
     output: Annotated[
-        Path | None, Option("--output", "-o", help="[default: campaign.toml]")
+        Path | None, Option("--output", "-o", help="[default: campaign.toml]", callback=no_login)
     ] = None,
     objective: Annotated[list[str] | None, Option(help="A column of results. Repeatable.")] = None,
     sheet: SheetName = None,
@@ -47,11 +50,15 @@ def init(
 @plain_remarks()
 def suggest(
     campaign_file: CampaignFile,
-    table: Annotated[Path | None, Argument(help="The results so far, if there are any.")] = None,
+    table: Annotated[
+        Path | None, Argument(help="The results so far, if there are any.", callback=no_login)
+    ] = None,
     n: Annotated[int, Option("-n", min=1, max=MAX_BATCH, help="How many experiments.")] = 1,
     seed: Annotated[int, Option(min=0, help="The same seed and table give the same batch.")] = 0,
     append: Annotated[bool, Option("--append", help="Add the batch to the table.")] = False,
-    candidates: Annotated[Path | None, Option(help="A table of settings to choose from.")] = None,
+    candidates: Annotated[
+        Path | None, Option(help="A table of settings to choose from.", callback=no_login)
+    ] = None,
     sheet: SheetName = None,
 ) -> None:
     """Give the next experiments, with what is predicted for each."""
