@@ -56,7 +56,11 @@ def fronts(data: Path) -> None:
 
 def search(data: Path) -> None:
     """On the confirming suite; CMA-ES on its synthetic problems with no branches."""
-    short = [problem for problem in SUITES["confirming"] if problem.kind != "long"]
+    short = [
+        problem
+        for problem in SUITES["confirming"]
+        if problem.kind not in ("long", "edited", "fronts")
+    ]
     flat = [problem for problem in short if hasattr(problem, "function")]
     for name, chosen in (("tpe", short), ("cma", flat)):
         (RESULTS / f"upswing-{name}.jsonl").unlink(missing_ok=True)

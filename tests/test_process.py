@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
 import threadpoolctl
 from oracles import bowl, run, succeeded
 
@@ -72,3 +73,21 @@ def test_processes_compile_at_once_and_with_nowhere_to_keep_the_result(spawn, tm
     [result] = set(map(succeeded, processes))
     assert float(result) < 1e-4
     assert list((tmp_path / "home").rglob("*.nbi"))
+
+
+def test_loops_give_the_same_results_when_numba_is_told_not_to_compile(spawn):
+    code = """
+        os.environ["NUMBA_DISABLE_JIT"] = sys.argv[1]
+        def objective(trial):
+            x = trial.suggest_float("x", 0, 1)
+            trial.set_constraint("c", 0.2 - x)
+            return [(x - 0.3) ** 2, x][: len(trial.study.directions)]
+        for kind, count in [("GP", 1), ("GP", 2), ("TPE", 1)]:
+            sampler = getattr(upswing.samplers, f"{kind}Sampler")(seed=0)
+            study = upswing.create_study(sampler=sampler, directions=["minimize"] * count)
+            study.optimize(objective, 11)
+            assert not any("fallback" in trial.system_attrs for trial in study.trials)
+            print(study.trials[-1].params["x"])
+    """
+    compiled, plain = ([*map(float, succeeded(spawn(code, flag)).split())] for flag in "01")
+    assert plain == pytest.approx(compiled, abs=1e-3)

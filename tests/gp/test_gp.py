@@ -71,7 +71,8 @@ class TestFit:
                 + jacobian
             )
 
-        a, b = rng.normal(-0.5, 0.5, (2, 7))
+        a, b = rng.normal(-0.5, 0.5, (2, 10))
+        a[3:6] = b[3:6] = 0  # No input warping.
         evidence = gp.Data(x, y, MIXED).evidence
         difference = (
             evidence(gp.Hyperparameters.from_vector(a))[0]
@@ -84,7 +85,8 @@ class TestFit:
         evidence = gp.Data(*data, MIXED, threshold).evidence
         prior = gp.Prior.default(data[0], MIXED)
         sparse = gp.SparsePrior.ensemble(prior)[1]
-        logs = rng.normal(-0.5, 0.5, 7)
+        logs = rng.normal(-0.5, 0.5, 10)
+        logs[3:6] *= ~MIXED
         for function in (
             lambda v: evidence(gp.Hyperparameters.from_vector(v)),
             prior.log_density,

@@ -7,6 +7,9 @@ from scipy import stats
 
 from upswing import gp
 
+UNWARPED = np.array([1, 1, 0, 0, 1, 1, 1, 1])
+"""Takes the input warping out of a vector of hyperparameters."""
+
 
 @pytest.fixture(params=[None, -2.0], ids=["objective", "constraint"])
 def data(request, rng):
@@ -24,7 +27,9 @@ def dense(data, hyperparameters):
 
 
 def test_the_posterior_is_the_textbook_one_with_each_error_carried_through_the_warp(data, rng):
-    surrogate, covariance, _ = dense(data, gp.Hyperparameters.from_vector(rng.normal(-1, 0.5, 6)))
+    surrogate, covariance, _ = dense(
+        data, gp.Hyperparameters.from_vector(rng.normal(-1, 0.5, 8) * UNWARPED)
+    )
     model, points = surrogate.process, np.vstack([data.x, rng.random((5, 2))])
     cross = matern(model.kernel, points, data.x)
     gain = np.linalg.solve(covariance, cross.T).T
@@ -41,7 +46,7 @@ def test_the_evidence_is_the_density_of_the_raw_values(data, rng):
         density = stats.multivariate_normal.logpdf(residuals, cov=covariance) + np.log(slopes).sum()
         return data.evidence(named)[0] - density
 
-    assert np.ptp([gap(logs) for logs in rng.normal(-1, 0.5, (3, 6))]) < 1e-4
+    assert np.ptp([gap(logs) for logs in rng.normal(-1, 0.5, (3, 8)) * UNWARPED]) < 1e-4
 
 
 @pytest.mark.parametrize("largest", [0.4, 1e200])
@@ -51,7 +56,7 @@ def test_the_gradient_of_the_evidence_matches_finite_differences(data, largest, 
     def evidence(logs):
         return data.evidence(gp.Hyperparameters.from_vector(logs))
 
-    logs = rng.normal(-1, 0.5, 6)
+    logs = rng.normal(-1, 0.5, 8)
     expected = finite_differences(lambda v: evidence(v)[0], logs)
     np.testing.assert_allclose(evidence(logs)[1], expected, rtol=1e-5, atol=1e-6)
 

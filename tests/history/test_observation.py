@@ -63,4 +63,4 @@ def test_a_correction_makes_each_an_ordinary_trial(study):
     assert [trial.number for trial in study.best_trials] == [1, 2, 3, 4]
     assert study.n_counted == 5
     data = study.snapshot().model().data
-    assert (len(data.rows.x), len(data.partial.x), len(data.failed)) == (5, 0, 0)
+    assert (len(data.rows.x), len(data.partial.x), len(data.failed.x)) == (5, 0, 0)

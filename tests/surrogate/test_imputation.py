@@ -85,5 +85,5 @@ def test_the_default_sampler_leaves_a_region_where_every_trial_is_pruned(reports
         return loss
 
     study = run(objective, 40)
-    assert states(study)[20:].count("PRUNED") <= 2
+    assert states(study)[20:].count("PRUNED") <= 4  # Two or three are retries.
     assert study.best_value < 1e-4

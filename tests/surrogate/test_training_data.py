@@ -29,7 +29,7 @@ def test_what_a_failed_trial_measured_teaches_the_model_but_never_wins(direction
     value = -0.5 if direction == "minimize" else 2.0
     study.add_trial(measured_trial({"x": 0.9}, SPACE, [value], failed=True))
     assert estimate(study, 0.9) == pytest.approx(value, abs=0.05)
-    assert study.snapshot().model().data.failed.tolist() == [[0.9]]
+    assert study.snapshot().model().data.failed.x.tolist() == [[0.9]]
     assert max(study.best_params["x"], study.recommend().params["x"]) <= 0.4
 
 
@@ -39,7 +39,7 @@ def test_a_discarded_trial_teaches_nothing():
     assert estimate(study, 0.5) != estimate(clean, 0.5)
     study.discard_trial(4)
     assert study.predict([{"x": 0.5}]) == clean.predict([{"x": 0.5}])
-    assert len(study.snapshot().model().data.failed) == 0
+    assert len(study.snapshot().model().data.failed.x) == 0
 
 
 @pytest.mark.parametrize(("direction", "unit"), [("minimize", 1e-6), ("maximize", -1e6)])

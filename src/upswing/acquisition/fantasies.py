@@ -53,8 +53,8 @@ class Goal:
     ) -> "Goal":
         """The goal of beating the observed points (n, d), pruned to those that may be best.
 
-        With several objectives, the reference defaults to a tenth of the Pareto front's range
-        below its worst values.
+        With several objectives, the reference point defaults to the worst observed values, and at
+        least a tenth of the Pareto front's range below the front.
         """
         models = [*objectives, *(gate.model for gate in gates)]
         means, sds = np.transpose([model.predict(observed) for model in models], (1, 2, 0))
@@ -166,4 +166,6 @@ def _reference(front: Array, objectives: Sequence[GaussianProcess]) -> Array:
     if len(front) == 0 or len(objectives) == 1:
         return np.array([model.targets.min() - _HOPELESS for model in objectives])
     span = np.ptp(front, axis=0)
-    return front.min(axis=0) - np.where(span > 0, 0.1 * span, 0.5)
+    beyond = front.min(axis=0) - np.where(span > 0, 0.1 * span, 0.5)
+    # A reference close to the front gives no credit for extending it, so its ends are never found.
+    return np.minimum(beyond, [model.targets.min() for model in objectives])

@@ -19,6 +19,7 @@ def predict(
 
     Where all results are equal there is no model, and only tried settings have a prediction.
     """
+    _check_level(level)
     rows = list(params)
     if not all(isinstance(row, Mapping) for row in rows):
         raise TypeError("predict takes a list of dicts, one for each setting.")
@@ -38,6 +39,7 @@ def recommend(history: History, model: StudyModel | None, level: float) -> list[
 
     Only settings that could be suggested now are considered.
     """
+    _check_level(level)
     feasible = history.outcomes.violations() == 0
     if not len(numbers := np.flatnonzero(feasible & reachable_trials(history))):
         where = " within the present ranges and choices" if feasible.any() else ""
@@ -82,6 +84,11 @@ def _as_measured(history: History, trial: FrozenTrial) -> Prediction:
         {key: Estimate(value, -np.inf, np.inf) for key, value in trial.constraints.items()},
         float(history.outcomes.is_feasible(trial)),
     )
+
+
+def _check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, not {level}.")
 
 
 def _check_branch(history: History, names: frozenset[str]) -> None:

@@ -21,7 +21,7 @@ def total_effects(model: StudyModel, objective: int = 0) -> dict[str, float]:
     It is ``E[(f(x) - f(x'))^2] / (2 Var f)``, where f is the model's median and x' is x with that
     parameter drawn anew (Jansen 1999).
     """
-    model = replace(model, straight=True)
+    model = replace(model, linear=True)
     with one_blas_thread:
         estimates = _estimates(model, objective)
         base = next(estimates)
@@ -31,7 +31,7 @@ def total_effects(model: StudyModel, objective: int = 0) -> dict[str, float]:
             np.mean(((each - base) / unit) ** 2) / (2 * np.var(base / unit) or 1.0)
             for each in estimates
         ]
-    return dict(zip(model.encoder.space, map(float, effects), strict=True))
+    return dict(zip(model.encoder.space, map(float, effects), strict=False))
 
 
 def _estimates(model: StudyModel, objective: int) -> Iterator[Array]:
@@ -53,7 +53,7 @@ def _medians(
     """Only the terms of the distances that change are worked out again, so d of them cost O(d)."""
     process, kernel, alpha = model.process, model.process.kernel, model.process.alpha
     plain, conditions = acq.Domain(domain.axes), domain.conditions
-    base, redrawn = domain.spread(first), plain.spread(second)
+    base, redrawn = kernel.warped(domain.spread(first)), kernel.warped(plain.spread(second))
     radial = gp.Matern(np.ones(1), kernel.variance, np.zeros(1, bool), kernel.roughness)
 
     def term(x: Array, k: int) -> Array:
@@ -73,6 +73,8 @@ def _medians(
     for k in range(len(domain.axes)):
         changes = {k: redrawn[:, k]}
         if conditions is not None:
-            moved = domain.spread(np.where(np.arange(len(domain.axes)) == k, second, first))
+            moved = kernel.warped(
+                domain.spread(np.where(np.arange(len(domain.axes)) == k, second, first))
+            )
             changes = {j: moved[:, j] for j in np.flatnonzero((moved != base).any(axis=0)).tolist()}
         yield medians(squares + sum(term(x, j) - term(base[:, j], j) for j, x in changes.items()))

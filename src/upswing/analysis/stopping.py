@@ -11,6 +11,7 @@ from upswing.search_space.encoder import Encoder
 from upswing.search_space.known_constraints import KnownConstraints
 from upswing.surrogate import ModelOptions, StudyModel, TrainingData
 from upswing.surrogate.fitting import ModelFitter
+from upswing.surrogate.outliers import without_outliers
 
 _FIRST = 10
 _SHARE = 0.01
@@ -22,18 +23,20 @@ def has_converged(
     """Whether the incumbent has stalled, and the model expects no more than the tolerance."""
     if not any(history.branches):
         return False
-    data = TrainingData.of(history, encoder := Encoder.whole(history))
+    fitter = ModelFitter(encoder := Encoder.whole(history), history.memos)
+    if not (data := TrainingData.of(history, encoder)).suffices:
+        return False
+    with one_blas_thread:
+        data = without_outliers(data, fitter)
     scores = data.rows.scores[:, 0]
     counted = np.where(data.rows.violations() == 0, scores, -np.inf)
-    if len(scores) < _FIRST + patience or not data.suffices or counted.max() == -np.inf:
+    if len(scores) < _FIRST + patience or counted.max() == -np.inf:
         return False
     if tolerance is None:
         tolerance = _SHARE * abs(counted.max() - float(np.median(scores[:_FIRST])))
     if counted.max() - counted[:-patience].max() > tolerance:
         return False
-    model = StudyModel(
-        ModelFitter(encoder, history.memos), data.subsample(), history.objectives, options
-    )
+    model = StudyModel(fitter, data.subsample(), history.objectives, options)
     with one_blas_thread:
         return _best_log_chance(history, model, counted.max() + tolerance) < math.log(chance)
 
@@ -45,7 +48,7 @@ def _best_log_chance(history: History, model: StudyModel, target: float) -> floa
         levels = [(objective, float(objective.warp(np.array(target))))]
         levels += [(each, each.level) for each in constraints.values()]
         members.append(acq.total([acq.Pointwise(m.process, acq.LogPI(at)) for m, at in levels]))
-    log_chance = acq.total([acq.average(members), *filter(None, [model.log_success()])])
+    log_chance = acq.total([acq.average(members), *filter(None, [model.log_success])])
     search = acq.Search(
         encoder.domain,
         np.random.default_rng(len(history.trials)),

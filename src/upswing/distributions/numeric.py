@@ -61,7 +61,7 @@ class NumericDistribution(BaseDistribution):
         return min(type(self.low)(_decimal(self.low) + index * _decimal(self.step)), self.high)
 
     @cached_property
-    def _edges(self) -> tuple[float, float]:
+    def edges(self) -> tuple[float, float]:
         """Where the unit interval starts and how long it is, in logs on a log scale."""
         half = (self.step or 0) / 2
         if self.log:
@@ -80,14 +80,14 @@ class NumericDistribution(BaseDistribution):
 
         On a linear scale, the values may be given as distances from an ``origin``.
         """
-        start, length = self._edges
+        start, length = self.edges
         if origin:
             start = self.low - origin - (self.step or 0) / 2
         return ((np.log(values) if self.log else values) - start) / length
 
     def from_unit(self, shares: Array) -> Array:
         """The inverse of `to_unit`, with no rounding to the grid."""
-        start, length = self._edges
+        start, length = self.edges
         values = start + shares * length
         return np.exp(values) if self.log else values
 
@@ -127,7 +127,7 @@ class NumericDistribution(BaseDistribution):
         # exp(log(x)) is rarely x, and an optimum on a bound deserves the bound itself.
         if coordinate <= 0 or coordinate >= 1:
             return self.low if coordinate <= 0 else self.high
-        start, length = self._edges
+        start, length = self.edges
         value = start + float(coordinate) * length
         return min(max(math.exp(value) if self.log else value, self.low), self.high)
 

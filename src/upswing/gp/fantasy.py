@@ -52,7 +52,7 @@ class FantasyModel:
 
     def sample(self, batch: Array, normals: Array) -> tuple[Array, Callable[[Array], Array]]:
         """Joint samples (q, S) at a batch (q, d), given normals (S, q), and the way back to it."""
-        kernel, columns = self.process.kernel, batch.T.copy()
+        kernel, columns = self.process.kernel, self.process.kernel.columns(batch)
         v, through_v = self.process.whitened_with_pullback(batch)
         prior, slope = kernel.with_slope(batch, columns)
         covariance = prior - v @ v.T

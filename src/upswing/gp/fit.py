@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from upswing.gp.input_warping import stretched
+from upswing.gp.kernel import Matern
 from upswing.gp.model import GaussianProcess
 from upswing.gp.noise import known_noise
 from upswing.gp.priors import Hyperparameters, Prior
@@ -13,7 +15,7 @@ from upswing.gp.warping import Warp
 from upswing.numerics import Array, Mask, lbfgs, linalg
 
 _MAX_EVALUATIONS = 50
-_TOLERANCE = 0.05
+_TOLERANCE = 0.1
 """A gain in log density that is too small to matter."""
 
 
@@ -27,6 +29,7 @@ class Data:
         threshold: For a constraint, the value at which it is just met.
         standard_errors: The known noise of each value, in the units of y, or zero. The fit learns
             any further noise that all share. (n,)
+        spans: The length that each lengthscale is a multiple of; 1 by default. (d,)
     """
 
     def __init__(
@@ -36,48 +39,58 @@ class Data:
         categorical: Mask | None = None,
         threshold: float | None = None,
         standard_errors: Array | None = None,
+        spans: Array | None = None,
     ) -> None:
         self.x, self.y = np.ascontiguousarray(x, float), np.array(y, float)
         if self.x.ndim != 2 or self.y.shape != self.x.shape[:1] or not self.x.size:
             raise ValueError(f"x must be (n, d) and y (n,), not {self.x.shape} and {self.y.shape}.")
         if not (np.isfinite(self.x).all() and np.isfinite(self.y).all()):
             raise ValueError("x and y must be finite.")
-        self.standard_errors = standard_errors
-        if standard_errors is not None and not (
-            standard_errors.shape == self.y.shape and (standard_errors >= 0).all()
-        ):
+        errors = self.standard_errors = (
+            None if standard_errors is None else np.array(standard_errors, float)
+        )
+        if errors is not None and not (errors.shape == self.y.shape and (errors >= 0).all()):
             raise ValueError("standard_errors must be one number from 0 up for each value.")
         self.columns = self.x.T.copy()
+        self.spans = np.ones(self.x.shape[1]) if spans is None else spans
         self.categorical = np.zeros(self.x.shape[1], bool) if categorical is None else categorical
         self.warp = Warp.around(self.y.max() if threshold is None else threshold, self.y)
-        rank = int((len(self.y) - 1) * (0.2 + 0.3 * self.categorical.sum() / self.x.shape[1]))
-        self.pessimist = int(np.argpartition(self.y, rank)[rank])
-        """The observation whose value serves as the prior mean: the one a fifth of the way up.
+        rank = int((len(self.y) - 1) * 0.3 * (1 + self.categorical.mean()))
+        self.prior_mean_row = int(np.argpartition(self.y, rank)[rank])
+        """The observation whose value serves as the prior mean: the one 30% of the way up.
 
         A search gathers good values, so their average flatters the far corners that it has not
-        seen. Choices have no corners, so with only those it is the median.
+        seen. Choices have no corners, so with only those it is 60%.
         """
 
     def surrogate(self, hyperparameters: Hyperparameters) -> "Surrogate":
         """The posterior under these hyperparameters."""
         warp, targets = self.warp.standardising(self.y, hyperparameters.offset)
-        kernel = hyperparameters.kernel(self.categorical)
+        kernel = self._kernel(hyperparameters, hyperparameters.stretches)
         noise: float | Array = hyperparameters.noise
         if self.standard_errors is not None:
             noise += known_noise(warp, self.y, self.standard_errors)[0]
-        process = GaussianProcess.given(self.x, targets, kernel, noise, targets[self.pessimist])
+        process = GaussianProcess.given(
+            self.x, targets, kernel, noise, targets[self.prior_mean_row]
+        )
         return Surrogate(process, warp)
 
-    def evidence(self, hyperparameters: Hyperparameters) -> tuple[float, Array]:
+    def evidence(
+        self, hyperparameters: Hyperparameters, warping: bool = True
+    ) -> tuple[float, Array]:
         """The log marginal likelihood of the raw values, up to a constant, and its gradient.
 
         With ``alpha = K^-1 r``, the slope in a kernel parameter is
-        ``sum((alpha alpha' - K^-1) * dK) / 2``.
+        ``sum((alpha alpha' - K^-1) * dK) / 2``. Without ``warping``, no input is warped.
         """
-        kernel, noise = hyperparameters.kernel(self.categorical), hyperparameters.noise
+        kernel, noise = self._kernel(hyperparameters), hyperparameters.noise
+        x, columns, by_stretches = self.x, self.columns, np.zeros(len(self.columns))
+        if warping:
+            x, _, by_stretch = stretched(x, hyperparameters.stretches)
+            columns = x.T.copy()
         targets, slopes, jacobian, by_offset = self.warp.with_slopes(self.y, hyperparameters.offset)
-        residuals = targets - targets[self.pessimist]
-        covariance, slope, smooth_part = kernel.for_fitting(self.x, self.columns)
+        residuals = targets - targets[self.prior_mean_row]
+        covariance, slope, smooth_part = kernel.for_fitting(x, columns)
         covariance.flat[:: len(targets) + 1] += noise
         if self.standard_errors is not None:
             warp = self.warp.standardising(self.y, hyperparameters.offset)[0]
@@ -91,17 +104,27 @@ class Data:
         precision = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
         excess = blas.dsyr(-1.0, alpha, lower=True, a=precision, overwrite_a=True).T
         slope *= excess
-        by_lengthscales = -kernel.lengthscale_gradient(self.x, self.columns, slope)
+        by_lengthscales = -kernel.lengthscale_gradient(x, columns, slope)
+        if warping:
+            by_stretches -= (kernel.symmetric_input_gradient(x, slope) * by_stretch).sum(axis=0)
         by_odds = kernel.roughness * (1 - kernel.roughness) * np.vdot(excess, smooth_part)
         by_noise = -0.5 * noise * excess.trace()
         # Scaling signal and noise together only rescales K, so the two slopes have a simple sum.
         by_variance = 0.5 * (misfit - len(targets)) - by_noise
-        by_offset -= alpha @ (slopes - slopes[self.pessimist])
+        by_offset -= alpha @ (slopes - slopes[self.prior_mean_row])
         if self.standard_errors is not None:
             by_variance += 0.5 * excess.diagonal() @ known
             by_offset -= 0.5 * excess.diagonal() @ known_slopes
-        gradient = Hyperparameters(by_lengthscales, by_odds, by_variance, by_noise, by_offset)
+        gradient = Hyperparameters(
+            by_lengthscales, by_stretches, by_odds, by_variance, by_noise, by_offset
+        )
         return float(value), gradient.vector()
+
+    def _kernel(self, fit: Hyperparameters, stretches: Array | None = None) -> Matern:
+        stretches = stretches if stretches is not None and stretches.any() else None
+        return Matern(
+            fit.lengthscales * self.spans, fit.variance, self.categorical, fit.roughness, stretches
+        )
 
 
 @dataclass(frozen=True)
@@ -125,9 +148,12 @@ def fit(
     if data.y.min() == data.y.max():
         return Hyperparameters.from_vector(np.clip(prior.centre, *prior.bounds.T))
 
+    is_free = prior.bounds[:, 0] < prior.bounds[:, 1]
+    warping = bool(Hyperparameters.from_vector(is_free.astype(float)).stretches.any())
+
     def posterior(logs: Array) -> tuple[float, Array]:
         likelihood, log_prior = (
-            data.evidence(Hyperparameters.from_vector(logs)),
+            data.evidence(Hyperparameters.from_vector(logs), warping),
             prior.log_density(logs),
         )
         return likelihood[0] + log_prior[0], likelihood[1] + log_prior[1]
@@ -136,7 +162,10 @@ def fit(
         values, gradients = zip(*map(posterior, rows), strict=True)
         return np.array(values), np.array(gradients)
 
-    bounds, scales = prior.bounds.T.copy(), 5 * np.sqrt(prior.width)
+    bounds, scales = (
+        prior.bounds.T.copy(),
+        5 * np.sqrt(prior.width) * is_free,
+    )
     points = np.clip([start.vector() for start in starts or [prior.noisy_guess]], *bounds)
     ends, values = lbfgs.ascend(posteriors, points, bounds, scales, _TOLERANCE, _MAX_EVALUATIONS)
     return Hyperparameters.from_vector(ends[np.argmax(values)])

@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import blas
 
+from upswing.gp.input_warping import stretched
 from upswing.numerics import Array, Mask
 from upswing.numerics.jit import helper, vectorised
 
@@ -20,13 +22,28 @@ class Matern:
 
     That is Matérn-5/2 at a roughness of 0, Matérn-3/2 at 1, and a mixture of the two between.
     A categorical coordinate holds whole-number codes, and any two that differ are 1 apart.
-    Points come as rows (m, d), to be compared with points given as columns (d, n).
+    Points come as rows (m, d), to be compared with points given as `columns`.
     """
 
     lengthscales: Array
     variance: float
     categorical: Mask
     roughness: float = 0.0
+    stretches: Array | None = None
+    """The input warping of each coordinate, if there is any. (d,)"""
+
+    def warped(self, x: Array) -> Array:
+        """Points (m, d) in the coordinates where the kernel is stationary."""
+        # Each layout of an array would be compiled for separately.
+        return (
+            np.ascontiguousarray(x, float)
+            if self.stretches is None
+            else stretched(x, self.stretches)[0]
+        )
+
+    def columns(self, x: Array) -> Array:
+        """Points (n, d) in the form that others are compared with: warped, and (d, n)."""
+        return self.warped(x).T.copy()
 
     def __call__(self, rows: Array, columns: Array, upper: bool = False) -> Array:
         """The covariances (m, n). With ``upper``, those below the diagonal may be left at zero."""
@@ -51,7 +68,9 @@ class Matern:
 
         It is zero along categorical coordinates.
         """
-        out, rows = np.empty(rows.shape), np.ascontiguousarray(rows, float)
+        out, rows, slopes = np.empty(rows.shape), np.ascontiguousarray(rows, float), None
+        if self.stretches is not None:
+            rows, slopes, _ = stretched(rows, self.stretches)
         _sum_gaps(
             rows,
             columns,
@@ -60,7 +79,7 @@ class Matern:
             np.ascontiguousarray(weighted_slope),
             out,
         )
-        return out
+        return out if slopes is None else out * slopes
 
     def lengthscale_gradient(self, rows: Array, columns: Array, weighted_slope: Array) -> Array:
         """The gradient of ``sum(A * k)`` in the log lengthscales (d,), given ``A * slope``.
@@ -71,11 +90,19 @@ class Matern:
         _sum_squared_gaps(rows, columns, self.categorical, weighted_slope, sums)
         return 5 * sums / self.lengthscales**2
 
+    def symmetric_input_gradient(self, x: Array, weighted_slope: Array) -> Array:
+        """The gradient of ``sum(A * k) / 2`` in warped points (n, d) that are rows and columns.
+
+        Only the upper triangle of ``A * slope`` counts.
+        """
+        sums = blas.dsymm(1.0, weighted_slope.T, np.hstack([x, np.ones((len(x), 1))]), lower=True)
+        return (sums[:, :-1] - sums[:, -1:] * x) * (5 * ~self.categorical / self.lengthscales**2)
+
     def _fill(self, rows: Array, columns: Array, upper: bool, *outputs: Array) -> None:
-        # Each layout of an array would be compiled for separately.
-        rows = np.ascontiguousarray(rows, float)
+        if rows.shape[1:] != self.lengthscales.shape:
+            raise ValueError(f"Points must be (m, {len(self.lengthscales)}), not {rows.shape}.")
         terms = self.lengthscales, self.categorical, self.variance, self.roughness
-        _matern(rows, columns, *terms, upper, *outputs)
+        _matern(self.warped(rows), columns, *terms, upper, *outputs)
 
 
 @helper
@@ -91,7 +118,7 @@ def _exp_minus(t: float) -> float:
     p = 1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800 + r * (1 / 479001600))))
     p = 1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * p)))
     p = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * p)))
-    return p * np.int64((1023 - halvings) << 52).view(np.float64)
+    return p * np.int64((1023 - np.int64(halvings)) << 52).view(np.float64)
 
 
 @vectorised

@@ -30,7 +30,7 @@ class GaussianProcess:
     """The variance of the noise in a new observation."""
     prior_mean: float
     columns: Array
-    """The observed points X. (d, n)"""
+    """The observed points X, as the kernel's `Matern.columns`. (d, n)"""
     targets: Array
     """The observed values y. (n,)"""
     noises: Array
@@ -45,11 +45,10 @@ class GaussianProcess:
         cls, x: Array, y: Array, kernel: Matern, noise: float | Array, prior_mean: float = 0.0
     ) -> Self:
         """The posterior after seeing y (n,) at x (n, d), with a noise variance for all or each."""
-        x, columns = np.ascontiguousarray(x, float), np.ascontiguousarray(x.T, float)
-        covariance = kernel(x, columns, upper=True)
+        covariance = kernel(x, columns := kernel.columns(x), upper=True)
         covariance.flat[:: len(x) + 1] += noise
         inverse_factor = linalg.inverse(linalg.cholesky(covariance, kernel.variance))
-        typical = float(noise.mean()) if isinstance(noise, np.ndarray) else noise
+        typical = float(np.median(noise)) if isinstance(noise, np.ndarray) else noise
         noises, residuals = np.full(len(y), noise, float), inverse_factor @ (y - prior_mean)
         return cls(kernel, typical, prior_mean, columns, y, noises, inverse_factor, residuals)
 
@@ -72,7 +71,7 @@ class GaussianProcess:
     def predict_jointly(self, x: Array) -> tuple[Array, Array]:
         """The mean (m,) and the covariance (m, m)."""
         v = self.whitened(x)
-        return self.moments(v)[0], self.kernel(x, x.T.copy()) - v @ v.T
+        return self.moments(v)[0], self.kernel(x, self.kernel.columns(x)) - v @ v.T
 
     def fitted(self) -> Array:
         """The mean at the observed points. (n,)"""
@@ -87,7 +86,7 @@ class GaussianProcess:
         """The posterior after more observations, at x (m, d), without factoring K again.
 
         With no y, the mean is taken as observed, so only the uncertainty changes. That is the
-        Kriging believer.
+        Kriging believer (Ginsbourger et al. 2010).
         """
         known, new = len(self.whitened_residuals), len(x)
         if not new:
@@ -95,7 +94,7 @@ class GaussianProcess:
         v = self.whitened(x)
         mean = self.moments(v)[0]
         y = mean if y is None else y
-        remainder = self.kernel(x, x.T.copy()) - v @ v.T
+        remainder = self.kernel(x, self.kernel.columns(x)) - v @ v.T
         remainder.flat[:: new + 1] += (noise := self.noise if noise is None else noise)
         corner = linalg.inverse(linalg.cholesky(remainder, self.kernel.variance))
         inverse_factor = np.zeros((known + new, known + new), order="F")
@@ -103,7 +102,7 @@ class GaussianProcess:
         inverse_factor[known:, :known] = -corner @ linalg.times(v, self.inverse_factor)
         return replace(
             self,
-            columns=np.ascontiguousarray(np.hstack([self.columns, x.T])),
+            columns=np.ascontiguousarray(np.hstack([self.columns, self.kernel.columns(x)])),
             targets=np.concatenate([self.targets, y]),
             noises=np.concatenate([self.noises, np.full(new, noise)]),
             inverse_factor=inverse_factor,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from upswing.gp.input_warping import stretched
 from upswing.gp.model import GaussianProcess
 from upswing.numerics import Array
 
@@ -34,15 +35,17 @@ class Path:
 
     def value(self, x: Array) -> Array:
         """(m, d) to (m,)"""
-        waves = np.cos(self._angles(x)) @ self._amplitudes
+        waves = np.cos(self._angles(self._kernel.warped(x))) @ self._amplitudes
         return self._mean + waves + self._kernel(x, self._columns) @ self._weights
 
     def value_and_grad(self, x: Array) -> tuple[Array, Array]:
-        angles = self._angles(x)
+        stretches = self._kernel.stretches
+        warped, slopes = (x, 1.0) if stretches is None else stretched(x, stretches)[:2]
+        angles = self._angles(warped)
         covariance, slope = self._kernel.with_slope(x, self._columns)
         value = self._mean + np.cos(angles) @ self._amplitudes + covariance @ self._weights
         gradient = self._kernel.input_gradient(x, self._columns, slope * self._weights)
-        return value, gradient - (np.sin(angles) * self._amplitudes) @ self._frequencies.T
+        return value, gradient - (np.sin(angles) * self._amplitudes) @ self._frequencies.T * slopes
 
     def _angles(self, x: Array) -> Array:
         angles = x @ self._frequencies + self._phases

@@ -8,9 +8,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from upswing.gp.kernel import Matern
 from upswing.gp.noise import ANY_NOISE
 from upswing.numerics import Array, Mask
+
+_MOST_STRETCH = 1e7
+"""The largest factor that a warped range may span."""
+_FREEDOM = 2.0
 
 
 class Hyperparameters(NamedTuple):
@@ -18,6 +21,8 @@ class Hyperparameters(NamedTuple):
 
     log_lengthscales: Array
     """One for each coordinate (ARD). (d,)"""
+    stretches: Array
+    """The input warping of each coordinate, which is the log of a ratio. (d,)"""
     log_odds_rough: float
     """The odds of Matérn-3/2 against Matérn-5/2."""
     log_variance: float
@@ -28,7 +33,7 @@ class Hyperparameters(NamedTuple):
     @classmethod
     def from_vector(cls, vector: Array) -> Self:
         """The inverse of `vector`."""
-        return cls(vector[:-4], *vector[-4:].tolist())
+        return cls(vector[: (d := len(vector) // 2 - 2)], vector[d:-4], *vector[-4:].tolist())
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -40,7 +45,7 @@ class Hyperparameters(NamedTuple):
 
     def vector(self) -> Array:
         """All of them in one array, for an optimiser."""
-        return np.concatenate([self.log_lengthscales, self[1:]])
+        return np.concatenate([self.log_lengthscales, self.stretches, self[2:]])
 
     def to_json(self) -> dict[str, Any]:
         """Plain numbers and lists, by name."""
@@ -50,26 +55,28 @@ class Hyperparameters(NamedTuple):
 
     @property
     def lengthscales(self) -> Array:
+        """(d,)"""
         return np.exp(self.log_lengthscales)
 
     @property
     def roughness(self) -> float:
+        """The weight of Matérn-3/2, from 0 to 1."""
         return 1 / (1 + math.exp(-self.log_odds_rough))
 
     @property
     def variance(self) -> float:
+        """Of the signal."""
         return math.exp(self.log_variance)
 
     @property
     def noise(self) -> float:
+        """Its variance."""
         return math.exp(self.log_noise)
 
     @property
     def offset(self) -> float:
+        """Of the output warp."""
         return math.exp(self.log_offset)
-
-    def kernel(self, categorical: Mask) -> Matern:
-        return Matern(self.lengthscales, self.variance, categorical, self.roughness)
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,7 @@ class Prior:
     """Log-normal priors on the hyperparameters, within bounds.
 
     The lengthscales also share one unknown factor, so what the data say about some of them moves
-    the others too. The arrays follow `Hyperparameters.vector`.
+    the others too. The stretches have heavy tails. The arrays follow `Hyperparameters.vector`.
     """
 
     centre: Array
@@ -95,8 +102,11 @@ class Prior:
         dimensions: float | None = None,
         smooth: bool = False,
         offset: tuple[float, float] = (1.0, 1.5),
+        stretchable: Mask | None = None,
     ) -> Self:
         """Distances in the unit cube grow as sqrt(d), and so do the expected lengthscales.
+
+        That follows Hvarfner et al. 2024.
 
         Args:
             x: The observed points. (n, d)
@@ -105,10 +115,13 @@ class Prior:
             dimensions: How many coordinates are active at a time; by default, all that vary.
             smooth: Allow only Matérn-5/2.
             offset: The median of the warp's offset, and the standard deviation of its log.
+            stretchable: The coordinates that may be warped; by default, none. (d,)
         """
         root_d = math.sqrt(dimensions or int(np.count_nonzero(np.ptp(x, axis=0))) or 1)
         # The median, the standard deviation of the log, and the bounds.
-        rows = [((0.5 if choice else 0.25) * root_d, 0.6, 0.005, 100.0) for choice in categorical]
+        rows = [((0.7 if choice else 0.25) * root_d, 0.6, 0.005, 100.0) for choice in categorical]
+        reach = np.where(False if stretchable is None else stretchable, _MOST_STRETCH, 1.0)
+        rows += [(1.0, 0.5, 1 / most, most) for most in np.resize(reach, len(rows)).tolist()]
         rows.append((2.0, 2.5, 1e-8, 1e-8 if smooth else 1e3))
         rows.append((1.0, 1.0, 0.01, 1e3))
         rows.append((1e-5, 4.0, *noise))
@@ -128,7 +141,13 @@ class Prior:
         # By Sherman-Morrison, for the covariance diag(width^2) + shared_width^2.
         own = self._precisions[:d]
         pull[:d] -= own * ((own @ gaps[:d]) / (self.shared_width**-2 + own.sum()))
-        return -0.5 * float(gaps @ pull), pull
+        if not gaps[d:-4].any():
+            return -0.5 * float(gaps @ pull), pull
+        # Most ranges need no warping, but one that does may need a lot: Student's tails.
+        squares = gaps[d:-4] * pull[d:-4]
+        value = -0.5 * (gaps @ pull - squares.sum() + _FREEDOM * np.log1p(squares / _FREEDOM).sum())
+        pull[d:-4] /= 1 + squares / _FREEDOM
+        return float(value), pull
 
     @cached_property
     def _precisions(self) -> Array:

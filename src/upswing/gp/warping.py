@@ -45,6 +45,7 @@ class Warp:
         return (np.copysign(np.log1p(np.abs(u) / self.offset), u) - self.shift) / self.spread
 
     def inverse(self, targets: Array) -> Array:
+        """The values that these warped ones stand for."""
         raw = targets * self.spread + self.shift
         return self.origin + np.copysign(np.expm1(np.abs(raw)), raw) * self.offset * self.unit
 

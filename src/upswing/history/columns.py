@@ -52,13 +52,26 @@ class ParameterColumn(Column):
         """What is taken off each number, so that a float can tell huge integers apart."""
         if isinstance(distribution, IntDistribution) and not distribution.log:
             self.origin = distribution.low if abs(distribution.low) > 2**52 else 0
+        self.is_withdrawn = False
+        """Whether it has left the declared space, and not been asked for since."""
+        self.variants = {distribution: 0}
+        """Each distribution that it has had, with its index."""
+        self._variant, self._latest = Column(), (distribution, 0)
         self._codes: dict[ChoiceKey, int] = {}
 
     def put(self, number: int, setting: Setting) -> None:
-        value = setting.value
+        value, distribution = setting
+        if distribution is not self._latest[0]:
+            self._latest = distribution, self.variants.setdefault(distribution, len(self.variants))
+        if len(self.variants) > 1:
+            self._variant[number] = self._latest[1]
         if self.is_choice:
             value = self._codes.setdefault(choice_key(value), len(self._codes))
         self[number] = value - self.origin
+
+    def variant_indices(self, count: int) -> NDArray[np.intp]:
+        """Which of the `variants` each of the first trials has."""
+        return np.nan_to_num(self._variant.head(count)).astype(np.intp)
 
     def code(self, choice: Any) -> int | None:
         """The code of a choice, if any trial has had it."""

@@ -49,6 +49,8 @@ class History:
         """How many events have been applied."""
         self._changes: dict[int, int] = {}
         """The cursor at each trial's last change, in rising order."""
+        self.space: dict[str, BaseDistribution] = {}
+        """The declared space, which may be empty."""
         self._declare(created)
 
     @property
@@ -75,7 +77,11 @@ class History:
             self.memos,
             self._changes,
         ]
-        flat += [self.known_constraints, roster.reruns]
+        flat += [
+            self.known_constraints,
+            roster.reruns,
+            *(c.variants for c in self.columns.values()),
+        ]
         return copy.deepcopy(self, {id(self.trials): trials} | {id(f): copy.copy(f) for f in flat})
 
     def foreseen(self, values: Mapping[str, Any]) -> dict[str, Setting]:
@@ -193,8 +199,10 @@ class History:
         return trial
 
     def _declare(self, event: events.StudyCreated | events.SpaceDeclared) -> None:
+        for name in self.space.keys() | event.space.keys():
+            if name in self.columns:
+                self.columns[name].is_withdrawn = name not in event.space
         self.space = event.space
-        """The declared space, which may be empty."""
         self.parameter_constraints = event.parameter_constraints
         self.known_constraints = parse_constraints(event.parameter_constraints, event.space)
         self.outcomes = Outcomes(self.trials, self.objectives, self.known_constraints)
@@ -262,6 +270,7 @@ class History:
         if column.distribution is not distribution and column.distribution != distribution:
             column.distribution = distribution
         column.put(trial.number, setting)
+        column.is_withdrawn = False
         trial.params[name], trial.distributions[name] = value, column.distribution
 
     def _finish(self, trial: FrozenTrial, event: events.TrialFinished) -> None:

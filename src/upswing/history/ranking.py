@@ -31,13 +31,13 @@ def pareto_ranks(scores: Array, counted: Mask) -> Array:
 
     ranks = np.zeros(len(scores))
     if counted.any():
-        ranks[counted] = moocore.pareto_rank(tamed(scores[counted]), maximise=True)
+        ranks[counted] = moocore.pareto_rank(bounded(scores[counted]), maximise=True)
     return ranks
 
 
 def pareto_set(scores: Array, feasible: Mask, ties: bool = False) -> Indices:
     """The feasible rows that no other dominates. Of equals, the first, or with ``ties`` all."""
-    scores = tamed(scores)
+    scores = bounded(scores)
     rows = np.flatnonzero(undominated(scores[None], feasible[None])[0])
     if not ties:
         return rows
@@ -45,7 +45,7 @@ def pareto_set(scores: Array, feasible: Mask, ties: bool = False) -> Indices:
     return np.flatnonzero(feasible & np.isin(kinds, kinds[rows]))
 
 
-def tamed(scores: Array) -> Array:
+def bounded(scores: Array) -> Array:
     """Infinities brought in to just beyond the finite scores."""
     edge = np.abs(scores).max(axis=0, where=np.isfinite(scores), initial=1.0)
     edge += np.minimum(edge, np.finfo(float).max - edge)

@@ -5,7 +5,6 @@ and the helpers that it calls in one file, because the cache notices changes to 
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -32,7 +31,8 @@ def helper(function: Function) -> Function:
 
 
 def _cached(function: Function, fastmath: bool) -> Function:
-    loop = numba.njit(fastmath=fastmath, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # If no folder is writable, each process compiles for itself.
-        loop.enable_caching()
-    return cast(Function, loop)
+    options = _OPTIONS | {"fastmath": fastmath}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # If no folder is writable, each process compiles for itself.
+        return cast(Function, numba.njit(**options)(function))

@@ -20,7 +20,9 @@ def from_the_middle(history: History, encoder: Encoder, seed: int, numbers: Sequ
     """
     shares = np.array([qmc.shares(history, encoder.space, "sobol", seed, n) for n in numbers])
     reach = np.minimum((np.array(numbers)[:, None] + 3) / 12, 1)
-    shares = np.where(encoder.domain.categorical, shares, 0.5 + reach * (shares - 0.5))
+    shares = np.where(
+        encoder.domain.categorical[: len(encoder.space)], shares, 0.5 + reach * (shares - 0.5)
+    )
     return encoder.spread_by_prior(shares)
 
 

@@ -24,7 +24,7 @@ def best(history: History, numbers: Indices, count: int, thin: Thinning) -> Indi
     if scores.shape[1] == 1:
         chosen = feasible[(-scores[:, 0][feasible]).argsort(kind="stable")[:count]]
     else:
-        chosen = feasible[_by_fronts(ranking.tamed(scores[feasible]), count, thin)]
+        chosen = feasible[_by_fronts(ranking.bounded(scores[feasible]), count, thin)]
     if len(chosen) == count:
         return chosen
     pruned = sorted(numbers[~complete].tolist(), key=lambda number: _progress(history, number))

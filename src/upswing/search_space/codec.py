@@ -24,7 +24,7 @@ class Codec:
     def past(self) -> Array:
         """Each trial's coordinate, or NaN. A number that is out of range lies beyond 0 or 1."""
         cells = self._column.head(self._count)
-        return cells if self.codes else self._range.to_unit(cells, self._column.origin)
+        return cells if self.codes else self._shares(cells)
 
     def past_by_index(self) -> Array:
         """Like `past`, with each choice as its place in the list, or -1 if it has left that."""
@@ -38,8 +38,9 @@ class Codec:
     def encode(self, value: Any) -> float:
         """Raises ``ValueError`` for a value of another kind, or a choice that was never offered."""
         if not self.codes:
-            number, origin = self._range.cast(value), self._column.origin
-            return float(self._range.to_unit(np.array(float(number - origin)), origin))
+            return float(
+                self._shares(np.array(float(self._range.cast(value) - self._column.origin)))
+            )
         if (code := self._column.code(value)) is not None:
             return code
         return self.codes[int(self.distribution.to_internal_repr(value))]
@@ -47,6 +48,14 @@ class Codec:
     def decode(self, coordinate: float) -> Setting:
         place = self.codes.index(int(coordinate)) if self.codes else coordinate
         return Setting(self.distribution.value_at(place), self.distribution)
+
+    def _shares(self, cells: Array) -> Array:
+        """A value on a grid gets its level's very coordinate, so that repeats can be told."""
+        shares = (grid := self._range).to_unit(cells, self._column.origin)
+        if grid.step is None:
+            return shares
+        levels = grid.share_at(grid.index_at(shares))
+        return np.where(np.abs(levels - shares) * float(grid.size) < 1e-6, levels, shares)
 
     @property
     def _range(self) -> NumericDistribution:

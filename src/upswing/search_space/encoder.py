@@ -1,4 +1,4 @@
-"""The parameters that a plan covers, and the study's trials as points in their space."""
+"""The search space encoder: a study's trials as points, and which points can be reached now."""
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
@@ -8,17 +8,14 @@ import numpy as np
 
 from upswing.acquisition import Axis, Categories, Domain, Interval, Tried
 from upswing.acquisition.optim.conditions import Conditions
-from upswing.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    NormalDistribution,
-    NumericDistribution,
-)
+from upswing.acquisition.optim.domain import DependentAxis
+from upswing.distributions import BaseDistribution, NormalDistribution, NumericDistribution
 from upswing.distributions.base import naming
 from upswing.history import History, Setting, TrialState
 from upswing.numerics import Array, Mask
-from upswing.search_space import conditional
 from upswing.search_space.codec import Codec
+from upswing.search_space.conditional import Activity, infer_activity
+from upswing.search_space.dependent import Dependence
 
 _RECENT = 64
 """How many trials to look back for a sample of the space, while none has completed."""
@@ -27,31 +24,43 @@ _RECENT = 64
 class Encoder:
     """Some parameters, of which some may be pinned, and the trials that bear on them.
 
-    Numbers are encoded so that their current range is the unit interval, and choices by code. With
-    ``asked``, the names that a trial is known to have, the others may be conditional. Where a trial
-    lacks one, a number rests in the middle of its range, and a choice at a code of its own.
+    Numbers are encoded so that their current range is the unit interval, and choices by code. Where
+    a trial lacks a parameter, a number rests in the middle of its range, and a choice at a code of
+    its own. Once an edit has added or removed a parameter, one more coordinate tells the versions
+    of the objective apart, and is pinned at the current one.
+
+    Args:
+        space: The distribution of each parameter.
+        asked: The names that the trial being planned is known to have.
+        pinned: Its values that cannot change any more.
+        number: That trial's number. Only a plan encodes a dependent range by its shares.
     """
 
     def __init__(
         self,
         history: History,
         space: Mapping[str, BaseDistribution],
-        pinned: Mapping[str, Setting],
-        asked: Collection[str] | None = None,
-        excluded: Sequence[int] = (),
+        asked: Collection[str] = (),
+        pinned: Mapping[str, Setting] | None = None,
+        number: int | None = None,
     ) -> None:
-        self._history = history
-        self.space = space
-        self.pinned = pinned
-        self.free = {name: d for name, d in space.items() if name not in pinned}
-        self._codecs = {name: Codec(history, name, d) for name, d in space.items()}
-        x = np.column_stack([codec.past() for codec in self._codecs.values()])
-        x[list(excluded)] = np.nan
-        conditions = None
-        if asked is not None and any(len(branch) < len(space) for branch in history.branches):
+        self._history, self._is_planning, self.pinned = history, number is not None, pinned or {}
+        self._dependences = {n: each for n in space if (each := Dependence.infer(history, n))}
+        guessed = {name: each for name, each in self._dependences.items() if name not in asked}
+        self.space = dict(space) | {name: self._widest(each) for name, each in guessed.items()}
+        self.free = {name: d for name, d in self.space.items() if name not in self.pinned}
+        self._codecs = {name: Codec(history, name, d) for name, d in self.space.items()}
+        x = np.column_stack([self._past(name) for name in self.space])
+        if number is not None:
+            x[number] = np.nan
+        self._lacking, conditions = np.isnan(x), None
+        axes = [self._axis(name, self.pinned.get(name)) for name in self.space]
+        if any(len(branch) < len(space) for branch in history.branches) or self.withdrawn:
             conditions, x = self._embedded(x, asked)
-        axes = [_axis(codec, pinned.get(name)) for name, codec in self._codecs.items()]
-        self.domain = Domain(axes, conditions=conditions)
+            axes += [Categories((0,))] * (x.shape[1] - len(axes))
+        self._dependents = {n: self._dependent(n, x) for n in guessed if self._is_planning}
+        restricting = [each for each in self._dependents.values() if set(each.axes) != {Interval()}]
+        self.domain = Domain(axes, conditions=conditions, dependents=restricting)
         self.numbers = np.flatnonzero(~np.isnan(x).any(axis=1))
         """The trials that have, or are planned to have, a place in the domain."""
         self.x = x[self.numbers]
@@ -66,21 +75,13 @@ class Encoder:
         pinned: Mapping[str, Setting],
     ) -> Self:
         """All that a trial has asked for or may come to ask for."""
-        expected = _expected(history, set(asked))
-        columns = sorted(expected, key=lambda name: history.columns[name].position)
-        known = {name: history.columns[name].distribution for name in columns}
-        return cls(history, known | dict(asked), pinned, asked, [number])
+        space = _latest(history, _expected(history, set(asked)))
+        return cls(history, space | dict(asked), asked, pinned, number)
 
     @classmethod
     def whole(cls, history: History) -> Self:
         """Every parameter that a complete trial has had."""
-        names = frozenset().union(*history.branches)
-        space = {
-            n: history.space.get(n, c.distribution)
-            for n, c in history.columns.items()
-            if n in names
-        }
-        return cls(history, space, {}, asked=())
+        return cls(history, _latest(history, frozenset().union(*history.branches)))
 
     def in_state(self, state: TrialState) -> Mask:
         """Which of the points are of trials in this state."""
@@ -92,12 +93,31 @@ class Encoder:
 
     @cached_property
     def reachable(self) -> Mask:
-        """Which of the points could be suggested now."""
-        trials = [self._history.trials[number].params for number in self.numbers]
-        return np.array(
-            [all(self.space[n].spans(v) for n, v in t.items() if n in self.space) for t in trials],
-            bool,
-        )
+        """Which of the points could be suggested now. The others only teach the model.
+
+        Pinned values count too, unless no complete trial has them.
+        """
+        history, x, domain = self._history, self.x, self.domain
+        if self.pinned or domain.conditions or self._dependences:
+            domain = Domain([*map(self._axis, self.space), *domain.axes[len(self.space) :]])
+        if (fits := np.abs(domain.snap(x) - x) < 1e-9).all() and domain is self.domain:
+            return np.ones(len(x), bool)
+        for k, (name, distribution) in enumerate(self.space.items()):
+            if name in self._dependences:
+                fits[:, k] = self._dependences[name].reachable()[self.numbers]
+            elif getattr(distribution, "step", None) and not fits[:, k].all():
+                # A value between levels counts if it was measured with these very levels in force.
+                column = history.columns.get(name)
+                if column and distribution in column.variants:
+                    own = column.variant_indices(len(history.trials))[self.numbers]
+                    inside = (domain.bounds[0, k] <= x[:, k]) & (x[:, k] <= domain.bounds[1, k])
+                    fits[:, k] |= inside & (own == column.variants[distribution])
+        fits[:, : len(self.space)] |= self._lacking[self.numbers]
+        reachable = np.asarray(fits.all(axis=1))
+        if columns := [k for k, name in enumerate(self.space) if name in self.pinned]:
+            same = reachable & (np.abs(x - self.domain.bounds[0])[:, columns] < 1e-9).all(axis=1)
+            return same if (same & self.in_state(TrialState.COMPLETE)).any() else reachable
+        return reachable
 
     @cached_property
     def dimensions(self) -> float | None:
@@ -119,61 +139,121 @@ class Encoder:
             with naming(name):
                 having = [j for j, row in enumerate(rows) if name in row]
                 x[having, k] = [codec.encode(rows[j][name]) for j in having]
+        if x.shape[1] > len(self.space):  # A row belongs to the version that has its parameters.
+            patterns = map(bytes, self._lacking[self.numbers])
+            versions = dict(zip(patterns, self.x[:, -1], strict=True))
+            x[:, -1] = [versions.get(bytes(n not in row for n in self.space), 0) for row in rows]
         return x
+
+    def decode(self, point: Array) -> dict[str, Setting]:
+        """The values of the free parameters that are active at a point of the domain."""
+        conditions, settings = self.domain.conditions, {}
+        active = conditions.active(point) if conditions else np.ones(len(point), bool)
+        for (name, codec), u, used in zip(
+            self._codecs.items(), point.tolist(), active, strict=False
+        ):
+            if used and name in self._dependents:
+                variant = self._dependences[name].in_use[
+                    self._dependents[name].lookup(point[None])[0]
+                ]
+                settings[name] = Codec(self._history, name, variant).decode(u)
+            elif used and name in self.free:
+                settings[name] = codec.decode(u)
+        return settings
 
     def value_of(self, name: str, coordinate: float) -> Any:
         return self._codecs[name].decode(coordinate).value
 
     def spread_by_prior(self, shares: Array) -> Array:
-        """Even shares (m, d), gathered where the user believes the best values to be."""
+        """Even shares of each parameter, gathered where the user's prior has its mass. (m, d)"""
         for k in self.with_prior:
             distribution = list(self.space.values())[k]
             assert isinstance(distribution, NormalDistribution)
             shares[:, k] = list(map(distribution.coordinate, shares[:, k]))
-        return shares
+        return np.pad(shares, [(0, 0), (0, len(self.domain.axes) - len(self.space))])
 
-    def decode(self, point: Array) -> dict[str, Setting]:
-        """The values of the free parameters that are in play at a point of the domain."""
-        conditions = self.domain.conditions
-        active = conditions.active(point) if conditions else np.ones(len(point), bool)
-        columns = zip(self._codecs.items(), point.tolist(), active, strict=True)
-        return {n: codec.decode(u) for (n, codec), u, used in columns if used and n in self.free}
+    def _widest(self, dependence: Dependence) -> BaseDistribution:
+        if self._is_planning and not dependence.column.is_choice:
+            return max(dependence.in_use, key=lambda distribution: distribution.size)
+        return dependence.hull()
+
+    def _past(self, name: str) -> Array:
+        is_relative = (
+            self._is_planning and name in self._dependences and not self._codecs[name].codes
+        )
+        return self._dependences[name].shares if is_relative else self._codecs[name].past()
+
+    def _axis(self, name: str, pinned: Setting | None = None, codec: Codec | None = None) -> Axis:
+        distribution = (codec := codec or self._codecs[name]).distribution
+        if not isinstance(distribution, NumericDistribution):
+            codes = codec.codes if pinned is None else [int(codec.encode(pinned.value))]
+            return Categories(tuple(dict.fromkeys(codes)))
+        if distribution.single() and name in self._dependences:
+            return Interval(0.5, 0.5)
+        if pinned is not None:
+            return Interval(codec.encode(pinned.value), codec.encode(pinned.value))
+        if distribution.step is not None:
+            return distribution
+        return Interval(0.0, 0.0 if distribution.single() else 1.0)
+
+    def _dependent(self, name: str, x: Array) -> DependentAxis:
+        dependence, names = self._dependences[name], list(self.space)
+        parents = [names.index(parent) for parent in dependence.parents]
+        indices = np.unique(dependence.current[dependence.examples], return_inverse=True)[1]
+        axes = [self._axis(name, codec=Codec(self._history, name, d)) for d in dependence.in_use]
+        return DependentAxis(
+            names.index(name), parents, x[dependence.examples][:, parents], indices, axes
+        )
+
+    @cached_property
+    def withdrawn(self) -> set[str]:
+        """The parameters that have left the declared space."""
+        columns = self._history.columns
+        return {name for name in self.space if name in columns and columns[name].is_withdrawn}
 
     def _embedded(self, x: Array, asked: Collection[str]) -> tuple[Conditions, Array]:
         """The conditions that the trials suggest, and the trials with their gaps filled."""
-        complete = x[self._history.roster.in_state(TrialState.COMPLETE)]
-        categorical = np.array(
-            [isinstance(d, CategoricalDistribution) for d in self.space.values()]
+        complete, lacking = self._history.roster.in_state(TrialState.COMPLETE), self._lacking
+        categorical = np.array([bool(codec.codes) for codec in self._codecs.values()])
+        sizes, sometimes = (
+            [d.size for d in self.space.values()],
+            np.array(lacking[complete].any(axis=0)),
         )
-        sizes = [distribution.size for distribution in self.space.values()]
-        known = [k for k, name in enumerate(self.space) if name in asked]
-        resting = np.where(categorical, -1.0, 0.5)
-        gaps = np.isnan(x)
-        gaps &= np.isnan(complete).any(axis=0) & ~gaps.all(axis=1, keepdims=True)
-        rules = conditional.rules(complete, categorical, sizes, known)
-        return Conditions(rules, resting), np.where(gaps, resting, x)
+        inferred: dict[bytes, Activity] = {}
+        rules, versions = [], np.zeros(len(x))
+        for k, name in enumerate(self.space):
+            if name in self.withdrawn and name not in asked:
+                activity, sometimes[k] = Activity(None, ~lacking[:, k]), True
+            elif not sometimes[k]:
+                continue
+            elif name in self._history.space:
+                activity = Activity([], lacking[:, k])
+            else:
+                if (key := lacking[:, k].tobytes()) not in inferred:
+                    inferred[key] = infer_activity(x, complete, k, categorical, sizes)
+                activity = inferred[key]
+            versions += activity.outdated
+            rules += [] if name in asked else [(k, activity.needs)]
+        resting, is_empty = np.where(categorical, -1.0, 0.5), lacking.all(axis=1, keepdims=True)
+        x = np.where(lacking & sometimes & ~is_empty, resting, x)
+        if versions[complete].any():
+            x, resting = np.column_stack([x, versions]), np.append(resting, 0.0)
+        return Conditions(rules, resting), x
 
 
 def reachable_trials(history: History) -> Mask:
     """By trial number, which settings could be suggested now."""
-    reachable = np.ones(len(history.trials), bool)
+    reachable = np.array([t.params.keys() >= history.space.keys() for t in history.trials], bool)
     if any(history.branches):
         encoder = Encoder.whole(history)
-        reachable[:] = False
-        reachable[encoder.numbers] = encoder.reachable
+        reachable &= np.isin(np.arange(len(reachable)), encoder.numbers[encoder.reachable])
     return reachable
 
 
-def _axis(codec: Codec, pinned: Setting | None) -> Axis:
-    distribution = codec.distribution
-    if not isinstance(distribution, NumericDistribution):
-        codes = codec.codes if pinned is None else [int(codec.encode(pinned.value))]
-        return Categories(tuple(dict.fromkeys(codes)))
-    if pinned is not None:
-        return Interval(codec.encode(pinned.value), codec.encode(pinned.value))
-    if distribution.step is not None:
-        return distribution
-    return Interval(0.0, 0.0 if distribution.single() else 1.0)
+def _latest(history: History, names: Collection[str]) -> dict[str, BaseDistribution]:
+    """Each name's declared distribution, or else the one last asked for, in order of appearance."""
+    ordered = sorted(names, key=lambda name: history.columns[name].position)
+    return {name: history.space.get(name, history.columns[name].distribution) for name in ordered}
 
 
 def _expected(history: History, asked: set[str]) -> frozenset[str]:

@@ -26,12 +26,17 @@ def start_trials(
     """Start trials, with values for the declared space and ``fixed``. If one fails, all do."""
     if not isinstance(count, Integral) or not 1 <= count <= MAX_BATCH:
         raise ValueError(f"q must be a whole number from 1 to {MAX_BATCH}, not {count!r}.")
-    with journal.reading(fresh=bool(fixed)) as history:
-        space = history.space | dict(fixed)
-        for name, distribution in space.items():
+    with journal.reading(fresh=bool(fixed) or candidates is not None) as history:
+        for name, distribution in fixed.items():
             history.check_kind(name, distribution)
-        pool = () if candidates is None else _checked_pool(sampler, history, space, candidates)
+        pool = (
+            ()
+            if candidates is None
+            else _checked_pool(sampler, history, history.space | dict(fixed), candidates)
+        )
         started = journal.record(*[events.TrialStarted(now(), lease)] * count)
+        # Starting has read the log to its end, with any space that another worker has declared.
+        space = history.space | dict(fixed)
         trials = [trial_of(record.number) for record in started]
         try:
             if count > 1 or pool:

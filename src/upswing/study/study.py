@@ -22,7 +22,7 @@ from upswing.history import (
     events,
     now,
 )
-from upswing.history.validation import as_constraints, as_values
+from upswing.history.validation import as_constraints, as_standard_errors, as_values
 from upswing.pruners import BasePruner, MedianPruner
 from upswing.samplers import BaseSampler, GPSampler
 from upswing.storages import BaseStorage, get_storage
@@ -149,8 +149,10 @@ class Study:
 
     def allows(self, params: Mapping[str, Any]) -> bool:
         """Whether these values lie in the declared space's ranges and meet its constraints."""
-        with self._journal.reading(fresh=False) as history:
-            spanned = all(d.spans(params[name]) for name, d in history.space.items())
+        with self._journal.reading() as history:
+            spanned = all(
+                name in params and d.spans(params[name]) for name, d in history.space.items()
+            )
             return spanned and all(each.allows(params) for each in history.known_constraints)
 
     def get_trials(
@@ -320,6 +322,7 @@ class Study:
         constraints: Mapping[str, float] | Sequence[float] | None = None,
         params: Mapping[str, Any] | None = None,
         reason: str | None = None,
+        standard_error: float | Sequence[float | None] | None = None,
     ) -> FrozenTrial:
         """Correct a finished trial, which is then COMPLETE. What is not given stays as it was.
 
@@ -337,7 +340,12 @@ class Study:
                     settings[name] = Setting(distribution.cast(value), distribution)
             result = tuple(as_values(old.values if values is None else values))
             outcomes = as_constraints({} if constraints is None else constraints)
-            return self._correct(old.number, Observation(result, outcomes), settings, reason)
+            return self._correct(
+                old.number,
+                Observation(result, outcomes, as_standard_errors(standard_error, len(result))),
+                settings,
+                reason,
+            )
 
     def discard_trial(
         self, trial: Trial | FrozenTrial | int, reason: str | None = None

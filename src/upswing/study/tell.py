@@ -45,14 +45,15 @@ def store(journal: Journal, event: TrialFinished, derive: ConstraintsFunc | None
     try:
         with journal.reading(fresh=False) as history:
             if event.number not in history.roster.leases:  # Another process may have started it.
-                journal.catch_up()
+                try:
+                    journal.catch_up()
+                except StorageInternalError:
+                    if event.number < len(history.trials):  # So that the advice is whole.
+                        _complete(event, history.trials[event.number], derive)
+                    raise
             history.check(event)
-            trial = history.trials[event.number]
             try:
-                if event.state is TrialState.PRUNED:
-                    event.observation = replace(event.observation, values=_last_report(trial))
-                elif event.state is TrialState.COMPLETE and derive is not None:
-                    event.observation = _with_derived(event.observation, trial.copy(), derive)
+                _complete(event, history.trials[event.number], derive)
             finally:  # Whatever the user's function does, the value is kept.
                 finished = finish(journal, event)
             return finished
@@ -62,10 +63,16 @@ def store(journal: Journal, event: TrialFinished, derive: ConstraintsFunc | None
         raise
 
 
-def _with_derived(seen: Observation, trial: FrozenTrial, derive: ConstraintsFunc) -> Observation:
-    trial.state = TrialState.COMPLETE
-    trial.observe(seen)
-    return replace(seen, constraints={**seen.constraints, **as_constraints(derive(trial))})
+def _complete(event: TrialFinished, trial: FrozenTrial, derive: ConstraintsFunc | None) -> None:
+    """Add a pruned trial's last report to the event, or the constraints that a sampler derives."""
+    seen = event.observation
+    if event.state is TrialState.PRUNED:
+        event.observation = replace(seen, values=_last_report(trial))
+    elif event.state is TrialState.COMPLETE and derive is not None:
+        (trial := trial.copy()).observe(seen)
+        trial.state = event.state
+        derived = as_constraints(derive(trial))
+        event.observation = replace(seen, constraints={**seen.constraints, **derived})
 
 
 def finish(journal: Journal, event: TrialFinished) -> FrozenTrial:

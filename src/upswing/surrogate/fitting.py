@@ -17,7 +17,11 @@ SAAS_MEMBERS = 4
 
 _LONGEST_WAIT = 16
 _FRESH_LOOK = 1.3
-"""Each time that the data grow by this factor, a fit from scratch competes with the last one."""
+"""Each time that the data grow by this factor, a fit from scratch competes with the last one, and
+every range may be warped."""
+_NEAR_AN_END = 0.04
+_LEAST_STRETCH = 0.7
+"""Less input warping than this is not worth its time."""
 
 
 class PriorOptions(NamedTuple):
@@ -41,35 +45,31 @@ class ModelFitter:
     def model(
         self,
         role: str,
-        observed: gp.Data,
         data: TrainingData,
+        observed: tuple[Array, Array, Array | None],
         options: PriorOptions,
-        afresh: bool = False,
+        threshold: float | None = None,
+        refit: bool | None = None,
     ) -> gp.Surrogate:
-        """The GP of one part of the data. ``afresh`` is for values that change each time."""
-        key = json.dumps(["gp", role, list(options), data.local, list(self.encoder.space)])
-        count, span = len(observed.y) + data.omitted, self._span(data)
-        memo = self.memos.get(key) or self._remembered.get(key)
-        if memo is None or afresh or _is_stale(memo["count"], count):
-            prior = self._prior(observed, options)
-            starts = [] if memo is None else [gp.Hyperparameters.from_json(memo["fit"])]
-            if memo is not None and _era(memo["count"]) != _era(count):
-                starts.append(prior.noisy_guess)
-            shrunk = gp.Data(
-                observed.x / span,
-                observed.y,
-                observed.categorical,
-                observed.warp.origin,
-                observed.standard_errors,
-            )
-            memo = self.memos[key] = {
-                "count": count,
-                "fit": gp.fit(shrunk, prior, starts).to_json(),
-            }
-        fit = gp.Hyperparameters.from_json(memo["fit"])
-        return observed.surrogate(
-            fit._replace(log_lengthscales=fit.log_lengthscales + np.log(span))
-        )
+        """The GP of some points, values and standard errors, which come from the data.
+
+        ``refit`` overrules the schedule.
+        """
+        x, y, errors = observed
+        kind = [role, list(options), data.local, data.trimmed, x.shape[1]]
+        key, count = json.dumps(["gp", *kind, list(self.encoder.space)]), len(y) + data.omitted
+        fitted = gp.Data(x, y, self.encoder.domain.categorical, threshold, errors, self._span(data))
+        memo = self.recall(key)
+        last = memo and gp.Hyperparameters.from_json(memo["fit"])
+        if memo is None or (_is_stale(memo["count"], count) if refit is None else refit):
+            is_fresh_look = memo is None or _era(memo["count"]) != _era(count)
+            last = self._fit(fitted, options, last, is_fresh_look)
+            self.memos[key] = {"count": count, "fit": last.to_json()}
+        return fitted.surrogate(last)
+
+    def recall(self, key: str) -> Any:
+        """The latest memo of this name, or None."""
+        return self.memos.get(key) or self._remembered.get(key)
 
     def _span(self, data: TrainingData) -> Array:
         """The priors go by the span of the data, which exceeds 1 if a range has been narrowed."""
@@ -79,13 +79,42 @@ class ModelFitter:
             span = self.encoder.x.max(axis=0, initial=1) - self.encoder.x.min(axis=0, initial=0)
         return np.where(self.encoder.domain.categorical, 1.0, span)
 
-    def _prior(self, observed: gp.Data, options: PriorOptions) -> gp.Prior:
+    def _fit(
+        self,
+        data: gp.Data,
+        options: PriorOptions,
+        last: gp.Hyperparameters | None,
+        is_fresh_look: bool,
+    ) -> gp.Hyperparameters:
         noise, smooth, offset, member = options
+        stretchable = self.encoder.domain.ordered & (not smooth and member is None)
+        if last is not None and not is_fresh_look:
+            stretchable &= last.stretches != 0
         dimensions = self.encoder.dimensions
         prior = gp.Prior.default(
-            observed.x, observed.categorical, noise, dimensions, smooth, offset
+            data.x, data.categorical, noise, dimensions, smooth, offset, stretchable
         )
-        return prior if member is None else gp.SparsePrior.ensemble(prior, SAAS_MEMBERS)[member]
+        if member is not None:
+            prior = gp.SparsePrior.ensemble(prior, SAAS_MEMBERS)[member]
+        starts = [last, prior.noisy_guess if is_fresh_look else None]
+        if is_fresh_look and (stretches := _likely_stretches(data) * stretchable).any():
+            starts.append(prior.noisy_guess._replace(stretches=stretches))
+        fit = gp.fit(data, prior, list(filter(None, starts)))
+        return fit._replace(stretches=fit.stretches * (np.abs(fit.stretches) > _LEAST_STRETCH))
+
+
+def _likely_stretches(data: gp.Data) -> Array:
+    """Those that would bring the best point to the middle, where it is very near an end.
+
+    From no warping, a fit would rather take what happens there for noise.
+    """
+    best = data.x[np.argsort(-data.y)[:3]]
+    distances = np.minimum(best, 1 - best)
+    nearest = distances.min(axis=0, where=distances > 0, initial=1.0)
+    is_near = (
+        (nearest < _NEAR_AN_END) & (distances[0] < _NEAR_AN_END) & (np.ptp(best, axis=0) < 0.5)
+    )
+    return np.where(is_near, -2 * np.log(nearest) * np.sign(0.5 - best[0]), 0.0).clip(-12, 12)
 
 
 def _era(count: int) -> int:

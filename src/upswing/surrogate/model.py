@@ -16,6 +16,7 @@ from upswing.numerics import Array
 from upswing.numerics.threads import one_blas_thread
 from upswing.search_space.encoder import Encoder
 from upswing.surrogate.fitting import SAAS_MEMBERS, ModelFitter, PriorOptions
+from upswing.surrogate.outliers import without_outliers
 from upswing.surrogate.predictive import Predictive, PredictiveInterval
 from upswing.surrogate.training_data import TrainingData
 
@@ -23,7 +24,7 @@ _LABELS = PriorOptions(noise=(0.03, 1.0), smooth=True)
 """No smooth function steps from failure to success, and one that tried would ring."""
 _AVERSION = 6.0
 """The power of the chance of success. At 1, a long shot at a large gain is always worth a try."""
-_STRAIGHT = (100.0, 0.5)
+_NEARLY_LINEAR = (100.0, 0.5)
 """A prior on the warp's offset that only a really heavy tail overcomes."""
 
 
@@ -54,7 +55,9 @@ class StudyModel:
     options: ModelOptions
     afresh: bool = False
     """Whether the scores change from one suggestion to the next, so that no fit can be kept."""
-    straight: bool = False
+    most_noise: float = ANY_NOISE[1]
+    """The largest share of the variance that may be taken for noise."""
+    linear: bool = False
     """Whether to be as true far from the best trials as near them, for averages over the space."""
 
     @classmethod
@@ -77,9 +80,11 @@ class StudyModel:
             objectives, scores = target[:1], target[0].score(target[1])[:, None]
         if not (data := TrainingData.of(history, encoder, scores)).suffices:
             return None
+        with one_blas_thread:
+            data = without_outliers(data, fitter := ModelFitter(encoder, {}))
         # Favouring the best trials would favour the lucky ones, and bias the estimates.
         data = data.subsample(favoured=0)
-        return cls(ModelFitter(encoder, {}), data, objectives, options or ModelOptions())
+        return cls(fitter, data, objectives, options or ModelOptions())
 
     @property
     def encoder(self) -> Encoder:
@@ -104,22 +109,23 @@ class StudyModel:
     def log_weight(self) -> Acquisition | None:
         """The log of what an acquisition is multiplied by, for risk and for the user's prior."""
         parts: list[Acquisition] = []
-        if success := self.log_success():
+        if success := self.log_success:
             parts.append(total([success], [_AVERSION]))
         if with_prior := self.encoder.with_prior:
-            precisions, count = np.zeros(len(self.encoder.space)), len(self.data.rows.x)
+            precisions, count = np.zeros(self.encoder.x.shape[1]), len(self.data.rows.x)
             precisions[with_prior] = (2 * REACH) ** 2 * confidence(count + self.data.omitted)
             parts.append(LogPriorWeight(precisions))
         return total(parts) if len(parts) > 1 else next(iter(parts), None)
 
+    @cached_property
     def log_success(self) -> Pointwise | None:
         """The log chance that a point succeeds nearly as often as the safer good points do.
 
         Measured against those, crashes that strike at random leave the chance at 1 everywhere.
         """
-        if not len(self.data.failed):
+        if not len(self.data.failed.x):
             return None
-        model = self._classifier("success", self.data.failed).process
+        model = self._classifier("success", self.data.failed.x).process
         safe = np.quantile(model.fitted()[: len(self.data.rows.x)], 0.75)
         return Pointwise(model, LogPI(safe - 0.25 * np.ptp(model.targets)))
 
@@ -144,8 +150,6 @@ class StudyModel:
         level: float,
     ) -> PredictiveInterval:
         """The central interval of a mixture: the outliers' values, and above them the GPs'."""
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, not {level}.")
         shares = np.array([[0.5], [0.5 - level / 2], [0.5 + level / 2]])
         is_mixed = labels is not None and not isinstance(output, str)
         risk = np.clip(1 - labels.chance_above(0.5), 1e-9, 1 - 1e-9) if labels and is_mixed else 0.0
@@ -171,24 +175,26 @@ class StudyModel:
         return {}
 
     def _fit(self, output: int | str) -> list[gp.Surrogate]:
-        x, y, errors = self.data.observed(output)
-        threshold = _threshold(y) if isinstance(output, str) else None
-        observed = gp.Data(x, y, self.encoder.domain.categorical, threshold, errors)
-        prior = PriorOptions(NO_NOISE if self.options.deterministic else ANY_NOISE)
-        prior = prior._replace(offset=_STRAIGHT) if self.straight else prior
+        observed = self.data.observed(output)
+        threshold = _threshold(observed[1]) if isinstance(output, str) else None
+        prior = PriorOptions(
+            NO_NOISE if self.options.deterministic else (ANY_NOISE[0], self.most_noise)
+        )
+        prior = prior._replace(offset=_NEARLY_LINEAR) if self.linear else prior
         role = f"objective {output}" if threshold is None else f"constraint {output}"
-        afresh = self.afresh and threshold is None
+        refit = (self.afresh and threshold is None) or None
         return [
-            self.fitter.model(role, observed, self.data, prior._replace(saas_member=k), afresh)
+            self.fitter.model(
+                role, self.data, observed, prior._replace(saas_member=k), threshold, refit
+            )
             for k in (range(SAAS_MEMBERS) if self.options.saas else [None])
         ]
 
     def _classifier(self, role: str, others: Array) -> gp.Surrogate:
         x = np.vstack([self.data.rows.x, others])
         labels = (np.arange(len(x)) < len(self.data.rows.x)).astype(float)
-        observed = gp.Data(x, labels, self.encoder.domain.categorical)
         with one_blas_thread:
-            return self.fitter.model(role, observed, self.data, _LABELS)
+            return self.fitter.model(role, self.data, (x, labels, None), _LABELS)
 
 
 def _threshold(slack: Array) -> float:

@@ -1,5 +1,6 @@
 """A study's training data: its trials as points, with their scores, outliers and failures."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -31,7 +32,7 @@ class Rows(NamedTuple):
     slacks: dict[str, Array]
     """Each outcome constraint, met from 0 up. It is NaN where it was not reported."""
     allowed: Mask
-    """Which rows may be an incumbent, if their slacks allow."""
+    """Which rows are complete, can be reached now, and meet the known constraints."""
 
     def only(self, rows: Mask | Indices) -> "Rows":
         errors = None if self.errors is None else self.errors[rows]
@@ -39,6 +40,19 @@ class Rows(NamedTuple):
         return Rows(
             self.numbers[rows], self.x[rows], self.scores[rows], errors, slacks, self.allowed[rows]
         )
+
+    def joined(self, other: "Rows") -> "Rows":
+        """These rows, and then the others."""
+        errors = (
+            None
+            if self.errors is None or other.errors is None
+            else np.vstack([self.errors, other.errors])
+        )
+        slacks = {key: np.append(s, other.slacks[key]) for key, s in self.slacks.items()}
+        numbers, x, scores = (
+            np.concatenate(pair) for pair in zip(self[:3], other[:3], strict=True)
+        )
+        return Rows(numbers, x, scores, errors, slacks, np.append(self.allowed, other.allowed))
 
     def column(self, output: int | str) -> Array:
         """The scores of an objective, or the slacks of a constraint."""
@@ -67,8 +81,8 @@ class TrainingData:
     """The trials with NaN for what was not measured. They teach the models, but never lead."""
     outliers: Rows
     """The trials whose scores say that their points are bad, and nothing more."""
-    failed: Array
-    """The points that failed, were pruned with nothing to impute, or gave an outlier."""
+    failed: Rows
+    """The trials that failed, were pruned with nothing to impute, or gave an outlier."""
     pending: Array
     measured: Array
     """The scores of the rows as first taken, before any lone peak was lowered."""
@@ -76,6 +90,8 @@ class TrainingData:
     """The same scores as they are modelled."""
     omitted: int = 0
     """How many trials have been left out."""
+    trimmed: bool = False
+    """Whether outliers of moderate size have been set aside too."""
     local: bool = False
     """Whether these are only the trials near the incumbent."""
 
@@ -90,10 +106,18 @@ class TrainingData:
         scores = np.column_stack([gp.finite(y) for y in scores[numbers].T])
         slacks = {key: gp.clipped(s[numbers]) for key, s in outcomes.slacks(count).items()}
         errors = None if errors is None else errors[numbers]
-        every = Rows(numbers, encoder.x, scores, errors, slacks, outcomes.allowed(count)[numbers])
+        every = Rows(
+            numbers,
+            encoder.x,
+            scores,
+            errors,
+            slacks,
+            outcomes.allowed(count)[numbers] & encoder.reachable,
+        )
         good, pending = ~np.isnan(scores).max(axis=1), encoder.in_state(TrialState.RUNNING)
         failed = ~good & ~pending & ~history.roster.discarded[numbers]
-        rows, partial = every if good.all() else every.only(good), every.only(numbers[:0])
+        rows = every if good.all() else every.only(good)
+        partial = none = every.only(numbers[:0])
         if outcomes.partial:
             is_partial = np.isin(numbers, list(outcomes.partial))
             failed &= ~is_partial | encoder.in_state(TrialState.FAIL)
@@ -102,11 +126,15 @@ class TrainingData:
                     history, every.only(np.flatnonzero(is_partial)[-MOST_ROWS // 2 :])
                 )
         lowered = np.column_stack([gp.without_towers(y) for y in rows.scores.T])
+        if len(partial.x):
+            partial = partial._replace(
+                scores=np.column_stack(list(map(_in_line, lowered.T, partial.scores.T)))
+            )
         data = cls(
             rows._replace(scores=lowered),
             partial,
-            every.only(numbers[:0]),
-            every.x[failed],
+            none,
+            every.only(failed) if failed.any() else none,
             every.x[pending],
             rows.scores,
             lowered,
@@ -131,13 +159,14 @@ class TrainingData:
 
     def observed(self, output: int | str) -> tuple[Array, Array, Array | None]:
         """The points, values and standard errors of an output. Partial trials come last."""
-        parts = [self.rows] if self.local or not len(self.partial.x) else [self.rows, self.partial]
-        x, y = np.vstack([p.x for p in parts]), np.hstack([p.column(output) for p in parts])
-        known = np.isfinite(y)
-        if isinstance(output, str) or self.rows.errors is None:
-            return x[known], y[known], None
-        errors = np.hstack([p.errors[:, output] for p in parts if p.errors is not None])
-        return x[known], y[known], errors[known]
+        rows = (
+            self.rows if self.local or not len(self.partial.x) else self.rows.joined(self.partial)
+        )
+        known = np.isfinite(y := rows.column(output))
+        errors = (
+            None if isinstance(output, str) or rows.errors is None else rows.errors[known, output]
+        )
+        return rows.x[known], y[known], errors
 
     def as_measured(self, objective: int, scores: Array) -> Array:
         """Modelled scores on the scale of the measured ones, with any lone peak raised again."""
@@ -157,8 +186,14 @@ class TrainingData:
             return self
         if outlying[rows.incumbents()].any():
             return self
-        failed = np.vstack([self.failed, rows.x[outlying]])
-        return replace(self, rows=rows.only(~outlying), outliers=rows.only(outlying), failed=failed)
+        outliers, failed = (
+            part.joined(rows.only(outlying)) for part in (self.outliers, self.failed)
+        )
+        return replace(self, rows=rows.only(~outlying), outliers=outliers, failed=failed)
+
+    def forgiving(self, numbers: Collection[int]) -> Self:
+        """Without these failures."""
+        return replace(self, failed=self.failed.only(~np.isin(self.failed.numbers, list(numbers))))
 
     def since(self, number: int) -> Self:
         """Only the rows from this trial on. Earlier failures still count."""
@@ -169,8 +204,11 @@ class TrainingData:
 
         This many of the best and of the latest are sure to stay.
         """
-        count, failed = len(self.rows.x), self.failed[_evenly(len(self.failed), MOST_ROWS // 2)]
-        if count <= MOST_ROWS and len(failed) == len(self.failed):
+        count, failed = (
+            len(self.rows.x),
+            self.failed.only(_evenly(len(self.failed.x), MOST_ROWS // 2)),
+        )
+        if count <= MOST_ROWS and len(failed.x) == len(self.failed.x):
             return self
         kept = np.ones(count, bool)
         if count > MOST_ROWS:
@@ -178,24 +216,33 @@ class TrainingData:
             kept[self.rows.ranked()[:favoured]] = True
             rest = np.flatnonzero(~kept)
             kept[rest[_evenly(len(rest), MOST_ROWS - int(kept.sum()))]] = True
-        omitted = self.omitted + max(count - MOST_ROWS, 0) + len(self.failed) - len(failed)
+        omitted = self.omitted + max(count - MOST_ROWS, 0) + len(self.failed.x) - len(failed.x)
         outliers = self.outliers.only(_evenly(len(self.outliers.x), MOST_ROWS // 2))
         return replace(
             self, rows=self.rows.only(kept), outliers=outliers, failed=failed, omitted=omitted
         )
 
-    def nearest(self, count: int) -> Self:
-        """Only this many rows, those nearest to the incumbent, and the failures as near."""
-        if len(x := self.rows.x) <= count:
+    def nearest(self, centre: Array, count: int, among: Mask | None = None) -> Self:
+        """Only this many rows, the nearest of these to a point, and the failures as near."""
+        rows = self.rows if among is None or among.all() else self.rows.only(among)
+        if len(rows.x) <= count and rows is self.rows:
             return self
-        centre = x[self.rows.ranked()[0]]
-        good, bad = ((np.minimum(np.abs(p - centre), 1) ** 2).sum(axis=1) for p in (x, self.failed))
+        count = min(count, len(rows.x))
+        good, bad = (
+            (np.minimum(np.abs(p.x - centre), 1) ** 2).sum(axis=1) for p in (rows, self.failed)
+        )
         near = np.argpartition(good, count - 1)[:count]
-        rows, failed = self.rows.only(np.sort(near)), self.failed[bad <= good[near[-1]]]
-        return replace(self, rows=rows, failed=failed, omitted=len(x) - count, local=True)
+        failed = self.failed.only(bad <= good[near[-1]])
+        return replace(
+            self,
+            rows=rows.only(np.sort(near)),
+            failed=failed,
+            omitted=len(self.rows.x) - count,
+            local=True,
+        )
 
     def scalarised(self, rng: np.random.Generator) -> Self:
-        """One objective in place of several, as in ParEGO: a random augmented Chebyshev mix."""
+        """One objective in place of several, as in ParEGO (Knowles 2006): a Chebyshev mix."""
         scores = self.rows.scores
         span = np.ptp(scores, axis=0)
         gaps = (scores.max(axis=0) - scores) / np.where(span > 0, span, 1)
@@ -212,6 +259,14 @@ def _partial(history: History, rows: Rows) -> Rows:
     scores = scores_of(history.objectives, [each.values for each in seen])
     slacks = {k: -np.array([each.constraints.get(k, np.nan) for each in seen]) for k in rows.slacks}
     return rows._replace(scores=scores, slacks=slacks)
+
+
+def _in_line(scores: Array, others: Array) -> Array:
+    """The other scores, with lone peaks lowered and hopeless ones unknown, in view of these."""
+    known, result = np.isfinite(others), np.full(len(others), np.nan)
+    both = gp.without_towers(np.append(scores, gp.finite(others[known])))
+    result[known] = np.where(gp.hopeless(both), np.nan, both)[len(scores) :]
+    return result
 
 
 def _evenly(count: int, most: int) -> Indices:

@@ -1,4 +1,4 @@
-"""Which coordinates of a point are in play, when some exist only for certain values of others."""
+"""Which coordinates of a point are active, when some exist only for certain values of others."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from upswing.numerics import Array, Mask
 
 
 class Condition(NamedTuple):
-    """The parent is in play and lies from ``low`` to ``high`` or, if given, among the ``codes``."""
+    """The parent is active and lies from ``low`` to ``high`` or, if given, among the ``codes``."""
 
     parent: int
     low: float = -np.inf
@@ -25,10 +25,10 @@ class Condition(NamedTuple):
 
 @dataclass(frozen=True)
 class Conditions:
-    """A coordinate that is out of play rests at one value, so it adds no distance or novelty."""
+    """A coordinate that is inactive rests at one value, so it adds no distance or novelty."""
 
     rules: Sequence[tuple[int, Sequence[Condition] | None]]
-    """Coordinates, parents first, each with all that it needs; None if it is never in play."""
+    """Coordinates, parents first, each with all that it needs; None if it is never active."""
     resting: Array
     """(d,)"""
 
@@ -43,6 +43,6 @@ class Conditions:
         return active.reshape(points.shape)
 
     def canonical(self, points: Array, active: Mask | None = None) -> Array:
-        """The points with whatever is out of play at rest."""
+        """The points with whatever is inactive at rest."""
         active = self.active(points) if active is None else active
         return np.where(active, points, np.resize(self.resting, points.shape[1]))

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from upswing.acquisition.optim.conditions import Conditions
-from upswing.numerics import Array
+from upswing.numerics import Array, Indices
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,37 @@ class _Levels(NamedTuple):
         return self.grid.share_at(np.minimum(np.maximum(index, self.first), self.last))
 
 
+class DependentAxis(NamedTuple):
+    """A coordinate whose allowed values are those listed for the nearest values of its parents."""
+
+    child: int
+    parents: list[int]
+    keys: Array
+    """Values of the parents. (k, parents)"""
+    indices: Indices
+    """For each key, which of the axes holds. (k,)"""
+    axes: Sequence[Axis]
+
+    def lookup(self, points: Array) -> Indices:
+        """Which of the axes holds at each point (m, d)."""
+        gaps = np.minimum(np.abs(points[:, None, self.parents] - self.keys), 1)
+        return self.indices[(gaps**2).sum(axis=2).argmin(axis=1)]
+
+    def restrict(self, points: Array) -> None:
+        """Move the child of each point (m, d) to an allowed value."""
+        found = self.lookup(points)
+        for index in np.unique(found).tolist():
+            axis, values = self.axes[index], points[found == index, self.child]
+            if isinstance(axis, Categories):
+                others = np.take(axis.codes, values.astype(int), mode="wrap")
+                values = np.where(np.isin(values, axis.codes), values, others)
+            elif isinstance(axis, Interval):
+                values = np.clip(values, axis.low, axis.high)
+            else:
+                values = axis.share_at(axis.index_at(values))
+            points[found == index, self.child] = values
+
+
 class Domain:
     """The product of some axes. Points are the rows of arrays (m, d).
 
@@ -75,9 +106,10 @@ class Domain:
         axes: Sequence[Axis],
         window: Array | None = None,
         conditions: Conditions | None = None,
+        dependents: Sequence[DependentAxis] = (),
     ) -> None:
         self.axes = tuple(axes)
-        self.conditions = conditions
+        self.conditions, self._dependents = conditions, dependents
         self._window = np.full((2, len(axes)), [[-np.inf], [np.inf]]) if window is None else window
         self._grids: dict[int, _Levels] = {}
         self._categories: dict[int, Array] = {}
@@ -110,10 +142,15 @@ class Domain:
         """The domain of flattened batches of this many points."""
         if count == 1:
             return self
-        return Domain(self.axes * count, np.tile(self._window, count), self.conditions)
+        dependents = [
+            each._replace(child=each.child + start, parents=[k + start for k in each.parents])
+            for start in range(0, count * len(self.axes), len(self.axes))
+            for each in self._dependents
+        ]
+        return Domain(self.axes * count, np.tile(self._window, count), self.conditions, dependents)
 
     def within(self, window: Array) -> "Domain":
-        return Domain(self.axes, window, self.conditions)
+        return Domain(self.axes, window, self.conditions, self._dependents)
 
     @cached_property
     def has_discrete(self) -> bool:
@@ -148,7 +185,7 @@ class Domain:
         for k, values in (levels | self._categories).items():
             points = np.repeat(points, len(values), axis=0)
             points[:, k] = np.tile(values, len(points) // len(values))
-        return points if self.conditions is None else np.unique(self._canonical(points), axis=0)
+        return np.unique(self._canonical(points), axis=0) if self._is_linked else points
 
     def neighbours(self, points: Array, strides: Sequence[int] = (1, 2, 4, 8)) -> Array:
         """The points that differ from each in one category, or by a stride on a grid. (m, c, d)"""
@@ -161,10 +198,16 @@ class Domain:
         for k, values in moves.items():
             result[:, start : start + values.shape[1], k] = values
             start += values.shape[1]
-        if self.conditions is None:
+        if not self._is_linked:
             return result
-        # A move may bring coordinates into play, which then need real values.
+        # A move may make coordinates active, which then need real values.
         return self.snap(result.reshape(-1, points.shape[1])).reshape(result.shape)
 
+    @property
+    def _is_linked(self) -> bool:
+        return self.conditions is not None or bool(self._dependents)
+
     def _canonical(self, points: Array) -> Array:
+        for dependent in self._dependents:
+            dependent.restrict(points)
         return points if self.conditions is None else self.conditions.canonical(points)

@@ -24,7 +24,7 @@ class Tried:
         return larger
 
     def holds(self, points: Array) -> Mask:
-        """Whether each point is in the set, to nine decimal places."""
+        """Whether each point is in the set, to 30 binary places."""
         if not len(self._keys):
             return np.zeros(len(points), bool)
         keys = self._key(points)
@@ -38,8 +38,11 @@ class Tried:
 
     @staticmethod
     def _key(points: Array) -> NDArray[np.int64]:
-        """A polynomial hash modulo 2^64 of the rounded coordinates."""
-        digits = np.rint(np.minimum(np.maximum(points, -1e9), 1e9) * (1e9 + 7)).astype(np.int64)
+        """A polynomial hash modulo 2^64 of the rounded coordinates.
+
+        Rounding in binary keeps simple fractions, such as the levels of a grid, off the edges.
+        """
+        digits = np.rint(np.minimum(np.maximum(points, -1e9), 1e9) * 2**30).astype(np.int64)
         return digits @ _powers(points.shape[1])
 
 

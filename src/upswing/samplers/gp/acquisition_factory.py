@@ -30,8 +30,11 @@ class AcquisitionFactory:
         model: StudyModel,
         log_weight: acq.Acquisition | None,
         search: acq.Search,
+        avoided: Array,
     ) -> None:
-        self._parts = [_MemberFactory(options, model, each, search) for each in model.model_lists()]
+        self._parts = [
+            _MemberFactory(options, model, each, search, avoided) for each in model.model_lists()
+        ]
         self._log_weight, self._pending, self._rng = log_weight, model.data.pending, search.rng
         self._draws = options.acquisition == "thompson"
 
@@ -60,15 +63,20 @@ class _MemberFactory:
     """Builds the acquisitions of one member of the ensemble."""
 
     def __init__(
-        self, options: GPOptions, model: StudyModel, member: ModelList, search: acq.Search
+        self,
+        options: GPOptions,
+        model: StudyModel,
+        member: ModelList,
+        search: acq.Search,
+        avoided: Array,
     ) -> None:
         self._options, self._rows, self._search = options, model.data.rows, search
-        targets, failed = member.objectives[0].process.targets, model.data.failed
+        targets = member.objectives[0].process.targets
         self._best = targets[: len(self._rows.x)][self._rows.allowed].max(initial=-np.inf)
         # Nothing is known of the values at failures, but going back would teach nothing either.
-        self._models = [each.process.observing(failed) for each in member.objectives]
+        self._models = [each.process.observing(avoided) for each in member.objectives]
         self._gates = [
-            acq.Gate(each.process.observing(failed), each.level)
+            acq.Gate(each.process.observing(avoided), each.level)
             for each in member.constraints.values()
         ]
         self._reference = None

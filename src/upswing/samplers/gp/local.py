@@ -7,8 +7,10 @@ import numpy as np
 from upswing.acquisition import Search
 from upswing.numerics import Array, Mask
 
-MOST_NOISE = 0.1
-"""With more of the variance in noise, a closer look would see only that."""
+MOST_NOISE = 0.02
+"""A close look takes nearly all variation as real. On a rugged objective, it is."""
+RUGGED = 1e-3
+"""With more noise than this, gradients lead only to the box's corners, so none are followed."""
 _RADII = (1e-6, 0.4)
 
 
@@ -17,18 +19,28 @@ def rows(dimensions: int) -> int:
     return max(40, 8 * dimensions)
 
 
+def neighbours(dimensions: int) -> int:
+    """How many trials the box reaches, beside its centre."""
+    return 2 * dimensions + 2
+
+
 def narrowed(search: Search, x: Array) -> Search:
-    """The search in a box around the centre that reaches its 2d + 2 nearest trials among x.
+    """The search in a box around the centre that reaches the nearest trials among x.
 
     The box shrinks as trials gather, and is wide again when the best point moves elsewhere. Choices
-    keep their values. If there is nothing but choices, one of them changes.
+    keep their values. If there is nothing but choices, one of them changes. Of a pool, the
+    nearest are kept.
     """
     domain, centre = search.domain, search.centre
+    if search.pool is not None:
+        distances = (np.minimum(np.abs(search.pool - centre), 1) ** 2).sum(axis=1)
+        distances[search.tried.holds(search.pool)] = np.inf
+        return replace(search, pool=search.pool[np.argsort(distances)[: neighbours(len(centre))]])
     if not domain.ordered.any():
         return replace(search, pool=domain.neighbours(domain.snap(centre[None]))[0])
     shape = proportions(search.scales, domain.ordered)
     reaches = np.sort((np.abs(x - centre) / shape)[:, domain.ordered].max(axis=1))
-    radius = min(max(reaches[: 2 * domain.ordered.sum() + 3][-1], _RADII[0]), _RADII[1])
+    radius = min(max(reaches[: neighbours(domain.ordered.sum()) + 1][-1], _RADII[0]), _RADII[1])
     half = radius * shape * domain.ordered
     middle = np.where(domain.categorical, centre, np.clip(centre, 0, 1))
     inside = domain.within(np.array([middle - half, middle + half]))

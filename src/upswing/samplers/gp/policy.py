@@ -1,6 +1,7 @@
 """How the default sampler answers a request, or a batch of them."""
 
 import json
+import logging
 import math
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,7 +18,7 @@ from upswing.numerics import Array
 from upswing.numerics.threads import one_blas_thread
 from upswing.samplers import design
 from upswing.samplers.base import Plan, Request
-from upswing.samplers.gp import local
+from upswing.samplers.gp import basins, failures, local
 from upswing.samplers.gp.acquisition_factory import AcquisitionFactory
 from upswing.samplers.gp.options import IMPROVEMENTS, GPOptions
 from upswing.samplers.gp.trust_region import TrustRegion
@@ -25,6 +26,7 @@ from upswing.search_space.encoder import Encoder
 from upswing.search_space.known_constraints import KnownConstraints
 from upswing.surrogate import ModelOptions, StudyModel, TrainingData
 from upswing.surrogate.fitting import ModelFitter
+from upswing.surrogate.outliers import without_outliers
 
 _logger = get_logger(__name__)
 
@@ -37,9 +39,10 @@ ALONG_A_FRONT = acq.Effort(starts=10)
 
 
 class Policy:
-    """Fill the space until there is something to model.
+    """Fill the space until there is something to model, and then maximise the acquisition.
 
-    Then maximise the acquisition, by turns everywhere and near the incumbent.
+    Global steps take turns with local ones around the incumbent. A retry of a failed region, or a
+    restart in another basin, takes the place of a step, or of the last member of a batch.
     """
 
     def __init__(self, options: GPOptions, history: History, requests: Sequence[Request]) -> None:
@@ -53,7 +56,7 @@ class Policy:
         self._constraints = KnownConstraints.of(known, encoder, request.companions)
         self._rng, pool = options.rng(history, request), None
         if request.candidates:
-            if missing := encoder.space.keys() - request.candidates[0].keys():
+            if missing := (encoder.space.keys() - encoder.withdrawn) - request.candidates[0].keys():
                 raise ValueError(
                     f"The candidates lack {sorted(missing)}, which earlier trials have."
                 )
@@ -70,7 +73,12 @@ class Policy:
             except np.linalg.LinAlgError as error:
                 _logger.warning("Trial %d falls back to a Sobol point. %s", self._numbers[0], error)
                 points, notes = self._fill(), {"fallback": str(error)}
-        self._notice_repeats(points)
+        if not self._request.pinned and self._encoder.tried.is_repeated_by(points):
+            self._say_once(
+                "exhausted",
+                logging.WARNING,
+                "Every setting has been tried, so trials now repeat earlier ones.",
+            )
         first, *rest = map(self._decode, points)
         return [Plan(first, self._memos, notes), *(Plan(each, {}, notes) for each in rest)]
 
@@ -82,20 +90,78 @@ class Policy:
         return {name: Setting(chosen[name], d) for name, d in self._encoder.free.items()}
 
     def _choose(self) -> Array:
-        is_free = self._search.pool is None
-        if self._options.trust_region and is_free:
+        if self._options.trust_region and self._search.pool is None:
             return self._in_trust_region()
         if (data := self._training_data()) is None:
             return self._fill()
-        alone = len(self._numbers) == len(self._history.objectives) == 1
-        if alone and is_free and self._numbers[0] % 2:
-            near = self._model(data.nearest(local.rows(len(self._encoder.space))))
-            if near.ensemble(0)[0].process.noise < local.MOST_NOISE:
-                search, factory = self._prepared(near, data)
-                points = self._if_new(local.narrowed(search, near.data.rows.x), factory)
-                if points is not None:
-                    return points
-        return self._batch(*self._prepared(self._model(data), data))
+        model, is_alone = self._model(data), len(self._numbers) == 1
+        self._notice_failures(model)
+        batch = self._encoder.x[:0] if is_alone else self._global_step(model)
+        if is_alone or not (self._constraints and self._constraints.couples):
+            for step in (self._retry, self._restart, self._local_step):
+                if (point := step(model, data, batch[:-1])) is not None:
+                    return np.vstack([batch[:-1], point])
+        return self._global_step(model) if is_alone else batch
+
+    def _has_turn(self, *turns: int) -> bool:
+        """With one objective, the kinds of step come round every four trials."""
+        return len(self._history.objectives) == 1 and any(n % 4 in turns for n in self._numbers)
+
+    def _global_step(self, model: StudyModel) -> Array:
+        return self._batch(*self._prepared(model, model.log_weight()))
+
+    def _local_step(self, model: StudyModel, data: TrainingData, others: Array) -> Array | None:
+        if len(others) or self._search.pool is not None or not self._has_turn(1, 3):
+            return None
+        best = data.rows.ranked()[0]
+        return (
+            self._near(data.rows.x[best], model, data, others) if data.rows.allowed[best] else None
+        )
+
+    def _restart(self, model: StudyModel, data: TrainingData, others: Array) -> Array | None:
+        """Once the incumbent has stalled, a local step in another basin, or a fresh start."""
+        if not (self._has_turn(0, 1, 3) and basins.has_stalled(data)):
+            return None
+        explores = self._has_turn(*(0, 3, 1)[: int(basins.convergence(data))])
+        basin = basins.other_basin(model) if self._has_turn(*(3,) if explores else (0, 3)) else None
+        if basin is None and not explores:
+            return None
+        line = "The best trial has stalled, so some trials now look elsewhere."
+        self._say_once("restart", logging.INFO, line)
+        if basin is None:
+            point = self._explore(others)
+            return point if failures.is_safe(model, point) else None
+        rows = model.data.rows._replace(allowed=basin.members)
+        return self._near(basin.centre, model, replace(model.data, rows=rows), others)
+
+    def _retry(self, model: StudyModel, data: TrainingData, others: Array) -> Array | None:
+        """Ever more rarely, the best point inside a region that fails."""
+        if not any(map(failures.is_retry_due, self._numbers)):
+            return None
+        avoided = failures.AvoidedRegion.of(model)
+        if (region := avoided and avoided.unvisited(self._numbers[0])) is None:
+            return None
+        search = replace(self._focused(model), around=region.failures.x)
+        factory = AcquisitionFactory(self._options, model, region.log_inside(), search, others[:0])
+        if (point := self._if_new(search, factory, others)) is not None:
+            self._memos["retries"] = region.retries_with(self._numbers[-1], point[0], self._history)
+        return point
+
+    def _near(
+        self, centre: Array, whole: StudyModel, data: TrainingData, others: Array
+    ) -> Array | None:
+        """The best point in a box around the centre, by a model of the trials nearest to it."""
+        among = self._encoder.reachable[self._encoder.numbers.searchsorted(data.rows.numbers)]
+        among |= among.sum() < max(8, len(centre) + 2)  # Too few to do without the others.
+        if not (near := data.nearest(centre, local.rows(len(self._encoder.space)), among)).suffices:
+            return None
+        model = whole if near is whole.data else self._model(near)
+        if near.local or model.ensemble(0)[0].process.noise > local.MOST_NOISE:
+            model = replace(model, most_noise=local.MOST_NOISE)
+        search, factory = self._prepared(model, whole.log_weight())
+        if model.ensemble(0)[0].process.noise > local.RUGGED:
+            search = replace(search, effort=replace(search.effort, steps=1))
+        return self._if_new(local.narrowed(search, near.rows.x), factory, others)
 
     def _in_trust_region(self) -> Array:
         key = json.dumps(["trust region", list(self._encoder.space)])
@@ -106,7 +172,7 @@ class Policy:
         self._memos[key] = trust.to_memo()
         if not trust.seen:
             return self._fill()
-        search, factory = self._prepared(self._model(data), data)
+        search, factory = self._prepared(model := self._model(data), model.log_weight())
         points = self._if_new(trust.narrowed(search), factory)
         return self._batch(search, factory) if points is None else points
 
@@ -117,12 +183,23 @@ class Policy:
         if np.count_nonzero(ended[encoder.numbers >= since]) < self._options.n_startup_trials:
             return None
         data = TrainingData.of(self._history, encoder).since(since)
-        return data if data.suffices else None
+        if not data.suffices:
+            return None
+        return failures.forgiven(without_outliers(data, self._fitter), self._history)
 
     def _fill(self) -> Array:
+        """Design points for all the trials."""
         seed = self._options.seed_for(self._history)
         shares = design.from_the_middle(self._history, self._encoder, seed, self._numbers)
         return design.fill(self._search, shares, self._encoder.x, self._constraints)
+
+    def _explore(self, others: Array) -> Array:
+        """Of a few random points, the farthest from every trial."""
+        shares = self._encoder.spread_by_prior(self._rng.random((8, len(self._encoder.space))))
+        differences = (shares[:, None] - self._encoder.x)[..., self._encoder.domain.ordered]
+        gaps = np.square(differences).sum(axis=2).min(axis=1)
+        search = replace(self._search, tried=self._search.tried.plus(others))
+        return design.fill(search, shares[[gaps.argmax()]], self._encoder.x, self._constraints)
 
     def _model(self, data: TrainingData) -> StudyModel:
         count = data.rows.scores.shape[1]
@@ -135,29 +212,32 @@ class Policy:
         return StudyModel(self._fitter, data.subsample(), self._history.objectives, options, mixed)
 
     def _prepared(
-        self, model: StudyModel, data: TrainingData
+        self, model: StudyModel, log_weight: acq.Acquisition | None
     ) -> tuple[acq.Search, AcquisitionFactory]:
-        """The model may hold only the trials near the incumbent. Risk is always judged on all."""
-        whole = (
-            replace(model, data=data.subsample())
-            if model.data.local and len(data.failed)
-            else model
-        )
-        search = self._focused(model)
-        return search, AcquisitionFactory(self._options, model, whole.log_weight(), search)
+        search, failed = self._focused(model), model.data.failed.x
+        return search, AcquisitionFactory(self._options, model, log_weight, search, failed)
 
-    def _if_new(self, search: acq.Search, factory: AcquisitionFactory) -> Array | None:
+    def _if_new(
+        self, search: acq.Search, factory: AcquisitionFactory, others: Array | None = None
+    ) -> Array | None:
         """A box may hold nothing that is allowed and untried, while the whole space does."""
+        if others is not None and len(others):
+            search = replace(search, tried=search.tried.plus(others))
         with suppress(Impossible):
-            if not search.tried.is_repeated_by(points := self._batch(search, factory)):
+            if not search.tried.is_repeated_by(points := self._batch(search, factory, others)):
                 return points
         return None
 
-    def _batch(self, search: acq.Search, factory: AcquisitionFactory) -> Array:
-        def pick(member: acq.Search, chosen: Array) -> Array:
-            return member.maximize(factory.of_point(chosen))
+    def _batch(
+        self, search: acq.Search, factory: AcquisitionFactory, others: Array | None = None
+    ) -> Array:
+        """The points for all the trials or, given those for the others, for the last."""
+        taken = self._encoder.x[:0] if others is None else others
 
-        size = len(self._numbers)
+        def pick(member: acq.Search, chosen: Array) -> Array:
+            return member.maximize(factory.of_point(np.vstack([taken, chosen])))
+
+        size = len(self._numbers) - len(taken)
         points = acq.greedily(search, size, pick, self._constraints)
         can_move = size > 1 and search.pool is None
         if can_move and self._options.batch == "joint" and (whole := factory.of_batch(size)):
@@ -178,9 +258,16 @@ class Policy:
         scales = np.minimum.reduce([process.kernel.lengthscales for process in processes])
         return replace(self._search, around=rows.x[centres], scales=scales, effort=effort)
 
-    def _notice_repeats(self, points: Array) -> None:
-        """Say, once in a study, that the space is exhausted."""
-        said = "exhausted" in self._history.memos
-        if not said and not self._request.pinned and self._encoder.tried.is_repeated_by(points):
-            _logger.warning("Every setting has been tried, so trials now repeat earlier ones.")
-            self._memos["exhausted"] = True
+    def _notice_failures(self, model: StudyModel) -> None:
+        """Say once which region is being avoided."""
+        if (region := failures.AvoidedRegion.of(model)) is not None:
+            numbers, said = region.failures.numbers.tolist(), self._history.memos.get("avoided", [])
+            if len(numbers) > 1 and set(said).isdisjoint(numbers):
+                line = "Trials fail %s. The search avoids that, and retries it ever more rarely."
+                _logger.warning(line, region.description())
+                self._memos["avoided"] = [*said, *numbers]
+
+    def _say_once(self, key: str, level: int, text: str) -> None:
+        if key not in self._history.memos:
+            _logger.log(level, text)
+            self._memos[key] = True
