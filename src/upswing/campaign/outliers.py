@@ -56,11 +56,16 @@ def find_outliers(
 
 
 def _leave_one_out(study: Study) -> dict[int, float]:
-    """By trial number, the `_surprise` of its value given the trials with other settings."""
+    """By trial number, the `_surprise` of its value given the trials with other settings.
+
+    If the model has set a few values aside, it has no prediction for them, and they come first.
+    """
     from upswing.analysis.cross_validation import leave_one_out
 
     if (model := study.snapshot().model()) is None:
         return {}
+    if 0 < len(aside := model.data.outliers.numbers.tolist()) <= _MOST:
+        return dict.fromkeys(aside, np.inf)
     found = leave_one_out(model)
     surprises = _surprise(found.observed, *found.predicted)
     return dict(zip(found.numbers.tolist(), surprises.tolist(), strict=True))
