@@ -75,7 +75,8 @@ def test_the_example_tunes_xgboost(capsys):
 def test_the_example_prunes_a_training_loop():
     study = runpy.run_path(str(ROOT / "examples/training_loop.py"), run_name="__main__")["study"]
     assert any(trial.state.name == "PRUNED" for trial in study.trials)
-    assert study.best_value > 0.9
+    assert len(study.trials) > 16  # Its budget buys 8 whole runs.
+    assert study.best_value < 0.2
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -11,7 +11,7 @@ from oracles import states
 import upswing
 
 PRUNERS = {
-    "default": lambda p: None,
+    "median, as it comes": lambda p: p.MedianPruner(),
     "nop": lambda p: p.NopPruner(),
     "median": lambda p: p.MedianPruner(2, 3, 2, n_min_trials=3),
     "percentile": lambda p: p.PercentilePruner(25.0, n_startup_trials=8),
@@ -62,7 +62,7 @@ def test_it_decides_as_optuna_does(name, direction, seed):
     assert any(state == "PRUNED" for state, _, _ in ours) == (name != "nop")
 
 
-@pytest.mark.parametrize("name", ["default", "halving"])
+@pytest.mark.parametrize("name", ["median, as it comes", "halving"])
 def test_with_several_objectives_only_a_trial_that_trails_in_all_is_pruned(name):
     pruner = PRUNERS[name](upswing.pruners)
     study = upswing.create_study(directions=["minimize", "maximize"], pruner=pruner)

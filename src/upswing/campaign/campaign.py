@@ -48,7 +48,7 @@ class Campaign:
 
     Args:
         **sections: The sections of a campaign file: ``parameters`` and ``objectives``, and
-            optionally ``outcomes``, ``parameter_constraints`` and ``result_words``.
+            optionally ``outcomes``, ``parameter_constraints``, ``cost`` and ``result_words``.
 
     Raises:
         CampaignError: If a section is wrong. Every method raises it for a table it cannot read.
@@ -191,7 +191,7 @@ class Campaign:
                     standard_errors=errors if any(errors) else None,
                 )
             )
-            trials[-1].user_attrs["row"] = each.row
+            trials[-1].user_attrs["row"], trials[-1].cost = each.row, each.cost
             if moved := [f"{n} = {v:g}" for n, v in each.params.items() if v != setting[n]]:
                 trials[-1].user_attrs["as written"] = ", ".join(moved)
         study.add_trials(trials)
@@ -276,7 +276,7 @@ class Campaign:
                 "If they are settings to choose from, use the table as a pool: name it after "
                 "--candidates as well."
             )
-        blanks = dict.fromkeys(self.measured)
+        blanks = dict.fromkeys([*self.measured, *self.config.extra_cost_column])
         if candidates is None:
             settings = self._bounds.round([trial.params for trial in study.ask_batch(n)])
             rows = [{name: each[name] for name in self.space} | blanks for each in settings]
@@ -320,7 +320,7 @@ class Campaign:
         return [self._record(each.params, each) for each in front]
 
     def _names(self, results: bool) -> list[str]:
-        return [*self.space, *(self.measured if results else ())]
+        return [*self.space, *([*self.measured, *self.config.extra_cost_column] if results else ())]
 
     def _key(self, setting: Mapping[str, Any]) -> tuple[Any, ...]:
         return tuple(setting[name] for name in self.space)
@@ -364,7 +364,7 @@ class Campaign:
             (
                 measured[k][0].row,
                 f"has {name} = {measured[k][0].results[name]:g}, where the other rows suggest "
-                f"about {expected:.3g}. Check it; it is used as it is",
+                f"about {expected:.3g}. Check it; it has not been changed",
             )
             for k, expected in outliers.items()
         )

@@ -24,6 +24,7 @@ _EXAMPLES = {
     "outcomes": "viscosity = { max = 55 }",
     "result_words": 'trace = 0.5 or "n.d." = "unmeasured" or exploded = "failed"',
     "parameter_constraints": 'parameter_constraints = ["A + B <= 1"], above the first [section]',
+    "cost": 'cost = "hours", above the first [section]',
 }
 
 
@@ -102,6 +103,8 @@ class Config(_Strict):
     ] = Field(min_length=1)
     outcomes: dict[str, Outcome] = Field(default_factory=dict)
     parameter_constraints: list[str] = Field(default_factory=list)
+    cost: str | None = Field(default=None, min_length=1)
+    """The column, or the key of a program's output, that says what an experiment cost."""
     result_words: dict[str, FiniteFloat | Literal["unmeasured", "failed"]] = Field(
         default_factory=dict
     )
@@ -117,7 +120,19 @@ class Config(_Strict):
             raise CampaignError("\n".join(causes)) from None
         if both := sorted(config.parameters.keys() & {*config.objectives, *config.outcomes}):
             raise CampaignError(f"parameters.{both[0]}: it is listed as a result too. Remove one.")
+        parameter = config.parameters.get(config.cost or "")
+        if parameter and not all(
+            type(level) in (int, float) and level >= 0
+            for level in parameter.known or [parameter.low]
+        ):
+            raise CampaignError(f"cost: the parameter {config.cost!r} is not a number from 0 up.")
         return config
+
+    @property
+    def extra_cost_column(self) -> list[str]:
+        """The name of the cost, if there is one and it is no parameter or result as well."""
+        named = {*self.parameters, *self.objectives, *self.outcomes}
+        return [] if self.cost is None or self.cost in named else [self.cost]
 
 
 def parse_toml(text: str) -> dict[str, Any]:
@@ -145,7 +160,9 @@ def parse_toml(text: str) -> dict[str, Any]:
 def _explained(error: Any) -> str:
     place, kind = [str(part) for part in error["loc"]], error["type"]
     key, message = ".".join(place), error["msg"].removeprefix("Value error, ")
-    if "parameter_constraints" in place[1:]:
+    given = error["input"] if place[1:2] == ["cost"] else None
+    is_stray_cost = isinstance(given, str) and not given.lower().startswith(("min", "max"))
+    if "parameter_constraints" in place[1:] or is_stray_cost:
         return f"{key}: move this line above the first [section]."
     if place[0] == "result_words" and len(place) > 1:
         key, message = ".".join(place[:2]), 'it must be a number, "unmeasured" or "failed"'

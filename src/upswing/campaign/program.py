@@ -20,7 +20,10 @@ from upswing.campaign.names import normalise
 from upswing.exceptions import CampaignError
 from upswing.executors import Lost
 from upswing.executors.process_tree import ProcessTrees
+from upswing.logging import get_logger
 from upswing.trial import Trial
+
+_logger = get_logger(__name__)
 
 _LONGEST_LINE = 1_000_000
 _SIGNALS = (1, signal.SIGINT, signal.SIGTERM)  # Windows has no name for SIGHUP.
@@ -114,12 +117,24 @@ class Program:
         results = {
             n: content.pop(n if n in content else by_fold.get(normalise(n)), None) for n in names
         }
+        if (name := self._campaign.config.cost) is not None:
+            key = name if name in content else by_fold.get(normalise(name))
+            _set_cost(trial, name, (trial.params | results).get(name, content.get(key)))
         for key, value in content.items():
             trial.set_user_attr(key, value)
         for name, value in results.items():
             if isinstance(value, bool) or not isinstance(value, int | float) or math.isnan(value):
                 raise Lost(f"Its last line has no number for {name!r}: {line[:200]!r}")
         return results
+
+
+def _set_cost(trial: Trial, name: str, cost: Any) -> None:
+    """A result is kept even if its cost is wrong. A "time" that is not printed is measured."""
+    try:
+        if cost is not None or name != "time":
+            trial.set_cost(cost)
+    except ValueError as error:
+        _logger.warning("Trial %d has no cost under %r. %s", trial.number, name, error)
 
 
 def _word(value: Any) -> str:

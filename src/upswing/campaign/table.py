@@ -38,6 +38,7 @@ class Experiment:
     failed: bool
     standard_errors: dict[str, float] = field(default_factory=dict)
     """Of the results that have an error bar."""
+    cost: float | None = None
 
     @property
     def is_pending(self) -> bool:
@@ -126,7 +127,10 @@ class Table:
                         errors |= {} if error is None else {name: error}
                 except ValueError as cause:
                     raise self.sheet.error(row[0], name, str(cause)) from None
-            yield Experiment(row[0], params, results, failed, errors)
+            if (cost := (params | results).get(config.cost or "")) is not None and cost < 0:
+                raise self.sheet.error(row[0], config.cost, "a cost cannot be negative.")
+            results = {n: each for n, each in results.items() if n not in config.extra_cost_column}
+            yield Experiment(row[0], params, results, failed, errors, cost)
 
     def other_cells(self, number: int, taken: Sequence[str]) -> dict[str, Any]:
         """A row's cells by their header, except under the names that are taken."""

@@ -28,6 +28,9 @@ def run(
     trials: Annotated[int, Option(min=1, help="How many in all, earlier runs included.")] = 50,
     jobs: Annotated[int, Option(min=1, help="How many at once.")] = 1,
     timeout: Annotated[float | None, Option(min=1e-3, help="Seconds for each trial.")] = None,
+    max_cost: Annotated[
+        float | None, Option(min=0, help="Stop at this total of the campaign's cost.")
+    ] = None,
     storage: Annotated[
         str | None,
         Option(
@@ -44,13 +47,20 @@ def run(
     The same command carries on after Ctrl-C.
     """
     campaign, name = Campaign.load(campaign_file), study or campaign_file.stem
+    if max_cost is not None and campaign.config.cost is None:
+        raise CampaignError('--max-cost needs a line such as cost = "time" in the campaign file.')
     folder = campaign_file.with_suffix(".runs") / quote(name, safe=" ").replace(".", "%2E")
     program = Program(campaign, command, folder, timeout)
     opened = _open(campaign, storage or str(campaign_file.with_suffix(".db")), name, seed)
     failures = 0
 
     def is_done() -> bool:
-        return opened.n_counted >= trials or (failures >= _HOPELESS and not _has_worked(opened))
+        is_spent = max_cost is not None and opened.total_cost >= max_cost
+        return (
+            is_spent
+            or opened.n_counted >= trials
+            or (failures >= _HOPELESS and not _has_worked(opened))
+        )
 
     def judge(study: Study, trial: FrozenTrial) -> None:
         nonlocal failures
@@ -65,7 +75,13 @@ def run(
             # A trial that is stopped from outside does not count, so one pass may fall short.
             seen = None
             while not is_done() and seen != (seen := len(opened.get_trials(False))):
-                opened.optimize(program, trials - opened.n_counted, n_jobs=jobs, callbacks=[judge])
+                opened.optimize(
+                    program,
+                    trials - opened.n_counted,
+                    n_jobs=jobs,
+                    callbacks=[judge],
+                    max_cost=max_cost,
+                )
     except KeyboardInterrupt:
         remark("Stopped. Every finished trial is stored, and the same command carries on.")
         raise Exit(130) from None
@@ -94,6 +110,7 @@ def _open(campaign: Campaign, storage: str, name: str, seed: int | None) -> Stud
         load_if_exists=True,
         directions=list(config.objectives.values()),
         sampler=GPSampler(seed=seed),
+        cost="time" if config.cost == "time" else None,
     )
     results = config.model_dump(include={"objectives", "outcomes"})
     if (stored := study.user_attrs.get("results")) is None:

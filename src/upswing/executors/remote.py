@@ -123,6 +123,9 @@ class RemoteTrial(_Proxy, BaseTrial):
     def _report(self, step: int, values: tuple[float, ...]) -> None:
         self._ask("report", (values, step))
 
+    def _set_cost(self, cost: float) -> None:
+        self._ask("set_cost", (cost,))
+
     def _set_constraint(self, key: str, value: float) -> None:
         self._ask("set_constraint", (key, value))
 

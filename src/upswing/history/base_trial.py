@@ -14,7 +14,7 @@ from upswing.distributions import (
     NormalDistribution,
 )
 from upswing.distributions.base import naming
-from upswing.history.validation import as_constraints, as_report, as_step
+from upswing.history.validation import as_constraints, as_cost, as_report, as_step
 
 Choice = TypeVar("Choice")
 _PLAIN = {int, float, bool, type(None)}
@@ -83,6 +83,10 @@ class BaseTrial(ABC):
     def should_prune(self) -> bool:
         """Whether the study's pruner would stop this trial. To do so, raise ``TrialPruned``."""
 
+    def set_cost(self, cost: float) -> None:
+        """Say what the trial has cost so far, in all, in any unit. The latest call stands."""
+        self._set_cost(as_cost(cost))
+
     def set_constraint(self, key: str, value: float) -> None:
         """Report an outcome constraint, which is met at 0 and below. A key's first value stands."""
         value = as_constraints({key: value})[key]
@@ -100,6 +104,9 @@ class BaseTrial(ABC):
 
     @abstractmethod
     def _report(self, step: int, values: tuple[float, ...]) -> None: ...
+
+    @abstractmethod
+    def _set_cost(self, cost: float) -> None: ...
 
     @abstractmethod
     def _set_constraint(self, key: str, value: float) -> None: ...

@@ -29,6 +29,18 @@ class SpaceDeclared:
 
 
 @dataclass(slots=True)
+class TimeMadeCost:
+    """From now on, a trial that ends with no cost of its own costs its duration."""
+
+
+@dataclass(slots=True)
+class BudgetSet:
+    """The most that all the study's trials are to cost, or None for no limit."""
+
+    max_cost: float | None
+
+
+@dataclass(slots=True)
 class StudyAttrSet:
     key: str
     value: Any
@@ -97,6 +109,14 @@ class ValueReported:
 
 
 @dataclass(slots=True)
+class CostSet:
+    """What a running trial has cost so far."""
+
+    number: int
+    cost: float
+
+
+@dataclass(slots=True)
 class TrialFinished:
     number: int
     state: TrialState
@@ -126,11 +146,15 @@ class TrialCorrected:
     reason: str | None
 
 
-TrialUpdate = ParamSet | TrialPlanned | TrialAttrSet | ConstraintSet | ValueReported | TrialFinished
+TrialUpdate = (
+    ParamSet | TrialPlanned | TrialAttrSet | ConstraintSet | ValueReported | CostSet | TrialFinished
+)
 """What a trial's own worker logs."""
 Event = (
     StudyCreated
     | SpaceDeclared
+    | TimeMadeCost
+    | BudgetSet
     | StudyAttrSet
     | MetricsNamed
     | TrialAdded

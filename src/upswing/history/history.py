@@ -16,12 +16,18 @@ from upswing.distributions.base import check_is_distribution, naming
 from upswing.exceptions import UpdateFinishedTrialError
 from upswing.history import events
 from upswing.history.columns import ParameterColumn
+from upswing.history.costs import Costs
 from upswing.history.objective import Objective
 from upswing.history.outcomes import Outcomes
 from upswing.history.trial import FrozenTrial, Setting, TrialState
 from upswing.history.trial_index import TrialIndex
 
 _RECENT_PLANS = 256
+
+
+class _Scratch(dict[str, Any]):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Scratch, ()
 
 
 class History:
@@ -45,6 +51,9 @@ class History:
         self.recent_plans: deque[events.TrialPlanned] = deque(maxlen=_RECENT_PLANS)
         self.memos: dict[str, Any] = {}
         """The latest of each thing that a sampler asked to have remembered."""
+        self.scratch = _Scratch()
+        """What readers keep to save time. It is neither stored nor copied."""
+        self.costs = Costs()
         self.cursor = 0
         """How many events have been applied."""
         self._changes: dict[int, int] = {}
@@ -157,6 +166,7 @@ class History:
         """Fold in an event that `check` accepts, and return the trial that it concerns, if any."""
         self.cursor += 1
         if (trial := self._apply(event)) is not None:
+            self.costs.note(trial)
             self._changes.pop(trial.number, None)
             self._changes[trial.number] = self.cursor
         return trial
@@ -184,6 +194,8 @@ class History:
                 (trial.system_attrs if system else trial.user_attrs)[key] = value
             case events.ConstraintSet(number, key, value):
                 (trial := self.trials[number]).constraints[key] = value
+            case events.CostSet(number, cost):
+                (trial := self.trials[number]).cost = cost
             case events.TrialLapsed():
                 self._lapse(trial := self.trials[event.number], event)
             case events.TrialCorrected():
@@ -192,6 +204,10 @@ class History:
                 self._correct(trial, event)
             case events.SpaceDeclared():
                 self._declare(event)
+            case events.TimeMadeCost():
+                self.costs.is_time = True
+            case events.BudgetSet(max_cost):
+                self.costs.limit = max_cost
             case events.StudyAttrSet(key, value):
                 self.user_attrs[key] = value
             case events.MetricsNamed(names):
@@ -277,6 +293,8 @@ class History:
         trial.observe(event.observation)
         self._end(trial, event.state, event.reason)
         trial.finished = event.time
+        if self.costs.is_time and trial.cost is None and trial.duration is not None:
+            trial.cost = trial.duration.total_seconds()
         if event.state is TrialState.COMPLETE:
             self._drop_plan(trial)
         else:

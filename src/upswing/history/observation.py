@@ -15,7 +15,7 @@ class Observation:
     standard_errors: tuple[float | None, ...] | None = None
     """The known noise of each value, in its units."""
     cost: float | None = None
-    """What the trial cost. It is stored, and no sampler reads it."""
+    """What the trial cost, in any unit that the whole study shares."""
     partial: bool = False
     """Whether some measurement is missing or failed. The rest teach the model, but never win."""
     discarded: bool = False

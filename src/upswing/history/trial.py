@@ -189,6 +189,9 @@ class FrozenTrial(BaseTrial):
     def _report(self, step: int, values: tuple[float, ...]) -> None:
         """A record keeps the reports that it has."""
 
+    def _set_cost(self, cost: float) -> None:
+        self.cost = cost
+
     def _set_constraint(self, key: str, value: float) -> None:
         self.constraints[key] = value
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from numbers import Complex, Real
 from typing import Any
 
@@ -46,6 +47,13 @@ def as_standard_errors(errors: Any, count: int) -> tuple[float | None, ...] | No
     if len(parsed) != count or not all(0 <= (error or 0) < math.inf for error in parsed):
         raise ValueError(f"Give {count} finite standard error(s) from 0 up, not {errors!r}.")
     return parsed
+
+
+def as_cost(cost: Any) -> float:
+    with suppress(ValueError):
+        if 0 <= (number := as_value(cost)) < math.inf:
+            return number
+    raise ValueError(f"A cost must be a finite number from 0 up, not {cost!r}.")
 
 
 def as_report(reported: Any) -> tuple[float, ...]:

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 from upswing.exceptions import missing_extra
 
 if TYPE_CHECKING:
+    from upswing.integration.optuna_pruner import OptunaPruner
     from upswing.integration.optuna_sampler import OptunaSampler
     from upswing.integration.optuna_studies import from_optuna, to_optuna
     from upswing.integration.search_cv import UpswingSearchCV
 
-__all__ = ["OptunaSampler", "UpswingSearchCV", "from_optuna", "to_optuna"]
+__all__ = ["OptunaPruner", "OptunaSampler", "UpswingSearchCV", "from_optuna", "to_optuna"]
 
 _HOMES = {
+    "OptunaPruner": ("optuna_pruner", "optuna"),
     "OptunaSampler": ("optuna_sampler", "optuna"),
     "from_optuna": ("optuna_studies", "optuna"),
     "to_optuna": ("optuna_studies", "optuna"),

@@ -1,6 +1,7 @@
-"""Pruners: early stopping of unpromising trials. `MedianPruner` is the default."""
+"""Pruners: early stopping of unpromising trials. `GPPruner` is the default."""
 
 from upswing.pruners.base import BasePruner, NopPruner, StudyView
+from upswing.pruners.gp import GPPruner
 from upswing.pruners.halving import HyperbandPruner, SuccessiveHalvingPruner
 from upswing.pruners.patient import PatientPruner
 from upswing.pruners.percentile import MedianPruner, PercentilePruner
@@ -9,6 +10,7 @@ from upswing.pruners.wilcoxon import WilcoxonPruner
 
 __all__ = [
     "BasePruner",
+    "GPPruner",
     "HyperbandPruner",
     "MedianPruner",
     "NopPruner",

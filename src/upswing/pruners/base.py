@@ -3,12 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
-from upswing.history import FrozenTrial, Objective, StudyDirection, TrialState, scores_of
+from upswing.history import FrozenTrial, History, Objective, StudyDirection, TrialState, scores_of
 
 COMPLETE = (TrialState.COMPLETE,)
 
@@ -31,6 +32,8 @@ class StudyView(Protocol):
     def get_trials(
         self, deepcopy: bool = True, states: Container[TrialState] | None = None
     ) -> list[FrozenTrial]: ...
+
+    def reading(self) -> AbstractContextManager[History]: ...
 
 
 class BasePruner(ABC):
@@ -104,6 +107,9 @@ class _SingleObjectiveView:
         self, deepcopy: bool = True, states: Container[TrialState] | None = None
     ) -> list[FrozenTrial]:
         return [self.of(trial) for trial in self.study.get_trials(False, states)]
+
+    def reading(self) -> AbstractContextManager[History]:
+        return self.study.reading()
 
     def of(self, trial: FrozenTrial) -> FrozenTrial:
         notes = trial.system_attrs.items()

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from upswing.distributions import BaseDistribution
 from upswing.exceptions import DuplicatedStudyError
@@ -16,6 +16,7 @@ from upswing.samplers import BaseSampler
 from upswing.samplers.base import checked_seed
 from upswing.storages import BaseStorage, get_storage
 from upswing.storages.base import duplicate
+from upswing.storages.journal import Journal
 from upswing.study.study import Study, check_pruner, check_sampler, declaration
 
 _logger = get_logger(__name__)
@@ -53,13 +54,15 @@ def create_study(
     seed: int | None = None,
     space: Mapping[str, BaseDistribution] | None = None,
     parameter_constraints: Sequence[str] | None = None,
+    cost: Literal["time"] | None = None,
 ) -> Study:
     """Start a study.
 
     Args:
         storage: Where it is kept, such as ``"sqlite:///study.db"``; in memory by default.
         sampler: What chooses the parameters; ``GPSampler()`` by default.
-        pruner: What `Trial.should_prune` asks; ``MedianPruner()`` by default.
+        pruner: What `Trial.should_prune` asks; ``GPPruner()`` beside `GPSampler`, and otherwise
+            ``MedianPruner()``.
         study_name: Its name in the storage; a unique one by default.
         direction: ``"minimize"``, the default, or ``"maximize"``.
         load_if_exists: Resume the study of this name if the storage has one. Any direction,
@@ -69,7 +72,10 @@ def create_study(
         space: Parameters declared up front. Every trial then starts with these filled in.
         parameter_constraints: Texts such as ``"a + b <= 1"``, about parameters of ``space``, which
             every suggestion meets. ``sum(...)`` runs over a batch.
+        cost: ``"time"`` makes each trial's duration its cost, so the search favours quick trials.
     """
+    if cost not in (None, "time"):
+        raise ValueError(f'cost is "time" or None, not {cost!r}. Trial.set_cost takes a number.')
     storage = get_storage(storage)
     study_name = f"no-name-{uuid.uuid4()}" if study_name is None else study_name
     check_name(study_name)
@@ -91,7 +97,7 @@ def create_study(
         if study_name in storage.study_ids():
             raise duplicate(study_name)
         storage.check_not_optunas(study_name)
-        storage.create(study_name, [created])
+        storage.create(study_name, [created, events.TimeMadeCost()] if cost else [created])
         _logger.info("A new study created with name: %s", study_name)
     except DuplicatedStudyError:
         if not load_if_exists:
@@ -106,6 +112,8 @@ def create_study(
                     f"The study {study_name!r} was created with {name}={getattr(stored, name)}, "
                     f"and cannot be resumed with {name}={value}.{hint}"
                 ) from None
+        if cost and not stored.costs.is_time:
+            Journal(storage, storage.study_id(study_name)).record(events.TimeMadeCost())
         _logger.info("Resuming the study with name: %s", study_name)
         return study
     return Study(study_name, storage, sampler, pruner)

@@ -13,11 +13,15 @@ from typing import Any
 from upswing.exceptions import StorageInternalError, TrialPruned
 from upswing.executors import Executor, Lost
 from upswing.history import FrozenTrial, TrialState
+from upswing.history.events import BudgetSet
 from upswing.history.validation import as_values
+from upswing.logging import get_logger
 from upswing.storages.journal import Journal
 from upswing.study import leases, tell
 from upswing.study.progress import progress_bar
 from upswing.trial import Trial
+
+_logger = get_logger(__name__)
 
 ObjectiveFunc = Callable[[Trial], float | Sequence[float]]
 
@@ -35,15 +39,16 @@ class Budget:
 
     n_trials: int | None
     timeout: float | None
+    max_cost: float | None
 
     def __post_init__(self) -> None:
         for name, limit in vars(self).items():
             if limit is not None and not (isinstance(limit, Real) and float(limit) >= 0):
                 raise ValueError(f"{name} must be None or a number from 0 up, not {limit!r}.")
 
-    def spent(self, trials: int, seconds: float) -> float:
+    def spent(self, trials: int, seconds: float, cost: float) -> float:
         """The share of the budget that has gone: 1 or more when it is time to stop."""
-        limits = ((trials, self.n_trials), (seconds, self.timeout))
+        limits = ((trials, self.n_trials), (seconds, self.timeout), (cost, self.max_cost))
         shares = (
             used / limit if limit else math.inf for used, limit in limits if limit is not None
         )
@@ -76,10 +81,11 @@ class Loop:
     ) -> None:
         budget = self._budget
         bar = (
-            progress_bar(self._journal, budget.n_trials, budget.timeout)
+            progress_bar(self._journal, budget.n_trials, budget != Budget(None, None, None))
             if show_progress_bar
             else nullcontext()
         )
+        self._declare_budget()
         trials = self._one_by_one(objective) if executor is None else self._side_by_side(executor)
         with self._journal.storage.lease() as self._lease, bar as show:
             try:
@@ -87,12 +93,39 @@ class Loop:
                     for count, trial in enumerate(trials, 1):
                         for callback in self._callbacks:
                             callback(trial)
+                        self._check_has_cost(trial)
                         if show is not None:
-                            show(count, budget.spent(count, time.monotonic() - self._began))
+                            show(count, self._spent(count))
             except BaseException as error:
                 with suppress(StorageInternalError, KeyError), self._journal.storage.impatient():
                     leases.lapse_own(self._journal, self._lease, f"It was cut short by {error!r}.")
                 raise
+
+    def _declare_budget(self) -> None:
+        """The sampler and the pruner plan by what is left of it."""
+        limit = self._budget.max_cost
+        with self._journal.reading(fresh=limit is not None) as history:
+            if history.costs.limit != (limit := None if limit in (None, math.inf) else limit):
+                self._journal.record(BudgetSet(None if limit is None else float(limit)))
+            if limit and history.costs.spent >= limit:
+                line = "The study has already cost %g, and max_cost=%g counts all its trials."
+                _logger.warning(line, history.costs.spent, limit)
+
+    def _spent(self, trials: int) -> float:
+        with self._journal.reading(fresh=self._budget.max_cost is not None) as history:
+            return self._budget.spent(trials, time.monotonic() - self._began, history.costs.spent)
+
+    def _check_has_cost(self, trial: FrozenTrial) -> None:
+        """Without costs, ``max_cost`` would never end the loop."""
+        if self._budget.max_cost is None or trial.state is not TrialState.COMPLETE:
+            return
+        with self._journal.reading(fresh=False) as history:
+            has_costs = history.costs.count > 0
+        if not has_costs:
+            raise ValueError(
+                f"max_cost needs costs, and trial {trial.number} has none. Its result is stored. "
+                'Call trial.set_cost(), or create the study with cost="time".'
+            )
 
     def _one_by_one(self, objective: ObjectiveFunc) -> Generator[FrozenTrial, None, None]:
         while trial := self._next_trial():
@@ -171,7 +204,7 @@ class Loop:
         if (now := time.monotonic()) - self._looked > _LOOK_AROUND:
             self._looked = now
             leases.lapse_abandoned(self._journal, self._lease)
-        if self.stopped or self._budget.spent(self._started, now - self._began) >= 1:
+        if self.stopped or self._spent(self._started) >= 1:
             return None
         trial = self._start(self._lease)
         self._started += trial is not None

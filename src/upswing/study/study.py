@@ -4,6 +4,7 @@ import copy
 import gc
 import operator
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from upswing.exceptions import UpdateFinishedTrialError
 from upswing.executors import executor_for
 from upswing.history import (
     FrozenTrial,
+    History,
     Observation,
     Setting,
     StudyDirection,
@@ -23,7 +25,7 @@ from upswing.history import (
     now,
 )
 from upswing.history.validation import as_constraints, as_standard_errors, as_values
-from upswing.pruners import BasePruner, MedianPruner
+from upswing.pruners import BasePruner, GPPruner, MedianPruner
 from upswing.samplers import BaseSampler, GPSampler
 from upswing.storages import BaseStorage, get_storage
 from upswing.storages.journal import Journal
@@ -63,7 +65,7 @@ class Study:
         self._params_index = ParamsIndex()
         self._loops: list[loop.Loop] = []
         check_pruner(pruner)
-        self.pruner = pruner or MedianPruner()
+        self._pruner = pruner
         self.sampler = sampler or GPSampler()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -79,6 +81,24 @@ class Study:
         with self._journal.reading(fresh=False) as history:
             check_sampler(sampler, bool(history.known_constraints), len(history.directions))
         self._sampler = sampler
+
+    @property
+    def pruner(self) -> BasePruner:
+        """What `Trial.should_prune` asks. Unless one is given, it goes with the sampler."""
+        return self._pruner or (
+            GPPruner() if isinstance(self.sampler, GPSampler) else MedianPruner()
+        )
+
+    @pruner.setter
+    def pruner(self, pruner: BasePruner) -> None:
+        check_pruner(pruner)
+        self._pruner = pruner
+
+    @property
+    def total_cost(self) -> float:
+        """What the trials have cost so far, running ones included."""
+        with self._journal.reading() as history:
+            return history.costs.spent
 
     @property
     def user_attrs(self) -> dict[str, Any]:
@@ -171,14 +191,21 @@ class Study:
         self, attrs: Sequence[str] = dataframe.ATTRS, multi_index: bool = False
     ) -> "pd.DataFrame":
         """One row per trial, with columns such as ``params_x`` or, as a pair, ``(params, x)``."""
+        trials = self.trials
+        if attrs is dataframe.ATTRS and any(trial.cost is not None for trial in trials):
+            attrs = (*attrs, "cost")
         return dataframe.trials_dataframe(
-            self.trials, attrs, multi_index, len(self.directions), self.metric_names
+            trials, attrs, multi_index, len(self.directions), self.metric_names
         )
 
     def snapshot(self) -> Snapshot:
         """A read-only view of the study as it is now."""
         with self._journal.reading() as history:
             return Snapshot(self.study_name, history.copy(), self.sampler.model_options)
+
+    def reading(self) -> AbstractContextManager[History]:
+        """The live history, for a pruner to read. Other threads wait until the context ends."""
+        return self._journal.reading(fresh=False)
 
     def predict(self, params: Iterable[Mapping[str, Any]], level: float = 0.95) -> list[Prediction]:
         """The model's prediction of a new measurement at each of these settings.
@@ -214,6 +241,7 @@ class Study:
         *,
         executor: Any = None,
         trial_timeout: float | None = None,
+        max_cost: float | None = None,
     ) -> None:
         """Call ``func`` with new trials, after any that were cut short earlier.
 
@@ -231,13 +259,18 @@ class Study:
             executor: ``"thread"``, ``"process"`` or a Dask ``Client``.
             trial_timeout: Seconds after which a trial is stopped and fails. The objective then
                 runs in a process of its own.
+            max_cost: No trial starts once `total_cost` has reached this. Earlier calls and other
+                workers count, so a resumed study keeps to the same budget.
         """
         if not callable(func):
             raise TypeError(f"func must be a function that takes a trial, not {func!r}.")
         hooks = list(callbacks or ())
         if gc_after_trial:
             hooks.append(_collect_garbage)
-        budget, bound = loop.Budget(n_trials, timeout), [partial(hook, self) for hook in hooks]
+        budget, bound = (
+            loop.Budget(n_trials, timeout, max_cost),
+            [partial(hook, self) for hook in hooks],
+        )
         run = loop.Loop(self._journal, self._start_next, self.tell, budget, catch, bound)
         self._loops.append(run)
         try:
@@ -284,6 +317,7 @@ class Study:
         *,
         constraints: Mapping[str, float] | Sequence[float] | None = None,
         standard_error: float | Sequence[float | None] | None = None,
+        cost: float | None = None,
     ) -> FrozenTrial:
         """Finish a trial, and return its record. After a bad argument, it can be told again.
 
@@ -294,6 +328,7 @@ class Study:
             skip_if_finished: Leave a finished trial as it is, and raise no error.
             constraints: Outcomes that must be at most 0, by name or as a list.
             standard_error: The known noise of each value, by which the model weighs it.
+            cost: What the trial cost in all, in any unit.
 
         Examples:
             >>> import upswing
@@ -302,7 +337,7 @@ class Study:
             >>> trial.value, trial.constraints, trial.standard_errors
             (0.8, {'mass': -1.0}, (0.1,))
         """
-        event = tell.told(self._number_of(trial), values, state, constraints, standard_error)
+        event = tell.told(self._number_of(trial), values, state, constraints, standard_error, cost)
         try:
             return tell.store(self._journal, event, self.sampler.constraints_func)
         except UpdateFinishedTrialError:

@@ -7,7 +7,13 @@ from typing import Any
 from upswing.exceptions import StorageInternalError
 from upswing.history import FrozenTrial, History, Observation, TrialState, now
 from upswing.history.events import TrialFinished
-from upswing.history.validation import as_constraints, as_report, as_standard_errors, as_values
+from upswing.history.validation import (
+    as_constraints,
+    as_cost,
+    as_report,
+    as_standard_errors,
+    as_values,
+)
 from upswing.logging import get_logger
 from upswing.samplers.base import ConstraintsFunc
 from upswing.storages.journal import Journal
@@ -16,10 +22,11 @@ _logger = get_logger(__name__)
 
 
 def told(
-    number: int, result: Any, state: TrialState | None, constraints: Any, errors: Any
+    number: int, result: Any, state: TrialState | None, constraints: Any, errors: Any, cost: Any
 ) -> TrialFinished:
     """The event for the arguments of `Study.tell`. With no ``state``, a non-number fails it."""
-    seen = Observation(constraints=as_constraints({} if constraints is None else constraints))
+    outcomes = as_constraints({} if constraints is None else constraints)
+    seen = Observation(constraints=outcomes, cost=None if cost is None else as_cost(cost))
     if state in (TrialState.FAIL, TrialState.PRUNED):
         if result is not None:
             raise ValueError(f"Trial {number} cannot be told values along with {state}.")
@@ -32,7 +39,7 @@ def told(
         if state is not None:
             raise
         return TrialFinished(number, TrialState.FAIL, seen, now(), str(error))
-    seen = Observation(values, seen.constraints, as_standard_errors(errors, len(values)))
+    seen = Observation(values, seen.constraints, as_standard_errors(errors, len(values)), seen.cost)
     return TrialFinished(number, TrialState.COMPLETE, seen, now())
 
 
@@ -95,6 +102,8 @@ def _advice(event: TrialFinished) -> str:
         arguments.append(f"constraints={{{', '.join(pairs)}}}")
     if seen.standard_errors:
         arguments.append(f"standard_error={_source(seen.standard_errors)}")
+    if seen.cost is not None:
+        arguments.append(f"cost={seen.cost!r}")
     return (
         f"The result of trial {event.number} may not have been stored. To store it, open the study "
         f"and call study.tell({', '.join(arguments)}, skip_if_finished=True)."

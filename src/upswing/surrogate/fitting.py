@@ -56,9 +56,24 @@ class ModelFitter:
         ``refit`` overrules the schedule.
         """
         x, y, errors = observed
-        kind = [role, list(options), data.local, data.trimmed, x.shape[1]]
+        kind = [role, list(options), data.local, data.trimmed, data.coarse, x.shape[1]]
         key, count = json.dumps(["gp", *kind, list(self.encoder.space)]), len(y) + data.omitted
         fitted = gp.Data(x, y, self.encoder.domain.categorical, threshold, errors, self._span(data))
+        return self._scheduled(key, count, fitted, options, refit)
+
+    def auxiliary(
+        self, role: str, x: Array, y: Array, count: int, options: PriorOptions
+    ) -> gp.Surrogate:
+        """A GP of something else than results, from so many trials. x may have more coordinates."""
+        key = json.dumps(["gp", role, x.shape[1], list(self.encoder.space)])
+        extra = (0, x.shape[1] - self.encoder.x.shape[1])
+        categorical = np.pad(self.encoder.domain.categorical, extra)
+        spans = np.pad(self._span(None), extra, constant_values=1.0)
+        return self._scheduled(key, count, gp.Data(x, y, categorical, spans=spans), options, None)
+
+    def _scheduled(
+        self, key: str, count: int, fitted: gp.Data, options: PriorOptions, refit: bool | None
+    ) -> gp.Surrogate:
         memo = self.recall(key)
         last = memo and gp.Hyperparameters.from_json(memo["fit"])
         if memo is None or (_is_stale(memo["count"], count) if refit is None else refit):
@@ -71,9 +86,9 @@ class ModelFitter:
         """The latest memo of this name, or None."""
         return self.memos.get(key) or self._remembered.get(key)
 
-    def _span(self, data: TrainingData) -> Array:
+    def _span(self, data: TrainingData | None) -> Array:
         """The priors go by the span of the data, which exceeds 1 if a range has been narrowed."""
-        if data.local:
+        if data and data.local:
             span = np.maximum(np.ptp(data.rows.x, axis=0), 1e-6)
         else:
             span = self.encoder.x.max(axis=0, initial=1) - self.encoder.x.min(axis=0, initial=0)
@@ -87,7 +102,10 @@ class ModelFitter:
         is_fresh_look: bool,
     ) -> gp.Hyperparameters:
         noise, smooth, offset, member = options
-        stretchable = self.encoder.domain.ordered & (not smooth and member is None)
+        ordered = self.encoder.domain.ordered
+        stretchable = np.pad(ordered, (0, data.x.shape[1] - len(ordered))) & (
+            not smooth and member is None
+        )
         if last is not None and not is_fresh_look:
             stretchable &= last.stretches != 0
         dimensions = self.encoder.dimensions

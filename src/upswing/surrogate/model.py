@@ -15,6 +15,7 @@ from upswing.history import History, Objective
 from upswing.numerics import Array
 from upswing.numerics.threads import one_blas_thread
 from upswing.search_space.encoder import Encoder
+from upswing.surrogate.curves import CurveModel
 from upswing.surrogate.fitting import SAAS_MEMBERS, ModelFitter, PriorOptions
 from upswing.surrogate.outliers import without_outliers
 from upswing.surrogate.predictive import Predictive, PredictiveInterval
@@ -59,6 +60,10 @@ class StudyModel:
     """The largest share of the variance that may be taken for noise."""
     linear: bool = False
     """Whether to be as true far from the best trials as near them, for averages over the space."""
+    log_cost_weight: Acquisition | None = None
+    """The weight of each point for what it would cost."""
+    curves: CurveModel | None = None
+    """If given, plain LogEI is taken straight from this model, at the last step."""
 
     @classmethod
     def of(
@@ -75,13 +80,15 @@ class StudyModel:
         if not any(history.branches):
             return None
         encoder, objectives = Encoder.whole(history), history.objectives
-        scores = None
+        scores, fitter = None, ModelFitter(encoder, {})
         if target is not None:
             objectives, scores = target[:1], target[0].score(target[1])[:, None]
-        if not (data := TrainingData.of(history, encoder, scores)).suffices:
-            return None
         with one_blas_thread:
-            data = without_outliers(data, fitter := ModelFitter(encoder, {}))
+            curves = CurveModel.if_needed(history, fitter) if target is None else None
+            predicted = curves.predicted_scores() if curves else None
+            if not (data := TrainingData.of(history, encoder, scores, predicted)).suffices:
+                return None
+            data = without_outliers(data, fitter)
         # Favouring the best trials would favour the lucky ones, and bias the estimates.
         data = data.subsample(favoured=0)
         return cls(fitter, data, objectives, options or ModelOptions())
@@ -107,8 +114,8 @@ class StudyModel:
         ]
 
     def log_weight(self) -> Acquisition | None:
-        """The log of what an acquisition is multiplied by, for risk and for the user's prior."""
-        parts: list[Acquisition] = []
+        """The log of what an acquisition is multiplied by, for risk, cost and the user's prior."""
+        parts = [self.log_cost_weight] if self.log_cost_weight else []
         if success := self.log_success:
             parts.append(total([success], [_AVERSION]))
         if with_prior := self.encoder.with_prior:

@@ -10,12 +10,12 @@ from upswing import gp
 from upswing.history import History, TrialState, ranking, scores_of
 from upswing.numerics import Array, Indices, Mask
 from upswing.search_space.encoder import Encoder
-from upswing.surrogate.imputation import with_pruned_imputed
 
 FEWEST_TRIALS = 3
 """With fewer results than this, or none that differ, there is no model."""
 MOST_ROWS = 1000
 """An exact model costs the cube of its rows in time, and their square in memory."""
+_APART = 0.05
 _FEWEST_INLIERS = 5
 """Fewer values than this cannot show that another is out of line."""
 
@@ -76,13 +76,13 @@ class TrainingData:
     """All that the models of a study learn from."""
 
     rows: Rows
-    """The trials that have a finite score in each objective, measured or imputed."""
+    """The trials that have a finite score in each objective, measured or predicted."""
     partial: Rows
     """The trials with NaN for what was not measured. They teach the models, but never lead."""
     outliers: Rows
     """The trials whose scores say that their points are bad, and nothing more."""
     failed: Rows
-    """The trials that failed, were pruned with nothing to impute, or gave an outlier."""
+    """The trials that failed, were pruned with no end to predict, or gave an outlier."""
     pending: Array
     measured: Array
     """The scores of the rows as first taken, before any lone peak was lowered."""
@@ -94,15 +94,29 @@ class TrainingData:
     """Whether outliers of moderate size have been set aside too."""
     local: bool = False
     """Whether these are only the trials near the incumbent."""
+    coarse: bool = False
+    """Whether these are only trials that lie well apart."""
 
     @classmethod
-    def of(cls, history: History, encoder: Encoder, scores: Array | None = None) -> Self:
-        """The data of the objectives and constraints or, if given, of these scores by trial."""
+    def of(
+        cls,
+        history: History,
+        encoder: Encoder,
+        scores: Array | None = None,
+        predicted: tuple[Array, Array] | None = None,
+    ) -> Self:
+        """The data of the objectives and constraints or, if given, of these scores by trial.
+
+        ``predicted`` scores and errors stand in for those that trials lack.
+        """
         count, numbers, outcomes = len(history.trials), encoder.numbers, history.outcomes
         is_own, errors = scores is None, None
         if scores is None:
-            scores = with_pruned_imputed(history, outcomes.scores(count))
-            errors = outcomes.standard_errors(count)
+            scores, errors = outcomes.scores(count), outcomes.standard_errors(count)
+            if predicted is not None:
+                known, given = ~np.isnan(scores), 0.0 if errors is None else errors
+                scores = np.where(known, scores, predicted[0])
+                errors = np.where(np.isnan(predicted[1]), given, predicted[1])
         scores = np.column_stack([gp.finite(y) for y in scores[numbers].T])
         slacks = {key: gp.clipped(s[numbers]) for key, s in outcomes.slacks(count).items()}
         errors = None if errors is None else errors[numbers]
@@ -221,6 +235,19 @@ class TrainingData:
         return replace(
             self, rows=self.rows.only(kept), outliers=outliers, failed=failed, omitted=omitted
         )
+
+    def spaced(self) -> Self:
+        """The best rows that lie apart from every better one: the broad shape, without detail."""
+        ranked, kept = self.rows.ranked(), []
+        while len(ranked) and len(kept) < MOST_ROWS // 4:
+            kept.append(ranked[0])
+            pool, rest = ranked[:MOST_ROWS], ranked[MOST_ROWS:]
+            is_apart = np.abs(self.rows.x[pool] - self.rows.x[pool[0]]).max(axis=1) > _APART
+            ranked = np.append(pool[is_apart], rest)
+        if len(kept) < _FEWEST_INLIERS:
+            return self
+        omitted = self.omitted + len(self.rows.x) - len(kept)
+        return replace(self, rows=self.rows.only(np.sort(kept)), omitted=omitted, coarse=True)
 
     def nearest(self, centre: Array, count: int, among: Mask | None = None) -> Self:
         """Only this many rows, the nearest of these to a point, and the failures as near."""

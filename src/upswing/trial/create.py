@@ -8,6 +8,7 @@ from upswing.distributions.base import check_is_distribution, naming
 from upswing.history import FrozenTrial, LearningCurve, Observation, TrialState, now
 from upswing.history.validation import (
     as_constraints,
+    as_cost,
     as_report,
     as_standard_errors,
     as_step,
@@ -27,6 +28,7 @@ def create_trial(
     system_attrs: Mapping[str, Any] | None = None,
     intermediate_values: Mapping[int, Any] | None = None,
     constraints: Mapping[str, float] | None = None,
+    cost: float | None = None,
 ) -> FrozenTrial:
     """A trial for `Study.add_trial`. Each parameter needs a distribution that contains it."""
     if value is not None and values is not None:
@@ -46,6 +48,7 @@ def create_trial(
             system_attrs=dict(system_attrs or {}),
             constraints=dict(constraints or {}),
             intermediate_values=dict(intermediate_values or {}),
+            cost=cost,
         )
     )
     for name, (setting, distribution) in trial.settings.items():
@@ -109,6 +112,7 @@ def checked_copy(trial: FrozenTrial) -> FrozenTrial:
     copy = FrozenTrial.copy(trial)
     copy.state, copy.params, copy.constraints = state, params, as_constraints(trial.constraints)
     copy.values = None if trial.values is None else as_values(trial.values)
+    copy.cost = None if trial.cost is None else as_cost(trial.cost)
     reports = {as_step(step): as_report(each) for step, each in trial.intermediate_values.items()}
     copy.intermediate_values = LearningCurve(
         {s: v[0] if len(v) == 1 else v for s, v in reports.items()}

@@ -78,6 +78,9 @@ class Trial(BaseTrial):
         else:
             self._journal.record(events.ValueReported(self.number, step, values))
 
+    def _set_cost(self, cost: float) -> None:
+        self._journal.record(events.CostSet(self.number, cost))
+
     def _set_constraint(self, key: str, value: float) -> None:
         self._journal.record(events.ConstraintSet(self.number, key, value))
 

@@ -29,36 +29,49 @@ def plot_optimization_history(
     target: Target | None = None,
     target_name: str = OBJECTIVE,
     error_bar: bool = False,
+    by_cost: bool = False,
 ) -> Figure:
     """Each trial's value and, with no target, the best feasible one so far.
 
-    With ``error_bar``, several studies are drawn as their mean and standard deviation.
+    With ``error_bar``, several studies are drawn as their mean and standard deviation. With
+    ``by_cost``, a trial stands at what it and all before it have cost, and not at its number.
     """
     studies = _snapshots(study)
+    if by_cost and (error_bar or not all(each.history.costs.count for each in studies)):
+        raise ValueError("by_cost needs trials with costs, and does not go with error_bar.")
     quantities = [Quantity.of(each, target, target_name) for each in studies]
     figure = Figure()
     if error_bar:
         _draw_spread(figure, quantities, with_best=target is None)
     for each, quantity in zip(studies, [] if error_bar else quantities, strict=False):
-        draw_history(figure, each, quantity, with_best=target is None, named=len(studies) > 1)
+        draw_history(figure, each, quantity, target is None, len(studies) > 1, by_cost)
     name = quantities[0].name if quantities else target_name
-    return styled(figure, "Optimization history", xaxis_title="Trial", yaxis_title=name)
+    return styled(
+        figure, "Optimization history", xaxis_title="Cost" if by_cost else "Trial", yaxis_title=name
+    )
 
 
 def draw_history(
-    figure: Figure, study: Snapshot, quantity: Quantity, with_best: bool, named: bool = False
+    figure: Figure,
+    study: Snapshot,
+    quantity: Quantity,
+    with_best: bool,
+    named: bool = False,
+    by_cost: bool = False,
 ) -> None:
-    numbers, suffix = [t.number for t in quantity.trials], f" of {text(study.study_name)}" * named
-    dots = quantity.dots(numbers, quantity.values, color=None if named else BLUE)
+    count, suffix = len(study.history.trials), f" of {text(study.study_name)}" * named
+    places = np.nancumsum(study.history.costs.head(count)).tolist() if by_cost else range(count)
+    x = [places[trial.number] for trial in quantity.trials]
+    dots = quantity.dots(x, quantity.values, color=None if named else BLUE)
     figure.add_trace(dots.update(name=quantity.name + suffix, showlegend=True))
     if with_best:
         line = {"shape": "hv", "color": None if named else ORANGE}
         best = _best_so_far(quantity).tolist()
-        figure.add_scatter(x=numbers, y=best, mode="lines", line=line, name="Best Value" + suffix)
+        figure.add_scatter(x=x, y=best, mode="lines", line=line, name="Best Value" + suffix)
     if failed := study.get_trials(False, [TrialState.FAIL]):
         worst = min(quantity.values, key=quantity.objective.score, default=0)
         figure.add_scatter(
-            x=[trial.number for trial in failed],
+            x=[places[trial.number] for trial in failed],
             y=[worst] * len(failed),
             mode="markers",
             marker={"symbol": "x-thin-open", "color": RED},

@@ -79,6 +79,9 @@ class _MemberFactory:
             acq.Gate(each.process.observing(avoided), each.level)
             for each in member.constraints.values()
         ]
+        is_usual = options.acquisition == "logei" and not options.saas and not self._gates
+        is_single = len(model.objectives) == 1 and self._rows.allowed.any()
+        self._curves, self._avoided = model.curves if is_usual and is_single else None, avoided
         self._reference = None
         if options.reference_point is not None and len(self._models) > 1:
             pairs = zip(
@@ -90,6 +93,9 @@ class _MemberFactory:
         name, xi = self._options.acquisition, self._options.xi
         if name not in IMPROVEMENTS:
             return self._other(pending)
+        if self._curves:
+            best = self._rows.scores[self._rows.allowed, 0].max()
+            return self._curves.log_ei(best, pending, self._avoided, xi)
         rule: Callable[[float | Array], acq.Rule] = acq.LogPI if name.endswith("pi") else acq.LogEI
         function: acq.Acquisition
         if len(pending) or not self._is_plain:
@@ -100,6 +106,8 @@ class _MemberFactory:
         return function if name.startswith("log") else acq.exponentiated(function)
 
     def of_batch(self, pending: Array, size: int) -> acq.Acquisition | None:
+        if self._curves:
+            return None
         samples = _JOINT_SAMPLES
         if (objectives := len(self._models)) > 1:
             boxes = (objectives - 1) ** 2 * (len(self._goal.baseline) + len(pending) + 1)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,9 @@ from upswing.samplers.gp.options import IMPROVEMENTS, GPOptions
 from upswing.samplers.gp.trust_region import TrustRegion
 from upswing.search_space.encoder import Encoder
 from upswing.search_space.known_constraints import KnownConstraints
-from upswing.surrogate import ModelOptions, StudyModel, TrainingData
+from upswing.surrogate import FEWEST_TRIALS, ModelOptions, StudyModel, TrainingData
+from upswing.surrogate.cost import log_cost_weight
+from upswing.surrogate.curves import CurveModel
 from upswing.surrogate.fitting import ModelFitter
 from upswing.surrogate.outliers import without_outliers
 
@@ -93,7 +96,7 @@ class Policy:
         if self._options.trust_region and self._search.pool is None:
             return self._in_trust_region()
         if (data := self._training_data()) is None:
-            return self._fill()
+            return self._fill(self._log_cost_weight)
         model, is_alone = self._model(data), len(self._numbers) == 1
         self._notice_failures(model)
         batch = self._encoder.x[:0] if is_alone else self._global_step(model)
@@ -108,10 +111,14 @@ class Policy:
         return len(self._history.objectives) == 1 and any(n % 4 in turns for n in self._numbers)
 
     def _global_step(self, model: StudyModel) -> Array:
+        if self._leans_on_curves:
+            model = replace(model, curves=self._curves)
         return self._batch(*self._prepared(model, model.log_weight()))
 
     def _local_step(self, model: StudyModel, data: TrainingData, others: Array) -> Array | None:
         if len(others) or self._search.pool is not None or not self._has_turn(1, 3):
+            return None
+        if self._leans_on_curves or np.count_nonzero(data.rows.allowed) < FEWEST_TRIALS:
             return None
         best = data.rows.ranked()[0]
         return (
@@ -128,6 +135,9 @@ class Policy:
             return None
         line = "The best trial has stalled, so some trials now look elsewhere."
         self._say_once("restart", logging.INFO, line)
+        if basin is None and model.data.omitted:
+            coarse = self._model(data.spaced())
+            return self._if_new(*self._prepared(coarse, model.log_weight()), others)
         if basin is None:
             point = self._explore(others)
             return point if failures.is_safe(model, point) else None
@@ -180,26 +190,38 @@ class Policy:
         """The data from this trial on, if the initial design is over and they suffice."""
         encoder = self._encoder
         ended = encoder.in_state(TrialState.COMPLETE) | encoder.in_state(TrialState.PRUNED)
-        if np.count_nonzero(ended[encoder.numbers >= since]) < self._options.n_startup_trials:
+        startup = self._options.n_startup_trials * (2 if self._leans_on_curves else 1)
+        if np.count_nonzero(ended[encoder.numbers >= since]) < startup:
             return None
-        data = TrainingData.of(self._history, encoder).since(since)
+        predicted = self._curves.predicted_scores() if self._curves else None
+        data = TrainingData.of(self._history, encoder, predicted=predicted).since(since)
         if not data.suffices:
             return None
         return failures.forgiven(without_outliers(data, self._fitter), self._history)
 
-    def _fill(self) -> Array:
-        """Design points for all the trials."""
+    def _fill(self, log_cost_weight: acq.Acquisition | None = None) -> Array:
+        """Design points for all the trials. Each gives way to a random one that is cheaper."""
         seed = self._options.seed_for(self._history)
         shares = design.from_the_middle(self._history, self._encoder, seed, self._numbers)
+        if log_cost_weight is not None:
+            others = self._random_shares(len(shares))
+            own, other = (
+                log_cost_weight.value(self._encoder.domain.spread(each))
+                for each in (shares, others)
+            )
+            shares = np.where((other > own)[:, None], others, shares)
         return design.fill(self._search, shares, self._encoder.x, self._constraints)
 
     def _explore(self, others: Array) -> Array:
         """Of a few random points, the farthest from every trial."""
-        shares = self._encoder.spread_by_prior(self._rng.random((8, len(self._encoder.space))))
+        shares = self._random_shares(8)
         differences = (shares[:, None] - self._encoder.x)[..., self._encoder.domain.ordered]
         gaps = np.square(differences).sum(axis=2).min(axis=1)
         search = replace(self._search, tried=self._search.tried.plus(others))
         return design.fill(search, shares[[gaps.argmax()]], self._encoder.x, self._constraints)
+
+    def _random_shares(self, count: int) -> Array:
+        return self._encoder.spread_by_prior(self._rng.random((count, len(self._encoder.space))))
 
     def _model(self, data: TrainingData) -> StudyModel:
         count = data.rows.scores.shape[1]
@@ -209,7 +231,24 @@ class Policy:
         ):
             data = data.scalarised(self._rng)
         options = ModelOptions(**self._options.model_options)
-        return StudyModel(self._fitter, data.subsample(), self._history.objectives, options, mixed)
+        model = StudyModel(self._fitter, data.subsample(), self._history.objectives, options, mixed)
+        return replace(model, log_cost_weight=self._log_cost_weight)
+
+    @cached_property
+    def _curves(self) -> CurveModel | None:
+        return CurveModel.if_needed(self._history, self._fitter)
+
+    @cached_property
+    def _leans_on_curves(self) -> bool:
+        """Whether many trials are cut short, and so are cheap and say less."""
+        if self._curves is None or not self._curves.is_trusted:
+            return False
+        counts = self._history.roster.counts
+        return counts[TrialState.PRUNED] > counts[TrialState.COMPLETE] / 2
+
+    @cached_property
+    def _log_cost_weight(self) -> acq.Acquisition | None:
+        return log_cost_weight(self._history, self._fitter)
 
     def _prepared(
         self, model: StudyModel, log_weight: acq.Acquisition | None

@@ -21,7 +21,8 @@ class GPSampler(GPOptions):
         xi: For EI, PI and their logs, the margin by which a point must beat the best to count, in
             standard deviations of the transformed values. The default is 0.
         kappa: For UCB, the weight of the uncertainty. The default is 2.
-        n_startup_trials: How many complete or pruned trials come from a Sobol design.
+        n_startup_trials: How many complete or pruned trials come from a Sobol design. If many of
+            them are pruned, and so cheap, it is twice as many.
         deterministic_objective: Take the values as exact, and learn no noise.
         constraints_func: Maps a complete trial to outcomes that must be at most 0.
         reference_point: With several objectives, the worst value of each that is of any interest.

@@ -160,6 +160,8 @@ _EVENTS: dict[str, tuple[Any, dict[str, _Field]]] = {
         },
     ),
     "space": (events.SpaceDeclared, {"space": _SPACE, "parameter_constraints": _TUPLE}),
+    "cost_is_time": (events.TimeMadeCost, {}),
+    "budget": (events.BudgetSet, {"max_cost": _PLAIN}),
     "study_attr": (events.StudyAttrSet, {"key": _ANY, "value": _ANY}),
     "metric_names": (events.MetricsNamed, {"names": _TUPLE}),
     "add": (events.TrialAdded, {"trial": _Field(_write_trial, _read_trial)}),
@@ -175,6 +177,7 @@ _EVENTS: dict[str, tuple[Any, dict[str, _Field]]] = {
     ),
     "constraint": (events.ConstraintSet, {"number": _PLAIN, "key": _PLAIN, "value": _PLAIN}),
     "report": (events.ValueReported, {"number": _PLAIN, "step": _PLAIN, "values": _TUPLE}),
+    "cost": (events.CostSet, {"number": _PLAIN, "cost": _PLAIN}),
     "finish": (
         events.TrialFinished,
         {

@@ -1,0 +1,107 @@
+"""How `GPPruner` decides."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from upswing.history import FrozenTrial, History, TrialState
+from upswing.numerics.threads import one_blas_thread
+from upswing.surrogate.curves import LOWEST_RUNG
+from upswing.surrogate.forecast import Forecaster
+from upswing.surrogate.reports import Horizon, examples
+
+Note = dict[str, Any]
+
+_STREAK = 3
+"""This many reports in a row that are not finite show that a run has diverged."""
+_SPARED = 8
+
+
+@dataclass
+class _Case:
+    """What is kept of a running trial between its steps, until another trial ends."""
+
+    ended: int
+    horizon: Horizon | None
+    forecaster: Forecaster | None = None
+    rung: int = LOWEST_RUNG - 1
+    """The last at which it was judged."""
+    note: Note | None = None
+
+
+def verdict(history: History, number: int) -> Note | None:
+    """Why the trial should stop, or None if it should go on."""
+    trial = history.trials[number]
+    if (step := trial.last_step) is None:
+        return None
+    case = _case(history, number)
+    if case.horizon is None or (done := case.horizon.share(trial, step)) >= 1:
+        return None
+    rung = math.floor(math.log2(done))
+    if _has_diverged(history, trial):
+        case.note = {"reason": "Its reports are no longer finite.", "step": step}
+    elif rung > case.rung and rung >= _first_rung(number):
+        case.rung, case.note = rung, _by_forecast(history, case, trial)
+    if case.note is not None and _leads(history, case, trial):
+        case.note = None
+    return case.note
+
+
+def _case(history: History, number: int) -> _Case:
+    cases, counts = history.scratch.setdefault("pruner", {}), history.roster.counts
+    ended = counts[TrialState.COMPLETE] + counts[TrialState.PRUNED]
+    if number not in cases:
+        for old in [n for n in cases if not history.roster.is_open(n)]:
+            del cases[old]
+        cases[number] = _Case(ended, Horizon.of(history))
+    elif (case := cases[number]).ended != ended:
+        cases[number] = _Case(ended, Horizon.of(history), None, case.rung, case.note)
+    found: _Case = cases[number]
+    return found
+
+
+def _first_rung(number: int) -> int:
+    """One trial in eight runs at least half way, so that the model sees slow starters catch up."""
+    return -1 if number % _SPARED == 0 else -4
+
+
+def _by_forecast(history: History, case: _Case, trial: FrozenTrial) -> Note | None:
+    with one_blas_thread, suppress(np.linalg.LinAlgError):
+        case.forecaster = case.forecaster or Forecaster.of(history, trial.number)
+        forecast = case.forecaster and case.forecaster.forecast(trial)
+        if forecast and forecast.log_advantage < 0:
+            predicted, low, high = (part.tolist() for part in forecast.values)
+            reason = "A new trial is expected to gain more for the same cost."
+            return {
+                "reason": reason,
+                "step": trial.last_step,
+                "predicted": predicted,
+                "low": low,
+                "high": high,
+            }
+    return None
+
+
+def _has_diverged(history: History, trial: FrozenTrial) -> bool:
+    """Whether its latest reports are not finite, which no complete trial's were at that step."""
+
+    def is_finite(report: Any) -> bool:
+        return all(map(math.isfinite, report if isinstance(report, tuple) else [report]))
+
+    curve = trial.learning_curve
+    if len(steps := curve.steps[-_STREAK:]) < _STREAK or any(is_finite(curve[s]) for s in steps):
+        return False
+    theirs = [other.intermediate_values.get(steps[-1], 0.0) for other in examples(history)]
+    return all(map(is_finite, theirs))
+
+
+def _leads(history: History, case: _Case, trial: FrozenTrial) -> bool:
+    """Whether it would be among the best trials if it ended now, as it may be about to."""
+    case.forecaster = case.forecaster or Forecaster.of(history, trial.number)
+    if case.forecaster is None:
+        return False
+    scores = case.forecaster.model.scores(trial, len(trial.intermediate_values))
+    return bool((np.array(scores) > case.forecaster.front).any(axis=1).all())

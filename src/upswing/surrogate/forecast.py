@@ -1,0 +1,140 @@
+"""Where one running trial will end, and what that is worth beside starting another."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from upswing.acquisition import LogEI
+from upswing.history import FrozenTrial, History, TrialState, now, ranking
+from upswing.numerics import Array
+from upswing.search_space.encoder import Encoder
+from upswing.surrogate.cost import cost_exponent, whole_costs
+from upswing.surrogate.curves import LOWEST_RUNG, CurveModel
+from upswing.surrogate.fitting import ModelFitter
+from upswing.surrogate.predictive import PredictiveInterval
+
+_RIVALS = 64
+"""How many of the latest unfinished trials stand for what a new one could be."""
+_IN_WHOLE_RUNS, _FEEDBACK, _WINDOW = 0.75, 1.5, 4
+"""Only a complete trial can be best. So a new trial's log worth is raised, or lowered, in step
+with how far the complete ones' share of the last few runs' worth of steps lies above this."""
+
+
+class Forecast(NamedTuple):
+    """The end of a running trial, given its reports so far."""
+
+    values: PredictiveInterval
+    """Its predicted value in each objective, with a 95% interval."""
+    log_advantage: float
+    """Its expected improvement for what is left to pay, over that of a new trial."""
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    """Forecasts one trial as it goes on, from what the others had done when this was made."""
+
+    model: CurveModel
+    number: int
+    front: Array
+    """The scores to beat: those of the best feasible trials that can be reached. (m, objectives)"""
+
+    @classmethod
+    def of(cls, history: History, number: int) -> Self | None:
+        """None while nothing can be said of the trial, or there is nothing for it to beat."""
+        if not any(history.branches) or number not in (encoder := Encoder.whole(history)).numbers:
+            return None
+        model = CurveModel.of(history, ModelFitter(encoder, history.memos), without=number)
+        if model is None or not model.is_trusted:
+            return None
+        scores = history.outcomes.scores(len(history.trials))[encoder.numbers]
+        counts = (history.outcomes.violations()[encoder.numbers] == 0) & encoder.reachable
+        front = scores[ranking.pareto_set(scores, counts & np.isfinite(scores).all(axis=1))]
+        return cls(model, number, front) if len(front) else None
+
+    def forecast(self, trial: FrozenTrial) -> Forecast | None:
+        """None if the trial has no finite score at any rung."""
+        model, rungs = self.model, self.model.horizon.rungs(trial, LOWEST_RUNG)
+        scores = np.array([model.scores(trial, count) for count in rungs.values()])
+        if not (known := np.isfinite(scores).all(axis=1))[-1]:
+            return None
+        x = model.points([self.number] * (len(rungs) + 1), [*rungs, 0])[np.append(known, True)]
+        means, sds = np.empty((2, len(model.links)))
+        for k, each in enumerate(model.surrogates):
+            mean, covariance = each.process.predict_jointly(x)
+            covariance.flat[:: len(x) + 1] += each.process.noise
+            gain = np.linalg.solve(covariance[:-1, :-1], covariance[:-1, -1])
+            means[k] = mean[-1] + gain @ (each.warp(scores[known, k]) - mean[:-1])
+            sds[k] = math.sqrt(max(covariance[-1, -1] - gain @ covariance[:-1, -1], 1e-12))
+        done = model.horizon.share(trial, trial.learning_curve.steps[-1])
+        worth = self._log_improvement(means[None], sds[None])[0] - math.log1p(-done)
+        handicap = _FEEDBACK * (self._share_in_whole_runs - _IN_WHOLE_RUNS)
+        return Forecast(self._values(means, sds), worth - self._fresh(trial, done) - handicap)
+
+    @cached_property
+    def _share_in_whole_runs(self) -> float:
+        """Of the steps of the last few runs' worth of trials, the share that complete ones took."""
+        whole = spent = 0.0
+        for trial in reversed(self.model.history.trials):
+            if (
+                trial.state in (TrialState.COMPLETE, TrialState.PRUNED)
+                and trial.last_step is not None
+            ):
+                spent += (share := self.model.horizon.share(trial, trial.last_step))
+                whole += share * (trial.state is TrialState.COMPLETE)
+                if spent >= _WINDOW:
+                    break
+        return whole / spent if spent else 1.0
+
+    def _values(self, means: Array, sds: Array) -> PredictiveInterval:
+        triples = zip(self.model.links, self.model.surrogates, means, sds, strict=True)
+        with np.errstate(over="ignore"):
+            values = np.array(
+                [
+                    link.objective.value(each.warp.inverse(mean + sd * np.array([0, -1.96, 1.96])))
+                    for link, each, mean, sd in triples
+                ]
+            )
+        return PredictiveInterval(values[:, 0], values.min(axis=1), values.max(axis=1))
+
+    def _log_improvement(self, means: Array, sds: Array) -> Array:
+        """LogEI (n,) over the front's hardest member, which may be beaten in any objective."""
+        front = np.array(
+            [m.warp(y) for m, y in zip(self.model.surrogates, self.front.T, strict=True)]
+        )
+        gaps = means[:, None] - front.T
+        gains = LogEI(0.0)(gaps.ravel(), np.broadcast_to(sds[:, None], gaps.shape).ravel())[0]
+        return np.asarray(np.logaddexp.reduce(gains.reshape(gaps.shape), axis=2).min(axis=1))
+
+    @cached_property
+    def _before(self) -> tuple[list[int], Array]:
+        """This trial and its rivals, and their LogEI without this trial's reports.
+
+        The sampler chose them, so unlike any other points they meet all that it has to mind.
+        """
+        numbers = [self.number, *self.model.unfinished[-_RIVALS:]]
+        x = self.model.points(numbers)
+        means, sds = np.transpose([m.process.predict(x) for m in self.model.surrogates], (1, 2, 0))
+        return numbers, self._log_improvement(means, sds)
+
+    def _fresh(self, trial: FrozenTrial, done: float) -> float:
+        """The log of what a new trial is worth, for the cost of running this one from the start.
+
+        That is what this one was worth before it began, or the median rival if that is more.
+        """
+        (numbers, worths), history = self._before, self.model.history
+        worths = np.minimum(worths, max(worths[0], np.median(worths)))
+        if not (cost := _cost_so_far(history, trial)):
+            return float(worths.max())
+        costs = whole_costs(history)[numbers]
+        costs = np.where(np.isnan(costs), cost / done, costs)
+        worths = worths - cost_exponent(history) * np.log(costs / (cost / done))
+        return float(worths.max(where=costs <= history.costs.left, initial=-np.inf))
+
+
+def _cost_so_far(history: History, trial: FrozenTrial) -> float | None:
+    if trial.cost is None and history.costs.is_time and trial.started:
+        return max((now() - trial.started).total_seconds(), 0.0)
+    return trial.cost

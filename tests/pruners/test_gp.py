@@ -1,0 +1,206 @@
+"""The default pruner, on budgets of steps. Random search fails each test of search quality."""
+
+import math
+import pickle
+
+import numpy as np
+import optuna
+import pytest
+from oracles import bowl, run, settings_of, states
+
+import upswing
+from upswing.integration import OptunaPruner, OptunaSampler
+from upswing.pruners import GPPruner, MedianPruner, NopPruner, PatientPruner
+
+CENTRE = (0.25, 0.7, 0.35, 0.8)
+
+
+def decaying(end, share, trial):
+    return end + 0.1 * (1 / math.sqrt(share) - 1)
+
+
+def training(curve=decaying, steps=range(32), result=lambda losses: losses[-1], library=upswing):
+    """An objective whose loss is a function of its true end and of the share of steps done."""
+
+    def objective(trial):
+        end, losses = bowl(trial, CENTRE), []
+        own = steps(trial) if callable(steps) else steps
+        for step in own:
+            losses.append(curve(end, (step + 1) / (own[-1] + 1), trial))
+            trial.report(losses[-1], step)
+            objective.spent += 1 / len(own)
+            if trial.should_prune():
+                raise library.TrialPruned
+        objective.ends.append(end)
+        return result(losses)
+
+    objective.spent, objective.ends = 0.0, []
+    return objective
+
+
+def best_end(make_study=upswing.create_study, runs=12, **shape):
+    """The median, over seeds, of the best true end that so many whole runs' worth of steps buy."""
+    ends = []
+    for seed in range(3):
+        study, objective = make_study(seed=seed), training(**shape)
+        while objective.spent < runs:
+            study.optimize(objective, 1)
+        ends.append(min(objective.ends))
+    return np.median(ends)
+
+
+def noise(trial, share):
+    return np.random.default_rng([trial.number, int(1e6 * share)]).normal()
+
+
+def test_it_is_the_default_only_beside_the_default_sampler():
+    study = upswing.create_study()
+    assert isinstance(study.pruner, GPPruner)
+    study.sampler = upswing.samplers.TPESampler()
+    assert isinstance(study.pruner, MedianPruner)
+    study.pruner = NopPruner()
+    assert isinstance(study.pruner, NopPruner)
+
+
+def test_a_budget_buys_far_more_than_with_no_pruner():
+    unpruned = best_end(lambda seed: upswing.create_study(seed=seed, pruner=NopPruner()))
+    assert best_end() < min(unpruned / 5, 0.005)
+
+
+SHAPES = {
+    "noise": {"curve": lambda end, s, t: decaying(end, s, t) + 0.005 * noise(t, s)},
+    "overfitting": {"curve": lambda end, s, t: end + (s - 0.5) ** 2, "result": min},
+    "other units": {"result": lambda losses: 100 * math.tanh(losses[-1]) - 50},
+    "folds": {
+        "curve": lambda end, s, t: end + 0.1 * math.sin(9 * s),
+        "steps": range(8),
+        "result": np.mean,
+    },
+    "irregular steps": {"steps": [int(1.4**k) + k for k in range(10)] + list(range(40, 400, 15))},
+    "steps as a parameter": {"steps": lambda t: range(t.suggest_int("epochs", 16, 64))},
+    "an early end": {"steps": lambda t: range(20 + t.number % 13)},
+    "divergence": {
+        "curve": lambda end, s, t: (
+            math.nan if s > 0.1 and t.params["x0"] > 0.7 else decaying(end, s, t)
+        )
+    },
+    "no number at first": {
+        "curve": lambda end, s, t: math.nan if s < 0.11 else decaying(end, s, t)
+    },
+    "the best start slowest": {"curve": lambda end, s, t: end + (1 - 2 * end) * max(1 - 3 * s, 0)},
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_it_is_safe_with(shape):
+    assert best_end(runs=20, **SHAPES[shape]) < 0.01
+
+
+def test_it_works_inside_optuna():
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    studies = []
+
+    def make_study(seed):
+        studies.append(optuna.create_study(sampler=OptunaSampler(seed=seed), pruner=OptunaPruner()))
+        return studies[-1]
+
+    assert best_end(make_study, library=optuna) < 0.005
+    pruned = studies[0].get_trials(states=[optuna.trial.TrialState.PRUNED])
+    assert pruned
+    assert all("predicted" in trial.system_attrs["pruned"] for trial in pruned)
+
+
+def test_a_pruned_trial_records_why_with_an_interval_that_holds_its_end():
+    pruned = run(training(), 60).get_trials(states=[upswing.trial.TrialState.PRUNED])
+    covered = []
+    for trial in pruned:
+        note = trial.system_attrs["pruned"]
+        assert "new trial" in note["reason"]
+        assert note["step"] == trial.last_step < 31
+        assert note["low"] <= note["predicted"] <= note["high"]
+        covered.append(note["low"][0] <= bowl(trial, CENTRE) <= note["high"][0])
+    assert len(covered) > 20
+    assert np.mean(covered) > 0.75
+
+
+def test_a_trial_that_would_be_best_if_it_ended_now_goes_on():
+    study = run(training(result=min), 1)
+    study.optimize(training(lambda end, s, t: math.nan if s > 0.2 else -1, result=np.nanmin), 1)
+    assert study.best_value == -1
+
+
+def test_a_run_that_diverges_is_stopped():
+    study = run(training(lambda end, s, t: end - math.sin(3 * s)), 1)
+    study.optimize(training(lambda end, s, t: math.nan if s > 0.2 else -1), 1)
+    trial = study.trials[1]
+    assert trial.last_step == 8
+    assert "finite" in trial.system_attrs["pruned"]["reason"]
+
+
+def test_an_objective_that_never_asks_gets_the_trials_of_one_that_never_reports():
+    def reporting(trial):
+        for step in range(4):
+            trial.report(bowl(trial) + 3 - step, step)
+        return bowl(trial)
+
+    assert settings_of(run(reporting, 20)) == settings_of(run(bowl, 20))
+
+
+def test_a_resumed_study_goes_on_bit_for_bit(tmp_path):
+    options = {"storage": f"sqlite:///{tmp_path}/study.db", "study_name": "s", "seed": 0}
+    for count in (7, 16, 9):
+        study = upswing.create_study(**options, load_if_exists=True)
+        study.optimize(training(steps=range(8)), count)
+    whole = run(training(steps=range(8)), 32)
+    assert settings_of(study) == settings_of(whole)
+    assert [t.system_attrs for t in study.trials] == [t.system_attrs for t in whole.trials]
+    assert pickle.loads(pickle.dumps(whole)).trials == whole.trials
+
+
+def test_only_a_feasible_result_is_one_to_beat():
+    plain = training()
+
+    def objective(trial):
+        trial.set_constraint("x0", 0.6 - trial.suggest_float("x0", 0, 1))
+        return plain(trial)
+
+    study = run(objective, 70)
+    assert states(study).count("PRUNED") > 15
+    assert study.best_value < 0.35**2 + 0.02
+
+
+def test_several_objectives_in_a_conditional_space():
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        is_plain = trial.suggest_categorical("kind", ["plain", "tuned"]) == "plain"
+        waste = 0.5 if is_plain else (trial.suggest_float("y", 0, 1) - 0.7) ** 2 * 8
+        for step in range(16):
+            trial.report(values := np.array([x, 1 - x]) + waste + (15 - step) / 30, step)
+            if trial.should_prune():
+                raise upswing.TrialPruned
+        return values
+
+    study = run(objective, 50, directions=["minimize"] * 2)
+    assert states(study).count("PRUNED") > 8
+    assert sum(sum(trial.values) < 1.02 for trial in study.best_trials) >= 8
+
+
+@pytest.mark.parametrize(
+    ("options", "jobs"),
+    [
+        ({}, 4),
+        ({"sampler": upswing.samplers.RandomSampler(), "pruner": GPPruner()}, 1),
+        ({"pruner": PatientPruner(GPPruner(), 1)}, 1),
+    ],
+)
+def test_it_stops_poor_trials_with_threads_another_sampler_or_a_wrapper(options, jobs):
+    study = upswing.create_study(seed=0, **options)
+    study.optimize(training(lambda end, s, t: end + 0.01 * s), 30, n_jobs=jobs)
+    assert states(study).count("PRUNED") >= 8
+    assert set(states(study)) == {"COMPLETE", "PRUNED"}
+
+
+def test_a_hundred_thousand_steps():
+    study = run(training(steps=range(100_000)), 3)
+    assert study.trials[0].last_step == 99_999
+    assert states(study).count("PRUNED") >= 1
