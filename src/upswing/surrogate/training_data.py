@@ -238,7 +238,7 @@ class TrainingData:
 
     def spaced(self) -> Self:
         """The best rows that lie apart from every better one: the broad shape, without detail."""
-        ranked, kept = self.rows.ranked(), []
+        ranked, kept = self.rows.ranked(), list[int]()
         while len(ranked) and len(kept) < MOST_ROWS // 4:
             kept.append(ranked[0])
             pool, rest = ranked[:MOST_ROWS], ranked[MOST_ROWS:]
