@@ -42,6 +42,7 @@ def test_it_opens_whole_and_carries_on(sample):
     assert trials[3].system_attrs["corrections"][0]["reason"] == "Misread"
     assert trials[0].params == {"x": 0.25, "n": 4, "kind": None}
     assert trials[12].intermediate_values == {0: 0.5, 3: 0.25}
+    assert (study.total_cost, history.costs.limit, history.costs.is_time) == (5.5, 100, True)
     assert [trial.number for trial in trials if trial.discarded] == [14, 15]
     assert trials[16].observation == Observation((-math.inf,), {"mass": 0}, (0.125,))
     assert trials[18].observation == Observation((9,), {}, (2,), cost=1.5, partial=True)

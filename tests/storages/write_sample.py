@@ -22,6 +22,7 @@ def objective(trial):
     if trial.number == 12:
         trial.report(0.5, 0)
         trial.report(0.25, 3)
+        trial.set_cost(4)
         raise upswing.TrialPruned
     return None if trial.number == 13 else x + 1 / size
 
@@ -50,3 +51,7 @@ study.tell(16, -math.inf, constraints={"mass": 0}, standard_error=0.125)
 partial = measured_trial({"x": 3}, {"x": space["x"]}, [9], failed=True, standard_errors=[2])
 partial.cost = 1.5
 study.add_trial(partial)
+study.optimize(objective, 0, max_cost=100)
+upswing.create_study(
+    storage=f"sqlite:///{sys.argv[1]}", study_name="sample", load_if_exists=True, cost="time"
+)
