@@ -56,7 +56,7 @@ class ModelFitter:
         ``refit`` overrules the schedule.
         """
         x, y, errors = observed
-        kind = [role, list(options), data.local, data.trimmed, data.coarse, x.shape[1]]
+        kind = [role, list(options), data.local, data.trimmed, x.shape[1]]
         key, count = json.dumps(["gp", *kind, list(self.encoder.space)]), len(y) + data.omitted
         fitted = gp.Data(x, y, self.encoder.domain.categorical, threshold, errors, self._span(data))
         return self._scheduled(key, count, fitted, options, refit)

@@ -15,7 +15,6 @@ FEWEST_TRIALS = 3
 """With fewer results than this, or none that differ, there is no model."""
 MOST_ROWS = 1000
 """An exact model costs the cube of its rows in time, and their square in memory."""
-_APART = 0.05
 _FEWEST_INLIERS = 5
 """Fewer values than this cannot show that another is out of line."""
 
@@ -94,8 +93,6 @@ class TrainingData:
     """Whether outliers of moderate size have been set aside too."""
     local: bool = False
     """Whether these are only the trials near the incumbent."""
-    coarse: bool = False
-    """Whether these are only trials that lie well apart."""
 
     @classmethod
     def of(
@@ -235,19 +232,6 @@ class TrainingData:
         return replace(
             self, rows=self.rows.only(kept), outliers=outliers, failed=failed, omitted=omitted
         )
-
-    def spaced(self) -> Self:
-        """The best rows that lie apart from every better one: the broad shape, without detail."""
-        ranked, kept = self.rows.ranked(), list[int]()
-        while len(ranked) and len(kept) < MOST_ROWS // 4:
-            kept.append(ranked[0])
-            pool, rest = ranked[:MOST_ROWS], ranked[MOST_ROWS:]
-            is_apart = np.abs(self.rows.x[pool] - self.rows.x[pool[0]]).max(axis=1) > _APART
-            ranked = np.append(pool[is_apart], rest)
-        if len(kept) < _FEWEST_INLIERS:
-            return self
-        omitted = self.omitted + len(self.rows.x) - len(kept)
-        return replace(self, rows=self.rows.only(np.sort(kept)), omitted=omitted, coarse=True)
 
     def nearest(self, centre: Array, count: int, among: Mask | None = None) -> Self:
         """Only this many rows, the nearest of these to a point, and the failures as near."""

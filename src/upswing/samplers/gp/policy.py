@@ -135,9 +135,6 @@ class Policy:
             return None
         line = "The best trial has stalled, so some trials now look elsewhere."
         self._say_once("restart", logging.INFO, line)
-        if basin is None and model.data.omitted:
-            coarse = self._model(data.spaced())
-            return self._if_new(*self._prepared(coarse, model.log_weight()), others)
         if basin is None:
             point = self._explore(others)
             return point if failures.is_safe(model, point) else None
