@@ -43,7 +43,7 @@ class CurveModel:
         if len(links) < len(history.objectives):
             return None
         model = cls(history, fitter, horizon, links, without)
-        return model if np.isin([t.number for t in model._complete], model.numbers).any() else None
+        return model if model._complete else None
 
     @classmethod
     def if_needed(cls, history: History, fitter: ModelFitter) -> Self | None:
