@@ -211,8 +211,9 @@ class Policy:
 
     def _explore(self, others: Array) -> Array:
         """Of a few random points, the farthest from every trial."""
-        shares = self._random_shares(8)
-        differences = (shares[:, None] - self._encoder.x)[..., self._encoder.domain.ordered]
+        shares, domain = self._random_shares(8), self._encoder.domain
+        differences = domain.snap(domain.spread(shares))[:, None] - self._encoder.x
+        differences = np.where(domain.categorical, differences != 0, differences)
         gaps = np.square(differences).sum(axis=2).min(axis=1)
         search = replace(self._search, tried=self._search.tried.plus(others))
         return design.fill(search, shares[[gaps.argmax()]], self._encoder.x, self._constraints)
