@@ -6,25 +6,10 @@ Every name on the wire is spelt out here, so that renaming a class or a field ch
 import json
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Any, NamedTuple
 
-from upswing.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-    NormalDistribution,
-)
 from upswing.history import FrozenTrial, Observation, Setting, StudyDirection, TrialState, events
-from upswing.storages.sql import format_1, values
-
-_RANGE = ("low", "high", "log", "step")
-_NUMERIC: dict[str, tuple[Any, tuple[str, ...]]] = {
-    "FloatDistribution": (FloatDistribution, _RANGE),
-    "IntDistribution": (IntDistribution, _RANGE),
-    "NormalDistribution": (NormalDistribution, ("mu", "sigma", "log")),
-}
+from upswing.storages.sql import distributions, format_1, values
 
 
 class _Field(NamedTuple):
@@ -32,38 +17,13 @@ class _Field(NamedTuple):
     read: Callable[[Any], Any]
 
 
-def _write_distribution(distribution: Any) -> list[Any]:
-    if type(distribution) is CategoricalDistribution:
-        return ["CategoricalDistribution", values.encoded(list(distribution.choices))]
-    for tag, (kind, names) in _NUMERIC.items():
-        if type(distribution) is kind:
-            return [tag, *(getattr(distribution, name) for name in names)]
-    raise TypeError(f"A database cannot hold the distribution {distribution!r}.")
-
-
-def _read_distribution(data: list[Any]) -> BaseDistribution:
-    """Equal ones share an object. Choices are told apart by text, since 1 == 1.0 == True."""
-    return _choices(json.dumps(data[1])) if type(data[1]) is list else _numbers(*data)
-
-
-@lru_cache(maxsize=4096)
-def _numbers(tag: str, *attributes: Any) -> BaseDistribution:
-    distribution: BaseDistribution = _NUMERIC[tag][0](*attributes)
-    return distribution
-
-
-@lru_cache(maxsize=1024)
-def _choices(text: str) -> BaseDistribution:
-    return CategoricalDistribution(values.decoded(json.loads(text)))
-
-
 def _write_setting(setting: Setting) -> list[Any]:
     value, distribution = setting
-    return [values.encoded(value), _write_distribution(distribution)]
+    return [values.encoded(value), distributions.encoded(distribution)]
 
 
 def _read_setting(data: list[Any]) -> Setting:
-    return Setting(values.decoded(data[0]), _read_distribution(data[1]))
+    return Setting(values.decoded(data[0]), distributions.decoded(data[1]))
 
 
 def _by_name(item: _Field) -> _Field:
@@ -134,7 +94,7 @@ _NUMBERS = _optional(_TUPLE)
 _SETTING = _Field(_write_setting, _read_setting)
 _SETTINGS = _by_name(_SETTING)
 _OBSERVATION = _Field(_write_observation, _read_observation)
-_SPACE = _by_name(_Field(_write_distribution, _read_distribution))
+_SPACE = _by_name(_Field(distributions.encoded, distributions.decoded))
 _DIRECTIONS = _Field(
     lambda ways: list(map(str, ways)), lambda ways: tuple(StudyDirection[w.upper()] for w in ways)
 )
