@@ -4,13 +4,12 @@ import csv
 import io
 import os
 import pty
-import signal
 import tomllib
 
 import numpy as np
 import optuna
 import pytest
-from oracles import bowl, opened, succeeded, until
+from oracles import bowl, opened, succeeded
 
 import upswing
 
@@ -142,36 +141,3 @@ def test_optunas_studies_are_imported_once(command, sqlite_url):
     assert "Skipped" in command("import-optuna", sqlite_url).communicate()[1]
     assert opened(sqlite_url).best_params == theirs.best_params
     storage.engine.dispose()
-
-
-@pytest.mark.parametrize("width", [1280, 375])
-def test_the_report_draws_fits_sorts_and_keeps_text_as_text(page, tmp_path, width):
-    (tmp_path / "c.toml").write_text(MIXTURE)
-    write_results(tmp_path / "t.csv")
-    study = upswing.campaign.Campaign.load(tmp_path / "c.toml").study(tmp_path / "t.csv")
-    (tmp_path / "r.html").write_text(upswing.report.render(study, "<i>title</i>"), "utf-8")
-    page.set_viewport_size({"width": width, "height": 800})
-    page.goto((tmp_path / "r.html").as_uri())
-    page.wait_for_function("() => document.querySelectorAll('.js-plotly-plot').length == 17")
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.locator("img, i").count() == 0
-    for _ in range(2):
-        page.locator("#trials th", has_text="cost").click()
-    costs = [float(text) for text in page.locator("#trials td:nth-child(4)").all_inner_texts()]
-    assert costs == sorted((trial.values[1] for trial in study.trials), reverse=True)
-
-
-def test_a_watched_report_follows_its_study(command, sqlite_url, tmp_path):
-    def says(words):
-        return (tmp_path / "report.html").exists() and words in (
-            tmp_path / "report.html"
-        ).read_text("utf-8")
-
-    study = opened(sqlite_url)
-    watcher = command("report", "study.db", "--watch")
-    until(lambda: says("No trials yet"))
-    study.optimize(bowl, 5)
-    until(lambda: says("5 complete"))
-    watcher.send_signal(signal.SIGINT)
-    succeeded(watcher)
-    assert says("if (false) setTimeout")

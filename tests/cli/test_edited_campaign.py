@@ -1,10 +1,9 @@
-"""``upswing run``, ``best`` and ``report`` after the campaign file has been edited."""
+"""``upswing run`` and ``best`` after the campaign file has been edited."""
 
 import csv
 import io
 
 import pytest
-from bs4 import BeautifulSoup
 from oracles import succeeded
 
 import upswing
@@ -39,10 +38,6 @@ def test_each_command_keeps_to_the_edited_ranges_choices_and_constraints(command
 
     campaign.write_text(CAMPAIGN.format(**EDITED))
     assert recommended(command("best", "c.toml")) == ("2a", "3")
-    command("report", "c.toml")
-    page = BeautifulSoup((tmp_path / "report.html").read_text("utf-8"), "html.parser")
-    for table in ("best", "recommended"):
-        assert [cell.text for cell in page.select(f"#{table} td")][1:] == ["3", "2a"]
 
     assert recommended(command(*run, 12, "--", *PROGRAM)) == ("2a", "3")
     study = upswing.load_study(storage=f"sqlite:///{tmp_path / 'c.db'}")

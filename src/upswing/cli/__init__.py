@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from upswing.cli import running, studies, tables
+from upswing.cli import pages, running, studies, tables
 from upswing.cli.logins import WithoutLogins
 from upswing.exceptions import UpswingError
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (tables.init, tables.suggest, studies.best, running.run, studies.report):
+for command in (tables.init, tables.suggest, studies.best, running.run, pages.report):
     app.command()(command)
 for listing in (studies.studies, studies.trials, studies.import_optuna):
     app.command()(listing)

@@ -3,9 +3,6 @@
 import json
 import math
 import os
-import time
-from collections.abc import Callable
-from contextlib import suppress
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -15,11 +12,11 @@ from urllib.parse import quote
 from typer import Argument, Option
 
 import upswing
-from upswing.campaign import Campaign, writing
+from upswing.campaign import Campaign
 from upswing.cli.logins import no_login, url_or_file
 from upswing.cli.output import emit, plain_remarks, remark, show
 from upswing.cli.tables import SheetName, census
-from upswing.exceptions import CampaignError, UpswingError
+from upswing.exceptions import CampaignError
 from upswing.storages import BaseStorage, get_storage
 from upswing.study import Snapshot, Study
 
@@ -35,8 +32,6 @@ Results = Annotated[
 ]
 StudyName = Annotated[str | None, Option("--study", help="The study's name in the database.")]
 
-_PAUSE = 2.0
-
 
 class Format(StrEnum):
     CSV = "csv"
@@ -49,7 +44,7 @@ def best(
 ) -> None:
     """Give the recommended settings or Pareto set, and say how well the model predicts."""
     if table is None:
-        show(best_records(opened := _as_declared(source, _stored(source, study))))
+        show(best_records(opened := as_declared(source, stored_study(source, study))))
     else:
         campaign = Campaign.load(no_login(source))
         tabled = campaign.study(campaign.table(table, sheet=sheet), review=True)
@@ -58,42 +53,6 @@ def best(
         opened = tabled.snapshot()
     for name, accuracy in upswing.report.accuracies(opened).items():
         remark(f"{name}: {accuracy}.")
-
-
-@plain_remarks()
-def report(
-    source: Source,
-    table: Results = None,
-    output: Annotated[Path, Option("--output", "-o", callback=no_login)] = Path("report.html"),
-    watch: Annotated[bool, Option("--watch", help="Keep it current, until Ctrl-C.")] = False,
-    study: StudyName = None,
-    sheet: SheetName = None,
-) -> None:
-    """Write one HTML page about a table or a stored study."""
-    if output.exists() and output.suffix.lower() not in (".html", ".htm"):
-        raise CampaignError(f"{output} exists and is no HTML file, so it was left as it is.")
-    current, title = _opener(source, table, study, sheet), table and table.name
-
-    def write(opened: Snapshot, reload: bool) -> None:
-        page = upswing.report.render(opened, title, reload)
-        writing.replace(output, page.encode(errors="replace"))
-
-    write(shown := current(), watch)
-    remark(f"Wrote {output}." + " Watching for changes; Ctrl-C stops." * watch)
-    if not watch:
-        return
-    seen, complaint = upswing.report.trial_records(shown), ""
-    with suppress(KeyboardInterrupt):
-        while True:
-            time.sleep(_PAUSE)
-            try:
-                if (records := upswing.report.trial_records(latest := current())) != seen:
-                    write(shown := latest, reload=True)
-                seen, complaint = records, ""
-            except (UpswingError, OSError) as error:  # A table may be half edited.
-                if str(error) != complaint:
-                    remark(complaint := str(error))
-    write(shown, reload=False)
 
 
 def studies(storage: Storage, format: Format | None = None) -> None:
@@ -117,7 +76,7 @@ def studies(storage: Storage, format: Format | None = None) -> None:
 
 def trials(storage: Storage, study: StudyName = None, format: Format | None = None) -> None:
     """List the trials of a study."""
-    _listing(upswing.report.trial_records(_stored(storage, study)), format)
+    _listing(upswing.report.trial_records(stored_study(storage, study)), format)
 
 
 def import_optuna(
@@ -178,29 +137,18 @@ def best_records(snapshot: Snapshot) -> list[dict[str, Any]]:
     return [{name: record.get(name) for name in names} for record in records]
 
 
-def _stored(source: str, name: str | None) -> Study:
+def stored_study(source: str, name: str | None) -> Study:
     if source.endswith(".toml") and (storage := os.environ.get(STORAGE_VARIABLE)):
         source, name = storage, name or Path(no_login(source)).stem  # As `upswing run` has it.
     return upswing.load_study(study_name=name, storage=storage_of(source))
 
 
-def _as_declared(source: str, study: Study) -> Snapshot:
+def as_declared(source: str, study: Study) -> Snapshot:
     """A campaign file says what is allowed now, even if it was edited after the last run."""
     if not (source.endswith(".toml") and Path(source).exists()):
         return study.snapshot()
     campaign = Campaign.load(source)
     return study.snapshot().within(campaign.space, campaign.config.parameter_constraints)
-
-
-def _opener(
-    source: str, table: Path | None, name: str | None, sheet: str | None
-) -> Callable[[], Snapshot]:
-    """A function that gives the study as it is now."""
-    if table is None:
-        study = _stored(source, name)
-        return lambda: _as_declared(source, study)
-    campaign = Campaign.load(no_login(source))
-    return lambda: campaign.study(campaign.table(table, sheet=sheet)).snapshot()
 
 
 def _listing(records: list[dict[str, Any]], format: Format | None) -> None:
