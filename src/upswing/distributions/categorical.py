@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from upswing.distributions.base import BaseDistribution
+from upswing.distributions.descriptors import Table, as_table, interned
 
 CategoricalChoiceType = bool | int | float | str | None
 ChoiceKey = tuple[object, str]
@@ -23,19 +24,38 @@ def detached(choice: Any) -> Any:
     return [detached(item) for item in choice] if type(choice) is list else choice
 
 
-@dataclass(frozen=True, init=False, eq=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class CategoricalDistribution(BaseDistribution):
-    """One of ``choices``, in no order. Each keeps its type: 1, 1.0 and True are three choices."""
+    """One of ``choices``. Each keeps its type: 1, 1.0 and True are three choices.
+
+    Args:
+        choices: Their order in the list means nothing.
+        descriptors: Numbers that say which choices are alike, such as computed properties of
+            ligands. Give one row for each choice: as lists or an array in the order of the choices,
+            as a dict by choice, or as a DataFrame, whose index or a text column may name them. None
+            and NaN are gaps. The limit is 4,000,000 numbers.
+
+    Examples:
+        >>> boiling_point_and_polarity = {"THF": [66, 4.0], "DMF": [153, 6.4], "water": [100, None]}
+        >>> CategoricalDistribution(["DMF", "THF"], descriptors=boiling_point_and_polarity)
+        CategoricalDistribution(choices=('DMF', 'THF'), descriptors=<2 by 2>)
+    """
 
     choices: tuple[Any, ...]
+    descriptors: Table | None = None
+    """A read-only array with a row for each choice, or None."""
+    _digest = ""
 
-    def __init__(self, choices: Iterable[Any]) -> None:
+    def __init__(self, choices: Iterable[Any], descriptors: Any = None) -> None:
         if isinstance(choices, str | set | frozenset):
             # A string is most likely one choice, and the order of a set varies between runs.
             raise TypeError(f"choices must be a list, not the {type(choices).__name__} {choices!r}")
         object.__setattr__(self, "choices", tuple(map(detached, choices)))
         if not self.choices:
             raise ValueError("choices is empty")
+        if descriptors is not None:
+            table, digest = interned(as_table(descriptors, self.choices))
+            vars(self).update(descriptors=table, _digest=digest)
 
     @cached_property
     def keys(self) -> tuple[ChoiceKey, ...]:
@@ -77,7 +97,22 @@ class CategoricalDistribution(BaseDistribution):
         raise ValueError(f"{value!r} is not one of the choices {list(self.choices)}")
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, CategoricalDistribution) and self.keys == other.keys
+        return (
+            isinstance(other, CategoricalDistribution)
+            and self._digest == other._digest
+            and self.keys == other.keys
+        )
 
     def __hash__(self) -> int:
         return hash(self.keys)
+
+    def __repr__(self) -> str:
+        table = self.descriptors
+        shape = "" if table is None else f", descriptors=<{len(table)} by {table.shape[1]}>"
+        return f"{type(self).__name__}(choices={self.choices!r}{shape})"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A worker process sends its distribution for every trial. The copies share one table."""
+        vars(self).update(state)
+        if self.descriptors is not None:
+            vars(self)["descriptors"] = interned(self.descriptors)[0]

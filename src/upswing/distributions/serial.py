@@ -4,6 +4,8 @@ import json
 from dataclasses import fields
 from typing import Any
 
+import numpy as np
+
 from upswing.distributions.base import BaseDistribution
 from upswing.distributions.categorical import CategoricalDistribution
 from upswing.distributions.normal import NormalDistribution
@@ -16,9 +18,11 @@ CLASSES: dict[str, Any] = {
 
 
 def distribution_to_json(dist: BaseDistribution) -> str:
-    """The distribution as ``{"name": ..., "attributes": {...}}``."""
+    """The distribution as ``{"name": ..., "attributes": {...}}``. A gap is ``null``."""
     name = type(dist).__name__
     attributes = {field.name: getattr(dist, field.name) for field in fields(CLASSES[name])}
+    if (table := attributes.pop("descriptors", None)) is not None:
+        attributes["descriptors"] = np.where(np.isnan(table), np.array(None), table).tolist()
     return json.dumps({"name": name, "attributes": attributes})
 
 
