@@ -5,6 +5,7 @@ from types import ModuleType
 
 from upswing import distributions, exceptions, logging, pruners, samplers, storages, study, trial
 from upswing.exceptions import TrialPruned
+from upswing.history import Target
 from upswing.study import (
     ConvergenceCallback,
     MaxTrialsCallback,
@@ -24,6 +25,7 @@ __all__ = [
     "ConvergenceCallback",
     "MaxTrialsCallback",
     "Study",
+    "Target",
     "Trial",
     "TrialPruned",
     "__version__",

@@ -51,6 +51,8 @@ study.tell(16, -math.inf, constraints={"mass": 0}, standard_error=0.125)
 partial = measured_trial({"x": 3}, {"x": space["x"]}, [9], failed=True, standard_errors=[2])
 partial.cost = 1.5
 study.add_trial(partial)
+study.set_metric_ranges([(0, None)])
+study.declare_roles(shared=["x"])
 study.optimize(objective, 0, max_cost=100)
 upswing.create_study(
     storage=f"sqlite:///{sys.argv[1]}", study_name="sample", load_if_exists=True, cost="time"

@@ -1,6 +1,16 @@
 """Acquisition functions on arrays, and their optimiser. Larger is better."""
 
-from upswing.acquisition.analytic import EI, PI, UCB, LogEI, LogPI, LogPriorWeight, Pointwise, Rule
+from upswing.acquisition.analytic import (
+    EI,
+    PI,
+    UCB,
+    LogEI,
+    LogPI,
+    LogPriorWeight,
+    NearTarget,
+    Pointwise,
+    Rule,
+)
 from upswing.acquisition.base import Acquisition
 from upswing.acquisition.composite import MemberMean, average, exponentiated, total, weighed
 from upswing.acquisition.entropy_search import gibbon, jes
@@ -18,7 +28,8 @@ from upswing.acquisition.thompson_sampling import thompson
 __all__ = [
     "EI", "PI", "UCB", "Acquisition", "Axis", "BatchConstraints", "BatchImprovement", "Categories",
     "Domain", "Effort", "Gate", "Goal", "Grid", "Improvement", "Interval", "LogEI", "LogPI",
-    "LogPriorWeight", "MemberMean", "Outlook", "Pointwise", "Region", "Rule", "Search",
-    "Temperatures", "Tried", "average", "exponentiated", "gibbon", "greedily", "jes", "jointly",
-    "qLogEHVI", "qLogEI", "qLogNEHVI", "qLogNEI", "thompson", "total", "weighed",
+    "LogPriorWeight", "MemberMean", "NearTarget", "Outlook", "Pointwise", "Region", "Rule",
+    "Search", "Temperatures", "Tried", "average", "exponentiated", "gibbon",
+    "greedily", "jes", "jointly", "qLogEHVI", "qLogEI", "qLogNEHVI", "qLogNEI",
+    "thompson", "total", "weighed",
 ]  # fmt: skip

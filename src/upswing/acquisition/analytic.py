@@ -4,6 +4,7 @@ Throughout, ``z = (mean - best) / sd``, where ``best`` is the incumbent's value.
 standard normal density and CDF.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -100,6 +101,40 @@ class UCB:
     def __call__(self, mean: Array, sd: Array) -> ValueAndSlopes:
         value = mean + self.kappa * sd - self.floor
         return value, np.ones_like(mean), np.full_like(sd, self.kappa)
+
+
+@dataclass(frozen=True)
+class NearTarget:
+    """`LogEI` or `LogPI` of the score ``-|f - target|``, where f has the model's posterior.
+
+    With d = ``-best`` as the distance to beat, the improvement is a triangle, whose expectation is
+    ``EI(target - d) - 2 EI(target) + EI(target + d)``. Its chance is ``PI(target - d) - PI(target +
+    d)``. Where d is so small that the terms cancel, f's density is taken as flat across it.
+
+    Examples:
+        >>> value, _, _ = NearTarget(LogPI, target=7.0, best=-1.96)(np.full(1, 7.0), np.ones(1))
+        >>> np.exp(value).round(2)
+        array([0.95])
+    """
+
+    rule: Callable[[Array], Rule]
+    target: float
+    best: float | Array
+    logarithmic = True
+
+    def __call__(self, mean: Array, sd: Array) -> ValueAndSlopes:
+        # By symmetry the mean lies below the target, where the first term is the largest.
+        lead, reach = -np.abs(mean - self.target), np.maximum(-np.asarray(self.best), 1e-9)
+        weights = np.array([1, 0, -1] if self.rule is LogPI else [1, -2, 1])
+        logs, *slopes = np.stack([self.rule(k * reach)(lead, sd) for k in (-1, 0, 1)], axis=-1)
+        terms = weights * np.exp(logs - logs[..., :1])
+        total = np.maximum(terms.sum(axis=-1), 1e-100)
+        exact = [logs[..., 0] + np.log(total), *(np.vecdot(terms, by) / total for by in slopes)]
+        z, area = lead / sd, 2 * reach if self.rule is LogPI else reach**2
+        flat = [np.log(area / sd / np.sqrt(2 * np.pi)) - z * z / 2, -z / sd, (z * z - 1) / sd]
+        is_thin = reach / sd * np.maximum(1, -z) < 1e-2
+        value, by_lead, by_sd = map(np.where, [is_thin] * 3, flat, exact)
+        return value, by_lead * np.sign(self.target - mean), by_sd
 
 
 def _exponentiated(parts: ValueAndSlopes) -> ValueAndSlopes:

@@ -1,7 +1,7 @@
 """Incumbents, and fantasies of them: what a point must beat under noise and pending points."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -41,6 +41,8 @@ class Goal:
     """The reference point. Only what exceeds it counts. (M,)"""
     front: Array | None = None
     """Feasible values that are known to be reached, beside the baseline's. (f, M)"""
+    targets: Mapping[int, float] = field(default_factory=dict)
+    """The objectives whose score is minus their distance from a value, and those values."""
 
     @classmethod
     def of(
@@ -50,6 +52,7 @@ class Goal:
         rng: np.random.Generator,
         gates: Sequence[Gate] = (),
         reference: Array | None = None,
+        targets: Mapping[int, float] | None = None,
     ) -> "Goal":
         """The goal of beating the observed points (n, d), pruned to those that may be best.
 
@@ -58,10 +61,13 @@ class Goal:
         """
         models = [*objectives, *(gate.model for gate in gates)]
         means, sds = np.transpose([model.predict(observed) for model in models], (1, 2, 0))
-        goal = cls(tuple(objectives), tuple(gates), observed, means, np.empty(0))
+        goal = cls(
+            tuple(objectives), tuple(gates), observed, means, np.empty(0), None, targets or {}
+        )
         leading = goal.incumbents(means[None])[0]
         if reference is None:
-            reference = _reference(means[leading, : len(objectives)], objectives)
+            worst = [folded(m.targets, goal.targets.get(k)).min() for k, m in enumerate(objectives)]
+            reference = _reference(goal.scores(means[leading]), np.array(worst))
         noisy = np.array([model.noise > MATERIAL_NOISE for model in models])
         if noisy.any() and len(observed):
             rows = goal._contenders(leading, sds * noisy)
@@ -72,6 +78,13 @@ class Goal:
     def models(self) -> list[GaussianProcess]:
         return [*self.objectives, *(gate.model for gate in self.gates)]
 
+    def scores(self, values: Array) -> Array:
+        """(..., outputs) to (..., M)."""
+        scores = values[..., : len(self.objectives)].copy()
+        for k, target in self.targets.items():
+            scores[..., k] = folded(scores[..., k], target)
+        return scores
+
     def feasible(self, values: Array) -> Mask:
         """(..., outputs) to (...)."""
         levels = np.array([gate.level for gate in self.gates])
@@ -79,17 +92,17 @@ class Goal:
 
     def incumbents(self, values: Array) -> Mask:
         """The feasible Pareto set of each fantasy. (S, b, outputs) to (S, b)."""
-        return undominated(values[..., : len(self.objectives)], self.feasible(values))
+        return undominated(self.scores(values), self.feasible(values))
 
     def _only(self, rows: Mask) -> Self:
         return replace(self, baseline=self.baseline[rows], means=self.means[rows])
 
     def _contenders(self, leading: Mask, sds: Array) -> Mask:
         """The incumbents, and the points that trail them least on a hopeful view."""
-        hopes, count = self.means + 2 * sds, len(self.objectives)
-        gaps = self.means[leading, None, :count] - hopes[:, :count]
+        scores, count = self.scores(self.means), len(self.objectives)
+        gaps = scores[leading, None] - (scores + 2 * sds[:, :count])
         deficit = gaps.min(axis=2).max(axis=0, initial=-np.inf)
-        deficit[~self.feasible(hopes)] = np.inf
+        deficit[~self.feasible(self.means + 2 * sds)] = np.inf
         cutoff = np.sort(deficit)[:_MOST_CONTENDERS][-1]
         return leading | (deficit <= min(cutoff, 4 * sds[:, :count].max()))
 
@@ -143,7 +156,7 @@ class Outlook:
         for k, (model, first, part) in enumerate(zip(models, firsts, parts, strict=True)):
             outputs.append(FantasyModel.draw(model, points[first:], part[:count]))
             values[:, first:, k] = outputs[k].values
-        front, feasible = values[..., : len(goal.objectives)], goal.feasible(values)
+        front, feasible = goal.scores(values), goal.feasible(values)
         if goal.front is not None:
             front = np.hstack([front, np.tile(goal.front, (count, 1, 1))])
             feasible = np.hstack([feasible, np.ones((count, len(goal.front)), bool)])
@@ -162,10 +175,15 @@ class Outlook:
         return Outlook(self.goal, outputs, boxes, self.batch_samples[:, :count])
 
 
-def _reference(front: Array, objectives: Sequence[GaussianProcess]) -> Array:
-    if len(front) == 0 or len(objectives) == 1:
-        return np.array([model.targets.min() - _HOPELESS for model in objectives])
+def folded(values: Array, target: float | None) -> Array:
+    """The scores of a model's values: minus their distances from the target, if there is one."""
+    return values if target is None else -np.abs(values - target)
+
+
+def _reference(front: Array, worst: Array) -> Array:
+    if len(front) == 0 or len(worst) == 1:
+        return worst - _HOPELESS
     span = np.ptp(front, axis=0)
     beyond = front.min(axis=0) - np.where(span > 0, 0.1 * span, 0.5)
     # A reference close to the front gives no credit for extending it, so its ends are never found.
-    return np.minimum(beyond, [model.targets.min() for model in objectives])
+    return np.minimum(beyond, worst)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from upswing.acquisition.analytic import LogEI, LogPI, Rule
+from upswing.acquisition.analytic import LogEI, LogPI, NearTarget, Rule
 from upswing.acquisition.base import Acquisition
 from upswing.acquisition.fantasies import Outlook
 from upswing.numerics import Array
@@ -62,6 +62,9 @@ class Improvement(Acquisition):
             for k in (0, 1)
         )
         gains, by_mean, by_sd = self.rule(boxes.levels)(means, sds)
+        for k, target in self.outlook.goal.targets.items():
+            near = NearTarget(self.rule, target, boxes.levels[:, k])(means[:, :, k], sds[:, :, k])
+            gains[:, :, k], by_mean[:, :, k], by_sd[:, :, k] = near
         logs, by_gain = boxes.log_sum(gains)
         chances = [LogPI(g.level)(*m) for g, m in zip(gates, moments[count:], strict=True)]
         value, weights = log_sum_exp(logs + sum(chance[0] for chance in chances))

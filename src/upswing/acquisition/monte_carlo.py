@@ -62,6 +62,11 @@ class BatchImprovement(Acquisition):
             for o, z in zip(outlook.fantasies, outlook.batch_samples, strict=True)
         ]
         samples = np.array([each[0] for each in drawn])
+        signs = np.ones((len(samples), 1, 1))
+        if outlook.goal.targets:
+            signs = np.ones_like(samples)
+            for k, target in outlook.goal.targets.items():
+                signs[k], samples[k] = np.sign(target - samples[k]), -np.abs(samples[k] - target)
         levels = np.array([gate.level for gate in outlook.goal.gates])[:, None, None]
         passed, by_slack = log_fatstep(samples[count:] - levels, self.temperatures.feasibility)
         step = self._best_gain if count == 1 else self._volume_gain
@@ -70,7 +75,7 @@ class BatchImprovement(Acquisition):
 
         def gradient() -> Array:
             by_objectives, by_passed = through_gains(weights)
-            slopes = [*by_objectives, *(by_passed * by_slack)]
+            slopes = [*(by_objectives * signs[:count]), *(by_passed * by_slack)]
             parts = [pullback(by) for (_, pullback), by in zip(drawn, slopes, strict=True)]
             return np.sum(parts, axis=0).ravel()
 

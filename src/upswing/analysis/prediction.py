@@ -34,21 +34,31 @@ def predict(
     return [_as_measured(history, trial) for trial in tried if trial]
 
 
-def recommend(history: History, model: StudyModel | None, level: float) -> list[Prediction]:
+def recommend(
+    history: History, model: StudyModel | None, level: float, given: Mapping[str, Any]
+) -> list[Prediction]:
     """The Pareto set, by estimate, of the feasible settings that are likely to be so again.
 
-    Only settings that could be suggested now are considered.
+    Only settings that could be suggested now are considered. Under ``given`` conditions, any tried
+    setting may be the best, and the model alone says whether it would be feasible.
     """
     _check_level(level)
-    feasible = history.outcomes.violations() == 0
-    if not len(numbers := np.flatnonzero(feasible & reachable_trials(history))):
-        where = " within the present ranges and choices" if feasible.any() else ""
-        raise ValueError(f"No feasible trials are completed yet{where}.")
-    trials = [history.trials[number] for number in numbers]
+    outcomes, known = history.outcomes, history.known_constraints
+    is_moved = bool(given) and model is not None
+    feasible = outcomes.allowed(len(history.trials)) if is_moved else outcomes.violations() == 0
+    trials = [history.trials[n] for n in np.flatnonzero(feasible & reachable_trials(history))]
     if model is None:
-        options = [_as_measured(history, trial) for trial in trials]
+        options = [_as_measured(history, t) for t in trials if t.params.items() >= given.items()]
     else:
-        options = _modelled(history, model, [trial.params for trial in trials], level)
+        rows = [{**trial.params, **given} for trial in trials]
+        rows = [row for row in rows if not given or all(c.allows(row) for c in known)]
+        options = _modelled(history, model, rows, level)
+    if not options:
+        where = " within the present ranges and choices" if feasible.any() else ""
+        under = f", under {dict(given)}" if trials else ""
+        raise ValueError(f"No feasible trials are completed yet{where}{under}.")
+    # Of settings with equal estimates, as where there are only limits to meet, the safest wins.
+    options.sort(key=lambda option: -option.chance_feasible)
     scores = scores_of(history.objectives, [[v.estimate for v in o.values] for o in options])
     chances = np.array([option.chance_feasible for option in options])
     front = ranking.pareto_set(scores, chances >= min(0.5, chances.max()))
@@ -80,7 +90,10 @@ def _modelled(
 def _as_measured(history: History, trial: FrozenTrial) -> Prediction:
     return Prediction(
         detached(trial.params),
-        [Estimate(value, -np.inf, np.inf) for value in trial.values or ()],
+        [
+            Estimate(min(max(value, o.range[0]), o.range[1]), *o.range)
+            for value, o in zip(trial.values or (), history.objectives, strict=True)
+        ],
         {key: Estimate(value, -np.inf, np.inf) for key, value in trial.constraints.items()},
         float(history.outcomes.is_feasible(trial)),
     )

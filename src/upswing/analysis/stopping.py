@@ -41,13 +41,20 @@ def has_converged(
         return _best_log_chance(history, model, counted.max() + tolerance) < math.log(chance)
 
 
-def _best_log_chance(history: History, model: StudyModel, target: float) -> float:
-    """The highest chance, over the untried settings, of being feasible and reaching the target."""
+def _best_log_chance(history: History, model: StudyModel, score: float) -> float:
+    """The highest chance, over the untried settings, of being feasible and reaching the score."""
     members, encoder, rows = [], model.encoder, model.data.rows
     for [objective], constraints in model.model_lists():
-        levels = [(objective, float(objective.warp(np.array(target))))]
-        levels += [(each, each.level) for each in constraints.values()]
-        members.append(acq.total([acq.Pointwise(m.process, acq.LogPI(at)) for m, at in levels]))
+        level, target = float(objective.warp(np.array(score))), model.target(0, objective)
+        rule = (
+            acq.LogPI(level)
+            if target is None
+            else acq.NearTarget(acq.LogPI, target, level - target)
+        )
+        gates = [
+            acq.Pointwise(each.process, acq.LogPI(each.level)) for each in constraints.values()
+        ]
+        members.append(acq.total([acq.Pointwise(objective.process, rule), *gates]))
     log_chance = acq.total([acq.average(members), *filter(None, [model.log_success])])
     search = acq.Search(
         encoder.domain,

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from upswing.distributions import BaseDistribution
-from upswing.history.objective import StudyDirection
+from upswing.history.objective import Direction
 from upswing.history.observation import Observation
 from upswing.history.trial import FrozenTrial, Setting, TrialState
 
@@ -14,7 +14,7 @@ from upswing.history.trial import FrozenTrial, Setting, TrialState
 class StudyCreated:
     """The first event of every log."""
 
-    directions: tuple[StudyDirection, ...]
+    directions: tuple[Direction, ...]
     seed: int
     space: dict[str, BaseDistribution]
     parameter_constraints: tuple[str, ...] = ()
@@ -26,6 +26,14 @@ class SpaceDeclared:
 
     space: dict[str, BaseDistribution]
     parameter_constraints: tuple[str, ...]
+
+
+@dataclass(slots=True)
+class RolesDeclared:
+    """The parameters that are measured and not chosen, and those that a whole batch shares."""
+
+    context: tuple[str, ...]
+    shared: tuple[str, ...]
 
 
 @dataclass(slots=True)
@@ -49,6 +57,13 @@ class StudyAttrSet:
 @dataclass(slots=True)
 class MetricsNamed:
     names: tuple[str, ...]
+
+
+@dataclass(slots=True)
+class MetricRangesSet:
+    """The lowest and the highest value that each objective can have."""
+
+    ranges: tuple[tuple[float, float], ...]
 
 
 @dataclass(slots=True)
@@ -153,10 +168,12 @@ TrialUpdate = (
 Event = (
     StudyCreated
     | SpaceDeclared
+    | RolesDeclared
     | TimeMadeCost
     | BudgetSet
     | StudyAttrSet
     | MetricsNamed
+    | MetricRangesSet
     | TrialAdded
     | TrialStarted
     | TrialUpdate

@@ -60,7 +60,18 @@ class History:
         """The cursor at each trial's last change, in rising order."""
         self.space: dict[str, BaseDistribution] = {}
         """The declared space, which may be empty."""
+        self.roles = events.RolesDeclared((), ())
         self._declare(created)
+
+    @property
+    def context(self) -> list[str]:
+        """The parameters that are measured, and not chosen."""
+        return self._present(self.roles.context)
+
+    @property
+    def shared(self) -> list[str]:
+        """The parameters that have one value in a whole batch."""
+        return self._present(self.roles.shared)
 
     @property
     def branches(self) -> Counter[frozenset[str]]:
@@ -155,6 +166,9 @@ class History:
             if column:
                 check_distribution_compatibility(column.distribution, distribution)
 
+    def _present(self, names: Iterable[str]) -> list[str]:
+        return [n for n in names if n in self.columns and not self.columns[n].is_withdrawn]
+
     def _check_count(self, values: Sequence[float | None] | None) -> None:
         if values is not None and len(values) != len(self.directions):
             raise ValueError(
@@ -204,6 +218,8 @@ class History:
                 self._correct(trial, event)
             case events.SpaceDeclared():
                 self._declare(event)
+            case events.RolesDeclared():
+                self.roles = event
             case events.TimeMadeCost():
                 self.costs.is_time = True
             case events.BudgetSet(max_cost):
@@ -212,6 +228,8 @@ class History:
                 self.user_attrs[key] = value
             case events.MetricsNamed(names):
                 self.metric_names = names
+            case events.MetricRangesSet(ranges):
+                self.objectives = tuple(map(Objective, self.directions, ranges))
         return trial
 
     def _declare(self, event: events.StudyCreated | events.SpaceDeclared) -> None:

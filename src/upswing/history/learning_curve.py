@@ -2,7 +2,10 @@
 
 import itertools
 import math
+from collections.abc import Callable, Hashable
 from typing import Any
+
+from upswing.history.objective import Objective
 
 
 class LearningCurve(dict[int, Any]):
@@ -31,7 +34,7 @@ class LearningCurve(dict[int, Any]):
                 return self._steps
         self._steps = sorted(self)
         self._extremes: list[tuple[float, float]] = [(math.nan, math.nan)]
-        self._components: dict[int, LearningCurve] = {}
+        self._components: dict[Hashable, LearningCurve] = {}
         return self._steps
 
     def extremes(self, count: int) -> tuple[float, float]:
@@ -46,6 +49,15 @@ class LearningCurve(dict[int, Any]):
 
     def component(self, objective: int) -> "LearningCurve":
         """The curve of one of several objectives."""
-        steps, curve = self.steps, self._components.setdefault(objective, LearningCurve())
-        curve.update((step, self[step][objective]) for step in steps[len(curve) :])
+        return self._derived(objective, lambda report: report[objective])
+
+    def best_score(self, objective: Objective, count: int) -> float:
+        """The best score among the first so many reports that are not NaN, or NaN."""
+        if objective.target is not None:
+            return self._derived(objective, objective.score).extremes(count)[1]
+        return max(map(objective.score, self.extremes(count)))
+
+    def _derived(self, key: Hashable, function: Callable[[Any], float]) -> "LearningCurve":
+        steps, curve = self.steps, self._components.setdefault(key, LearningCurve())
+        curve.update((step, function(self[step])) for step in steps[len(curve) :])
         return curve

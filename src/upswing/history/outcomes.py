@@ -35,6 +35,7 @@ class Outcomes:
         """The trials that have a partial observation."""
         self._trials, self._objectives, self._known = trials, objectives, known
         self._scores = [Column() for _ in objectives]
+        self._signs = {k: Column() for k, o in enumerate(objectives) if o.target is not None}
         self._errors: list[Column] = []
         self._constraints: dict[str, Column] = {}
         self._reports: Counter[str] = Counter()
@@ -47,6 +48,10 @@ class Outcomes:
     def scores(self, count: int) -> Array:
         """The scores of the first trials. (count, objectives)"""
         return np.array([column.head(count) for column in self._scores]).T
+
+    def signs(self, count: int) -> dict[int, Array]:
+        """For each objective with a target, 1 for a value below it, and else -1. (count,)"""
+        return {k: column.head(count) for k, column in self._signs.items()}
 
     def standard_errors(self, count: int) -> Array | None:
         """Their known noise, or zero; partial trials' too. None if no trial has any."""
@@ -93,6 +98,9 @@ class Outcomes:
         number = trial.number
         if trial.partial_values is not None:
             self.partial.add(number)
+        for k, column in self._signs.items():
+            if (values := trial.observation.values) and (value := values[k]) is not None:
+                column[number] = -1 if self._objectives[k].signed_score(value) > 0 else 1
         if trial.standard_errors is not None:
             self._errors = self._errors or [Column() for _ in self._objectives]
             for column, error in zip(self._errors, trial.standard_errors, strict=True):

@@ -56,6 +56,16 @@ def as_cost(cost: Any) -> float:
     raise ValueError(f"A cost must be a finite number from 0 up, not {cost!r}.")
 
 
+def as_range(ends: Any) -> tuple[float, float]:
+    """A low and a high end. None is no limit, in place of one end or of both."""
+    with suppress(TypeError, ValueError):
+        low, high = (None, None) if ends is None else ends
+        low = -math.inf if low is None else as_value(low)
+        if low < (high := math.inf if high is None else as_value(high)):
+            return low, high
+    raise ValueError(f"A range is (low, high), with low below high, not {ends!r}.")
+
+
 def as_report(reported: Any) -> tuple[float, ...]:
     """Intermediate values as floats. NaN is one: it is how a training that diverges shows."""
     try:

@@ -67,7 +67,7 @@ def to_optuna(
     theirs = optuna.create_study(
         storage=storage,
         study_name=study.study_name if study_name is None else study_name,
-        directions=[optuna.study.StudyDirection[way.name] for way in study.directions],
+        directions=["maximize" if each.maximises else "minimize" for each in study.objectives],
         **options,
     )
     for key, value in _plain(study.user_attrs).items():

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from upswing.history import FrozenTrial, History, Objective, StudyDirection, TrialState, scores_of
+from upswing.history import Direction, FrozenTrial, History, Objective, TrialState, scores_of
 
 COMPLETE = (TrialState.COMPLETE,)
 
@@ -21,10 +21,10 @@ class StudyView(Protocol):
     def study_name(self) -> str: ...
 
     @property
-    def directions(self) -> list[StudyDirection]: ...
+    def directions(self) -> list[Direction]: ...
 
     @property
-    def direction(self) -> StudyDirection: ...
+    def direction(self) -> Direction: ...
 
     @property
     def best_trial(self) -> FrozenTrial: ...
@@ -87,11 +87,11 @@ class _SingleObjectiveView:
         return self.study.study_name
 
     @property
-    def direction(self) -> StudyDirection:
+    def direction(self) -> Direction:
         return self.study.directions[self.index]
 
     @property
-    def directions(self) -> list[StudyDirection]:
+    def directions(self) -> list[Direction]:
         return [self.direction]
 
     @property

@@ -20,7 +20,7 @@ class PatientPruner(BasePruner):
 
     def prune(self, study: StudyView, trial: FrozenTrial) -> bool:
         objective, curve = Objective(study.direction), trial.learning_curve
-        earlier = best_score(objective, curve.extremes(max(len(curve) - self._recent, 0)))
+        earlier = curve.best_score(objective, max(len(curve) - self._recent, 0))
         recent = best_score(objective, [curve[step] for step in curve.steps[-self._recent :]])
         if not earlier - self._min_delta > recent:
             return False

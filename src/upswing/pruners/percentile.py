@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from upswing.history import FrozenTrial, Objective
-from upswing.pruners.base import COMPLETE, BasePruner, StudyView, at_least, best_score, is_due
+from upswing.pruners.base import COMPLETE, BasePruner, StudyView, at_least, is_due
 
 
 class PercentilePruner(BasePruner):
@@ -40,13 +40,17 @@ class PercentilePruner(BasePruner):
         if len(complete) < max(self._n_startup_trials, 1) or not is_due(trial, *self._schedule):
             return False
         objective, curve = Objective(study.direction), trial.learning_curve
-        if math.isnan(best := best_score(objective, curve.extremes(len(curve)))):
+        if math.isnan(best := curve.best_score(objective, len(curve))):
             return True
         step = curve.steps[-1]
         reports = [t.intermediate_values[step] for t in complete if step in t.intermediate_values]
         numbers = [value for value in reports if not math.isnan(value)]
         if len(reports) < self._n_min_trials or not numbers:
             return False
+        if objective.target is not None:
+            return best < float(
+                np.percentile(objective.score(np.array(numbers)), 100 - self._percentile)
+            )
         # Taken of the values and not the scores, so that a tie rounds as it does in Optuna.
         share = 100 - self._percentile if objective.maximises else self._percentile
         with np.errstate(invalid="ignore"):

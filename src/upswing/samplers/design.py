@@ -14,12 +14,13 @@ from upswing.search_space.known_constraints import KnownConstraints
 
 
 def from_the_middle(history: History, encoder: Encoder, seed: int, numbers: Sequence[int]) -> Array:
-    """Each trial's Sobol point (q, d), with the first ones drawn towards the middle of each range.
+    """Each trial's Sobol point (q, d). Early lone ones are drawn towards the middle of each range.
 
-    Users centre a range on what they expect, and its corners say little about the rest.
+    Users centre a range on what they expect, and its corners say little about the rest. A batch may
+    be a large share of all that is ever run, so it covers the ranges.
     """
     shares = np.array([qmc.shares(history, encoder.space, "sobol", seed, n) for n in numbers])
-    reach = np.minimum((np.array(numbers)[:, None] + 3) / 12, 1)
+    reach = min((numbers[0] + 3) / 12, 1) if len(numbers) == 1 else 1
     shares = np.where(
         encoder.domain.categorical[: len(encoder.space)], shares, 0.5 + reach * (shares - 0.5)
     )

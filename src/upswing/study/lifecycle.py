@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from upswing.distributions import BaseDistribution
 from upswing.exceptions import DuplicatedStudyError
-from upswing.history import FrozenTrial, StudyDirection, events, now
+from upswing.history import Direction, FrozenTrial, StudyDirection, Target, events, now
 from upswing.logging import get_logger
 from upswing.pruners import BasePruner
 from upswing.samplers import BaseSampler
@@ -27,7 +27,7 @@ class StudySummary:
     """What `get_all_study_summaries` says of one study."""
 
     study_name: str
-    directions: list[StudyDirection]
+    directions: list[Direction]
     best_trial: FrozenTrial | None
     """None if there are several objectives, or no feasible trial."""
     user_attrs: dict[str, Any]
@@ -35,7 +35,7 @@ class StudySummary:
     datetime_start: datetime | None
 
     @property
-    def direction(self) -> StudyDirection:
+    def direction(self) -> Direction:
         """The direction of the only objective."""
         if len(self.directions) > 1:
             raise RuntimeError("The study has several objectives; use directions.")
@@ -48,9 +48,9 @@ def create_study(
     sampler: BaseSampler | None = None,
     pruner: BasePruner | None = None,
     study_name: str | None = None,
-    direction: str | StudyDirection | None = None,
+    direction: str | Direction | None = None,
     load_if_exists: bool = False,
-    directions: Sequence[str | StudyDirection] | None = None,
+    directions: Sequence[str | Direction] | None = None,
     seed: int | None = None,
     space: Mapping[str, BaseDistribution] | None = None,
     parameter_constraints: Sequence[str] | None = None,
@@ -64,7 +64,7 @@ def create_study(
         pruner: What `Trial.should_prune` asks; ``GPPruner()`` beside `GPSampler`, and otherwise
             ``MedianPruner()``.
         study_name: Its name in the storage; a unique one by default.
-        direction: ``"minimize"``, the default, or ``"maximize"``.
+        direction: ``"minimize"``, the default, ``"maximize"``, or a `Target` to come close to.
         load_if_exists: Resume the study of this name if the storage has one. Any direction,
             seed, space or constraints that are given must be those it was created with.
         directions: For multi-objective optimisation, the direction of each objective.
@@ -194,8 +194,8 @@ def check_name(study_name: str) -> None:
 
 
 def _parse_directions(
-    direction: str | StudyDirection | None, directions: Sequence[str | StudyDirection] | None
-) -> tuple[StudyDirection, ...] | None:
+    direction: str | Direction | None, directions: Sequence[str | Direction] | None
+) -> tuple[Direction, ...] | None:
     if direction is not None and directions is not None:
         raise ValueError("Give direction or directions, not both.")
     if directions is None:
@@ -205,8 +205,10 @@ def _parse_directions(
     return tuple(map(_parse_direction, directions))
 
 
-def _parse_direction(direction: str | StudyDirection) -> StudyDirection:
+def _parse_direction(direction: str | Direction) -> Direction:
+    if isinstance(direction, Target):
+        return direction
     for member in StudyDirection:
         if member == direction:
             return member
-    raise ValueError(f"A direction is 'minimize' or 'maximize', not {direction!r}.")
+    raise ValueError(f"A direction is 'minimize', 'maximize' or Target(value), not {direction!r}.")

@@ -9,7 +9,8 @@ import numpy as np
 
 from upswing.analysis.estimates import Prediction
 from upswing.distributions import BaseDistribution
-from upswing.history import FrozenTrial, History, TrialState, events
+from upswing.history import FrozenTrial, History, Objective, StudyDirection, TrialState, events
+from upswing.study import roles
 
 if TYPE_CHECKING:
     from upswing.surrogate import StudyModel
@@ -115,8 +116,9 @@ class Snapshot:
         values = np.array(
             [target(t) if t.state is TrialState.COMPLETE else np.nan for t in trials], float
         )
+        way = StudyDirection.MAXIMIZE if self.objectives[0].maximises else StudyDirection.MINIMIZE
         return StudyModel.of(
-            self.history, ModelOptions(**self.model_options), (self.objectives[0], values)
+            self.history, ModelOptions(**self.model_options), (Objective(way), values)
         )
 
     def predict(self, params: Iterable[Mapping[str, Any]], level: float = 0.95) -> list[Prediction]:
@@ -125,11 +127,24 @@ class Snapshot:
 
         return predict(self.history, self._model, params, level)
 
-    def recommendations(self, level: float = 0.95) -> list[Prediction]:
+    def recommendations(
+        self, level: float = 0.95, given: Mapping[str, Any] | None = None
+    ) -> list[Prediction]:
         """The tried settings that the model believes best: `Study.recommend`, always as a list."""
         from upswing.analysis.prediction import recommend
 
-        return recommend(self.history, self._model, level)
+        history, given = self.history, {} if given is None else given
+        conditions = roles.conditions(history, given, history.space)
+        roles.check_names(conditions, history.columns)
+        roles.check_given(history, conditions)
+        return recommend(history, self._model, level, conditions)
+
+    @property
+    def latest_conditions(self) -> dict[str, Any]:
+        """The measured conditions of the last trial that has them, for `recommendations`."""
+        names, trials = self.history.context, reversed(self.history.trials)
+        params = next((t.params for t in trials if t.params.keys() >= set(names)), {})
+        return {name: params[name] for name in names if name in params}
 
     @cached_property
     def _feasible(self) -> Any:

@@ -15,21 +15,22 @@ from upswing.distributions.base import check_is_distribution, naming
 from upswing.exceptions import UpdateFinishedTrialError
 from upswing.executors import executor_for
 from upswing.history import (
+    Direction,
     FrozenTrial,
     History,
     Observation,
     Setting,
-    StudyDirection,
     TrialState,
     events,
     now,
 )
-from upswing.history.validation import as_constraints, as_standard_errors, as_values
+from upswing.history.validation import as_constraints, as_range, as_standard_errors, as_values
 from upswing.pruners import BasePruner, GPPruner, MedianPruner
 from upswing.samplers import BaseSampler, GPSampler
 from upswing.storages import BaseStorage, get_storage
 from upswing.storages.journal import Journal
-from upswing.study import ask, dataframe, loop, tell
+from upswing.study import dataframe, loop, roles, tell
+from upswing.study.ask import Order, start_trials
 from upswing.study.params_index import ParamsIndex
 from upswing.study.snapshot import Snapshot
 from upswing.trial import Trial
@@ -113,14 +114,14 @@ class Study:
             return None if history.metric_names is None else list(history.metric_names)
 
     @property
-    def directions(self) -> list[StudyDirection]:
+    def directions(self) -> list[Direction]:
         """The direction of each objective."""
         with self._journal.reading(fresh=False) as history:
             return list(history.directions)
 
     @property
-    def direction(self) -> StudyDirection:
-        """Which way is better. It equals ``"minimize"`` or ``"maximize"``."""
+    def direction(self) -> Direction:
+        """Which way is better. It equals ``"minimize"`` or ``"maximize"``, or is a `Target`."""
         first, *others = self.directions
         if others:
             raise RuntimeError("The study has several objectives; use directions.")
@@ -219,13 +220,16 @@ class Study:
         """
         return self.snapshot().predict(params, level)
 
-    def recommend(self, level: float = 0.95) -> Prediction | list[Prediction]:
+    def recommend(
+        self, level: float = 0.95, *, given: Mapping[str, Any] | None = None
+    ) -> Prediction | list[Prediction]:
         """The tried setting that the model believes best; with several objectives, a Pareto set.
 
         Under noise this is a better bet than `best_trial`, which is partly the luckiest. It is
-        always a setting that the present ranges and choices allow.
+        always a setting that the present ranges and choices allow. If the study has measured
+        conditions, each tried setting is judged under those that are ``given``.
         """
-        front = self.snapshot().recommendations(level)
+        front = self.snapshot().recommendations(level, given)
         return front if len(self.directions) > 1 else front[0]
 
     def optimize(
@@ -285,12 +289,18 @@ class Study:
         for run in self._loops:
             run.stopped = True
 
-    def ask(self, fixed_distributions: Mapping[str, BaseDistribution] | None = None) -> Trial:
+    def ask(
+        self,
+        fixed_distributions: Mapping[str, BaseDistribution] | None = None,
+        *,
+        given: Mapping[str, Any] | None = None,
+    ) -> Trial:
         """Start a trial, to be finished with `tell`.
 
-        It arrives with values for the declared space and for ``fixed_distributions``.
+        It arrives with values for the declared space and for ``fixed_distributions``. ``given``
+        holds the measured conditions, as in `ask_batch`.
         """
-        return self._start(1, fixed_distributions)[0]
+        return self._start(Order(1, fixed_distributions or {}, given=given or {}))[0]
 
     def ask_batch(
         self,
@@ -298,6 +308,8 @@ class Study:
         fixed_distributions: Mapping[str, BaseDistribution] | None = None,
         *,
         candidates: Iterable[Mapping[str, Any]] | None = None,
+        given: Mapping[str, Any] | None = None,
+        shared: Sequence[str] | None = None,
     ) -> list[Trial]:
         """Start a batch of ``q`` trials, chosen to be good together. Queued ones come first.
 
@@ -305,8 +317,21 @@ class Study:
             q: How many, up to 500.
             fixed_distributions: Parameters to fill in, beside those of the declared space.
             candidates: The only settings to choose from. Untried ones come first.
+            given: The values of the parameters that are measured and not chosen, such as the
+                humidity. The batch is the best under them. From then on, every call needs them.
+            shared: The parameters that have one value in the whole batch, such as a plate's
+                temperature. By default, those that were last named.
+
+        Examples:
+            >>> import upswing
+            >>> from upswing.distributions import FloatDistribution
+            >>> names = ["dose", "heat", "humidity"]
+            >>> study = upswing.create_study(space=dict.fromkeys(names, FloatDistribution(0, 100)))
+            >>> plate = study.ask_batch(8, given={"humidity": 41}, shared=["heat"])
+            >>> [len({trial.params[name] for trial in plate}) for name in names]
+            [8, 1, 1]
         """
-        return self._start(q, fixed_distributions, candidates=candidates)
+        return self._start(Order(q, fixed_distributions or {}, candidates, given or {}, shared))
 
     def tell(
         self,
@@ -444,6 +469,14 @@ class Study:
             if event != events.SpaceDeclared(history.space, history.parameter_constraints):
                 self._journal.record(event)
 
+    def declare_roles(self, *, context: Sequence[str] = (), shared: Sequence[str] = ()) -> None:
+        """Replace the lists of measured conditions and of settings that a batch shares.
+
+        `ask_batch` keeps them too, from its ``given`` and ``shared``.
+        """
+        with self._journal.reading() as history:
+            roles.declare(self._journal, history, context, shared, history.columns)
+
     def set_user_attr(self, key: str, value: Any) -> None:
         """Keep a note of your own with the study."""
         self._journal.record(events.StudyAttrSet(key, copy.deepcopy(value)))
@@ -453,6 +486,15 @@ class Study:
         if isinstance(metric_names, str) or len(metric_names) != len(self.directions):
             raise ValueError(f"Give one name for each of {len(self.directions)} objective(s).")
         self._journal.record(events.MetricsNamed(tuple(map(str, metric_names))))
+
+    def set_metric_ranges(self, ranges: Sequence[Sequence[float | None] | None]) -> None:
+        """Give the values that each objective can physically have, such as ``[(0, 100)]``.
+
+        None is no limit. No prediction leaves its range, and a result outside it gets a warning.
+        """
+        if len(ranges) != (count := len(self.directions)):
+            raise ValueError(f"Give a list of one (low, high) for each of {count} objective(s).")
+        self._journal.record(events.MetricRangesSet(tuple(map(as_range, ranges))))
 
     def _number_of(self, trial: Trial | FrozenTrial | int) -> int:
         if isinstance(trial, Trial) and (owner := trial.study.study_name) != self.study_name:
@@ -468,17 +510,9 @@ class Study:
                 0
             ].copy()
 
-    def _start(
-        self,
-        count: int,
-        fixed: Mapping[str, BaseDistribution] | None,
-        lease: str | None = None,
-        candidates: Iterable[Mapping[str, Any]] | None = None,
-    ) -> list[Trial]:
-        trial = partial(Trial, self, self._journal)
-        return ask.start_trials(
-            self._journal, self.sampler, trial, count, fixed or {}, lease, candidates
-        )
+    def _start(self, order: Order) -> list[Trial]:
+        trial_of = partial(Trial, self, self._journal)
+        return start_trials(self._journal, self.sampler, trial_of, order)
 
     def _start_next(self, lease: str) -> Trial | None:
         """A trial for `optimize`, unless the sampler has nothing left to try."""
@@ -486,7 +520,7 @@ class Study:
             waiting = history.roster.queue or history.roster.retries
             if not waiting and self.sampler.is_exhausted(history):
                 return None
-        return self._start(1, None, lease)[0]
+        return self._start(Order(lease=lease))[0]
 
 
 def check_pruner(pruner: BasePruner | None) -> None:

@@ -126,6 +126,10 @@ def _last_report(trial: FrozenTrial) -> tuple[float, ...] | None:
 
 
 def _log_result(trial: FrozenTrial, history: History) -> None:
+    for objective, value in zip(history.objectives, trial.values or (), strict=False):
+        if not objective.range[0] <= value <= objective.range[1]:
+            line = "Trial %d has the value %s, outside the range from %g to %g. It is kept."
+            _logger.warning(line, trial.number, value, *objective.range)
     if trial.state is TrialState.PRUNED:
         _logger.info("Trial %d pruned.", trial.number)
     elif trial.state is TrialState.FAIL:

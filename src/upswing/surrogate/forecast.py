@@ -93,7 +93,9 @@ class Forecaster:
         with np.errstate(over="ignore"):
             values = np.array(
                 [
-                    link.objective.value(each.warp.inverse(mean + sd * np.array([0, -1.96, 1.96])))
+                    link.objective.value(
+                        each.warp.inverse(mean + sd * np.array([0, -1.96, 1.96]))
+                    ).clip(*link.objective.range)
                     for link, each, mean, sd in triples
                 ]
             )

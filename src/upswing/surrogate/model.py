@@ -1,6 +1,6 @@
 """The model of a study, which the sampler, predictions, plots, importances and the stop share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -8,7 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from upswing import gp
-from upswing.acquisition import Acquisition, LogPI, LogPriorWeight, Pointwise, total
+from upswing.acquisition import Acquisition, LogPI, LogPriorWeight, NearTarget, Pointwise, total
+from upswing.acquisition.fantasies import folded
 from upswing.distributions.normal import REACH, confidence
 from upswing.gp.noise import ANY_NOISE, NO_NOISE
 from upswing.history import History, Objective
@@ -19,7 +20,7 @@ from upswing.surrogate.curves import CurveModel
 from upswing.surrogate.fitting import SAAS_MEMBERS, ModelFitter, PriorOptions
 from upswing.surrogate.outliers import without_outliers
 from upswing.surrogate.predictive import Predictive, PredictiveInterval
-from upswing.surrogate.training_data import TrainingData
+from upswing.surrogate.training_data import Rows, TrainingData
 
 _LABELS = PriorOptions(noise=(0.03, 1.0), smooth=True)
 """No smooth function steps from failure to success, and one that tried would ring."""
@@ -64,6 +65,8 @@ class StudyModel:
     """The weight of each point for what it would cost."""
     curves: CurveModel | None = None
     """If given, plain LogEI is taken straight from this model, at the last step."""
+    context: Sequence[int] = ()
+    """The coordinates of the measured conditions, which the domain pins at their given values."""
 
     @classmethod
     def of(
@@ -113,11 +116,36 @@ class StudyModel:
             for k, models in enumerate(objectives)
         ]
 
+    def target(self, objective: int, member: gp.Surrogate) -> float | None:
+        """An objective's target in the units of one of its GPs, if it has one."""
+        return member.level if objective in self.data.signs else None
+
+    def under_the_conditions(self, x: Array) -> Array:
+        """These points (m, d), with the measured conditions as they are given now."""
+        if not self.context:
+            return x
+        return np.where(
+            np.isin(np.arange(x.shape[1]), self.context), self.encoder.domain.bounds[0], x
+        )
+
+    def estimates(self) -> Rows:
+        """The tried settings under the given conditions, with their expected, warped scores."""
+        rows, columns = self.data.rows, []
+        x = self.under_the_conditions(rows.x)
+        for k in range(rows.scores.shape[1]):
+            process = (member := self.ensemble(k)[0]).process
+            means = process.predict(x)[0] if self.context else process.fitted()[: len(x)]
+            columns.append(folded(means, self.target(k, member)))
+        return rows._replace(x=x, scores=np.array(columns).T)
+
     def log_weight(self) -> Acquisition | None:
         """The log of what an acquisition is multiplied by, for risk, cost and the user's prior."""
         parts = [self.log_cost_weight] if self.log_cost_weight else []
         if success := self.log_success:
             parts.append(total([success], [_AVERSION]))
+        if self.data.has_only_limits and not self.data.rows.violations().all():
+            # All that is left to gain is another feasible setting, so it must be a likely one.
+            parts += [total([each], [_AVERSION]) for each in self._log_chances_feasible()]
         if with_prior := self.encoder.with_prior:
             precisions, count = np.zeros(self.encoder.x.shape[1]), len(self.data.rows.x)
             precisions[with_prior] = (2 * REACH) ** 2 * confidence(count + self.data.omitted)
@@ -158,7 +186,9 @@ class StudyModel:
     ) -> PredictiveInterval:
         """The central interval of a mixture: the outliers' values, and above them the GPs'."""
         shares = np.array([[0.5], [0.5 - level / 2], [0.5 + level / 2]])
-        is_mixed = labels is not None and not isinstance(output, str)
+        is_mixed = (
+            labels is not None and not isinstance(output, str) and output not in self.data.signs
+        )
         risk = np.clip(1 - labels.chance_above(0.5), 1e-9, 1 - 1e-9) if labels and is_mixed else 0.0
         within = np.clip((shares - risk) / (1 - risk), 1e-9, 1 - 1e-9)
         scores = np.mean([member.quantiles(within) for member in members], axis=0)
@@ -167,15 +197,33 @@ class StudyModel:
         if is_mixed:
             poor = np.quantile(self.data.outliers.scores[:, output], np.minimum(shares / risk, 1))
             scores = np.where(shares < risk, poor, scores)
-        values = self.objectives[output].value(self.data.as_measured(output, scores))
+        objective = self.objectives[output]
+        values = objective.value(self.data.as_measured(output, scores)).clip(*objective.range)
         return PredictiveInterval(values[0], values.min(axis=0), values.max(axis=0))
 
     def chance_feasible(self, x: Array) -> Array:
         """That a new measurement at each point (m, d) would meet every outcome constraint."""
         chance = np.ones(len(x))
-        for models in map(self.ensemble, self.data.constraints):
-            chance *= np.mean([Predictive.at(m, x).chance_above(m.warp.origin) for m in models], 0)
+        for key, width in self._limits().items():
+            members = [Predictive.at(member, x) for member in self.ensemble(key)]
+            chance *= np.mean(
+                [m.chance_above(m.model.warp.origin) - m.chance_above(width) for m in members], 0
+            )
         return chance
+
+    def _limits(self) -> dict[str, float]:
+        """The constraints, each with the most that its slack may be. A window's two are one."""
+        windows = self.data.windows()
+        seconds = {second for second, _ in windows.values()}
+        keys = (key for key in self.data.constraints if key not in seconds)
+        return {key: windows[key][1] if key in windows else np.inf for key in keys}
+
+    def _log_chances_feasible(self) -> Iterator[Acquisition]:
+        for key, width in self._limits().items():
+            low = (member := self.ensemble(key)[0]).level
+            half = (float(member.warp(np.array(width))) - low) / 2
+            rule = LogPI(low) if width == np.inf else NearTarget(LogPI, low + half, -half)
+            yield Pointwise(member.process, rule)
 
     @cached_property
     def _ensembles(self) -> dict[int | str, list[gp.Surrogate]]:
@@ -183,12 +231,13 @@ class StudyModel:
 
     def _fit(self, output: int | str) -> list[gp.Surrogate]:
         observed = self.data.observed(output)
-        threshold = _threshold(observed[1]) if isinstance(output, str) else None
+        threshold = 0.0 if output in self.data.signs else None
+        threshold = _threshold(observed[1]) if isinstance(output, str) else threshold
         prior = PriorOptions(
             NO_NOISE if self.options.deterministic else (ANY_NOISE[0], self.most_noise)
         )
         prior = prior._replace(offset=_NEARLY_LINEAR) if self.linear else prior
-        role = f"objective {output}" if threshold is None else f"constraint {output}"
+        role = f"constraint {output}" if isinstance(output, str) else f"objective {output}"
         refit = (self.afresh and threshold is None) or None
         return [
             self.fitter.model(

@@ -28,10 +28,11 @@ _MARGIN = (5.0, 0.3)
 
 
 def without_outliers(data: TrainingData, fitter: ModelFitter) -> TrainingData:
-    """The data with the outliers of every objective set aside."""
+    """The data with the outliers of every objective set aside, unless it has a target."""
     if len(data.rows.x) < _FEWEST:
         return data
-    found = [n for k in range(data.rows.scores.shape[1]) for n in _outliers(data, k, fitter)]
+    objectives = [k for k in range(data.rows.scores.shape[1]) if k not in data.signs]
+    found = [n for k in objectives for n in _outliers(data, k, fitter)]
     if not found:
         return data
     trimmed = data.setting_aside(np.isin(data.rows.numbers, found))

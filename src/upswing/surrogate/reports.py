@@ -76,7 +76,7 @@ class Horizon:
 
 
 def _best(curve: LearningCurve, count: int, objective: Objective) -> float:
-    return max(map(objective.score, curve.extremes(count)))
+    return curve.best_score(objective, count)
 
 
 def _last(curve: LearningCurve, count: int, objective: Objective) -> float:
@@ -114,8 +114,10 @@ class Link:
 
     @classmethod
     def of(cls, history: History, k: int) -> Self | None:
-        """None if there is no telling."""
+        """None if there is no telling, as with a target, which a curve may pass on its way."""
         trials, objective = examples(history), history.objectives[k]
+        if objective.target is not None:
+            return None
         index = k if len(history.objectives) > 1 else None
         curves = [_curve(trial, index) for trial in trials]
         scores = history.outcomes.scores(len(history.trials))[[t.number for t in trials], k]

@@ -1,7 +1,8 @@
 """A study's training data: its trials as points, with their scores, outliers and failures."""
 
+import itertools
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -87,6 +88,8 @@ class TrainingData:
     """The scores of the rows as first taken, before any lone peak was lowered."""
     lowered: Array
     """The same scores as they are modelled."""
+    signs: dict[int, Array] = field(default_factory=dict)
+    """For each objective with a target, what turns a trial's score into its signed score."""
     omitted: int = 0
     """How many trials have been left out."""
     trimmed: bool = False
@@ -136,7 +139,10 @@ class TrainingData:
                 partial = _partial(
                     history, every.only(np.flatnonzero(is_partial)[-MOST_ROWS // 2 :])
                 )
-        lowered = np.column_stack([gp.without_towers(y) for y in rows.scores.T])
+        signs = outcomes.signs(count) if is_own else {}
+        lowered = np.column_stack(
+            [y if k in signs else gp.without_towers(y) for k, y in enumerate(rows.scores.T)]
+        )
         if len(partial.x):
             partial = partial._replace(
                 scores=np.column_stack(list(map(_in_line, lowered.T, partial.scores.T)))
@@ -149,13 +155,14 @@ class TrainingData:
             every.x[pending],
             rows.scores,
             lowered,
+            signs,
         )
         return data.setting_aside(np.any([gp.hopeless(y) for y in lowered.T], axis=0))
 
     @property
     def suffices(self) -> bool:
         """Whether there is enough for a model to learn."""
-        columns = (column[~np.isnan(column)] for column in map(self.rows.column, self.outputs))
+        columns = (y[~np.isnan(y)] for y in (self.modelled(self.rows, k) for k in self.outputs))
         return len(self.rows.x) >= FEWEST_TRIALS and any(np.any(c != c[:1]) for c in columns)
 
     @property
@@ -168,12 +175,34 @@ class TrainingData:
         """The objectives by index, and the constraints by name."""
         return [*range(self.rows.scores.shape[1]), *self.constraints]
 
+    @property
+    def has_only_limits(self) -> bool:
+        """Whether the objective is constant, so that all that matters is to be feasible."""
+        return bool(self.constraints) and not np.ptp(self.rows.scores, axis=0).any()
+
+    def windows(self) -> dict[str, tuple[str, float]]:
+        """Where two constraints limit one outcome from both sides: by the first, the second and
+        the distance between the limits, which their slacks add up to."""
+        windows = {}
+        for first, second in itertools.combinations(self.constraints, 2):
+            own = self.rows.slacks[first]
+            sums, spread = own + self.rows.slacks[second], np.nanmax(own) - np.nanmin(own)
+            sums = sums[~np.isnan(sums)]
+            if len(sums) >= FEWEST_TRIALS and sums[0] > 0 and np.ptp(sums) < 1e-9 * spread:
+                windows[first] = second, float(sums[0])
+        return windows
+
+    def modelled(self, rows: Rows, output: int | str) -> Array:
+        """What an output's GP learns from these rows: signed scores, or a constraint's slacks."""
+        signs = None if isinstance(output, str) else self.signs.get(output)
+        return rows.column(output) if signs is None else rows.column(output) * signs[rows.numbers]
+
     def observed(self, output: int | str) -> tuple[Array, Array, Array | None]:
         """The points, values and standard errors of an output. Partial trials come last."""
         rows = (
             self.rows if self.local or not len(self.partial.x) else self.rows.joined(self.partial)
         )
-        known = np.isfinite(y := rows.column(output))
+        known = np.isfinite(y := self.modelled(rows, output))
         errors = (
             None if isinstance(output, str) or rows.errors is None else rows.errors[known, output]
         )
@@ -261,7 +290,7 @@ class TrainingData:
         rows = self.rows._replace(
             scores=-(gaps.max(axis=1) + 0.05 * gaps.sum(axis=1))[:, None], errors=None
         )
-        return replace(self, rows=rows, partial=rows.only(rows.numbers[:0]))
+        return replace(self, rows=rows, partial=rows.only(rows.numbers[:0]), signs={})
 
 
 def _partial(history: History, rows: Rows) -> Rows:

@@ -29,6 +29,7 @@ def create_trial(
     intermediate_values: Mapping[int, Any] | None = None,
     constraints: Mapping[str, float] | None = None,
     cost: float | None = None,
+    standard_error: float | Sequence[float | None] | None = None,
 ) -> FrozenTrial:
     """A trial for `Study.add_trial`. Each parameter needs a distribution that contains it."""
     if value is not None and values is not None:
@@ -51,6 +52,7 @@ def create_trial(
             cost=cost,
         )
     )
+    trial.standard_errors = as_standard_errors(standard_error, len(trial.values or ()))
     for name, (setting, distribution) in trial.settings.items():
         if not distribution.contains(setting):
             raise ValueError(f"Parameter {name!r}: {setting!r} lies outside {distribution}.")

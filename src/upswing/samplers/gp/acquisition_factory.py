@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from upswing import acquisition as acq
+from upswing.acquisition.fantasies import folded
 from upswing.gp.noise import MATERIAL_NOISE
 from upswing.history import scores_of
 from upswing.numerics import Array
@@ -32,10 +33,14 @@ class AcquisitionFactory:
         search: acq.Search,
         avoided: Array,
     ) -> None:
+        pending = model.data.pending
+        # What a trial finds under other conditions is nothing that this one has to beat.
+        is_rival = (model.under_the_conditions(pending) == pending).all(axis=1)
+        avoided = np.vstack([avoided, pending[~is_rival]])
         self._parts = [
             _MemberFactory(options, model, each, search, avoided) for each in model.model_lists()
         ]
-        self._log_weight, self._pending, self._rng = log_weight, model.data.pending, search.rng
+        self._log_weight, self._pending, self._rng = log_weight, pending[is_rival], search.rng
         self._draws = options.acquisition == "thompson"
 
     def of_point(self, chosen: Array) -> acq.Acquisition:
@@ -71,8 +76,11 @@ class _MemberFactory:
         avoided: Array,
     ) -> None:
         self._options, self._rows, self._search = options, model.data.rows, search
-        targets = member.objectives[0].process.targets
-        self._best = targets[: len(self._rows.x)][self._rows.allowed].max(initial=-np.inf)
+        self._baseline = model.under_the_conditions(self._rows.x[self._rows.allowed])
+        values = member.objectives[0].process.targets[: len(self._rows.x)][self._rows.allowed]
+        self._best = -np.inf if model.context else values.max(initial=-np.inf)
+        levels = (model.target(k, each) for k, each in enumerate(member.objectives))
+        self._targets = {k: level for k, level in enumerate(levels) if level is not None}
         # Nothing is known of the values at failures, but going back would teach nothing either.
         self._models = [each.process.observing(avoided) for each in member.objectives]
         self._gates = [
@@ -80,14 +88,17 @@ class _MemberFactory:
             for each in member.constraints.values()
         ]
         is_usual = options.acquisition == "logei" and not options.saas and not self._gates
-        is_single = len(model.objectives) == 1 and self._rows.allowed.any()
+        is_single = len(model.objectives) == 1 and self._best > -np.inf
         self._curves, self._avoided = model.curves if is_usual and is_single else None, avoided
         self._reference = None
         if options.reference_point is not None and len(self._models) > 1:
-            pairs = zip(
-                member.objectives, scores_of(model.objectives, options.reference_point), strict=True
+            scores = scores_of(model.objectives, options.reference_point)
+            self._reference = np.array(
+                [
+                    folded(m.warp(scores[k]), self._targets.get(k))
+                    for k, m in enumerate(member.objectives)
+                ]
             )
-            self._reference = np.array([each.warp(level) for each, level in pairs])
 
     def of_point(self, pending: Array) -> acq.Acquisition:
         name, xi = self._options.acquisition, self._options.xi
@@ -129,13 +140,19 @@ class _MemberFactory:
     @property
     def _is_plain(self) -> bool:
         """One objective, no constraint and a known best: one scenario and one box."""
-        alone = len(self._models) == 1 and not self._gates
+        alone = len(self._models) == 1 and not self._gates and not self._targets
         return alone and self._models[0].noise <= MATERIAL_NOISE and self._best > -np.inf
 
     @cached_property
     def _goal(self) -> acq.Goal:
-        observed = self._rows.x[self._rows.allowed]
-        return acq.Goal.of(self._models, observed, self._search.rng, self._gates, self._reference)
+        return acq.Goal.of(
+            self._models,
+            self._baseline,
+            self._search.rng,
+            self._gates,
+            self._reference,
+            self._targets,
+        )
 
     def _other(self, pending: Array) -> acq.Acquisition:
         model, name = self._models[0], self._options.acquisition

@@ -19,7 +19,7 @@ from upswing.numerics import Array
 from upswing.numerics.threads import one_blas_thread
 from upswing.samplers import design
 from upswing.samplers.base import Plan, Request
-from upswing.samplers.gp import basins, failures, local
+from upswing.samplers.gp import basins, failures, local, sharing
 from upswing.samplers.gp.acquisition_factory import AcquisitionFactory
 from upswing.samplers.gp.options import IMPROVEMENTS, GPOptions
 from upswing.samplers.gp.trust_region import TrustRegion
@@ -65,6 +65,14 @@ class Policy:
                 )
             pool = encoder.encode(request.candidates)
         self._search = acq.Search(encoder.domain, self._rng, tried=encoder.tried, pool=pool)
+        self._context, self._shared = (
+            [k for k, name in enumerate(encoder.space) if name in names and name in among]
+            for names, among in (
+                (history.roles.context, encoder.pinned),
+                (history.roles.shared, encoder.free if len(requests) > 1 else ()),
+            )
+        )
+        """The coordinates of the measured conditions, and of what this batch shares."""
         self._fitter = ModelFitter(encoder, history.memos)
         self._memos: dict[str, Any] = self._fitter.memos
 
@@ -76,7 +84,9 @@ class Policy:
             except np.linalg.LinAlgError as error:
                 _logger.warning("Trial %d falls back to a Sobol point. %s", self._numbers[0], error)
                 points, notes = self._fill(), {"fallback": str(error)}
-        if not self._request.pinned and self._encoder.tried.is_repeated_by(points):
+        if self._request.pinned.keys() <= set(
+            self._history.context
+        ) and self._encoder.tried.is_repeated_by(points):
             self._say_once(
                 "exhausted",
                 logging.WARNING,
@@ -93,15 +103,20 @@ class Policy:
         return {name: Setting(chosen[name], d) for name, d in self._encoder.free.items()}
 
     def _choose(self) -> Array:
-        if self._options.trust_region and self._search.pool is None:
+        has_roles = self._context or self._shared
+        if self._options.trust_region and self._search.pool is None and not has_roles:
             return self._in_trust_region()
         if (data := self._training_data()) is None:
             return self._fill(self._log_cost_weight)
         model, is_alone = self._model(data), len(self._numbers) == 1
         self._notice_failures(model)
         batch = self._encoder.x[:0] if is_alone else self._global_step(model)
-        if is_alone or not (self._constraints and self._constraints.couples):
-            for step in (self._retry, self._restart, self._local_step):
+        if is_alone or not (self._shared or (self._constraints and self._constraints.couples)):
+            # The other steps rank trials by their scores, which must then be worth comparing.
+            by_rank = (
+                () if self._context or data.has_only_limits else (self._restart, self._local_step)
+            )
+            for step in (self._retry, *by_rank):
                 if (point := step(model, data, batch[:-1])) is not None:
                     return np.vstack([batch[:-1], point])
         return self._global_step(model) if is_alone else batch
@@ -113,7 +128,22 @@ class Policy:
     def _global_step(self, model: StudyModel) -> Array:
         if self._leans_on_curves:
             model = replace(model, curves=self._curves)
-        return self._batch(*self._prepared(model, model.log_weight()))
+        search, factory = self._prepared(model, model.log_weight())
+        if self._shared:
+            leader = self._for_the_leader(search).maximize(factory.of_point(self._encoder.x[:0]))
+            search = sharing.pinned(search, self._shared, leader)
+        return self._batch(search, factory)
+
+    def _for_the_leader(self, search: acq.Search) -> acq.Search:
+        """The search for the one point whose shared values the whole batch takes."""
+        return sharing.with_room(
+            replace(search, region=self._region), self._shared, len(self._numbers)
+        )
+
+    @cached_property
+    def _region(self) -> acq.Region | None:
+        """The known constraints that each point must meet by itself."""
+        return self._constraints.of_one_member(self._encoder.domain) if self._constraints else None
 
     def _local_step(self, model: StudyModel, data: TrainingData, others: Array) -> Array | None:
         if len(others) or self._search.pool is not None or not self._has_turn(1, 3):
@@ -207,7 +237,11 @@ class Policy:
                 for each in (shares, others)
             )
             shares = np.where((other > own)[:, None], others, shares)
-        return design.fill(self._search, shares, self._encoder.x, self._constraints)
+        search, taken = self._search, self._encoder.x
+        if self._shared:
+            leader = sharing.far_from_tried(self._for_the_leader(search), self._shared, taken)
+            search = sharing.pinned(search, self._shared, leader)
+        return design.fill(search, shares, taken, self._constraints)
 
     def _explore(self, others: Array) -> Array:
         """Of a few random points, the farthest from every trial."""
@@ -228,9 +262,16 @@ class Policy:
             or len(data.rows.incumbents()) > _LARGEST_FRONT.get(count, 0)
         ):
             data = data.scalarised(self._rng)
+        if self._options.acquisition not in IMPROVEMENTS:
+            data = replace(data, signs={})  # These can only model the distance from a target.
         options = ModelOptions(**self._options.model_options)
         model = StudyModel(self._fitter, data.subsample(), self._history.objectives, options, mixed)
-        return replace(model, log_cost_weight=self._log_cost_weight)
+        model = replace(model, log_cost_weight=self._log_cost_weight, context=self._context)
+        if not (self._context and self._region):
+            return model
+        rows = model.data.rows
+        allowed = rows.allowed & self._region.holds(model.under_the_conditions(rows.x))
+        return replace(model, data=replace(model.data, rows=rows._replace(allowed=allowed)))
 
     @cached_property
     def _curves(self) -> CurveModel | None:
@@ -283,14 +324,13 @@ class Policy:
 
     def _focused(self, model: StudyModel) -> acq.Search:
         """The search, told where the best points are and how fast the models change."""
-        rows = model.data.rows
+        rows = model.estimates()
         processes = [model.ensemble(k)[0].process for k in range(rows.scores.shape[1])]
-        smoothed = rows._replace(scores=np.array([p.fitted()[: len(rows.x)] for p in processes]).T)
-        centres, effort = smoothed.ranked()[:_CENTRES], acq.Effort()
+        centres, effort = rows.ranked()[:_CENTRES], acq.Effort()
         if not model.data.constraints and not self._constraints:  # More finds no better trials.
             effort = acq.Effort(starts=3, steps=min(9 + len(self._encoder.space), effort.steps))
         if len(processes) > 1:
-            centres = np.append(self._rng.permutation(smoothed.incumbents()), centres)
+            centres = np.append(self._rng.permutation(rows.incumbents()), centres)
             effort = ALONG_A_FRONT
         scales = np.minimum.reduce([process.kernel.lengthscales for process in processes])
         return replace(self._search, around=rows.x[centres], scales=scales, effort=effort)

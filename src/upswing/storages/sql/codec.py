@@ -8,7 +8,16 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from upswing.history import FrozenTrial, Observation, Setting, StudyDirection, TrialState, events
+from upswing.history import (
+    Direction,
+    FrozenTrial,
+    Observation,
+    Setting,
+    StudyDirection,
+    Target,
+    TrialState,
+    events,
+)
 from upswing.storages.sql import distributions, format_1, values
 
 
@@ -33,6 +42,12 @@ def _by_name(item: _Field) -> _Field:
     )
 
 
+def _each(item: _Field) -> _Field:
+    return _Field(
+        lambda items: list(map(item.write, items)), lambda data: tuple(map(item.read, data))
+    )
+
+
 def _optional(field: _Field) -> _Field:
     return _Field(
         lambda value: None if value is None else field.write(value),
@@ -44,6 +59,14 @@ def _read_time(text: str) -> datetime:
     """A time of format 1 has no zone, and is taken to be local."""
     time = datetime.fromisoformat(text)
     return time if time.tzinfo else time.astimezone(UTC)
+
+
+def _write_direction(direction: Direction) -> str | float:
+    return direction.value if isinstance(direction, Target) else str(direction)
+
+
+def _read_direction(data: str | float) -> Direction:
+    return StudyDirection[data.upper()] if isinstance(data, str) else Target(data)
 
 
 def _write_observation(seen: Observation) -> dict[str, Any]:
@@ -95,9 +118,7 @@ _SETTING = _Field(_write_setting, _read_setting)
 _SETTINGS = _by_name(_SETTING)
 _OBSERVATION = _Field(_write_observation, _read_observation)
 _SPACE = _by_name(_Field(distributions.encoded, distributions.decoded))
-_DIRECTIONS = _Field(
-    lambda ways: list(map(str, ways)), lambda ways: tuple(StudyDirection[w.upper()] for w in ways)
-)
+_DIRECTIONS = _each(_Field(_write_direction, _read_direction))
 _TRIAL = {
     "state": _STATE,
     "observation": _OBSERVATION,
@@ -120,10 +141,12 @@ _EVENTS: dict[str, tuple[Any, dict[str, _Field]]] = {
         },
     ),
     "space": (events.SpaceDeclared, {"space": _SPACE, "parameter_constraints": _TUPLE}),
+    "roles": (events.RolesDeclared, {"context": _TUPLE, "shared": _TUPLE}),
     "cost_is_time": (events.TimeMadeCost, {}),
     "budget": (events.BudgetSet, {"max_cost": _PLAIN}),
     "study_attr": (events.StudyAttrSet, {"key": _ANY, "value": _ANY}),
     "metric_names": (events.MetricsNamed, {"names": _TUPLE}),
+    "metric_ranges": (events.MetricRangesSet, {"ranges": _each(_TUPLE)}),
     "add": (events.TrialAdded, {"trial": _Field(_write_trial, _read_trial)}),
     "start": (events.TrialStarted, {"time": _TIME, "lease": _PLAIN}),
     "plan": (

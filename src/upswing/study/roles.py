@@ -1,0 +1,63 @@
+"""The roles of parameters: conditions that are measured, and settings that a batch shares."""
+
+import difflib
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from upswing.distributions import BaseDistribution
+from upswing.distributions.base import naming
+from upswing.history import History, events
+from upswing.storages.journal import Journal
+
+
+def declare(
+    journal: Journal,
+    history: History,
+    context: Sequence[str],
+    shared: Sequence[str],
+    known: Collection[str],
+) -> None:
+    """Log these roles, unless they are in force. Each name must be a known parameter's."""
+    if isinstance(context, str) or isinstance(shared, str):
+        raise TypeError("context and shared are lists of names, such as ['temperature'].")
+    roles = events.RolesDeclared(tuple(dict.fromkeys(context)), tuple(dict.fromkeys(shared)))
+    if both := [name for name in roles.shared if name in roles.context]:
+        raise ValueError(f"{both[0]!r} cannot be both a measured condition and a shared setting.")
+    check_names([*roles.context, *roles.shared], known)
+    if roles != history.roles:
+        journal.record(roles)
+
+
+def check_names(names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            near = difflib.get_close_matches(str(name), known, n=1)
+            fix = f"Did you mean {near[0]!r}?" if near else "Declare it in the study's space."
+            raise ValueError(f"The study has no parameter {name!r}. {fix}")
+
+
+def conditions(
+    history: History, given: Mapping[str, Any], space: Mapping[str, BaseDistribution]
+) -> dict[str, Any]:
+    """The given values, each as its distribution hands it out, if it has one yet."""
+    if not isinstance(given, Mapping):
+        raise TypeError(f"given must be a dict of names and values, not {given!r}.")
+    values = dict(given)
+    for name in given:
+        column = history.columns.get(name)
+        if distribution := space.get(name, column and column.distribution):
+            with naming(name):
+                if not distribution.spans(value := distribution.cast(given[name])):
+                    raise ValueError(f"the given {value} lies outside {distribution}; widen that")
+            values[name] = value
+    return values
+
+
+def check_given(history: History, given: Collection[str]) -> None:
+    """Raise ``ValueError`` unless every measured condition has a value."""
+    if missing := [name for name in history.context if name not in given]:
+        example = ", ".join(f"{name!r}: ..." for name in history.context)
+        raise ValueError(
+            f"{missing[0]!r} is measured, not chosen, so its value is needed: pass "
+            f"given={{{example}}} to ask, ask_batch or recommend. Study.declare_roles ends that."
+        )
