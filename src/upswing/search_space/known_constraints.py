@@ -7,11 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from upswing.acquisition import Domain, Region
+from upswing.acquisition.optim.logic import Logic
 from upswing.constraints import Constraint
+from upswing.constraints.formula import Comparison
 from upswing.constraints.linear import IntegerProgram
-from upswing.distributions import NumericDistribution
 from upswing.numerics import Array
 from upswing.search_space.encoder import Encoder
+from upswing.search_space.known_logic import logic_of
+from upswing.search_space.terms import Rows, Terms
 
 
 class KnownConstraints:
@@ -23,19 +26,14 @@ class KnownConstraints:
         encoder: Encoder,
         queued: Sequence[Mapping[str, Any]],
     ) -> None:
-        self._constraints, self._encoder = constraints, encoder
-        self.couples = any(constraint.sums for constraint in constraints)
-        names = set().union(*(constraint.names for constraint in constraints))
-        self._ranges = {
-            name: distribution
-            for name, distribution in encoder.space.items()
-            if name in names and isinstance(distribution, NumericDistribution)
-        }
-        self._columns = {name: list(encoder.space).index(name) for name in self._ranges}
-        self._pinned = {
-            name: float(encoder.pinned[name].value) for name in names & set(encoder.pinned)
-        }
-        self._queued = {n: np.array([each[n] for each in queued], float) for n in names}
+        self._constraints, self._encoder, self._queued = constraints, encoder, queued
+        self._terms = Terms((term for c in constraints for term in c.terms), encoder)
+        plain = [c.formula for c in constraints if c.sums or not c.has_logic]
+        self._plain = [each for each in plain if isinstance(each, Comparison)]
+        self._rows = Rows([c for c in self._plain if not c.sums], self._terms)
+        self._sums = [c for c in self._plain if c.sums]
+        self.couples = bool(self._sums)
+        self._logics: dict[bytes, Logic] = {}
 
     @classmethod
     def of(
@@ -53,62 +51,58 @@ class KnownConstraints:
         return own.region(domain, 1, np.empty((0, len(domain.axes)))) if own else None
 
     def region(self, domain: Domain, members: int, others: Array) -> Region:
-        rest = self._values(others[None])
-        rest = {name: np.append(rest[name], self._queued[name]) for name in rest}
+        terms, logic = self._terms, self._logic(domain)
+        rest = np.vstack([terms.at(others), terms.of(self._queued)])
         blocks = self._blocks(np.tile(domain.bounds[:1], members), members, rest)
-        equal = [constraint.sign == "==" for constraint in self._constraints]
-        involved = np.isin(np.arange(len(domain.axes)), list(self._columns.values()))
+        equal = [np.tile(self._rows.equal, members)]
+        equal += [
+            np.full(b.shape[1], c.sign == "==") for c, b in zip(self._sums, blocks[1:], strict=True)
+        ]
+        involved = np.zeros(len(domain.axes), bool)
+        involved[[terms.columns[name] for c in self._plain for name in c.names]] = True
+        if logic is not None:
+            involved |= logic.slides[logic.smooth].any(axis=0)
         texts = list(dict.fromkeys(constraint.text for constraint in self._constraints))
         return Region(
             domain.repeated(members),
-            lambda points: np.hstack(self._blocks(points, members, rest)),
-            equal=np.repeat(equal, [block.shape[1] for block in blocks]),
+            lambda points: np.concatenate(self._blocks(points, members, rest), axis=1),
+            equal=np.concatenate(equal),
             involved=np.tile(involved, members),
-            solve=partial(self._solve, members=members, rest=rest),
-            description=f"all of {texts}" + (f", given {self._pinned}" if self._pinned else ""),
+            solve=partial(self._solve, domain=domain, others=others),
+            description=f"all of {texts}" + (f", given {terms.pinned}" if terms.pinned else ""),
+            logic=logic,
         )
 
-    def _values(self, batches: Array) -> dict[str, Array]:
-        """(m, q, d) to each parameter's values (m, q). On a level of a grid they are exact."""
-        values = {}
-        for name, distribution in self._ranges.items():
-            shares = batches[..., self._columns[name]]
-            values[name] = distribution.from_unit(shares)
-            if name in self._pinned:
-                values[name] = np.full_like(shares, self._pinned[name])
-            elif distribution.step is not None:
-                index = distribution.index_at(shares)
-                on_level = distribution.share_at(index) == shares
-                values[name][on_level] = distribution.low + index[on_level] * distribution.step
-        return values
+    def _logic(self, domain: Domain) -> Logic | None:
+        if not (logical := [c for c in self._constraints if c.has_logic]):
+            return None
+        if (key := domain.bounds.tobytes()) not in self._logics:
+            self._logics[key] = logic_of(logical, self._terms, domain)
+        return self._logics[key]
 
-    def _blocks(self, points: Array, members: int, rest: Mapping[str, Array]) -> list[Array]:
-        count = len(points)
-        own = self._values(points.reshape(count, members, points.shape[1] // members))
-        whole = own
-        if self.couples:
-            whole = {n: np.hstack([own[n], np.tile(rest[n], (count, 1))]) for n in own}
-        size = next(iter(whole.values())).shape[1]
-        return [
-            c.excess(whole, (count, size)) if c.sums else c.excess(own, (count, members))
-            for c in self._constraints
-        ]
+    def _blocks(self, points: Array, members: int, rest: Array) -> list[Array]:
+        """The excesses of the members' own comparisons, and then those of each sum."""
+        count, values = len(points), self._terms.at(points.reshape(-1, points.shape[1] // members))
+        blocks = [self._rows.excess(values).reshape(count, members * len(self._rows.equal))]
+        for comparison in self._sums:
+            whole = {}
+            for term in comparison.terms:
+                k = self._terms.places[term]
+                own = values[:, k].reshape(count, members)
+                whole[term] = np.hstack([own, np.tile(rest[:, k], (count, 1))])
+            blocks.append(comparison.excess(whole, (count, members + len(rest))))
+        return blocks
 
-    def _solve(self, points: Array, members: int, rest: Mapping[str, Array]) -> Array:
-        """The points moved to meet the linear constraints, by integer programming."""
-        linear = [constraint for constraint in self._constraints if constraint.is_linear]
-        if not any(c.names - self._pinned.keys() for c in linear):
-            return points[:0]
-        fixed = {n: np.append(np.full(members, self._pinned.get(n, np.nan)), rest[n]) for n in rest}
-        program, solved = IntegerProgram(linear, self._ranges, fixed), []
-        for batch in points.reshape(len(points), members, -1).copy():
-            wish = self._values(batch[None])
-            values = program.nearest(
-                np.array([np.append(wish[n], rest[n]) for n in program.names]).T
-            )
-            if values is None:
+    def _solve(self, points: Array, domain: Domain, others: Array) -> Array:
+        """The points moved to meet the linear constraints and the logic, by integer programming."""
+        terms, solved = self._terms, []
+        program = IntegerProgram(self._constraints, terms.options(domain))
+        rest = [*map(terms.params, others), *self._queued]
+        for batch in points.reshape(len(points), -1, len(domain.axes)).copy():
+            if (found := program.nearest(list(map(terms.params, batch)), rest)) is None:
                 break
-            for name, column in zip(program.names, values[:members].T, strict=True):
-                batch[:, self._columns[name]] = self._ranges[name].to_unit(column)
+            for member, params in zip(batch, found, strict=True):
+                for name in params.keys() - terms.pinned.keys():
+                    member[terms.columns[name]] = terms.coordinate(name, params[name])
             solved.append(batch)
         return np.reshape(solved, (-1, points.shape[1]))

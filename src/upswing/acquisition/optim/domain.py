@@ -152,6 +152,10 @@ class Domain:
     def within(self, window: Array) -> "Domain":
         return Domain(self.axes, window, self.conditions, self._dependents)
 
+    def codes(self, k: int) -> list[int]:
+        """The categories that coordinate k may take."""
+        return [int(code) for code in self._categories[k]]
+
     @cached_property
     def has_discrete(self) -> bool:
         """Whether any grid or set of categories offers a choice."""

@@ -16,17 +16,25 @@ def everywhere(domain: Domain, count: int, rng: np.random.Generator) -> Array:
 
 
 def nearby(
-    centres: Array, domain: Domain, scales: Array, count: int, rng: np.random.Generator
+    centres: Array,
+    domain: Domain,
+    scales: Array,
+    count: int,
+    rng: np.random.Generator,
+    rest: Array | None = None,
 ) -> Array:
     """Points around the centres (c, d), and most of all the first. (count, d)
 
     Each moves a random share of its coordinates, by anything from 0.3% of their scale to all of it.
+    Of those that are at their ``rest`` (d,), such as amounts that are off, only the odd one moves.
     """
     shape = count, len(scales)
     points = centres[(rng.random(count) ** 2 * len(centres)).astype(int)]
     radius = 10 ** rng.uniform(-2.5, 0, (count, 1))
     dice = rng.random(shape)
     moved = domain.ordered & (dice < rng.uniform(1 / len(scales), 1, (count, 1)))
+    if rest is not None:
+        moved &= (points != rest) | (dice < 1 / len(scales))
     points += moved * radius * np.minimum(scales, 1) * rng.uniform(-1, 1, shape)
     if domain.has_discrete:
         redrawn = ~domain.continuous & (dice < 1 / len(scales))

@@ -9,6 +9,7 @@ import numpy as np
 from upswing.acquisition.base import Acquisition
 from upswing.acquisition.optim import initializers
 from upswing.acquisition.optim.domain import Domain
+from upswing.acquisition.optim.logic import Logic
 from upswing.acquisition.optim.region import Region
 from upswing.acquisition.optim.tried import Tried
 from upswing.numerics import Array, Mask, lbfgs
@@ -18,6 +19,8 @@ _FEW = 2048
 _LISTABLE = 100_000
 """This many are checked against known constraints, in case few remain."""
 _MAX_HOPS = 20
+_HOPPERS = 3
+"""How many of the best starts go on to other pieces of a region that has logic."""
 _BLOCK = 512
 """Points scored at once, which bounds the memory."""
 
@@ -60,12 +63,14 @@ class Search:
             return points[np.argmax(_in_blocks(acquisition.value, points))]
         pools = [self._spread()]
         if self.around is not None and len(self.around):
-            count = self.effort.candidates
-            near = initializers.nearby(self.around, self.domain, self._scales, count, self.rng)
+            count, rest = self.effort.candidates, self._logic.rest if self._logic else None
+            near = initializers.nearby(
+                self.around, self.domain, self._scales, count, self.rng, rest
+            )
             pools.append(near if self.region is None else self.region.feasible(near))
         pools = [pool for pool in pools if len(pool)]
         # Among continuous values, a start on a tried point is too rare to look for.
-        score = self._score if self.domain.has_discrete else _in_blocks
+        score = self._score if self._can_hop else _in_blocks
         scores = [score(acquisition.rough, pool) for pool in pools]
         picks = [initializers.boltzmann(each, self.effort.starts, self.rng) for each in scores]
         starts = np.vstack([pool[rows] for pool, rows in zip(pools, picks, strict=True)])
@@ -80,6 +85,8 @@ class Search:
 
     def any_new(self, preferred: Array, taken: Array) -> Array:
         """The preferred point (d,) if it is allowed and untried. Else one far from those taken."""
+        if self.region is not None:
+            preferred = self.region.scatter(preferred[None], self.rng)[0]
         allowed = self.region is None or self.region.holds(preferred[None])[0]
         if allowed and self.pool is None and not self.tried.holds(preferred[None])[0]:
             return preferred
@@ -93,10 +100,19 @@ class Search:
     def climb(self, acquisition: Acquisition, points: Array, hop: bool = True) -> Array:
         """Follow the gradient, grids included. Then settle on real levels, and polish the rest."""
         ends = self._slide(acquisition, points, self.domain.ordered)
-        if self.domain.has_discrete:
+        if self.domain.has_discrete or (hop and self._can_hop):
             ends = self._hop(acquisition, ends) if hop else ends
             ends = self._slide(acquisition, ends, self.domain.continuous)
         return ends
+
+    @property
+    def _can_hop(self) -> bool:
+        """Whether there are levels, choices or pieces of the region to move between."""
+        return self.domain.has_discrete or self._logic is not None
+
+    @property
+    def _logic(self) -> Logic | None:
+        return None if self.region is None else self.region.logic
 
     @property
     def _scales(self) -> Array:
@@ -111,12 +127,13 @@ class Search:
 
     def _listed(self) -> Array | None:
         """Every untried point in random order, if they are few or too rare to meet by chance."""
+        few: float = max(_FEW, 4 * len(self.tried))
         if self.pool is not None and len(self.pool):
-            return self._untried(self.rng.permutation(self.pool))
-        few = max(_FEW, 4 * len(self.tried))
-        if self.domain.size > (few if self.region is None else max(few, _LISTABLE)):
+            points, few = self.pool, np.inf
+        elif self.domain.size > (few if self.region is None else max(few, _LISTABLE)):
             return None
-        points = self.domain.every_point()
+        else:
+            points = self.domain.every_point()
         if self.region is not None and not len(points := points[self.region.holds(points)]):
             raise self.region.impossible()
         return self._untried(self.rng.permutation(points)) if len(points) <= few else None
@@ -141,7 +158,7 @@ class Search:
             return self.domain.snap(
                 lbfgs.ascend(function, points, self.domain.bounds, scales, *limits)[0]
             )
-        ends = region.repair(np.array([region.ascend(function, p, free, *limits) for p in points]))
+        ends = region.ascend(function, points, free, *limits)
         return np.where(region.holds(ends)[:, None], ends, points)
 
     def _slopes(self, acquisition: Acquisition, points: Array) -> tuple[Array, Array]:
@@ -154,11 +171,19 @@ class Search:
     def _hop(self, acquisition: Acquisition, points: Array) -> Array:
         """Move each point to its best neighbour, for as long as that is better."""
         points = np.unique(points, axis=0)
-        values, active = self._score(acquisition.value, points), np.arange(len(points))
+        values, gain = self._score(acquisition.value, points), 1e-3 * self._tolerance(acquisition)
+        if self._logic is not None:  # Its neighbours are many, and dear to repair.
+            gain, ranked = self._tolerance(acquisition), np.argsort(-values)
+            # Starts that have climbed the same peak are worth one.
+            distinct = ranked[np.append(True, values[ranked][1:] < values[ranked][:-1] - gain)]
+            points, values = (each[distinct[:_HOPPERS]] for each in (points, values))
+        active = np.arange(len(points))
         for _ in range(_MAX_HOPS):
             options, scores = self._neighbours(acquisition, points[active])
+            if not scores.size:
+                break
             picks = np.arange(len(active)), scores.argmax(axis=1)
-            gained = scores[picks] > values[active] + 1e-3 * self._tolerance(acquisition)
+            gained = scores[picks] > values[active] + gain
             active = active[gained]
             if not len(active):
                 break
@@ -167,14 +192,17 @@ class Search:
 
     def _neighbours(self, acquisition: Acquisition, points: Array) -> tuple[Array, Array]:
         """(m, c, d), with their scores (m, c)."""
-        options = self.domain.neighbours(points)
-        flat = options.reshape(-1, points.shape[1])
         if self.region is None:
+            options = self.domain.neighbours(points)
+            flat = options.reshape(-1, points.shape[1])
             return options, self._score(acquisition.value, flat).reshape(len(points), -1)
-        # In a mixture, one share can rise only if others give way.
-        flat = self.region.repair(flat, frozen=(options != points[:, None]).reshape(flat.shape))
-        scores = np.where(self.region.holds(flat), self._score(acquisition.value, flat), -np.inf)
-        return flat.reshape(options.shape), scores.reshape(len(points), -1)
+        options = self.region.neighbours(points, self.rng)
+        valid = (options != points[:, None]).any(axis=2)
+        valid[valid.copy()] = self.region.holds(options[valid])
+        scores = np.full(valid.shape, -np.inf)
+        if valid.any():
+            scores[valid] = self._score(acquisition.value, options[valid])
+        return options, scores
 
 
 def _in_blocks(function: Callable[[Array], Array], points: Array) -> Array:
