@@ -23,13 +23,14 @@ from upswing.acquisition.optim.domain import Axis, Categories, Domain, Grid, Int
 from upswing.acquisition.optim.region import BatchConstraints, Region
 from upswing.acquisition.optim.search import Effort, Search
 from upswing.acquisition.optim.tried import Tried
+from upswing.acquisition.pareto_entropy import ParetoSample, pareto_jes
 from upswing.acquisition.thompson_sampling import thompson
 
 __all__ = [
     "EI", "PI", "UCB", "Acquisition", "Axis", "BatchConstraints", "BatchImprovement", "Categories",
     "Domain", "Effort", "Gate", "Goal", "Grid", "Improvement", "Interval", "LogEI", "LogPI",
-    "LogPriorWeight", "MemberMean", "NearTarget", "Outlook", "Pointwise", "Region", "Rule",
-    "Search", "Temperatures", "Tried", "average", "exponentiated", "gibbon",
-    "greedily", "jes", "jointly", "qLogEHVI", "qLogEI", "qLogNEHVI", "qLogNEI",
-    "thompson", "total", "weighed",
+    "LogPriorWeight", "MemberMean", "NearTarget", "Outlook", "ParetoSample", "Pointwise", "Region",
+    "Rule", "Search", "Temperatures", "Tried", "average", "exponentiated", "gibbon", "greedily",
+    "jes", "jointly", "pareto_jes", "qLogEHVI", "qLogEI", "qLogNEHVI", "qLogNEI", "thompson",
+    "total", "weighed",
 ]  # fmt: skip

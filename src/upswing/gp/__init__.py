@@ -2,6 +2,7 @@
 
 from upswing.gp.fantasy import FantasyModel
 from upswing.gp.fit import Data, Surrogate, fit
+from upswing.gp.fully_bayesian import sample_saas
 from upswing.gp.kernel import Matern
 from upswing.gp.model import GaussianProcess
 from upswing.gp.outliers import clipped, finite, hopeless, without_towers
@@ -24,5 +25,6 @@ __all__ = [
     "finite",
     "fit",
     "hopeless",
+    "sample_saas",
     "without_towers",
 ]
