@@ -111,6 +111,7 @@ def test_choices_that_span_many_orders_of_magnitude_are_told_apart():
         (["a + b == 1.5", "n < 9", "count(a, b) <= 1"], r"of \['a \+ b == 1.5', 'count.* 1'\]"),
         (["solvent == 'THF' and not (solvent == 'THF' or dry)"], "No values"),
         (["kind * kind > 4"], "No values"),
+        (["kind * n * b > 20"], "No values"),
         (["sum(kind) < 1"], "No values"),
         (["a + b"], "ends where an operator"),
         (["a + b = 1"], "'=' stands at position 7"),

@@ -5,6 +5,7 @@ a comparison that depends on one is relaxed by its largest possible excess (big 
 grows only as the text does. Comparisons that are not linear are taken to hold.
 """
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from upswing.distributions.numeric import Array
 _SECONDS = 10
 _INFEASIBLE = 2
 _BATCH_SIZES = 100
+_MOST_LISTED = 2000
 _GAP = 1e-5
 """What ``<`` keeps from equality, as a share of a row's largest term. A solver forgives less."""
 
@@ -55,7 +57,11 @@ def check_satisfiable(
             options[name] = list(d.choices)
 
     def is_possible(texts: Sequence[str]) -> bool:
-        return IntegerProgram([c for c in constraints if c.text in texts], options).is_feasible()
+        own = [c for c in constraints if c.text in texts]
+        return (
+            not any(_fails_everywhere(c, space) for c in own)
+            and IntegerProgram(own, options).is_feasible()
+        )
 
     if is_possible(texts := list(dict.fromkeys(c.text for c in constraints))):
         return
@@ -63,6 +69,16 @@ def check_satisfiable(
         if (others := [each for each in texts if each != text]) and not is_possible(others):
             texts = others
     raise ValueError(f"No values within the ranges, steps and choices meet all of {texts}.")
+
+
+def _fails_everywhere(constraint: Constraint, space: Mapping[str, BaseDistribution]) -> bool:
+    """Whether it is not linear, has few enough settings to try them all, and allows none."""
+    own: dict[str, Any] = {name: space[name] for name in constraint.names}
+    is_linear = all(c.is_linear for c in constraint.formula.comparisons())
+    if is_linear or math.prod(float(d.size) for d in own.values()) > _MOST_LISTED:
+        return False
+    settings = itertools.product(*(getattr(d, "choices", None) or d.levels() for d in own.values()))
+    return not any(constraint.allows(dict(zip(own, each, strict=True))) for each in settings)
 
 
 class IntegerProgram:

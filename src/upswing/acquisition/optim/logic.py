@@ -83,22 +83,23 @@ class _Level(NamedTuple):
 class _Tree:
     """Formulas over k comparisons. Values are (comparisons and then nodes, points)."""
 
-    def __init__(self, formulas: Sequence[Node | int], reads: Mask) -> None:
-        self._reads = list(reads)
+    def __init__(self, formulas: Sequence[Node | int], count: int) -> None:
+        self._size = count
+        self.leaves = np.zeros((len(formulas), count), bool)
+        """The comparisons in each formula."""
         groups: dict[tuple[int, bool], dict[int, list[int]]] = defaultdict(dict)
 
-        def add(part: Node | int) -> tuple[int, int]:
+        def add(part: Node | int, formula: int) -> tuple[int, int]:
             """Its height and its index."""
             if isinstance(part, int):
+                self.leaves[formula, part] = True
                 return 0, part
-            heights, parts = zip(*map(add, part.parts), strict=True)
-            groups[max(heights) + 1, part.is_any][len(self._reads)] = list(parts)
-            self._reads.append(np.any([self._reads[k] for k in parts], axis=0))
-            return max(heights) + 1, len(self._reads) - 1
+            heights, parts = zip(*(add(each, formula) for each in part.parts), strict=True)
+            groups[max(heights) + 1, part.is_any][self._size] = list(parts)
+            self._size += 1
+            return max(heights) + 1, self._size - 1
 
-        self.roots = np.array([add(formula)[1] for formula in formulas], int)
-        self.reads = np.array(self._reads)[self.roots]
-        """The coordinates that each formula depends on. (formulas, d)"""
+        self.roots = np.array([add(formula, k)[1] for k, formula in enumerate(formulas)], int)
         self._levels = []
         for (_, is_any), group in sorted(groups.items()):
             nodes, sizes = np.array(list(group)), [len(parts) for parts in group.values()]
@@ -107,7 +108,7 @@ class _Tree:
 
     def values(self, miss: Array) -> Array:
         """A node's value is its total miss or, if it holds, minus its least slack."""
-        values = np.empty((len(self._reads), len(miss)))
+        values = np.empty((self._size, len(miss)))
         values[: miss.shape[1]] = miss.T
         for is_any, nodes, parts, starts, _ in self._levels:
             if is_any:
@@ -205,15 +206,18 @@ class Logic:
         members, free = self._members(points).copy(), self._members(free)
         dice, rows = rng or np.random.default_rng(0), np.arange(len(members))
         for _ in range(_SWEEPS):
-            broken = self._broken(members[rows])
-            rows, broken = rows[broken.any(axis=0)], broken[:, broken.any(axis=0)]
-            if not len(rows):
+            miss = misses(self.excess(members[rows]), self.equal)
+            broken = self._tree.values(miss)[self._tree.roots].clip(0)
+            if not (left := broken.any(axis=0)).any():
                 break
+            rows, broken = rows[left], broken[:, left]
             lengths = self._lengths(members[rows], free[rows])
-            blamed = _any_shared(_any_shared(broken.T > 0, self._tree.reads), self._jumped.T)
+            unmet = _any_shared(broken.T > 0, self._tree.leaves) & (miss[left] > 0)
             noise = dice.random(lengths.shape)
             keys = np.where(
-                blamed & (lengths > 0), noise if rng else lengths + 1e-9 * noise, np.inf
+                _any_shared(unmet, self._helps) & (lengths > 0),
+                noise if rng else lengths + 1e-9 * noise,
+                np.inf,
             )
             order = keys.argsort(axis=1)[:, : 3 * members.shape[1] + 32]
             counts, before = np.isfinite(keys).sum(axis=1), broken.sum(axis=0)
@@ -283,7 +287,7 @@ class Logic:
 
     @cached_property
     def _tree(self) -> _Tree:
-        return _Tree(self.formulas, self.reads)
+        return _Tree(self.formulas, len(self.equal))
 
     @cached_property
     def _possible(self) -> Mask:
@@ -314,6 +318,18 @@ class Logic:
     def _jumped(self) -> Mask:
         """The coordinates that each jump may change. (j, d)"""
         return (self._jumps != self.domain.bounds[:, None]).any(axis=0)
+
+    @cached_property
+    def _helps(self) -> Mask:
+        """The jumps that may help each comparison. (k, j)"""
+        switches, (low, high) = self.switches, self._jumps
+        places = {box.tobytes(): j for j, box in enumerate(self._jumps.swapaxes(0, 1))}
+        own = [places.get(box.tobytes(), -1) for box in self.boxes.swapaxes(0, 1)]
+        into_box = np.array(own)[:, None] == np.arange(len(low))
+        raising = self._jumped & (low == switches.floor) & (high == self.domain.bounds[1])
+        switching = into_box[switches.off], _any_shared(self.slides[switches.off], raising.T)
+        choosing = _any_shared(self.reads & self.domain.categorical, self._jumped.T)
+        return into_box | choosing | _any_shared(switches.needed, np.array(switching)).any(axis=0)
 
     def _members(self, batches: NDArray[Any]) -> NDArray[Any]:
         return batches.reshape(-1, len(self.domain.axes))

@@ -1,7 +1,7 @@
 """Maximising an acquisition function over a domain."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -63,7 +63,7 @@ class Search:
             return points[np.argmax(_in_blocks(acquisition.value, points))]
         pools = [self._spread()]
         if self.around is not None and len(self.around):
-            count, rest = self.effort.candidates, self._logic.rest if self._logic else None
+            count, rest = self._effort.candidates, self._logic.rest if self._logic else None
             near = initializers.nearby(
                 self.around, self.domain, self._scales, count, self.rng, rest
             )
@@ -72,7 +72,7 @@ class Search:
         # Among continuous values, a start on a tried point is too rare to look for.
         score = self._score if self._can_hop else _in_blocks
         scores = [score(acquisition.rough, pool) for pool in pools]
-        picks = [initializers.boltzmann(each, self.effort.starts, self.rng) for each in scores]
+        picks = [initializers.boltzmann(each, self._effort.starts, self.rng) for each in scores]
         starts = np.vstack([pool[rows] for pool, rows in zip(pools, picks, strict=True)])
         finalists = np.vstack([self.climb(acquisition, starts), starts])
         return finalists[np.argmax(self._score(acquisition.value, finalists))]
@@ -100,10 +100,16 @@ class Search:
     def climb(self, acquisition: Acquisition, points: Array, hop: bool = True) -> Array:
         """Follow the gradient, grids included. Then settle on real levels, and polish the rest."""
         ends = self._slide(acquisition, points, self.domain.ordered)
-        if self.domain.has_discrete or (hop and self._can_hop):
-            ends = self._hop(acquisition, ends) if hop else ends
-            ends = self._slide(acquisition, ends, self.domain.continuous)
-        return ends
+        if not self._can_hop:
+            return ends
+        points = self._hop(acquisition, ends) if hop else ends.copy()
+        if self.region is None:
+            return self._slide(acquisition, points, self.domain.continuous)
+        # In a region, each climb is dear, and a point that nothing has moved is on its peak.
+        was_rounded = (self.domain.ordered & ~self.domain.continuous).any()
+        if (rows := was_rounded | ~Tried(ends).holds(points)).any():
+            points[rows] = self._slide(acquisition, points[rows], self.domain.continuous)
+        return points
 
     @property
     def _can_hop(self) -> bool:
@@ -113,6 +119,16 @@ class Search:
     @property
     def _logic(self) -> Logic | None:
         return None if self.region is None else self.region.logic
+
+    @property
+    def _effort(self) -> Effort:
+        """Under logic, half of the effort goes on moving between pieces instead."""
+        if self._logic is None:
+            return self.effort
+        candidates, starts = (
+            -(-each // 2) for each in (self.effort.candidates, self.effort.starts)
+        )
+        return replace(self.effort, candidates=candidates, starts=starts)
 
     @property
     def _scales(self) -> Array:
@@ -145,7 +161,7 @@ class Search:
     def _spread(self) -> Array:
         if self.region is None:
             return initializers.everywhere(self.domain, self.effort.candidates, self.rng)
-        return self.region.sample(self.effort.candidates, self.rng)
+        return self.region.sample(self._effort.candidates, self.rng)
 
     def _slide(self, acquisition: Acquisition, points: Array, free: Mask) -> Array:
         """Climb in the free coordinates, and end on allowed points of the domain."""
@@ -178,7 +194,7 @@ class Search:
             distinct = ranked[np.append(True, values[ranked][1:] < values[ranked][:-1] - gain)]
             points, values = (each[distinct[:_HOPPERS]] for each in (points, values))
         active = np.arange(len(points))
-        for _ in range(_MAX_HOPS):
+        for hops in range(_MAX_HOPS):
             options, scores = self._neighbours(acquisition, points[active])
             if not scores.size:
                 break
@@ -188,6 +204,8 @@ class Search:
             if not len(active):
                 break
             points[active], values[active] = options[picks][gained], scores[picks][gained]
+            if self._logic is not None and hops:  # After two hops, only the best goes on.
+                active = active[[values[active].argmax()]]
         return points
 
     def _neighbours(self, acquisition: Acquisition, points: Array) -> tuple[Array, Array]:
