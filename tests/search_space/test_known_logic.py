@@ -220,6 +220,14 @@ def test_the_design_tries_an_amount_both_off_and_on():
     assert {p["b"] for p in batch} == {0, 2}
 
 
+@pytest.mark.parametrize("text", ["count(a, b) >= 1", "a > 0 or b != 0"])
+def test_an_amount_that_must_be_on_is_small_but_no_trace(text):
+    study = study_of(dict.fromkeys("ab", FloatDistribution(0, 100)), [text, "a + b <= 0.05"])
+    settings = run(study, lambda p: p["a"] + 2 * p["b"], 4, 4)
+    assert len({round(p["a"], 3) for p in settings[:8]}) > 3
+    assert study.best_params == {"a": pytest.approx(5e-5), "b": 0}
+
+
 def test_a_needle_among_astronomically_many_combinations_is_found():
     space = {f"x{k}": SOLVENT for k in range(30)} | {"T": UNIT}
     texts = [f"x{k} == x{k + 1}" for k in range(29)] + ["x7 != 'THF'", "x20 != 'DMF'"]

@@ -45,14 +45,13 @@ class Comparison:
             excess = (self.small(values, shape) - self.large(values, shape)) / self.scale
         return excess + STRICT if self.sign == "<" else excess
 
-    def is_met_at(self, excess: float) -> bool:
-        return bool((abs(excess) if self.sign == "==" else excess) <= STRICT / 2)
+    def is_met_at(self, excess: Any) -> Any:
+        return (abs(excess) if self.sign == "==" else excess) <= STRICT / 2
 
     def allows(self, params: Mapping[str, Any]) -> bool:
         """Whether one trial meets it. A sum over a batch is not a single trial's to break."""
-        return self.sums or self.is_met_at(
-            self.excess({term: term.at(params) for term in self.terms}, (1, 1))
-        )
+        values = {term: term.at(params) for term in self.terms}
+        return self.sums or bool(self.is_met_at(self.excess(values, (1, 1))))
 
     def negated(self) -> "Comparison":
         sign = {"<=": "<", "<": "<=", "==": "!=", "!=": "=="}[self.sign]
@@ -91,6 +90,11 @@ class Junction:
 
 
 Formula = Comparison | Junction
+
+
+def indicates(indicator: Term) -> Comparison:
+    """That a term which is 0 or 1 is 1."""
+    return Comparison(Expression((0.5,)), "<=", Expression((indicator,)))
 
 
 def parts_of(formula: Formula, *, is_any: bool) -> tuple[Formula, ...]:

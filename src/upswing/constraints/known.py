@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from upswing.constraints.expression import Among, Amount, Switch, Term, as_number
-from upswing.constraints.formula import Comparison, Formula, Junction, joined, parts_of
+from upswing.constraints.formula import Comparison, Formula, Junction, indicates, joined, parts_of
 from upswing.constraints.parser import MAX_COMPARISONS, parse
 from upswing.constraints.spelling import check_choices, unknown_name
 from upswing.distributions import BaseDistribution, CategoricalDistribution, NumericDistribution
@@ -58,7 +58,7 @@ def parse_constraints(
     for text in texts:
         with _naming(text):
             for part in parts_of(_checked(parse(text, space), space), is_any=False):
-                constraints.append(constraint := Constraint(text, part))
+                constraints.append(constraint := Constraint(text, _with_switches(part)))
                 if isinstance(part, Junction) and any(c.sums for c in part.comparisons()):
                     raise ValueError("sum(...) covers a batch, so it does not go with `or` or !=")
                 size += constraint.has_logic * len(list(part.comparisons()))
@@ -105,6 +105,16 @@ def _checked(formula: Formula, space: Mapping[str, BaseDistribution]) -> Formula
         return less
     less = replace(less, sign="<")
     return Junction(True, (less, replace(less, small=less.large, large=less.small)))
+
+
+def _with_switches(formula: Formula, is_alternative: bool = False) -> Formula:
+    """Among alternatives, ``a > 0`` means that an amount is on, and a mere trace will not do."""
+    if isinstance(formula, Junction):
+        return replace(formula, parts=tuple(_with_switches(part, True) for part in formula.parts))
+    match formula.small.steps, formula.sign, formula.large.steps:
+        case [0], "<", [Amount(name)] if is_alternative:
+            return indicates(Switch((name,)))
+    return formula
 
 
 def _scaled(comparison: Comparison, space: Mapping[str, BaseDistribution]) -> Comparison:

@@ -184,7 +184,8 @@ class IntegerProgram:
         elif isinstance(choices := self._options[name := min(formula.names)], list) and (
             len(formula.names) == 1
         ):
-            broken = [not formula.allows({name: choice}) for choice in choices]
+            values = {t: np.array([t.at({name: each}) for each in choices]) for t in formula.terms}
+            broken = ~formula.is_met_at(formula.excess(values, (1, len(choices))))
             self._add(self._vector(0, self._places[name], broken), "<=", guard)
         elif formula.is_linear:
             excess = formula.excess(self._values, (1, 1))

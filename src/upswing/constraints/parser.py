@@ -19,7 +19,7 @@ from upswing.constraints.expression import (
     as_number,
     match_key,
 )
-from upswing.constraints.formula import Comparison, Formula, joined
+from upswing.constraints.formula import Comparison, Formula, indicates, joined
 from upswing.constraints.spelling import unknown_name
 from upswing.distributions import BaseDistribution, CategoricalDistribution
 
@@ -273,8 +273,7 @@ def _name_of(part: _Part) -> str | None:
 
 
 def _among(name: str, choices: Sequence[Any], is_written: bool = True) -> Comparison:
-    indicator = Among(name, frozenset(map(match_key, choices)), is_written)
-    return Comparison(Expression((0.5,)), "<=", Expression((indicator,)))
+    return indicates(Among(name, frozenset(map(match_key, choices)), is_written))
 
 
 def _switch(argument: Sequence[Step]) -> Switch:

@@ -77,7 +77,7 @@ class KnownConstraints:
         if not (logical := [c for c in self._constraints if c.has_logic]):
             return None
         if (key := domain.bounds.tobytes()) not in self._logics:
-            self._logics[key] = logic_of(logical, self._terms, domain)
+            self._logics[key] = logic_of(logical, self._rows, self._terms, domain)
         return self._logics[key]
 
     def _blocks(self, points: Array, members: int, rest: Array) -> list[Array]:

@@ -13,11 +13,14 @@ from upswing.numerics import Array
 from upswing.search_space.terms import Rows, Terms
 
 _LEAST_SHARE = 1e-3
-"""An amount that must be on gets at least this share of its highest value, or one step."""
+"""An amount that must be on gets at least this share of the most that it may have."""
 
 
-def logic_of(constraints: Sequence[Constraint], terms: Terms, domain: Domain) -> Logic:
-    """Of constraints that have logic. Of a sum over a batch, it only keeps what is counted."""
+def logic_of(constraints: Sequence[Constraint], plain: Rows, terms: Terms, domain: Domain) -> Logic:
+    """Of the constraints that have logic, where ``plain`` are the others.
+
+    A sum over a batch is left to the region, and only has what it counts kept as it is.
+    """
     indices: dict[Comparison, int] = {}
 
     def node(formula: Formula) -> Node | int:
@@ -56,7 +59,7 @@ def logic_of(constraints: Sequence[Constraint], terms: Terms, domain: Domain) ->
         slides,
         boxes,
         np.array(smooth, int),
-        Switches(np.array(off, int), _floors(switches, terms, domain), needed, kept),
+        Switches(np.array(off, int), _floors(switches, plain, terms, domain), needed, kept),
     )
 
 
@@ -83,12 +86,20 @@ def _is_off(switch: Switch, terms: Terms, extents: Array) -> Comparison:
     return Comparison(total, "<=", Expression((0.0,)), float(size) or 1.0)
 
 
-def _floors(switches: Sequence[Switch], terms: Terms, domain: Domain) -> Array:
-    floors = np.full(len(domain.axes), -np.inf)
+def _floors(switches: Sequence[Switch], plain: Rows, terms: Terms, domain: Domain) -> Array:
+    floors, extents = np.full(len(domain.axes), -np.inf), _extents(terms, domain)
+    boxes = np.repeat(domain.bounds[:, None], len(plain.comparisons), axis=1)
+    for k, comparison in enumerate(plain.comparisons):
+        if comparison.is_linear:
+            _narrow(boxes[:, k], plain, k, terms, extents)
+    tops = boxes[1].min(axis=0, initial=1.0)
     for name in {name for switch in switches for name in switch.names} & terms.ranges.keys():
         if (d := terms.ranges[name]).low <= 0 < d.high:
-            least = _LEAST_SHARE * (d.high if d.step is None else min(d.step, d.high))
-            floors[terms.columns[name]] = terms.bound(name, least, -1)
+            k = terms.columns[name]
+            # A window's top is no limit of the amount.
+            top = float(d.from_unit(tops[k])) if 0 < tops[k] < domain.bounds[1, k] else d.high
+            least = _LEAST_SHARE * min(top if top > 0 else d.high, d.step or np.inf)
+            floors[k] = terms.bound(name, least, -1)
     return floors
 
 
