@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -55,6 +56,45 @@ def test_the_whole_of_a_trial_works_wherever_it_runs(executor, sqlite_url):
     assert "Its own message" in study.trials[1].system_attrs["fail_reason"]
     for trial in study.trials:
         assert trial.user_attrs["seen"] == (trial.number, trial.params, "s")
+
+
+def test_a_caught_failure_logs_and_stores_the_objectives_traceback(executor, sqlite_url, log):
+    def load_data():
+        try:
+            return {}["rows"]
+        except KeyError as error:
+            raise OSError("No data" + "!" * 10**6) from error
+
+    def objective(trial):
+        trial.suggest_float("x", 0, 1)
+        return trial.suggest_int("x", 0, 1) if trial.number else load_data()
+
+    opened(sqlite_url).optimize(objective, 2, n_jobs=2, executor=executor, catch=Exception)
+    first, second = (trial.system_attrs for trial in opened(sqlite_url).trials)
+    text = first["traceback"]
+    assert re.findall(r", in (\w+)", text) == ["load_data", "objective", "load_data"]
+    assert "KeyError: 'rows'" in text
+    assert "OSError: No data" in text
+    assert len(text) + len(first["fail_reason"]) < 6000
+    assert text in log.text
+    assert re.search(r"(?s)in objective.*ValueError: Parameter 'x'", second["traceback"])
+
+
+def test_an_uncaught_failure_stores_a_traceback_of_bounded_size(log):
+    def ping(depth):
+        return pong(depth + 1) if depth < 300 else 1 / 0
+
+    def pong(depth):
+        return ping(depth + 1)
+
+    study = upswing.create_study()
+    with pytest.raises(ZeroDivisionError):
+        study.optimize(lambda trial: ping(0), 1)
+    text = study.trials[0].system_attrs["traceback"]
+    assert 15_000 < len(text) <= 16_000
+    assert text.startswith("Traceback")
+    assert text.endswith("ZeroDivisionError: division by zero")
+    assert "Traceback" not in log.text  # Python prints it.
 
 
 def test_trials_really_run_at_once_and_can_stop_the_study(executor, tmp_path):

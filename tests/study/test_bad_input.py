@@ -100,7 +100,7 @@ def test_a_queued_value_of_the_wrong_kind(study):
         (lambda: upswing.create_study(space={"x": (0, 1)}), "'x'.*upswing.distributions"),
         (lambda: upswing.create_study(sampler="gp"), "sampler must be"),
         (lambda: upswing.create_study(storage=3), "storage must be"),
-        (lambda: upswing.create_study().optimize(bowl, -1), "n_trials must be"),
+        (lambda: upswing.create_study().optimize(bowl, "3"), "n_trials must be"),
         (lambda: upswing.create_study().optimize(bowl, 1, catch=[3]), "catch must hold"),
         (lambda: GPSampler(acquisition="best"), "acquisition is one of"),
         (lambda: GPSampler(kappa=1.0), "kappa goes with"),

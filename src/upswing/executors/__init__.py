@@ -10,7 +10,7 @@ from typing import Any
 
 from upswing.executors.base import Executor, Lost, ObjectiveFunc, Threads
 
-__all__ = ["Executor", "Lost", "Objective", "executor_for"]
+__all__ = ["Executor", "Lost", "ObjectiveFunc", "executor_for"]
 
 
 def executor_for(

@@ -6,7 +6,6 @@ The worker calls `work`, which gives the objective a proxy, and the study's proc
 import pickle
 import threading
 import time
-import traceback
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
@@ -14,8 +13,8 @@ import cloudpickle
 
 from upswing.distributions import BaseDistribution, CategoricalDistribution
 from upswing.distributions.categorical import detached
-from upswing.exceptions import TrialPruned
 from upswing.executors.base import Lost, ObjectiveFunc, RunningTrial
+from upswing.executors.errors import portable
 from upswing.history import BaseTrial
 from upswing.history.validation import as_values
 
@@ -101,12 +100,21 @@ class _Proxy:
             return _opened(self._channel.receive())
 
 
+class _RemoteStudy(_Proxy):
+    """A proxy for a `Study`, with the private names of Optuna's that other libraries use."""
+
+    _storage = None
+
+    def _is_multi_objective(self) -> bool:
+        return len(self.directions) > 1
+
+
 class RemoteTrial(_Proxy, BaseTrial):
     """A proxy with the methods and attributes of a `Trial`."""
 
     def __init__(self, number: int, channel: Channel) -> None:
         super().__init__("trial", channel, threading.Lock())
-        self.number, self.study = number, _Proxy("study", channel, self._lock)
+        self.number, self.study = number, _RemoteStudy("study", channel, self._lock)
 
     def set_user_attr(self, key: str, value: Any) -> None:
         self._ask("set_user_attr", (key, value))
@@ -156,7 +164,7 @@ def _outcome(function: Callable[..., Any], *args: Any) -> bytes:
     try:
         return _RETURNED + bytes(cloudpickle.dumps(function(*args)))
     except BaseException as error:
-        return _RAISED + bytes(cloudpickle.dumps(_portable(error)))
+        return _RAISED + bytes(cloudpickle.dumps(portable(error)))
 
 
 def _opened(message: bytes) -> Any:
@@ -164,19 +172,3 @@ def _opened(message: bytes) -> Any:
     if message.startswith(_RAISED):
         raise content
     return content
-
-
-def _portable(error: BaseException) -> BaseException:
-    """The error or, if it does not survive pickling, one of its nearest base class that does."""
-    if isinstance(error, TrialPruned):
-        return TrialPruned(str(error))
-    note = "In the other process:\n" + "".join(traceback.format_exception(error))
-    for kind in type(error).__mro__:
-        try:
-            original = error if kind is type(error) else kind(repr(error))
-            copy: BaseException = pickle.loads(cloudpickle.dumps(original))
-            copy.add_note(note)
-        except Exception:
-            continue
-        return copy
-    raise AssertionError("BaseException itself can be pickled.")

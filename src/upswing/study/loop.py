@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from upswing.exceptions import StorageInternalError, TrialPruned
+from upswing.exceptions import StorageInternalError
 from upswing.executors import Executor, Lost
+from upswing.executors.errors import is_pruning, shortened, traceback_of
 from upswing.history import FrozenTrial, TrialState
-from upswing.history.events import BudgetSet
+from upswing.history.events import BudgetSet, TrialAttrSet
 from upswing.history.validation import as_values
 from upswing.logging import get_logger
 from upswing.storages.journal import Journal
@@ -43,14 +44,16 @@ class Budget:
 
     def __post_init__(self) -> None:
         for name, limit in vars(self).items():
-            if limit is not None and not (isinstance(limit, Real) and float(limit) >= 0):
-                raise ValueError(f"{name} must be None or a number from 0 up, not {limit!r}.")
+            # As in Optuna, what is left of a count or a time may be negative, and runs nothing.
+            least, span = (0, " from 0 up") if name == "max_cost" else (-math.inf, "")
+            if limit is not None and not (isinstance(limit, Real) and float(limit) >= least):
+                raise ValueError(f"{name} must be None or a number{span}, not {limit!r}.")
 
     def spent(self, trials: int, seconds: float, cost: float) -> float:
         """The share of the budget that has gone: 1 or more when it is time to stop."""
         limits = ((trials, self.n_trials), (seconds, self.timeout), (cost, self.max_cost))
         shares = (
-            used / limit if limit else math.inf for used, limit in limits if limit is not None
+            used / limit if limit > 0 else math.inf for used, limit in limits if limit is not None
         )
         return max(shares, default=0.0)
 
@@ -213,8 +216,6 @@ class Loop:
     def _evaluate(self, objective: ObjectiveFunc, trial: Trial) -> FrozenTrial:
         try:
             return self._store(trial, objective(trial))
-        except TrialPruned:
-            return self._tell(trial, state=TrialState.PRUNED, skip_if_finished=True)
         except Lost as lost:
             if not lost.rerun:
                 return self._fail(trial, lost.reason)
@@ -224,10 +225,14 @@ class Loop:
         except StorageInternalError:
             raise  # That is no fault of the parameters, so the trial is run again.
         except Exception as error:
-            record = self._fail(trial, repr(error))
-            if isinstance(error, self._catch):
-                return record
-            raise
+            if is_pruning(error):
+                return self._tell(trial, state=TrialState.PRUNED, skip_if_finished=True)
+            record = self._fail(trial, shortened(repr(error)), traceback := traceback_of(error))
+            if not isinstance(error, self._catch):
+                raise
+            if traceback is not None:
+                _logger.warning("Trial %d raised this:\n%s", trial.number, traceback)
+            return record
 
     def _store(self, trial: Trial, result: Any) -> FrozenTrial:
         try:
@@ -238,9 +243,11 @@ class Loop:
                 self._tell(trial, result, skip_if_finished=True)
             raise
 
-    def _fail(self, trial: Trial, reason: str) -> FrozenTrial:
+    def _fail(self, trial: Trial, reason: str, traceback: str | None = None) -> FrozenTrial:
         with self._journal.reading() as history:
             if history.roster.is_open(trial.number):
+                if traceback is not None:
+                    self._journal.record(TrialAttrSet(trial.number, "traceback", traceback, True))
                 return tell.finish(self._journal, tell.failed(trial.number, reason))
             return history.trials[trial.number].copy()
 
