@@ -4,11 +4,16 @@ What JSON lacks becomes an object with one key, which names the type. So every d
 """
 
 import base64
+import json
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from enum import Enum, EnumType, Flag
+from functools import lru_cache
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -30,6 +35,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "timedelta": lambda parts: timedelta(*parts),
     "path": Path,
     "dict": lambda pairs: {decoded(key): decoded(item) for key, item in pairs},
+    "enum": lambda parts: _member(*parts),
     "array": lambda parts: _array(*parts),
     "scalar": lambda parts: _array(*parts)[()],
 }
@@ -42,6 +48,8 @@ def encoded(value: Any) -> Any:
         return value
     if kind is list:
         return [encoded(item) for item in value]
+    if isinstance(value, Enum):
+        return {"enum": _member_parts(value)}
     if isinstance(value, dict):
         return {"dict": [[encoded(key), encoded(item)] for key, item in value.items()]}
     if kind in _COLLECTIONS.values():
@@ -59,7 +67,7 @@ def encoded(value: Any) -> Any:
         return {"array" if kind is np.ndarray else "scalar": parts}
     raise TypeError(
         f"A database cannot hold {value!r}, which is of type {kind.__qualname__}. Use numbers, "
-        "text, dates, NumPy arrays, or lists, tuples and dicts of them."
+        "text, dates, Enum members, NumPy arrays, or lists, tuples and dicts of them."
     )
 
 
@@ -76,3 +84,54 @@ def decoded(data: Any) -> Any:
 
 def _array(dtype: str, shape: list[int], data: str) -> Any:
     return np.frombuffer(base64.b64decode(data), dtype).reshape(shape).copy()
+
+
+def _member_parts(member: Enum) -> list[Any]:
+    """Its module, class, name and value, and whether it is that value too, as in an IntEnum."""
+    value = None
+    with suppress(TypeError):  # The name is what counts. The value may be a function.
+        value = encoded(member.value)
+    is_value = type(value) in (int, float, str) and isinstance(member, type(value))
+    kind = type(member)
+    return [kind.__module__, kind.__qualname__, member.name or repr(value), value, is_value]
+
+
+def _member(module: str, qualname: str, name: str, value: Any, is_value: bool) -> Enum:
+    """The member, if this process has defined its class, and otherwise a stand-in.
+
+    Stored names import nothing: they are looked up in the dicts of what is already loaded.
+    """
+    found: Any = sys.modules.get(module)
+    for part in qualname.split("."):
+        found = getattr(found, "__dict__", {}).get(part)
+    if isinstance(found, EnumType):
+        if isinstance(member := found.__members__.get(name), Enum):
+            return member
+        if issubclass(found, Flag) and type(value) is int:
+            with suppress(ValueError):
+                return found(value)
+    return _stand_in(module, qualname, name, json.dumps(value), is_value)
+
+
+class _StandIn(Enum):
+    """The base of stand-ins, each of which equals the member that it stands for."""
+
+    def __eq__(self, other: object) -> bool:
+        same_class = isinstance(other, Enum) and type(other).__qualname__ == type(self).__qualname__
+        return same_class and self.name == getattr(other, "name", None)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return decoded, (encoded(self),)
+
+
+@lru_cache(maxsize=4096)
+def _stand_in(module: str, qualname: str, name: str, text: str, is_value: bool) -> Enum:
+    value, make = decoded(json.loads(text)), cast(Any, _StandIn)
+    mixin = type(value) if is_value else None
+    [member] = make(
+        qualname.rpartition(".")[2], {name: value}, module=module, qualname=qualname, type=mixin
+    )
+    return cast(Enum, member)
