@@ -1,17 +1,40 @@
-"""The progress bar."""
+"""The progress bar, in a terminal or a notebook."""
 
+import html
+import math
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 from upswing.storages.journal import Journal
+
+_Draw = Callable[[float, str], None]
+"""A function of the share that is spent, and the words beside the bar."""
+_REDRAW = 0.25
+"""Seconds between updates of a notebook, whose server drops output that comes too fast."""
 
 
 @contextmanager
 def progress_bar(
     journal: Journal, n_trials: int | None, has_end: bool
 ) -> Iterator[Callable[[int, float], None]]:
-    """Draw a bar on standard error. Yields a function of the trials done and the share spent."""
+    """Draw a bar. Yields a function of the trials done and the share spent."""
+
+    def words(count: int) -> str:
+        done = f"{count} trials" if n_trials is None else f"{count}/{max(n_trials, 0)} trials"
+        return done + _cost(journal) + _best_so_far(journal)
+
+    shell = ipython.get_ipython() if (ipython := sys.modules.get("IPython")) else None
+    bar = _in_notebook if hasattr(shell, "kernel") else _in_terminal
+    with bar(words(0), has_end) as draw:
+        yield lambda count, spent: draw(min(spent, 1.0), words(count))
+
+
+@contextmanager
+def _in_terminal(first: str, has_end: bool) -> Iterator[_Draw]:
     from rich import console, progress
 
     bar = progress.Progress(
@@ -23,19 +46,49 @@ def progress_bar(
         # Printed lines go above the bar, unless the user has sent them to a file.
         redirect_stdout=sys.stdout.isatty(),
     )
-    task = bar.add_task("", total=1.0 if has_end else None)
-
-    def show(count: int, spent: float) -> None:
-        done = f"{count} trials" if n_trials is None else f"{count}/{n_trials} trials"
-        bar.update(
-            task,
-            completed=min(spent, 1.0),
-            description=done + _cost(journal) + _best_so_far(journal),
-        )
-
-    show(0, 0.0)
+    task = bar.add_task(first, total=1.0 if has_end else None)
     with bar:
-        yield show
+        yield lambda share, words: bar.update(task, completed=share, description=words)
+
+
+@contextmanager
+def _in_notebook(first: str, has_end: bool) -> Iterator[_Draw]:
+    """One output that is replaced in place. Rich's own bar would need ipywidgets."""
+    from IPython.display import display
+
+    began, shown, latest = time.monotonic(), 0.0, (0.0, first)
+
+    def content() -> dict[str, str]:
+        (share, words), elapsed = latest, time.monotonic() - began
+        words += f", {timedelta(seconds=round(elapsed))}"
+        if 0 < share < 1:
+            words += f", {math.ceil(elapsed * (1 / share - 1) / 60):,} min left"
+        bar = f'<progress value="{share:.4f}"></progress> ' if has_end else ""
+        return {"text/html": bar + html.escape(words), "text/plain": words}
+
+    output = display(content(), raw=True, display_id=True)
+    timer: threading.Timer | None = None
+
+    def show() -> None:
+        nonlocal shown
+        shown = time.monotonic()
+        output.update(content(), raw=True)
+
+    def draw(share: float, words: str) -> None:
+        nonlocal latest, timer
+        latest = share, words
+        if time.monotonic() - shown >= _REDRAW:
+            show()
+        elif timer is None or not timer.is_alive():  # The next trial may take hours.
+            (timer := threading.Timer(_REDRAW, show)).start()
+
+    try:
+        yield draw
+    finally:
+        if timer is not None:
+            timer.cancel()
+            timer.join()
+        show()
 
 
 def _cost(journal: Journal) -> str:
