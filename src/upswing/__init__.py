@@ -6,6 +6,7 @@ from types import ModuleType
 from upswing import distributions, exceptions, logging, pruners, samplers, storages, study, trial
 from upswing.exceptions import TrialPruned
 from upswing.history import Target
+from upswing.missing import refuse
 from upswing.study import (
     ConvergenceCallback,
     MaxTrialsCallback,
@@ -49,6 +50,13 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """The packages with heavy imports load on first use."""
-    if name not in ("campaign", "importance", "integration", "report", "visualization"):
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in (
+        "artifacts",
+        "campaign",
+        "importance",
+        "integration",
+        "report",
+        "visualization",
+    ):
+        refuse(__name__, name)
     return importlib.import_module(f"{__name__}.{name}")

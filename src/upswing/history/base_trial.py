@@ -98,9 +98,15 @@ class BaseTrial(ABC):
             self._set_constraint(key, value)
 
     if TYPE_CHECKING:
+        number: int
 
         @property
         def constraints(self) -> dict[str, float]: ...
+
+    @property
+    def _trial_id(self) -> int:
+        """Optuna's private name, which its callbacks and many scripts read."""
+        return self.number
 
     @abstractmethod
     def _report(self, step: int, values: tuple[float, ...]) -> None: ...

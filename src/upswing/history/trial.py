@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, datetime, timedelta
+from itertools import count, takewhile
 from typing import Any, NamedTuple
 
 from upswing.distributions import BaseDistribution
@@ -71,7 +72,7 @@ class FrozenTrial(BaseTrial):
     distributions: dict[str, BaseDistribution] = field(default_factory=dict)
     user_attrs: dict[str, Any] = field(default_factory=dict)
     system_attrs: dict[str, Any] = field(default_factory=dict)
-    """Notes from Upswing, such as ``"fail_reason"``, ``"rerun_of"`` and ``"corrections"``."""
+    """Notes from Upswing, such as ``"fail_reason"``, ``"traceback"`` and ``"rerun_of"``."""
     constraints: dict[str, float] = field(default_factory=dict)
     intermediate_values: dict[int, Any] = field(default_factory=LearningCurve)
     """What was reported at each step: a float or, for several objectives, a tuple of them."""
@@ -84,6 +85,16 @@ class FrozenTrial(BaseTrial):
     standard_errors: tuple[float | None, ...] | None = None
     cost: float | None = None
     discarded: bool = False
+
+    def __post_init__(self) -> None:
+        self._list_constraints()
+
+    def _list_constraints(self) -> None:
+        """Optuna has the constraints that were given as a list among the system attributes."""
+        if "0" in self.constraints:
+            keys = takewhile(self.constraints.__contains__, map(str, count()))
+            listed = tuple(self.constraints[key] for key in keys)
+            self.system_attrs = self.system_attrs | {"constraints": listed}
 
     @property
     def observation(self) -> Observation:
@@ -100,6 +111,7 @@ class FrozenTrial(BaseTrial):
         self.values = None if seen.partial or values is None else list(values)
         self.partial_values = values if seen.partial else None
         self.constraints.update(seen.constraints)
+        self._list_constraints()
         self.standard_errors = seen.standard_errors or self.standard_errors
         self.cost = self.cost if seen.cost is None else seen.cost
         self.discarded = seen.discarded

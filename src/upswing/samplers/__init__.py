@@ -1,5 +1,8 @@
 """What chooses each trial's parameters. `GPSampler` is the default."""
 
+from typing import TYPE_CHECKING
+
+from upswing.missing import refusing
 from upswing.samplers.base import BaseSampler, Plan, Request
 from upswing.samplers.brute import BruteForceSampler
 from upswing.samplers.cmaes import CmaEsSampler
@@ -26,3 +29,6 @@ __all__ = [
     "Request",
     "TPESampler",
 ]
+
+if not TYPE_CHECKING:
+    __getattr__ = refusing(__name__)

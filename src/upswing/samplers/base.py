@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from upswing.distributions import BaseDistribution
 from upswing.history import FrozenTrial, History, Setting
+from upswing.missing import OWN_SAMPLER, refuse
 
 ConstraintsFunc = Callable[[FrozenTrial], Sequence[float]]
 
@@ -71,6 +72,16 @@ class BaseSampler(ABC):
         self.constraints_func = constraints_func
         """The study calls it on each complete trial, and stores the results as constraints."""
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if hasattr(cls, "sample_relative") and cls.plan is BaseSampler.plan:
+            raise TypeError(f"{cls.__name__} has Optuna's sample_relative. {OWN_SAMPLER}.")
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            refuse("A sampler", name)
+
     @abstractmethod
     def plan(self, history: History, request: Request) -> Plan:
         """Answer a request. It is called again only if the objective leaves the plan."""
@@ -79,7 +90,7 @@ class BaseSampler(ABC):
         """Answer requests that differ only in their trial's number."""
         return [self.plan(history, request) for request in requests]
 
-    def is_exhausted(self, history: History) -> bool:
+    def is_exhausted(self, history: History, /) -> bool:
         """Whether nothing is left to try, which ends `Study.optimize`."""
         return False
 
@@ -91,6 +102,12 @@ class BaseSampler(ABC):
         """A generator that depends only on the seed, the trial's number and the names wanted."""
         key = repr((self.seed_for(history), request.number, list(request.wanted)))
         return np.random.default_rng(np.frombuffer(hashlib.sha256(key.encode()).digest(), "<u4"))
+
+
+def history_of(study: Any) -> History:
+    """The history itself, or a study's as it is now."""
+    history: History = study if isinstance(study, History) else study.snapshot().history
+    return history
 
 
 def at_random(

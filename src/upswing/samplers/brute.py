@@ -9,7 +9,7 @@ import numpy as np
 from upswing.distributions import BaseDistribution, CategoricalDistribution, NumericDistribution
 from upswing.distributions.categorical import ChoiceKey, choice_key
 from upswing.history import History, Setting, TrialState
-from upswing.samplers.base import BaseSampler, Plan, Request
+from upswing.samplers.base import BaseSampler, Plan, Request, history_of
 
 _MOST_VALUES = 1_000_000
 
@@ -45,7 +45,9 @@ class BruteForceSampler(BaseSampler):
             node = node.descend({name: settings[name]})
         return Plan(settings)
 
-    def is_exhausted(self, history: History) -> bool:
+    def is_exhausted(self, study: Any) -> bool:
+        """Whether every setting is taken in a study, or in its history."""
+        history = history_of(study)
         running = (frozenset(history.trials[number].params) for number in history.roster.leases)
         may_grow = any(names not in history.branches for names in running)
         if may_grow and (self._is_wary or not history.branches):

@@ -8,7 +8,7 @@ from typing import Any
 from upswing.history import History, Setting
 from upswing.history.base_trial import given_value
 from upswing.logging import get_logger
-from upswing.samplers.base import BaseSampler, Plan, Request
+from upswing.samplers.base import BaseSampler, Plan, Request, history_of
 
 _logger = get_logger(__name__)
 
@@ -41,8 +41,13 @@ class GridSampler(BaseSampler):
         is_queued = history.trials[request.number].fixed_params
         return Plan(settings, system_attrs={} if is_queued else {self._key: cell})
 
-    def is_exhausted(self, history: History) -> bool:
-        undecided = sum(not history.trials[k].system_attrs for k in history.roster.leases)
+    def is_exhausted(self, study: Any) -> bool:
+        """Whether every combination is taken in a study, or in its history."""
+        history = history_of(study)
+        undecided = sum(
+            self._inherited(history, number) is None and not history.trials[number].fixed_params
+            for number in history.roster.leases
+        )
         return len(self._taken(history)) + undecided >= self._size
 
     def _inherited(self, history: History, number: int) -> Any:

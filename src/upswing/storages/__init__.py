@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from upswing.missing import refuse
 from upswing.storages.base import BaseStorage
 from upswing.storages.memory import InMemoryStorage
 
@@ -26,7 +27,7 @@ def get_storage(storage: str | BaseStorage | None) -> BaseStorage:
 def __getattr__(name: str) -> Any:
     """SQLAlchemy is slow to import, so it waits until a database is used."""
     if name != "RDBStorage":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        refuse(__name__, name)
     from upswing.storages.sql.storage import RDBStorage
 
     return RDBStorage

@@ -23,6 +23,10 @@ class FixedTrial(FrozenTrial):
         super().__init__(number, TrialState.RUNNING, started=now())
         self._given = dict(params)
 
+    def set_system_attr(self, key: str, value: Any) -> None:
+        """As `Trial.set_system_attr`, so that an objective with artifacts can be tested."""
+        self.system_attrs[key] = value
+
     def suggest(self, name: str, distribution: BaseDistribution) -> Any:
         self.params[name] = given_value(name, distribution, self._given)
         self.distributions[name] = distribution

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from upswing.distributions import BaseDistribution
 from upswing.distributions.categorical import detached
 from upswing.history import BaseTrial, FrozenTrial, History, Setting, events
 from upswing.history.base_trial import given_value
+from upswing.missing import refuse
 from upswing.samplers import Request
 from upswing.storages.journal import Journal
 from upswing.trial import planning
@@ -27,6 +28,11 @@ class Trial(BaseTrial):
         """The `Study` that it belongs to."""
         self.number = number
         self._journal = journal
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            refuse("A trial", name)
 
     @property
     def params(self) -> dict[str, Any]:
@@ -60,6 +66,10 @@ class Trial(BaseTrial):
 
     def set_user_attr(self, key: str, value: Any) -> None:
         self._journal.record(events.TrialAttrSet(self.number, key, deepcopy(value)))
+
+    def set_system_attr(self, key: str, value: Any) -> None:
+        """Keep a note among the `system_attrs`. It is for libraries; use `set_user_attr`."""
+        self._journal.record(events.TrialAttrSet(self.number, key, deepcopy(value), True))
 
     def should_prune(self) -> bool:
         with self._journal.reading() as history:
@@ -120,10 +130,11 @@ class Trial(BaseTrial):
                 chosen = self._choose(history, new).items()
                 self._journal.record(*(events.ParamSet(self.number, *each) for each in chosen))
             # Casting hands out the very object that is among this call's choices.
-            values = {
-                n: new[n].cast(trial.params[n]) if n in new else trial.params[n] for n in space
+            values = {name: trial.params[name] for name in space}
+            return {
+                n: detached(d.cast(values[n]) if n in new or d.contains(values[n]) else values[n])
+                for n, d in space.items()
             }
-            return {name: detached(value) for name, value in values.items()}
 
     def _choose(self, history: History, space: dict[str, BaseDistribution]) -> dict[str, Setting]:
         """Queued values come first, then the plan. If the objective has left it, plan again."""

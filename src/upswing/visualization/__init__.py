@@ -1,5 +1,8 @@
 """Plotly figures of a study. A ``target`` maps a trial to the number to draw."""
 
+from typing import TYPE_CHECKING
+
+from upswing.missing import refusing
 from upswing.visualization.model import plot_acquisition, plot_leave_one_out, plot_model
 from upswing.visualization.objectives import plot_hypervolume_history, plot_pareto_front
 from upswing.visualization.parameters import (
@@ -38,3 +41,7 @@ __all__ = [
 def is_available() -> bool:
     """Always: Plotly is installed with Upswing."""
     return True
+
+
+if not TYPE_CHECKING:
+    __getattr__ = refusing(__name__)
