@@ -1,11 +1,11 @@
-"""Moving a whole study from Optuna, or to it."""
+"""Optuna's studies and trials as ours, and our trials as Optuna's."""
 
 import json
 import math
 import secrets
-import warnings
-from collections.abc import Iterable
-from datetime import UTC
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 import optuna
@@ -18,7 +18,7 @@ from upswing.distributions import (
     NumericDistribution,
 )
 from upswing.distributions.categorical import choice_key
-from upswing.history import FrozenTrial, History, StudyDirection, TrialState, events
+from upswing.history import FrozenTrial, History, Objective, StudyDirection, TrialState, events
 from upswing.pruners import BasePruner
 from upswing.samplers import BaseSampler
 from upswing.storages import BaseStorage, get_storage
@@ -26,7 +26,7 @@ from upswing.study import Snapshot, Study
 from upswing.study.lifecycle import check_name
 from upswing.trial.create import checked_copy
 
-_PREFIX = "upswing:"
+PREFIX = "upswing:"
 _STATUS = ("partial_values", "standard_errors", "cost", "discarded")
 """The parts of an observation that Optuna can hold only as system attributes."""
 
@@ -55,32 +55,6 @@ def from_optuna(
     return Study(name, storage, sampler, pruner)
 
 
-def to_optuna(
-    study: Study | Snapshot, *, storage: Any = None, study_name: str | None = None, **options: Any
-) -> optuna.Study:
-    """A new Optuna study with all the trials and attributes of ours.
-
-    What Optuna cannot hold takes the nearest form that it can; `docs/optuna.md` lists how.
-    """
-    choices = _all_choices(ours := (study := study.snapshot()).get_trials(deepcopy=False))
-    trials = [_their_trial(trial, study, choices) for trial in ours]
-    theirs = optuna.create_study(
-        storage=storage,
-        study_name=study.study_name if study_name is None else study_name,
-        directions=["maximize" if each.maximises else "minimize" for each in study.objectives],
-        **options,
-    )
-    for key, value in _plain(study.user_attrs).items():
-        theirs.set_user_attr(key, value)
-    if names := study.metric_names:
-        with warnings.catch_warnings(
-            action="ignore", category=optuna.exceptions.ExperimentalWarning
-        ):
-            theirs.set_metric_names(names)
-    theirs.add_trials(trials)
-    return theirs
-
-
 def directions_of(study: optuna.Study) -> tuple[StudyDirection, ...]:
     return tuple(StudyDirection[direction.name] for direction in study.directions)
 
@@ -96,23 +70,26 @@ def our_distribution(theirs: Any) -> BaseDistribution:
 def our_trial(theirs: optuna.trial.FrozenTrial) -> FrozenTrial:
     state = TrialState[theirs.state.name]
     has_values = state in (TrialState.COMPLETE, TrialState.PRUNED) and theirs.values is not None
-    notes = {name: theirs.system_attrs.get(_PREFIX + name) for name in _STATUS}
+    notes = {name: theirs.system_attrs.get(PREFIX + name) for name in _STATUS}
     status: dict[str, Any] = {
         n: tuple(v) if isinstance(v, list) else v for n, v in notes.items() if v
     }
+    started, finished = theirs.datetime_start, theirs.datetime_complete
+    if state.is_finished() and (times := theirs.system_attrs.get(PREFIX + "times")):
+        started, finished = map(datetime.fromisoformat, times)
     return FrozenTrial(
         theirs.number,
         state,
         values=theirs.values if has_values and not any(map(math.isnan, theirs.values)) else None,
-        started=theirs.datetime_start and theirs.datetime_start.astimezone(UTC),
-        finished=theirs.datetime_complete and theirs.datetime_complete.astimezone(UTC),
+        started=started and started.astimezone(UTC),
+        finished=finished and finished.astimezone(UTC),
         params=theirs.params,
         distributions={name: our_distribution(d) for name, d in theirs.distributions.items()},
         user_attrs=theirs.user_attrs,
         system_attrs={
             k: v
             for k, v in theirs.system_attrs.items()
-            if not k.startswith(("constraints", _PREFIX))
+            if not k.startswith(("constraints", PREFIX))
         },
         constraints={k: math.inf if math.isnan(v) else v for k, v in theirs.constraints.items()},
         intermediate_values=theirs.intermediate_values,
@@ -120,7 +97,7 @@ def our_trial(theirs: optuna.trial.FrozenTrial) -> FrozenTrial:
     )
 
 
-def _all_choices(trials: Iterable[FrozenTrial]) -> dict[str, dict[Any, Any]]:
+def all_choices(trials: Iterable[FrozenTrial]) -> dict[str, dict[Any, Any]]:
     """Optuna allows a parameter one list of choices. Each gets a stand-in that it can store."""
     found: dict[str, dict[Any, Any]] = {}
     for name, distribution in {item: None for t in trials for item in t.distributions.items()}:
@@ -147,7 +124,7 @@ def _their_range(ours: NumericDistribution, value: Any) -> Any:
     )
 
 
-def _their_trial(
+def their_trial(
     ours: FrozenTrial, study: Snapshot, choices: dict[str, dict[Any, Any]]
 ) -> optuna.trial.FrozenTrial:
     params, distributions = dict(ours.params), {}
@@ -159,15 +136,21 @@ def _their_trial(
             distributions[name] = optuna.distributions.CategoricalDistribution(
                 [*choices[name].values()]
             )
-    notes, reports, constraints = (
-        dict(ours.system_attrs),
-        dict(ours.intermediate_values),
-        dict(ours.constraints),
-    )
+    notes, user_attrs = dict(ours.system_attrs), dict(ours.user_attrs)
+    if any(objective.target is not None for objective in study.objectives):
+        if (measured := ours.observation.values) is not None:
+            user_attrs[PREFIX + "measured"] = measured[0] if len(measured) == 1 else measured
+        ours = _as_distances(ours, study.objectives)
+    reports = dict(ours.intermediate_values)
     if len(study.directions) > 1 and reports:
         notes["intermediate_values"], reports = reports, {}
-    notes |= {_PREFIX + name: note for name in _STATUS if (note := getattr(ours, name))}
-    looks_feasible = all(value <= 0 for value in constraints.values())
+    notes |= {PREFIX + name: note for name in _STATUS if (note := getattr(ours, name))}
+    if ours.started and ours.finished:  # Optuna puts its own clock on a trial that it finishes.
+        notes[PREFIX + "times"] = [ours.started.isoformat(), ours.finished.isoformat()]
+    # Those that were given as a list are among the notes, where optuna-dashboard reads them.
+    listed = set(map(str, range(len(notes.get("constraints") or ()))))
+    constraints = {key: value for key, value in ours.constraints.items() if key not in listed}
+    looks_feasible = all(value <= 0 for value in ours.constraints.values())
     if ours.state is TrialState.COMPLETE and looks_feasible and not study.is_feasible(ours):
         constraints["infeasible in Upswing"] = 1.0
     theirs = optuna.create_trial(
@@ -175,8 +158,8 @@ def _their_trial(
         values=ours.values,
         params=params,
         distributions=distributions,
-        user_attrs=_plain(ours.user_attrs),
-        system_attrs=_plain(notes),
+        user_attrs=plain(user_attrs),
+        system_attrs=plain(notes),
         intermediate_values=reports,
         constraints=constraints,
     )
@@ -185,7 +168,27 @@ def _their_trial(
     return theirs
 
 
-def _plain(attributes: dict[str, Any]) -> Any:
+def _as_distances(trial: FrozenTrial, objectives: Sequence[Objective]) -> FrozenTrial:
+    """Optuna has no targets, so it is given the distance from each to minimise."""
+
+    def distances(values: Iterable[Any]) -> Any:
+        return tuple(
+            value if value is None or objective.target is None else -objective.score(value)
+            for objective, value in zip(objectives, values, strict=True)
+        )
+
+    return replace(
+        trial,
+        values=trial.values and list(distances(trial.values)),
+        partial_values=trial.partial_values and distances(trial.partial_values),
+        intermediate_values={
+            step: distances(report) if len(objectives) > 1 else distances([report])[0]
+            for step, report in trial.intermediate_values.items()
+        },
+    )
+
+
+def plain(attributes: dict[str, Any]) -> Any:
     """As JSON would hold them. NumPy's values become numbers and lists, and others text."""
 
     def simple(value: Any) -> Any:
@@ -193,6 +196,8 @@ def _plain(attributes: dict[str, Any]) -> Any:
             return {str(key): simple(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return list(map(simple, value))
+        if isinstance(value, set | frozenset):  # Its order differs between processes.
+            return sorted(map(simple, value), key=repr)
         return value.tolist() if hasattr(value, "tolist") else value
 
     return json.loads(json.dumps(simple(attributes), default=str))
