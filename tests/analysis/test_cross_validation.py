@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from oracles import posterior
 
@@ -17,3 +18,21 @@ def test_leaving_out_equals_refitting_without_a_setting_and_its_replicates(rng):
     )
     expected = -member.warp.inverse(posterior(rest, x[:1])[0])
     assert leave_one_out(model).predicted.estimate[0] == pytest.approx(expected[0])
+
+
+def test_targets_and_outcomes_are_checked_in_their_own_units_and_noise_is_called_poor(rng):
+    def objective(trial):
+        trial.set_constraint("mass", 3 * (x := trial.suggest_float("x", 0, 1)) - 2)
+        return 5 + 4 * x, rng.normal()
+
+    study = upswing.create_study(
+        directions=[upswing.Target(7), "minimize"], sampler=upswing.samplers.RandomSampler(0)
+    )
+    study.optimize(objective, 20)
+    model, x = study.snapshot().model(), np.array([trial.params["x"] for trial in study.trials])
+    for output, truth in ((0, 5 + 4 * x), ("mass", 3 * x - 2)):
+        check = leave_one_out(model, output)
+        np.testing.assert_allclose(check.observed, truth[check.numbers])
+        np.testing.assert_allclose(check.predicted.estimate, truth[check.numbers], atol=0.1)
+        assert "do not rely" not in str(check)
+    assert "do not rely" in str(leave_one_out(model, 1))

@@ -4,10 +4,14 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from oracles import bowl, run
 
 import upswing
 from upswing import visualization as vis
+from upswing.distributions import FloatDistribution
+from upswing.visualization import labels
 
 FOR_SEVERAL = {"plot_pareto_front": {}, "plot_hypervolume_history": {"reference_point": [9, 9]}}
 PLOTS = [name for name in vis.__all__ if name.startswith("plot_")]
@@ -98,3 +102,80 @@ def test_the_models_line_follows_the_function():
     study = run(bowl, 40, sampler=upswing.samplers.RandomSampler())
     line = vis.plot_model(study, ["x0"]).data[-1]
     assert np.ptp(line.y - (np.array(line.x) - 0.3) ** 2) < 0.05
+
+
+def test_a_mixture_is_drawn_only_at_recipes_that_meet_its_constraints():
+    space = {name: FloatDistribution(0, 1) for name in "ABC"}
+    study = upswing.create_study(space=space, parameter_constraints=["A + B + C == 1", "A <= 0.8"])
+    for a, b, c in np.random.default_rng(0).dirichlet([1, 1, 1], 25):
+        params, loss = {"A": a, "B": b, "C": c}, (b - 0.3) ** 2 + (c - 0.3) ** 2
+        study.add_trial(upswing.create_trial(params=params, distributions=space, value=loss))
+    # Along B, the model must see A and C give way. With them held, the loss at B = 1 would be 0.49.
+    line = vis.plot_model(study, ["B"]).data[-1]
+    assert (line.x[-1], line.y[-1]) == pytest.approx((1, 0.58), abs=0.05)
+    assert max(vis.plot_model(study, ["A"]).data[-1].x) == pytest.approx(0.8, abs=0.011)
+    surface = vis.plot_contour(study, ["B", "C"]).data[0]
+    sums = np.add.outer(surface.y, surface.x)
+    assert np.isnan(surface.z[(sums > 1.001) | (sums < 0.199)]).all()
+    assert np.isfinite(surface.z[(sums > 0.201) & (sums < 0.999)]).all()
+
+
+def test_a_part_that_the_best_recipe_lacks_stays_out_of_its_slices():
+    space = {name: FloatDistribution(0, 1) for name in "ABC"}
+    rules = ["A + B + C == 1", "count(A, B, C) <= 2"]
+    study = upswing.create_study(space=space, parameter_constraints=rules)
+    for a in np.linspace(0.1, 0.9, 9):
+        params = {"A": a, "B": 1 - a, "C": 0}
+        study.add_trial(
+            upswing.create_trial(params=params, distributions=space, value=abs(a - 0.5))
+        )
+    assert len(vis.plot_model(study, ["A"]).data[-1].x) == 100
+    assert vis.plot_model(study, ["C"]).data[1].x == (0,)
+
+
+def test_a_target_is_approached_from_both_sides():
+    study = upswing.create_study(direction=upswing.Target(7), space={"x": FloatDistribution(0, 14)})
+    for x in (2, 10, 12, 6, 0, 9, 14):
+        study.enqueue_trial({"x": x})
+        study.tell(study.ask(), x)
+    assert list(vis.plot_optimization_history(study).data[1].y) == [2, 10, 10, 6, 6, 6, 6]
+    curve = vis.plot_acquisition(study).data[0]
+    assert curve.x[np.argmax(curve.y)] == pytest.approx(7, abs=0.3)
+
+
+@pytest.mark.parametrize("plot", [vis.plot_optimization_history, vis.plot_slice, vis.plot_model])
+def test_one_wild_value_is_named_and_flattens_nothing(plot):
+    def objective(trial):
+        return bowl(trial, (0.3,)) if trial.number != 4 else -9999 + bowl(trial, (0,)) * 0
+
+    layout = plot(run(objective, 9, sampler=upswing.samplers.RandomSampler())).layout
+    assert -0.2 < layout.yaxis.range[0] < layout.yaxis.range[1] < 0.7
+    assert layout.annotations[-1].text == "Off the scale: -9999"
+
+
+def test_a_converged_study_keeps_its_early_values_in_view(rng):
+    values = [*rng.uniform(1, 9, 10), *10 ** rng.uniform(-9, -8, 90)]
+    assert labels.usual_range(values) == (min(values), max(values))
+
+
+@pytest.mark.parametrize("ends", [(16, 512), (2e-4, 8e-4), (1e-12, 1), (0.9, 0.999), (3, 300)])
+def test_a_log_axis_has_a_few_labels_that_differ(ends):
+    study = run(lambda trial: trial.suggest_float("x", *ends, log=True), 2)
+    axis = vis.plot_slice(study).layout.xaxis
+    assert 3 <= len(set(axis.ticktext)) == len(axis.ticktext) <= 6
+    assert [float(label) for label in axis.ticktext] == list(axis.tickvals)
+    assert ends[0] <= min(axis.tickvals) < max(axis.tickvals) <= ends[1]
+
+
+@given(st.lists(st.text("ab", min_size=15, max_size=40), unique=True))
+def test_short_labels_stay_distinct(middles):
+    short = labels.short_labels([f"the same start {each} and the same end" for each in middles])
+    assert len(set(short)) == len(middles)
+    assert all(len(each) <= 24 for each in short)
+
+
+def test_a_hover_label_fits_however_many_parameters_there_are():
+    study = run(lambda trial: bowl(trial, [0.5] * 30), 1)
+    (label,) = vis.plot_optimization_history(study).data[0].hovertext
+    assert label.count("<br>") == 12
+    assert label.endswith("and 19 more")

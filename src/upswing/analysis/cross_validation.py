@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from upswing.analysis.sensitivity import outlier_classifier
 from upswing.history import TrialState
 from upswing.numerics import Array, Indices
 from upswing.surrogate import PredictiveInterval, StudyModel
@@ -37,34 +38,44 @@ class CrossValidation:
         _, low, high = self.predicted
         return float(np.mean((low <= self.observed) & (self.observed <= high)))
 
+    @property
+    def is_poor(self) -> bool:
+        """Whether the predictions are hardly better than the mean of the values."""
+        return self.explained < 0.2
+
     def __str__(self) -> str:
         return (
             f"R² {self.explained:.2f} on settings left out, typical error {self.error:.3g}, "
             f"{self.covered:.0%} of results inside their 95% intervals"
-        )
+        ) + ". That is little better than guessing the mean, so do not rely on it" * self.is_poor
 
 
-def leave_one_out(model: StudyModel, objective: int = 0) -> CrossValidation:
+def leave_one_out(model: StudyModel, output: int | str = 0) -> CrossValidation:
     """Predict each complete trial from the others, with the hyperparameters fitted to all.
 
-    Replicates are left out together. A lone outlier, which no model predicts, is omitted.
+    The output is an objective's index or an outcome constraint's key. Replicates are left out
+    together. A lone outlier, which no model predicts, is omitted.
     """
-    data, classifier = model.data, model.inlier_classifier
-    parts, members = [data.rows, *[data.outliers] * (classifier is not None)], []
-    for member in model.ensemble(objective):
-        inside, count = Predictive.left_out(member), len(data.rows.x)
+    data, classifier = model.data, outlier_classifier(model, output)
+    parts = [data.rows.only(np.isfinite(data.rows.column(output)))]
+    parts, members = parts + [data.outliers] * (classifier is not None), []
+    for member in model.ensemble(output):
+        inside, count = Predictive.left_out(member), len(parts[0].x)
         moments = np.array([inside.mean[:count], inside.variance[:count]])
         for outside in (Predictive.at(member, part.x) for part in parts[1:]):
             moments = np.hstack([moments, [outside.mean, outside.variance]])
         members.append(replace(inside, mean=moments[0], variance=moments[1]))
     labels = Predictive.left_out(classifier) if classifier else None
-    predicted = model.interval(objective, members, labels, 0.95)
-    scores = data.as_measured(objective, np.hstack([part.scores[:, objective] for part in parts]))
+    predicted = model.interval(output, members, labels, 0.95)
+    scores = np.hstack([data.modelled(part, output) for part in parts])
     numbers = np.hstack([part.numbers for part in parts])
     measured = model.encoder.in_state(TrialState.COMPLETE)[
         model.encoder.numbers.searchsorted(numbers)
     ]
-    observed = model.objectives[objective].value(scores[measured])
+    if isinstance(output, str):
+        observed = -scores[measured]
+    else:
+        observed = model.objectives[output].value(data.as_measured(output, scores[measured]))
     return CrossValidation(
         numbers[measured], observed, PredictiveInterval(*np.array(predicted)[:, measured])
     )

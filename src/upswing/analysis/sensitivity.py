@@ -15,15 +15,15 @@ from upswing.surrogate import StudyModel
 _SAMPLES = 1024
 
 
-def total_effects(model: StudyModel, objective: int = 0) -> dict[str, float]:
+def total_effects(model: StudyModel, output: int | str = 0) -> dict[str, float]:
     """Sobol's total index of each parameter: the share of the variance that it has a part in.
 
     It is ``E[(f(x) - f(x'))^2] / (2 Var f)``, where f is the model's median and x' is x with that
-    parameter drawn anew (Jansen 1999).
+    parameter drawn anew (Jansen 1999). The output is an objective's index or a constraint's key.
     """
     model = replace(model, linear=True)
     with one_blas_thread:
-        estimates = _estimates(model, objective)
+        estimates = _estimates(model, output)
         base = next(estimates)
         # The unit keeps the squares from overflowing.
         unit = np.ptp(base) or 1.0
@@ -34,17 +34,24 @@ def total_effects(model: StudyModel, objective: int = 0) -> dict[str, float]:
     return dict(zip(model.encoder.space, map(float, effects), strict=False))
 
 
-def _estimates(model: StudyModel, objective: int) -> Iterator[Array]:
+def outlier_classifier(model: StudyModel, output: int | str) -> gp.Surrogate | None:
+    """The model of where outliers lie, if the predictions of this output mix them in."""
+    is_mixed = not isinstance(output, str) and output not in model.data.signs
+    return model.inlier_classifier if is_mixed else None
+
+
+def _estimates(model: StudyModel, output: int | str) -> Iterator[Array]:
     """The model's medians at some points, and then with each coordinate in turn drawn anew."""
     domain, data = model.encoder.domain, model.data
     shares = np.hsplit(sobol(_SAMPLES, 2 * len(domain.axes), np.random.default_rng(0)), 2)
-    members = [_medians(member, domain, *shares) for member in model.ensemble(objective)]
-    labels = _medians(model.inlier_classifier, domain, *shares) if model.inlier_classifier else None
+    members = [_medians(member, domain, *shares) for member in model.ensemble(output)]
+    classifier = outlier_classifier(model, output)
+    labels = _medians(classifier, domain, *shares) if classifier else None
     for medians in zip(*members, strict=True):
         scores = np.mean(medians, axis=0)
         if labels:
-            scores[next(labels) < 0.5] = np.median(data.outliers.scores[:, objective])
-        yield data.as_measured(objective, scores)
+            scores[next(labels) < 0.5] = np.median(data.outliers.column(output))
+        yield scores if isinstance(output, str) else data.as_measured(output, scores)
 
 
 def _medians(

@@ -1,22 +1,32 @@
 """Slices through a study's model: along one or two parameters, with the others at their best."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from upswing import acquisition as acq
-from upswing.numerics import Array
+from upswing.acquisition.fantasies import folded
+from upswing.constraints import Constraint
+from upswing.constraints.formula import Comparison
+from upswing.numerics import Array, Mask
+from upswing.search_space.known_constraints import KnownConstraints
 from upswing.surrogate import PredictiveInterval, StudyModel
 
 
 @dataclass(frozen=True)
 class Slices:
-    """The slices of one objective."""
+    """The slices of one output: an objective by its index, or an outcome constraint by its key.
+
+    They keep to the known constraints. Under an equality, as in a mixture, the other parameters
+    move as little as they must. Any other constraint leaves a gap.
+    """
 
     model: StudyModel
-    objective: int = 0
+    output: int | str = 0
+    constraints: Sequence[Constraint] = ()
 
     def line(self, name: str, count: int) -> tuple[list[Any], Array]:
         """Up to so many values of a parameter, and their coordinates."""
@@ -28,29 +38,76 @@ class Slices:
         coordinates = np.array([*dict.fromkeys(levels)])
         return [encoder.value_of(name, u) for u in coordinates.tolist()], coordinates
 
+    def segments(self, name: str, count: int) -> list[tuple[list[Any], Array]]:
+        """The unbroken parts of a `line` that are allowed, each as its values and its points."""
+        values, coordinates = self.line(name, count)
+        points = self.through_incumbent({name: coordinates})
+        edges = np.flatnonzero(np.diff(self.allows(points), prepend=False, append=False))
+        return [(values[start:stop], points[start:stop]) for start, stop in edges.reshape(-1, 2)]
+
     def through_incumbent(self, coordinates: Mapping[str, Array]) -> Array:
         """The best point that has these parameters, with them replaced. (m, d)"""
         encoder, rows = self.model.encoder, self.model.data.rows
         columns = [list(encoder.space).index(name) for name in coordinates]
-        merit = self._fitted() - 1e6 * (rows.violations() > 0)
+        merit = self._merits - 1e6 * (rows.violations() > 0)
         if conditions := encoder.domain.conditions:
             merit += 1e9 * conditions.active(rows.x)[:, columns].sum(axis=1)
         points = np.tile(rows.x[np.argmax(merit)], (len(next(iter(coordinates.values()))), 1))
         points[:, columns] = np.transpose(list(coordinates.values()))
+        if equalities := self._equalities(set(coordinates)):
+            region = equalities.region(encoder.domain, 1, points[:0])
+            frozen = np.isin(np.arange(points.shape[1]), columns)
+            # A part that the best recipe lacks stays out of it, where that is possible.
+            points = region.repair(points, frozen | (points == encoder.domain.bounds[0]))
+            points = region.repair(points, frozen)
         return points if conditions is None else conditions.canonical(points)
 
+    def allows(self, points: Array) -> Mask:
+        """Which points (m, d) meet the known constraints."""
+        encoder, names = self.model.encoder, {n for c in self.constraints for n in c.names}
+        columns = {name: k for k, name in enumerate(encoder.space) if name in names}
+        settings = ({n: encoder.value_of(n, x[k]) for n, k in columns.items()} for x in points)
+        return np.array([all(c.allows(each) for c in self._known) for each in settings], bool)
+
     def predict(self, x: Array) -> PredictiveInterval:
-        return self.model.predict(self.objective, x)
+        return self.model.predict(self.output, x)
 
     def log_improvement(self, x: Array) -> Array:
         """LogEI over the incumbent, in the model's warped units."""
         feasible, parts = self.model.data.rows.violations() == 0, []
-        for member in self.model.ensemble(self.objective):
-            fitted = member.process.fitted()[: len(feasible)]
+        for member in self.model.ensemble(self._objective):
+            target = self.model.target(self._objective, member)
+            fitted = folded(member.process.fitted()[: len(feasible)], target)
             best = fitted.max(where=feasible, initial=fitted.min())
-            parts.append(acq.Pointwise(member.process, acq.LogEI(best)))
+            rule = acq.LogEI(best) if target is None else acq.NearTarget(acq.LogEI, target, best)
+            parts.append(acq.Pointwise(member.process, rule))
         return acq.average(parts).value(x)
 
-    def _fitted(self) -> Array:
-        fitted = [member.process.fitted() for member in self.model.ensemble(self.objective)]
-        return np.mean(fitted, axis=0)[: len(self.model.data.rows.x)]
+    @cached_property
+    def _known(self) -> list[Constraint]:
+        """A constraint on a parameter that no complete trial has says nothing about the model."""
+        space = self.model.encoder.space.keys()
+        return [c for c in self.constraints if not c.sums and c.names <= space]
+
+    def _equalities(self, moved: set[str]) -> KnownConstraints | None:
+        equalities = [
+            c
+            for c in self._known
+            if isinstance(c.formula, Comparison) and c.formula.sign == "==" and not c.has_logic
+        ]
+        is_upset = any(c.names & moved for c in equalities)
+        return KnownConstraints.of(equalities, self.model.encoder, ()) if is_upset else None
+
+    @property
+    def _objective(self) -> int:
+        """An outcome is shown through the point that is best in the first objective."""
+        return 0 if isinstance(self.output, str) else self.output
+
+    @cached_property
+    def _merits(self) -> Array:
+        """Each row's expected score or, where there are only limits, its chance of meeting them."""
+        model, k = self.model, self._objective
+        if model.data.has_only_limits:
+            return model.chance_feasible(model.data.rows.x)
+        fitted = [folded(m.process.fitted(), model.target(k, m)) for m in model.ensemble(k)]
+        return np.mean(fitted, axis=0)[: len(model.data.rows.x)]

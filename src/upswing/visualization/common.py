@@ -2,6 +2,7 @@
 
 import html
 import math
+import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,15 +11,24 @@ import plotly.graph_objects as go
 from plotly.graph_objects import Figure
 from plotly.subplots import make_subplots
 
-from upswing.distributions import CategoricalDistribution
+from upswing.distributions import CategoricalDistribution, IntDistribution, NumericDistribution
 from upswing.distributions.categorical import ChoiceKey, choice_key
 from upswing.history import FrozenTrial, Objective, TrialState
 from upswing.importance import Target, objective_target
 from upswing.study import Snapshot
+from upswing.visualization.labels import (
+    choice_labels,
+    log_ticks,
+    number_text,
+    short_labels,
+    usual_range,
+)
 
 OBJECTIVE = "Objective Value"
 BLUE, ORANGE, GREY, RED, SHADE = "#2563eb", "#ea580c", "#a3a3a3", "#dc2626", "rgba(37,99,235,0.18)"
 _ACROSS = 3
+_MOST_IN_HOVER = 12
+"""Plotly shows no hover label at all if it is taller than the figure."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +54,13 @@ class Quantity:
         drawn = {trial: value for trial, value in pairs if math.isfinite(value)}
         feasible = list(map(study.is_feasible, drawn))
         return cls(
-            text(name), study.objectives[objective], list(drawn), [*drawn.values()], feasible
+            title(name), study.objectives[objective], list(drawn), [*drawn.values()], feasible
         )
+
+    @property
+    def usual(self) -> tuple[float, float]:
+        """The range of the values, less any wild ones."""
+        return usual_range(self.values) or (0.0, 1.0)
 
     def having(self, *names: str) -> "Quantity":
         rows = [k for k, trial in enumerate(self.trials) if all(n in trial.params for n in names)]
@@ -72,13 +87,14 @@ class Axis:
     """Where a parameter's values lie: numbers as they are, and choices at 0, 1, 2, ..."""
 
     def __init__(self, study: Snapshot, name: str) -> None:
-        self.name, self.title = name, text(name)
+        self.name, self.title = name, title(name)
         # The latest list of choices comes first, since the model's values follow its order.
-        latest_first = reversed(study.get_trials(deepcopy=False))
-        kinds = {t.distributions[name]: None for t in latest_first if name in t.params}
-        if name in study.history.space:
-            kinds = {study.history.space[name]: None} | kinds
-        self.is_log = any(getattr(distribution, "log", False) for distribution in kinds)
+        column = study.history.columns[name]
+        kinds = [study.history.space.get(name, column.distribution), *reversed(column.variants)]
+        ranges = [each for each in kinds if isinstance(each, NumericDistribution)]
+        self.is_whole = all(isinstance(each, IntDistribution) for each in kinds)
+        self.is_log = any(each.log for each in ranges)
+        self.ends = [end for each in ranges for end in (each.low, each.high)]
         lists = (each.choices for each in kinds if isinstance(each, CategoricalDistribution))
         self.choices: dict[ChoiceKey, Any] = {choice_key(c): c for each in lists for c in each}
 
@@ -93,21 +109,20 @@ class Axis:
 
     @property
     def ticks(self) -> dict[str, Any]:
-        labels = list(map(str, self.choices.values()))
-        if len(set(labels)) < len(labels):
-            labels = list(map(repr, self.choices.values()))
-        short = [
-            text(label if len(label) <= 16 else f"{label[:7]}…{label[-7:]}") for label in labels
-        ]
-        return {"tickvals": list(range(len(labels))), "ticktext": short}
+        if self.choices:
+            labels = short_labels(choice_labels(self.choices.values()))
+            return {"tickvals": list(range(len(labels))), "ticktext": list(map(text, labels))}
+        marks = log_ticks(min(self.ends), max(self.ends))
+        return {"tickvals": marks, "ticktext": list(map(number_text, marks))}
 
     @property
     def style(self) -> dict[str, Any]:
         if self.choices:
             edges = [-0.5, len(self.choices) - 0.5]
             return {"title": self.title, "range": edges, "zeroline": False} | self.ticks
-        scale = {"type": "log", "exponentformat": "power", "minorloglabels": "none"}
-        return {"title": self.title, "zeroline": False} | (scale if self.is_log else {})
+        return {"title": self.title, "zeroline": False} | (
+            {"type": "log"} | self.ticks if self.is_log else {}
+        )
 
 
 def text(content: object) -> str:
@@ -115,16 +130,45 @@ def text(content: object) -> str:
     return html.escape(str(content), quote=False)
 
 
+def title(name: object) -> str:
+    """A name as the title of an axis, in lines that fit."""
+    return "<br>".join(map(text, textwrap.wrap(str(name), 32, max_lines=3, placeholder="…")))
+
+
 def describe(trial: FrozenTrial) -> str:
     def short(value: Any) -> str:
-        return f"{value:.5g}" if isinstance(value, float) else text(value)
+        words = number_text(value) if isinstance(value, float) else str(value)
+        return text(words if len(words) <= 80 else f"{words[:79]}…")
 
-    head = f"Trial {trial.number}: {', '.join(map(short, trial.values or ())) or trial.state.name}"
-    return "<br>".join([head, *(f"{text(n)} = {short(v)}" for n, v in trial.params.items())])
+    results = ", ".join(map(short, trial.values or ())) or trial.state.name.lower()
+    lines = [f"{short(name)} = {short(value)}" for name, value in trial.params.items()]
+    if len(lines) > _MOST_IN_HOVER:
+        lines[_MOST_IN_HOVER - 1 :] = [f"and {len(lines) - _MOST_IN_HOVER + 1} more"]
+    return "<br>".join([f"Trial {trial.number}: {results}", *lines])
 
 
-def styled(figure: Figure, title: str, **layout: Any) -> Figure:
-    figure.update_layout(title=title, template="plotly_white", **layout)
+def without_wild(figure: Figure, values: Sequence[float], axis: str = "y") -> Figure:
+    """Start zoomed in on the usual values if a few would flatten the rest, and say so."""
+    low, high = usual_range(values) or (-math.inf, math.inf)
+    if wild := sorted({v for v in values if math.isfinite(v) and not low <= v <= high}):
+        edges = [low - (high - low) / 10, high + (high - low) / 10]
+        getattr(figure, f"update_{axis}axes")(range=edges)
+        listed = ", ".join(map(number_text, wild[:3])) + f" and {len(wild) - 3} more" * (
+            len(wild) > 3
+        )
+        corner = {
+            "x": float(axis == "y"),
+            "y": 1,
+            "xref": "paper",
+            "yref": "paper",
+            "yanchor": "bottom",
+        }
+        figure.add_annotation(text=f"Off the scale: {listed}", showarrow=False, **corner)
+    return figure
+
+
+def styled(figure: Figure, heading: str, **layout: Any) -> Figure:
+    figure.update_layout(title=heading, template="plotly_white", **layout)
     if not any(len(getattr(t, "x", getattr(t, "dimensions", None)) or ()) for t in figure.data):
         middle = {"xref": "paper", "yref": "paper", "x": 0.5, "y": 0.5, "showarrow": False}
         figure.add_annotation(text="Too few trials to draw yet", font_size=16, **middle)
@@ -139,7 +183,7 @@ def panels(count: int, shared: bool = True) -> tuple[Figure, list[dict[str, int]
         down,
         across,
         shared_yaxes=shared and "all",
-        vertical_spacing=0.32 / down,
+        vertical_spacing=0.36 / down,
         horizontal_spacing=0.04 if shared else 0.09,
     )
     figure.update_layout(height=160 + 280 * down)

@@ -1,14 +1,16 @@
 """What a GP makes of the results."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from plotly.graph_objects import Figure
 
-from upswing.analysis.cross_validation import CrossValidation, leave_one_out
+from upswing.analysis.cross_validation import leave_one_out
 from upswing.analysis.slices import Slices
 from upswing.importance import Target, checked_names
 from upswing.study import Snapshot, Study
+from upswing.surrogate import PredictiveInterval
 from upswing.visualization.common import (
     BLUE,
     GREY,
@@ -19,7 +21,9 @@ from upswing.visualization.common import (
     Quantity,
     panels,
     styled,
+    without_wild,
 )
+from upswing.visualization.labels import usual_range
 
 _POINTS = 100
 
@@ -33,11 +37,22 @@ def plot_model(
 ) -> Figure:
     """What `Study.predict` gives along each parameter, with the others at their best.
 
-    The grey dots are all the trials, whatever their other parameters.
+    The grey dots are all the trials, whatever their other parameters. The line keeps to the known
+    constraints: in a mixture, the other parts make room.
     """
     study = study.snapshot()
     quantity, names = Quantity.of(study, target, target_name), checked_names(study, params)
-    return model_figure(study, slices_of(study, target), quantity, names)
+    slices, (figure, places) = slices_of(study, target), panels(len(names))
+    for name, place in zip(names, places, strict=True):
+        axis, part = Axis(study, name), quantity.having(name)
+        figure.add_trace(part.dots(axis.of(part.trials), part.values, color=GREY, size=5), **place)
+        figure.update_xaxes(**axis.style, **place)
+        for values, points in slices.segments(name, _POINTS) if slices else ():
+            assert slices is not None
+            _draw_segment(figure, place, axis, values, slices.predict(points))
+    figure.update_yaxes(range=_around(quantity.values)).update_yaxes(title=quantity.name, col=1)
+    without_wild(figure, quantity.values)
+    return styled(figure, "The model along each parameter", showlegend=False)
 
 
 def plot_acquisition(
@@ -47,23 +62,26 @@ def plot_acquisition(
     target: Target | None = None,
     target_name: str = OBJECTIVE,
 ) -> Figure:
-    """LogEI along each parameter, with the others at their best. It leaves constraints aside."""
+    """LogEI along each parameter, with the others at their best. It leaves outcomes aside."""
     study = study.snapshot()
     Quantity.of(study, target, target_name)
     slices, names = slices_of(study, target), checked_names(study, params)
     figure, places = panels(len(names))
     if slices is not None and names:
-        lines = {name: slices.line(name, _POINTS) for name in names}
-        logs = {
-            n: slices.log_improvement(slices.through_incumbent({n: lines[n][1]})) for n in names
-        }
+        parts = [
+            (name, values, slices.log_improvement(points))
+            for name in names
+            for values, points in slices.segments(name, _POINTS)
+        ]
         # The far tail reaches millions below, and would flatten the peaks.
-        floor = max(each.max() for each in logs.values()) - 30
-        for name, place in zip(names, places, strict=True):
-            axis, values, heights = Axis(study, name), lines[name][0], np.maximum(logs[name], floor)
+        floor = max((logs.max() for *_, logs in parts), default=0) - 30
+        for name, values, logs in parts:
+            axis, place = Axis(study, name), places[names.index(name)]
             mode = "markers" if axis.choices or len(values) == 1 else "lines"
-            line = {"x": axis.places(values), "y": heights.tolist(), "line_color": ORANGE}
-            figure.add_scatter(**line, mode=mode, **place).update_xaxes(**axis.style, **place)
+            line = {"x": axis.places(values), "y": np.maximum(logs, floor).tolist(), "mode": mode}
+            figure.add_scatter(**line, line_color=ORANGE, **place).update_xaxes(
+                **axis.style, **place
+            )
     figure.update_yaxes(title="Log expected improvement", col=1)
     return styled(figure, "Acquisition", showlegend=False)
 
@@ -74,71 +92,59 @@ def plot_leave_one_out(
     """Each value against what the trials with other settings predict, with 95% intervals."""
     study = study.snapshot()
     quantity = Quantity.of(study, target, target_name)
-    model = study.model(target)
-    return leave_one_out_figure(leave_one_out(model) if model else None, quantity)
-
-
-def slices_of(study: Snapshot, target: Target | None) -> Slices | None:
-    return Slices(model) if (model := study.model(target)) else None
-
-
-def model_figure(
-    study: Snapshot, slices: Slices | None, quantity: Quantity, names: Sequence[str]
-) -> Figure:
-    figure, places = panels(len(names))
-    for name, place in zip(names, places, strict=True):
-        axis, part = Axis(study, name), quantity.having(name)
-        figure.add_trace(part.dots(axis.of(part.trials), part.values, color=GREY, size=5), **place)
-        figure.update_xaxes(**axis.style, **place)
-        if slices is None:
-            continue
-        values, coordinates = slices.line(name, _POINTS)
-        x, interval = (
-            axis.places(values),
-            slices.predict(slices.through_incumbent({name: coordinates})),
-        )
-        line = {"x": x, "y": interval.estimate.tolist(), "name": "Estimate", "line_color": BLUE}
-        if axis.choices or len(x) == 1:
-            bars = {
-                "array": interval.high - interval.estimate,
-                "arrayminus": interval.estimate - interval.low,
-            }
-            figure.add_scatter(**line, mode="markers", marker_size=9, error_y=bars, **place)
-        else:
-            outline = {
-                "x": x + x[::-1],
-                "y": [*interval.low, *interval.high[::-1]],
-                "hoverinfo": "skip",
-            }
-            figure.add_scatter(**outline, fill="toself", fillcolor=SHADE, mode="none", **place)
-            figure.add_scatter(**line, mode="lines", **place)
-    figure.update_yaxes(range=_range(quantity.values)).update_yaxes(title=quantity.name, col=1)
-    return styled(figure, "The model along each parameter", showlegend=False)
-
-
-def leave_one_out_figure(validation: CrossValidation | None, quantity: Quantity) -> Figure:
     figure, edges = Figure(), None
-    if validation is not None:
-        numbers, observed, interval = validation.numbers, validation.observed, validation.predicted
-        edges = _range(observed.tolist())
-        bars = {
-            "array": interval.high - interval.estimate,
-            "arrayminus": interval.estimate - interval.low,
-        }
+    if model := study.model(target):
+        validation = leave_one_out(model)
+        observed, interval = validation.observed.tolist(), validation.predicted
+        edges = _around(observed)
         figure.add_scatter(x=edges, y=edges, mode="lines", line={"color": GREY, "dash": "dot"})
         figure.add_scatter(
-            x=observed.tolist(),
+            x=observed,
             y=interval.estimate.tolist(),
-            error_y=bars | {"color": SHADE, "width": 0},
+            error_y=_bars(interval) | {"color": SHADE, "width": 0},
             mode="markers",
             marker_color=BLUE,
-            hovertext=[f"Trial {number}" for number in numbers],
+            hovertext=[f"Trial {number}" for number in validation.numbers],
         )
+        without_wild(figure, observed, "x")
     y = {"title": "Predicted from the others", "range": edges}
     return styled(figure, "Leave one out", xaxis_title=quantity.name, yaxis=y, showlegend=False)
 
 
-def _range(values: Sequence[float]) -> list[float] | None:
-    """Around the observed values. An interval can reach very far beyond them."""
-    margin = 0.15 * np.ptp(values) if values else 0
-    return [min(values) - margin, max(values) + margin] if margin else None
+def slices_of(study: Snapshot, target: Target | None) -> Slices | None:
+    model = study.model(target)
+    return Slices(model, 0, study.history.known_constraints) if model else None
+
+
+def _draw_segment(
+    figure: Figure,
+    place: dict[str, int],
+    axis: Axis,
+    values: list[Any],
+    interval: PredictiveInterval,
+) -> None:
+    x = axis.places(values)
+    line = {"x": x, "y": interval.estimate.tolist(), "name": "Estimate", "line_color": BLUE}
+    if axis.choices or len(x) == 1:
+        figure.add_scatter(**line, mode="markers", marker_size=9, error_y=_bars(interval), **place)
+    else:
+        outline = {
+            "x": x + x[::-1],
+            "y": [*interval.low, *interval.high[::-1]],
+            "hoverinfo": "skip",
+        }
+        figure.add_scatter(**outline, fill="toself", fillcolor=SHADE, mode="none", **place)
+        figure.add_scatter(**line, mode="lines", **place)
+
+
+def _bars(interval: PredictiveInterval) -> dict[str, Any]:
+    return {
+        "array": interval.high - interval.estimate,
+        "arrayminus": interval.estimate - interval.low,
+    }
+
+
+def _around(values: Sequence[float]) -> list[float] | None:
+    """A range around the usual values. An interval can reach very far beyond them."""
+    low, high = usual_range(values) or (0, 0)
+    return [low - 0.15 * (high - low), high + 0.15 * (high - low)] if low < high else None

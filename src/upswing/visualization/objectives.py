@@ -8,7 +8,7 @@ from plotly.graph_objects import Figure
 
 from upswing.history import FrozenTrial, TrialState, scores_of
 from upswing.study import Snapshot, Study
-from upswing.visualization.common import BLUE, GREY, ORANGE, describe, styled, text
+from upswing.visualization.common import BLUE, GREY, ORANGE, describe, styled, title, without_wild
 
 
 def plot_pareto_front(
@@ -50,7 +50,9 @@ def plot_pareto_front(
             labels = {"hovertext": list(map(describe, trials)), "hoverinfo": "text", "name": name}
             kind = go.Scatter if count == 2 else go.Scatter3d
             figure.add_trace(kind(**columns, mode="markers", marker=marker, **labels))
-    titles = {f"{axis}axis_title": text(name) for axis, name in zip("xyz", names, strict=False)}
+    for axis, values in zip("xy", zip(*points.values(), strict=True), strict=False):
+        without_wild(figure, values if count == 2 else (), axis)
+    titles = {f"{axis}axis_title": title(name) for axis, name in zip("xyz", names, strict=False)}
     return styled(figure, "Pareto front", **(titles if count == 2 else {"scene": titles}))
 
 

@@ -27,7 +27,10 @@ from upswing.visualization.common import (
     panels,
     styled,
     text,
+    title,
+    without_wild,
 )
+from upswing.visualization.labels import log_ticks, number_text
 from upswing.visualization.model import slices_of
 
 _MOST_PAIRED = 6
@@ -50,7 +53,7 @@ def plot_slice(
         shades = {"color": [trial.number for trial in part.trials], "coloraxis": "coloraxis"}
         figure.add_trace(part.dots(axis.of(part.trials), part.values, **shades), **place)
         figure.update_xaxes(**axis.style, **place)
-    figure.update_yaxes(title=quantity.name, col=1)
+    without_wild(figure, quantity.values).update_yaxes(title=quantity.name, col=1)
     scale = {"colorscale": ["#bfdbfe", "#172554"], "colorbar_title": "Trial"}
     return styled(figure, "Slices", coloraxis=scale)
 
@@ -71,10 +74,9 @@ def plot_contour(
     pairs = _pairs(study, quantity, params, target)
     figure, places = panels(len(pairs), shared=False)
     scale = {
-        "colorscale": "Blues",
-        "reversescale": not quantity.objective.maximises,
-        "zmin": min(quantity.values, default=0),
-        "zmax": max(quantity.values, default=1),
+        "colorscale": _darker_if_better(quantity, "#eff6ff", "#1e3a8a"),
+        "zmin": quantity.usual[0],
+        "zmax": quantity.usual[1],
         "colorbar_title": quantity.name,
     }
     for (x, y), place in zip(pairs, places, strict=True):
@@ -105,7 +107,7 @@ def plot_rank(
     bar = {
         "title": quantity.name,
         "tickvals": marks,
-        "ticktext": [f"{v:.3g}" for v in ordered[marks]],
+        "ticktext": [number_text(v, 3) for v in ordered[marks]],
     }
     return styled(figure, "Ranks", coloraxis={"colorscale": "Viridis", "colorbar": bar})
 
@@ -124,10 +126,12 @@ def plot_parallel_coordinate(
         axes = [_dimension(Axis(study, name), quantity) for name in checked_names(study, params)]
         line = {
             "color": quantity.values,
-            "colorscale": "Viridis",
-            "reversescale": quantity.objective.maximises,
+            "colorscale": _darker_if_better(quantity, "#fde68a", "#1e3a8a"),
+            "cmin": quantity.usual[0],
+            "cmax": quantity.usual[1],
         }
-        first = {"label": quantity.name, "values": quantity.values}
+        first = {"label": quantity.name.replace("<br>", " "), "values": quantity.values}
+        first |= {"range": quantity.usual} if np.ptp(quantity.usual) else {}
         figure.add_parcoords(dimensions=[first, *axes], line=line, labelside="bottom")
     return styled(figure, "Parallel coordinates")
 
@@ -150,11 +154,6 @@ def plot_param_importances(
     if len(study.get_trials(False, [TrialState.COMPLETE])) > 1:
         options: dict[str, Any] = {"evaluator": evaluator, "params": params}
         shares = {n: get_param_importances(study, target=t, **options) for n, t in targets.items()}
-    return importance_bars(shares)
-
-
-def importance_bars(shares: dict[str, dict[str, float]]) -> Figure:
-    """From each quantity's importances."""
     figure = Figure()
     for name, each in shares.items():
         figure.add_bar(
@@ -167,11 +166,22 @@ def importance_bars(shares: dict[str, dict[str, float]]) -> Figure:
             name=text(name),
             marker_color=BLUE if len(shares) == 1 else None,
         )
-    names = {"type": "category", "autorange": "reversed"}
-    height = max(160 + 24 * sum(map(len, shares.values())), 320)
+    listed = list({name: None for each in shares.values() for name in each})
+    axis = {"type": "category", "autorange": "reversed", "automargin": True}
+    axis |= {"tickvals": list(map(text, listed)), "ticktext": list(map(title, listed))}
+    height = max(160 + 32 * sum(map(len, shares.values())), 320)
     return styled(
-        figure, "Importances", xaxis_title="Share of the variance", yaxis=names, height=height
+        figure, "Importances", xaxis_title="Share of the variance", yaxis=axis, height=height
     )
+
+
+def _darker_if_better(quantity: Quantity, light: str, dark: str) -> list[tuple[float, str]]:
+    """A colour scale over the usual values."""
+    (low, high), objective = quantity.usual, quantity.objective
+    if objective.target is not None and low < objective.target < high:
+        return [(0, light), ((objective.target - low) / (high - low), dark), (1, light)]
+    is_rising = objective.score(high) > objective.score(low)
+    return [(0, light), (1, dark)] if is_rising else [(0, dark), (1, light)]
 
 
 def _pairs(
@@ -191,7 +201,9 @@ def _pairs(
 def _surface(slices: Slices, x: Axis, y: Axis) -> Any:
     (xs, us), (ys, vs) = slices.line(x.name, _GRID), slices.line(y.name, _GRID)
     grid = {x.name: np.tile(us, len(vs)), y.name: np.repeat(vs, len(us))}
-    heights = slices.predict(slices.through_incumbent(grid)).estimate.reshape(len(vs), -1)
+    points = slices.through_incumbent(grid)
+    heights = np.where(slices.allows(points), slices.predict(points).estimate, np.nan)
+    heights = heights.reshape(len(vs), -1)
     cells = {"x": x.places(xs), "y": y.places(ys), "z": heights, "hoverinfo": "z"}
     if x.choices or y.choices or min(heights.shape) == 1:
         return go.Heatmap(**cells)
@@ -211,15 +223,20 @@ def _dimension(axis: Axis, quantity: Quantity) -> dict[str, Any]:
     places = np.array(axis.of(quantity.having(axis.name).trials) or [1], float)
     places = np.log10(places) if axis.is_log else places
     marks = np.linspace(places.min(), places.max(), 5).tolist()
-    labels = [f"{math.pow(10, mark) if axis.is_log else mark:.3g}" for mark in marks]
+    labels = [number_text(mark, 3) for mark in marks]
+    if axis.is_log:
+        rounded = log_ticks(10 ** places.min(), 10 ** places.max())
+        marks, labels = list(map(math.log10, rounded)), [number_text(v, 3) for v in rounded]
     ticks = axis.ticks if axis.choices else {"tickvals": marks, "ticktext": labels}
     ticks["ticktext"] = list(map(html.unescape, ticks["ticktext"]))  # These are drawn as they are.
     present = np.array([axis.name in trial.params for trial in quantity.trials])
-    values = np.full(len(present), min(ticks["tickvals"]) - 0.15 * (np.ptp(places) or 1))
+    values = np.full(
+        len(present), min(*ticks["tickvals"], places.min()) - 0.15 * (np.ptp(places) or 1)
+    )
     values[present] = places[: present.sum()]
     if not present.all():
         ticks = {
             "tickvals": [values.min(), *ticks["tickvals"]],
             "ticktext": ["unused", *ticks["ticktext"]],
         }
-    return {"label": axis.title, "values": values.tolist()} | ticks
+    return {"label": axis.title.replace("<br>", " "), "values": values.tolist()} | ticks

@@ -18,6 +18,7 @@ from upswing.visualization.common import (
     describe,
     styled,
     text,
+    without_wild,
 )
 
 _COLOURS = {"COMPLETE": BLUE, "PRUNED": ORANGE, "FAIL": RED, "RUNNING": "#16a34a"}
@@ -44,20 +45,21 @@ def plot_optimization_history(
     if error_bar:
         _draw_spread(figure, quantities, with_best=target is None)
     for each, quantity in zip(studies, [] if error_bar else quantities, strict=False):
-        draw_history(figure, each, quantity, target is None, len(studies) > 1, by_cost)
+        _draw_history(figure, each, quantity, target is None, len(studies) > 1, by_cost)
+    without_wild(figure, [value for trace in figure.data for value in trace.y])
     name = quantities[0].name if quantities else target_name
     return styled(
         figure, "Optimization history", xaxis_title="Cost" if by_cost else "Trial", yaxis_title=name
     )
 
 
-def draw_history(
+def _draw_history(
     figure: Figure,
     study: Snapshot,
     quantity: Quantity,
     with_best: bool,
-    named: bool = False,
-    by_cost: bool = False,
+    named: bool,
+    by_cost: bool,
 ) -> None:
     count, suffix = len(study.history.trials), f" of {text(study.study_name)}" * named
     places = np.nancumsum(study.history.costs.head(count)).tolist() if by_cost else range(count)
@@ -68,8 +70,24 @@ def draw_history(
         line = {"shape": "hv", "color": None if named else ORANGE}
         best = _best_so_far(quantity).tolist()
         figure.add_scatter(x=x, y=best, mode="lines", line=line, name="Best Value" + suffix)
+    for state in ("PRUNED", "RUNNING") if with_best else ():
+        if trials := [
+            t for t in study.get_trials(False, [TrialState[state]]) if t.intermediate_values
+        ]:
+            figure.add_scatter(
+                x=[places[trial.number] for trial in trials],
+                y=[trial.intermediate_values[trial.last_step or 0] for trial in trials],
+                mode="markers",
+                marker={
+                    "symbol": "diamond",
+                    "color": GREY if state == "PRUNED" else _COLOURS[state],
+                },
+                name=f"{state.capitalize()}, last report{suffix}",
+                hovertext=list(map(describe, trials)),
+                hoverinfo="text",
+            )
     if failed := study.get_trials(False, [TrialState.FAIL]):
-        worst = min(quantity.values, key=quantity.objective.score, default=0)
+        worst = min(quantity.usual, key=quantity.objective.score)
         figure.add_scatter(
             x=[places[trial.number] for trial in failed],
             y=[worst] * len(failed),
@@ -88,12 +106,14 @@ def plot_edf(
     target_name: str = OBJECTIVE,
 ) -> Figure:
     """The share of the complete trials at or below each value."""
-    figure, name = Figure(), text(target_name)
+    figure, name, every = Figure(), text(target_name), []
     for each in _snapshots(study):
         quantity = Quantity.of(each, target, target_name)
         name, values = quantity.name, sorted(quantity.values)
+        every += quantity.values
         shares = [(k + 1) / len(values) for k in range(len(values))]
         figure.add_scatter(x=values, y=shares, line_shape="hv", name=text(each.study_name))
+    without_wild(figure, every, "x")
     axis = {"title": "Cumulative probability", "range": [0, 1.02]}
     return styled(figure, "Empirical distribution", xaxis_title=name, yaxis=axis)
 
@@ -117,6 +137,7 @@ def plot_intermediate_values(study: Study | Snapshot, *, objective: int = 0) -> 
                 showlegend=trial is trials[0],
                 hovertext=describe(trial),
             )
+    without_wild(figure, [float(value) for curve in figure.data for value in curve.y])
     return styled(figure, "Intermediate values", xaxis_title="Step", yaxis_title="Reported value")
 
 
@@ -151,10 +172,10 @@ def _snapshots(study: Study | Snapshot | Sequence[Study | Snapshot]) -> list[Sna
 
 
 def _best_so_far(quantity: Quantity) -> np.ndarray:
-    scores = np.where(
-        quantity.feasible, quantity.objective.score(np.array(quantity.values)), np.nan
-    )
-    return quantity.objective.value(np.fmax.accumulate(scores))
+    values = np.where(quantity.feasible, quantity.values, np.nan)
+    scores = quantity.objective.score(values)
+    leaders = np.where(scores == np.fmax.accumulate(scores), np.arange(len(scores)), 0)
+    return values[np.maximum.accumulate(leaders)]
 
 
 def _draw_spread(figure: Figure, quantities: Sequence[Quantity], with_best: bool) -> None:
