@@ -32,7 +32,7 @@ html_show_copyright = False
 html_copy_source = False
 
 CONTENTS = {
-    "Using it": ["guide", "features", "storage", "lab", "command", "optuna", "recipes"],
+    "Using it": ["guide", "features", "storage", "lab", "command", "report", "optuna", "recipes"],
     "How it works": ["method", "engine", "architecture", "format", "bibliography"],
     "Measurements": ["benchmarks", "paper"],
     "API reference": [

@@ -1,86 +1,166 @@
-"""The report, in a browser and as a command."""
+"""The report, in a browser."""
 
-import signal
-import tomllib
+import math
 
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
-from oracles import bowl, opened, succeeded, until
+from oracles import run
+from playwright.sync_api import expect
 
 import upswing
+from upswing.report import render
+from upswing.samplers import RandomSampler
 
-MAIN = "from upswing.cli import main; main()"
-MIXTURE = """
-parameter_constraints = ["A + B + C == 1"]
-[parameters]
-A = { low = 0, high = 1, step = 0.01 }
-B = { low = 0, high = 1, step = 0.01 }
-C = { low = 0, high = 1, step = 0.01 }
-rate = { low = 1e-4, high = 1, log = true }
-solvent = { choices = ["water", "</script><img src=x onerror=alert(1)>"] }
-[objectives]
-"Yield (%)" = "maximize"
-cost = "minimize"
-[outcomes]
-viscosity = { max = 55 }
-"""
+TAG = "</script><img src=x onerror=alert(1)><a href='x'>é</a>"
+LIGANDS = [f"bis(diphenylphosphino)_{middle}_palladium_dichloride" for middle in ("Fc", "Et")]
+expect.set_options(timeout=30_000)
 
 
-@pytest.fixture
-def command(spawn):
-    return lambda *arguments: spawn(MAIN, *arguments)
+def awkward(trial):
+    """Thirty parameters, markup wherever text can be, a wild value, and every way to end."""
+    loss = 101_420 + 50 * trial.suggest_float(f"{TAG} of sixty characters", 0, 1)
+    loss += 20 * (trial.suggest_categorical("kind", ["<a href='x'>a</a>", None]) is None)
+    loss += 30 * LIGANDS.index(trial.suggest_categorical("ligand", LIGANDS))
+    idle = [trial.suggest_float(f"x{k}", 0, 1) for k in range(27)]
+    loss -= 100 * idle[1]
+    trial.set_user_attr(TAG, str(3**trial.number))
+    trial.set_constraint(TAG, idle[0] - 0.8)
+    trial.set_cost(2.0)
+    for step in range(4):
+        trial.report([loss + 9 / (1 + step), idle[1]], step)
+    if trial.number == 5:
+        raise RuntimeError(TAG)
+    if trial.number == 6:
+        raise upswing.TrialPruned
+    return 9_999_999 if trial.number == 7 else loss, idle[1]
 
 
-def write_results(path, count=24):
-    rng, lines = np.random.default_rng(0), ["Run,A,B,C,rate,solvent,Yield (%),cost,viscosity"]
-    for k in range(count):
-        a, b, c = rng.multinomial(100, rng.dirichlet([2, 2, 2])) / 100
-        solvent = tomllib.loads(MIXTURE)["parameters"]["solvent"]["choices"][k % 2]
-        results = f"{90 - 200 * (a - 0.4) ** 2 + rng.normal():.1f},{10 * a + b:.2f},{100 * b:.0f}"
-        lines.append(f"{k},{a},{b},{c},{10 ** rng.uniform(-4, 0):.2g},{solvent},{results}")
-    path.write_text("\n".join(lines))
+@pytest.fixture(scope="module")
+def study():
+    study = upswing.create_study(directions=["minimize"] * 2, sampler=RandomSampler(0))
+    study.set_metric_names([f"loss {TAG}", "size"])
+    study.optimize(awkward, 24, catch=RuntimeError)
+    return study
 
 
-@pytest.mark.parametrize("width", [1280, 375])
-def test_the_report_draws_fits_sorts_and_keeps_text_as_text(page, tmp_path, width):
-    (tmp_path / "c.toml").write_text(MIXTURE)
-    write_results(tmp_path / "t.csv")
-    study = upswing.campaign.Campaign.load(tmp_path / "c.toml").study(tmp_path / "t.csv")
-    (tmp_path / "r.html").write_text(upswing.report.render(study, "<i>title</i>"), "utf-8")
-    page.set_viewport_size({"width": width, "height": 800})
-    page.goto((tmp_path / "r.html").as_uri())
-    page.wait_for_function("() => document.querySelectorAll('.js-plotly-plot').length == 17")
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.locator("img, i").count() == 0
-    for _ in range(2):
-        page.locator("#trials th", has_text="cost").click()
-    costs = [float(text) for text in page.locator("#trials td:nth-child(4)").all_inner_texts()]
-    assert costs == sorted((trial.values[1] for trial in study.trials), reverse=True)
+@pytest.fixture(scope="module")
+def address(study, tmp_path_factory):
+    path = tmp_path_factory.mktemp("report") / "report.html"
+    path.write_text(render(study, TAG), "ascii")
+    return path.as_uri()
 
 
-def test_a_watched_report_follows_its_study(command, sqlite_url, tmp_path):
-    def says(words):
-        return (tmp_path / "report.html").exists() and words in (
-            tmp_path / "report.html"
-        ).read_text("utf-8")
-
-    study = opened(sqlite_url)
-    watcher = command("report", "study.db", "--watch")
-    until(lambda: says("No trials yet"))
-    study.optimize(bowl, 5)
-    until(lambda: says("5 complete"))
-    watcher.send_signal(signal.SIGINT)
-    succeeded(watcher)
-    assert says("if (false) setTimeout")
+def drawn(page, key):
+    (plot := page.locator(f"[data-plot='{key}']")).scroll_into_view_if_needed()
+    expect(plot.locator(".point").first).to_be_attached()
+    return plot
 
 
-def test_the_report_keeps_to_an_edited_campaign(command, tmp_path):
-    study = opened(f"sqlite:///{tmp_path / 'c.db'}")
-    study.optimize(lambda trial: trial.suggest_int("n", 1, 5), 20)
-    campaign = 'objectives.loss = "minimize"\nparameters.n = { low = 3, high = 5, type = "int" }'
-    (tmp_path / "c.toml").write_text(campaign)
-    succeeded(command("report", "c.toml"))
-    page = BeautifulSoup((tmp_path / "report.html").read_text("utf-8"), "html.parser")
-    for table in ("best", "recommended"):
-        assert [cell.text for cell in page.select(f"#{table} td")][1:] == ["3"]
+def middle(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def column(page, table, heading):
+    """The cells under a heading, after a click on it."""
+    (head := page.locator(f"#{table} th", has_text=heading).last).locator("button").click()
+    place = 1 + head.evaluate("cell => cell.cellIndex")
+    return page.locator(f"#{table} td:nth-child({place})").all_inner_texts()
+
+
+def test_on_a_laptop_points_lead_to_trials_tables_sort_and_text_stays_text(page, study, address):
+    page.goto(address)
+    expect(page.locator("h1")).to_have_text(TAG)
+    page.mouse.move(*(place := middle(drawn(page, "front 0 1").locator(".point").last)))
+    last = study.best_trials[-1]
+    expect(page.locator("#tooltip")).to_contain_text(f"Trial {last.number}")
+    expect(page.locator("#tooltip")).to_contain_text("22 more")
+    assert page.locator("#tooltip img, #tooltip a").count() == 0
+    page.mouse.click(*place)
+    expect(page.locator("dialog h2")).to_have_text(f"Trial {last.number}")
+    expect(page.locator("dialog")).to_contain_text(repr(last.params["x26"]))
+    page.keyboard.press("Escape")
+
+    low, high = drawn(page, "progress 0").evaluate("plot => plot.layout.yaxis.range")
+    assert 101_280 < low < high < 101_560
+    page.get_by_role("button", name="Show the other 24 parameters").click()
+    assert drawn(page, "slice 0 kind").locator(".xtick").all_text_contents() == [
+        "<a href='x'>a</a>",
+        "None",
+    ]
+    first, second = drawn(page, "slice 0 ligand").locator(".ytick").all_text_contents()
+    assert ("Fc" in first, "Et" in second) == (True, True)
+
+    assert column(page, "trials", TAG) == [str(3**k) for k in range(24)]
+    assert set(column(page, "trials", "kind")) == {"<a href='x'>a</a>", "None"}
+    estimates = [float(text.split()[0]) for text in column(page, "front", "size predicted")]
+    assert len(estimates) > 2
+    assert estimates == sorted(estimates)
+    assert "e+" not in page.locator("#trials").inner_text()
+    marked = page.locator("#trials tr", has_text="infeasible").locator("button").all_inner_texts()
+    complete = [trial for trial in study.trials if trial.state.name == "COMPLETE"]
+    assert set(map(int, marked)) == {t.number for t in complete if t.constraints[TAG] > 0}
+
+    page.locator("#trials tr", has_text="failed").locator("button").click()
+    expect(page.locator("dialog .notice")).to_contain_text("onerror=alert(1)")
+    assert page.locator("img, a").count() == 0
+
+
+def test_on_a_phone_it_fits_is_dark_if_asked_and_a_swipe_scrolls(browser, study, address):
+    phone = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
+    with browser.new_page(**phone, color_scheme="dark") as page:
+        page.goto(address)
+        plot = drawn(page, "front 0 1")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        expect(page.locator("body")).to_have_css("background-color", "rgb(14, 18, 24)")
+        page.touchscreen.tap(*middle(plot.locator(".point").last))
+        expect(page.locator("dialog h2")).to_have_text(f"Trial {study.best_trials[-1].number}")
+        page.get_by_role("button", name="Close").tap()
+
+        touch, (x, y) = page.context.new_cdp_session(page), middle(plot)
+        before = page.evaluate("scrollY"), plot.evaluate("plot => plot.layout.yaxis.range")
+        for kind, up in [("Start", 0), ("Move", 40), ("Move", 80), ("Move", 120), ("End", None)]:
+            points = [] if up is None else [{"x": x, "y": y - up}]
+            touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+        assert page.evaluate("scrollY") > before[0]
+        assert plot.evaluate("plot => plot.layout.yaxis.range") == before[1]
+
+
+def test_a_notebook_shows_it_with_its_cautions(page, rng):
+    campaign = upswing.campaign.Campaign(
+        parameters={"x": {"low": 0, "high": 1}},
+        objectives={"noise": "maximize"},
+        outcomes={"mass": {"max": 2}},
+    )
+    study = campaign.study()
+    study.set_user_attr("results", campaign.config.model_dump())
+    study.sampler = RandomSampler(0)
+    study.optimize(lambda trial: rng.normal(), 20)
+    report = render(study)
+    assert len(repr(report)) < 100
+    page.set_content(report._repr_html_())
+    frame = page.frame_locator("iframe")
+    expect(frame.locator(".notice").first).to_contain_text("No complete trial has a value for mass")
+    expect(frame.locator("#model .notice")).to_contain_text("Do not rely")
+    expect(frame.locator("#overview .point").first).to_be_attached()
+    frame.locator("[data-card=best] header button").click()
+    expect(frame.locator("dialog h2")).to_have_text(f"Trial {study.best_trial.number}")
+
+
+def test_a_long_table_scrolls_to_its_end_without_holding_every_row(page, tmp_path):
+    study = upswing.create_study()
+    study.add_trials(upswing.create_trial(value=math.sin(k)) for k in range(3000))
+    (path := tmp_path / "long.html").write_text(render(study))
+    page.goto(path.as_uri())
+    assert 100 < drawn(page, "progress 0").locator(".point").count() < 3000
+    page.locator("#trials").evaluate("table => table.scrollTop = 1e9")
+    expect(page.locator("#trials td button").last).to_have_text("2999")
+    assert page.locator("#trials tr").count() < 100
+    assert float(column(page, "trials", "value")[-1]) == pytest.approx(1, abs=1e-4)
+
+
+def test_a_viewer_that_runs_no_script_gets_the_gist():
+    study = run(lambda trial: np.float32(trial.suggest_int(TAG, 3, 3)), 2)
+    gist = BeautifulSoup(render(study), "html.parser").noscript.pre.text
+    assert gist == f"2 complete\nBest: trial 0, with value = 3.0, {TAG} = 3"

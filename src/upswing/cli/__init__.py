@@ -17,8 +17,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (tables.init, tables.suggest, studies.best, running.run, pages.report):
+for command in (tables.init, tables.suggest, studies.best, running.run):
     app.command()(command)
+for page in (pages.report, pages.dashboard):
+    app.command()(page)
 for listing in (studies.studies, studies.trials, studies.import_optuna):
     app.command()(listing)
 

@@ -1,23 +1,22 @@
-"""The commands that show a study as a page."""
+"""The commands that show a study as a page: in a file, or from a local server."""
 
-import time
-from collections.abc import Callable
+import os
+import signal
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Option
 
-import upswing
-from upswing.campaign import Campaign, writing
 from upswing.cli.logins import no_login
 from upswing.cli.output import plain_remarks, remark
-from upswing.cli.studies import Results, Source, StudyName, as_declared, stored_study
+from upswing.cli.studies import STORAGE_VARIABLE, Results, Source, StudyName, storage_of
 from upswing.cli.tables import SheetName
-from upswing.exceptions import CampaignError, UpswingError
-from upswing.study import Snapshot
+from upswing.exceptions import CampaignError
 
-_PAUSE = 2.0
+if TYPE_CHECKING:  # The page brings in the engine, which `upswing --help` should not wait for.
+    from upswing.report import sources
+    from upswing.storages import RDBStorage
 
 
 @plain_remarks()
@@ -30,38 +29,69 @@ def report(
     sheet: SheetName = None,
 ) -> None:
     """Write one HTML page about a table or a stored study."""
+    from upswing.report import files
+    from upswing.report.feed import Feed
+    from upswing.report.sources import NotYet
+
     if output.exists() and output.suffix.lower() not in (".html", ".htm"):
         raise CampaignError(f"{output} exists and is no HTML file, so it was left as it is.")
-    current, title = _opener(source, table, study, sheet), table and table.name
-
-    def write(opened: Snapshot, reload: bool) -> None:
-        page = upswing.report.render(opened, title, reload)
-        writing.replace(output, page.encode(errors="replace"))
-
-    write(shown := current(), watch)
-    remark(f"Wrote {output}." + " Watching for changes; Ctrl-C stops." * watch)
+    opened = _open(source, table, study, sheet, must_exist=not watch)
+    feed = Feed(opened.title)
+    with suppress(*[NotYet] * watch):
+        feed.take(*opened.read(None))
     if not watch:
+        files.write(output, feed)
+        remark(f"Wrote {output}.")
         return
-    seen, complaint = upswing.report.trial_records(shown), ""
+    _stop_on_sigterm()
+    remark(f"Keeping {output} current. Ctrl-C stops.")
     with suppress(KeyboardInterrupt):
-        while True:
-            time.sleep(_PAUSE)
-            try:
-                if (records := upswing.report.trial_records(latest := current())) != seen:
-                    write(shown := latest, reload=True)
-                seen, complaint = records, ""
-            except (UpswingError, OSError) as error:  # A table may be half edited.
-                if str(error) != complaint:
-                    remark(complaint := str(error))
-    write(shown, reload=False)
+        files.watch(output, opened, feed, remark)
 
 
-def _opener(
-    source: str, table: Path | None, name: str | None, sheet: str | None
-) -> Callable[[], Snapshot]:
-    """A function that gives the study as it is now."""
-    if table is None:
-        study = stored_study(source, name)
-        return lambda: as_declared(source, study)
-    campaign = Campaign.load(no_login(source))
-    return lambda: campaign.study(campaign.table(table, sheet=sheet)).snapshot()
+@plain_remarks()
+def dashboard(
+    source: Source,
+    table: Results = None,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8484,
+    study: StudyName = None,
+    sheet: SheetName = None,
+) -> None:
+    """Follow a database's studies, or a table, live in a browser on this machine."""
+    from upswing.dashboard import ADDRESS, listen, serve
+    from upswing.report.sources import NotYet
+
+    opened = _open(source, table, study, sheet, must_exist=False)
+    try:
+        if len(opened.names()) <= 1:
+            opened.read(None)
+    except NotYet as error:
+        remark(f"{error} Waiting for it.")
+    with listen(port) as listening, suppress(KeyboardInterrupt):
+        _stop_on_sigterm()
+        remark(f"Serving http://{ADDRESS}:{listening.getsockname()[1]}/ until Ctrl-C.")
+        serve(opened, listening)
+
+
+def _stop_on_sigterm() -> None:
+    """End as on Ctrl-C, also when the terminal closes, unless that is ignored as under nohup."""
+    for number in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+
+
+def _open(
+    source: str, table: Path | None, name: str | None, sheet: str | None, must_exist: bool
+) -> "sources.Source":
+    from upswing.report.sources import DatabaseSource, TableSource
+
+    if table is not None:
+        return TableSource(Path(no_login(source)), table, sheet)
+    campaign = Path(no_login(source)) if source.endswith(".toml") else None
+    if campaign and (storage := os.environ.get(STORAGE_VARIABLE)):
+        source, name = storage, name or campaign.stem  # As `upswing run` has it.
+    # What is neither a URL nor a file may be a mistyped URL, which must not become a title.
+    must_exist = must_exist or ("@" in source and "://" not in source)
+    return DatabaseSource(
+        lambda: cast("RDBStorage", storage_of(source, must_exist)), campaign, name
+    )

@@ -1,0 +1,176 @@
+"""The dashboard: a local web server that shows the report live. It only reads."""
+
+import json
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from urllib.parse import urlencode
+
+from upswing.exceptions import missing_extra
+from upswing.report.contents import Json, cell, counts
+from upswing.report.feed import Feed
+from upswing.report.page import assemble
+from upswing.report.results import results_of
+from upswing.report.sources import TROUBLES, Source, cause_of, follow
+from upswing.study import Snapshot
+
+try:
+    import uvicorn
+    from starlette.applications import Starlette
+    from starlette.exceptions import HTTPException
+    from starlette.middleware import Middleware
+    from starlette.middleware.trustedhost import TrustedHostMiddleware
+    from starlette.requests import Request
+    from starlette.responses import RedirectResponse, Response
+    from starlette.routing import Route
+except ImportError:
+    raise missing_extra("The dashboard", "dashboard") from None
+
+ADDRESS = "127.0.0.1"
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+_PATIENCE = 20.0
+"""Seconds that a request waits for others, which may hang on a database."""
+_LISTING = 0.3
+"""Seconds for which one request for the list loads further studies."""
+
+
+class Dashboard:
+    """The pages of a source's studies, and their list. Nothing is read unless a page asks."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._lock = source, threading.Lock()
+        self._list = Feed(source.title)
+        self._feeds: dict[str, Feed] = {}
+        self._entries: dict[str, _Entry] = {}
+
+    def app(self) -> Starlette:
+        # Another site's name that points at this machine must not reach the studies.
+        local = Middleware(TrustedHostMiddleware, allowed_hosts=[ADDRESS, "localhost"])
+        routes = {"/": self._start, "/page": self._page, "/update": self._update}
+        return Starlette(
+            routes=[Route(path, self._in_turn(answer)) for path, answer in routes.items()],
+            middleware=[local],
+        )
+
+    def _in_turn(
+        self, answer: Callable[[Mapping[str, str]], Response]
+    ) -> Callable[[Request], Response]:
+        def endpoint(request: Request) -> Response:
+            if not self._lock.acquire(timeout=_PATIENCE):
+                raise HTTPException(503, "The database does not answer.")
+            try:
+                response = answer(request.query_params)
+            finally:
+                self._lock.release()
+            response.headers.update(_HEADERS)
+            return response
+
+        return endpoint
+
+    def _start(self, query: Mapping[str, str]) -> Response:
+        """The only study, or else the list."""
+        names = self._names()
+        return RedirectResponse(
+            f"page?{urlencode({'study': names[0]})}" if len(names) == 1 else "page"
+        )
+
+    def _page(self, query: Mapping[str, str]) -> Response:
+        study = {"study": query["study"]} if "study" in query else {}
+        link = {"poll": f"update?{urlencode(study)}"} | ({"home": "page"} if study else {})
+        return Response(assemble(self._current(query).since(), link), media_type="text/html")
+
+    def _update(self, query: Mapping[str, str]) -> Response:
+        feed, since = self._current(query), query.get("since", "")
+        is_known = query.get("feed") == feed.name and since.isdecimal() and len(since) < 19
+        update = feed.since(int(since) if is_known else 0) | {"now": time.time()}
+        return Response(json.dumps(update, allow_nan=False), media_type="application/json")
+
+    def _current(self, query: Mapping[str, str]) -> Feed:
+        if (name := query.get("study")) is None:
+            self._list_studies()
+            return self._list
+        if name not in self._feeds:
+            if name not in self._names():
+                raise HTTPException(404, "There is no such study.")
+            self._feeds[name] = Feed(name)
+        follow(self._source, name, self._feeds[name])
+        return self._feeds[name]
+
+    def _names(self) -> list[str]:
+        """The studies or, while the source cannot be read, those that it had."""
+        try:
+            names = self._source.names()
+        except TROUBLES as error:
+            self._list.set("problem", cause_of(error))
+            return list(self._entries)
+        self._list.set("problem", None)
+        self._entries = {name: self._entries.get(name) or _Entry() for name in names}
+        return names
+
+    def _list_studies(self) -> None:
+        """Those that have waited longest are read first, so a large database fills in."""
+        names, deadline = self._names(), time.monotonic() + _LISTING
+        for name in sorted(names, key=lambda name: self._entries[name].read):
+            self._entries[name].refresh(self._source, name)
+            if time.monotonic() > deadline:
+                break
+        self._list.set("studies", [{"name": name} | self._entries[name].shown for name in names])
+
+
+@dataclass
+class _Entry:
+    """What the list says of one study."""
+
+    shown: Json = field(default_factory=dict)
+    study: Snapshot | None = None
+    read: float = 0.0
+
+    def refresh(self, source: Source, name: str) -> None:
+        self.read = time.monotonic()
+        try:
+            study = source.read(name)[0]
+        except TROUBLES as error:
+            self.study, self.shown = None, {"problem": cause_of(error)}
+            return
+        if study is not self.study:
+            best = study.pareto_front(reachable=True)
+            times = [t.finished or t.started for t in study.history.trials[-100:]]
+            self.study, self.shown = (
+                study,
+                {
+                    "results": [each.description() for each in results_of(study)],
+                    "counts": counts(study),
+                    "best": cell(best[0].value) if best and len(study.objectives) == 1 else None,
+                    "front": len(best),
+                    "active": max((each.timestamp() for each in times if each), default=None),
+                },
+            )
+
+
+def listen(port: int) -> socket.socket:
+    """A socket on this machine alone. Port 0 takes any that is free."""
+    try:
+        return socket.create_server((ADDRESS, port))
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise OSError(f"Port {port} cannot be used: {cause}. Choose another with --port.") from None
+
+
+def serve(source: Source, listening: socket.socket) -> None:
+    """Answer requests until interrupted."""
+    config = uvicorn.Config(
+        Dashboard(source).app(),
+        log_level="error",
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=2,
+    )
+    uvicorn.Server(config).run([listening])

@@ -1,0 +1,67 @@
+"""The page as a file: written once, or kept current with no server.
+
+A page that was opened from a file cannot fetch, but it can load scripts. So a watched page has two
+beside it: one with the last few seconds' changes, and one with everything, for a page that has
+fallen further behind.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+from urllib.parse import quote
+
+from upswing.campaign import writing
+from upswing.report.contents import Json
+from upswing.report.feed import Feed
+from upswing.report.page import assemble, packed
+from upswing.report.sources import Source, cause_of, follow
+
+_PAUSE = 0.5
+_RECENT = 20
+"""For how many pauses a change counts as recent."""
+_REST = 9
+"""Writing everything again waits this many times as long as it took."""
+
+
+def write(path: Path, feed: Feed) -> None:
+    """A page that will not change."""
+    feed.fit(wait=True)
+    writing.replace(path, assemble(feed.since(), {"written": time.time()}).encode())
+
+
+def watch(path: Path, source: Source, feed: Feed, remark: Callable[[str], None]) -> NoReturn:
+    """Keep a page current until interrupted, and then leave one that will not change."""
+    recent, whole = (path.with_name(f"{path.name}.{part}.js") for part in ("recent", "all"))
+    versions, written, rest_until, said = deque[int](maxlen=_RECENT), 0, 0.0, None
+    try:
+        while True:
+            problem = follow(source, None, feed)
+            versions.append(feed.version)
+            try:
+                if feed.version > written and time.monotonic() >= rest_until:
+                    started, update = time.thread_time(), feed.since()
+                    writing.replace(whole, _script(update))
+                    writing.replace(path, assemble(update, {"script": quote(path.name)}).encode())
+                    written = feed.version
+                    rest_until = time.monotonic() + _REST * (time.thread_time() - started)
+                writing.replace(recent, _script(feed.since(min(written, versions[0]))))
+            except OSError as error:  # On Windows, a browser that reads a file locks it.
+                if not written:
+                    raise
+                problem = cause_of(error)
+            if problem and problem != said:
+                remark(problem)
+            said = problem
+            time.sleep(_PAUSE)
+    finally:
+        if written:
+            follow(source, None, feed)
+            write(path, feed)
+        recent.unlink(missing_ok=True)
+        whole.unlink(missing_ok=True)
+
+
+def _script(update: Json) -> bytes:
+    return f'upswingUpdate = "{packed(update | {"now": time.time()})}";\n'.encode()

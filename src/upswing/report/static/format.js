@@ -1,0 +1,144 @@
+// Numbers, times and the study's terms, as words.
+
+const STATES = [
+  "complete",
+  "running",
+  "pending",
+  "pruned",
+  "partly measured",
+  "failed",
+  "discarded",
+  "queued",
+];
+const isNumber = (value) => typeof value === "number";
+/** A cell as a number, or NaN. JSON has no infinity, so that comes as text. */
+const numeric = (value) =>
+  isNumber(value) ? value : value?.trim() ? Number(value.replace(/^(-?)inf$/, "$1Infinity")) : NaN;
+
+/** So many significant digits, with an exponent only for the very large and the very small. */
+function text(value, digits = 5) {
+  if (!isNumber(value)) return value ?? "";
+  const size = Math.abs(value);
+  if (Number.isSafeInteger(value) && size < 1e12) return String(value);
+  if (size >= 1e9 || size < 1e-4)
+    return Number(value.toPrecision(digits)).toExponential().replace("+", "");
+  return size >= 10 ** (digits - 1) ? value.toFixed(0) : String(Number(value.toPrecision(digits)));
+}
+
+const count = (number) => number.toLocaleString("en");
+const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+const percent = (share) => (share > 0.995 && share < 1 ? ">99%" : `${Math.round(100 * share)}%`);
+
+/** An estimate and its interval, with the digits that the interval's width calls for. */
+function interval([estimate, low, high]) {
+  if (!isNumber(low) || !isNumber(high)) return [text(estimate, 4)];
+  const decimals = 1 - Math.floor(Math.log10((high - low) / 3));
+  const isPlain =
+    decimals <= 5 && Math.max(-low, high) < 1e9 && high - low < 10 * Math.abs(estimate);
+  const short = (value) => (isPlain ? value.toFixed(Math.max(decimals, 0)) : text(value, 4));
+  return [short(estimate), h("small", ` (${short(low)} to ${short(high)})`)];
+}
+
+function duration(seconds) {
+  if (seconds < 59.5) return `${text(seconds, seconds < 10 ? 2 : 3)} s`;
+  const [size, large, parts, small] =
+    seconds < 3599.5
+      ? [1, "min", 60, "s"]
+      : seconds < 172800
+        ? [60, "h", 60, "min"]
+        : [3600, "d", 24, "h"];
+  const total = Math.round(seconds / size);
+  return `${Math.floor(total / parts)} ${large} ${total % parts} ${small}`;
+}
+
+const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString();
+const dates = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "medium" });
+const moment = (seconds) => dates.format(1000 * seconds);
+const costText = (cost) => (study.parts.totals.cost?.isTime ? duration(cost) : text(cost, 4));
+
+const unit = () => study.parts.layout.unit;
+const noun = () => unit().toLowerCase();
+const nameOf = (row) => `${unit()} ${row.id}`;
+const objectives = () => study.parts.layout.results.filter((result) => result.goal);
+const bestNumbers = () =>
+  memo("best", [study.parts.standing], () => new Set(study.parts.standing.best));
+
+/** What the model expects of the recommended trials and of the front, by trial number. */
+const predictions = () =>
+  memo(
+    "predictions",
+    [study.parts.model],
+    () => new Map(study.parts.model?.predictions?.map((each) => [each.number, each])),
+  );
+
+/** Larger is better. */
+function score({ goal, target }, value) {
+  const number = numeric(value);
+  return target != null ? -Math.abs(number - target) : goal === "maximize" ? number : -number;
+}
+
+function limitText({ min, max }) {
+  if (min != null && max != null) return `${text(min)} to ${text(max)}`;
+  return min != null ? `≥ ${text(min)}` : max != null ? `≤ ${text(max)}` : "";
+}
+
+function goalText(result) {
+  const { goal, name, target } = result;
+  const aim = !goal
+    ? name
+    : target != null
+      ? `${name} closest to ${text(target)}`
+      : `${goal} ${name}`;
+  return [aim, limitText(result)].filter(Boolean).join(goal ? ", " : " ");
+}
+
+const misses = ({ min, max }, value) =>
+  numeric(value) < (min ?? -Infinity) || numeric(value) > (max ?? Infinity);
+
+/** A measured value, marked if it misses a limit. */
+function measured(row, k, digits) {
+  const result = study.parts.layout.results[k],
+    value = row.values[k],
+    error = row.errors?.[k];
+  if (value == null) return null;
+  const shown = [text(value, digits), error ? h("small", ` ± ${text(error, 2)}`) : null];
+  return misses(result, value)
+    ? h("span.miss", { title: `The limit is ${limitText(result)}` }, shown)
+    : shown;
+}
+
+const dot = (state) => h("span.dot", { "data-state": state });
+
+/** A trial's state, and how it stands. */
+function marks(row) {
+  return [
+    h("span.state", dot(row.state), row.state),
+    bestNumbers().has(row.number) &&
+      !hasOnlyLimits() &&
+      h("span.badge.best", objectives().length > 1 ? "front" : "best"),
+    predictions().get(row.number)?.isRecommended && h("span.badge.pick", "recommended"),
+    row.infeasible &&
+      h("span.badge", row.values.includes(null) ? "limit not measured" : "infeasible"),
+  ];
+}
+
+/** Whether the objective is a constant, so that all that matters is to meet the limits. */
+function hasOnlyLimits() {
+  const { layout, scales } = study.parts;
+  const isConstant = scales[0]?.all.every((end) => end === 0);
+  return (
+    objectives().length === 1 &&
+    layout.results.length > 1 &&
+    isConstant &&
+    layout.results[0].name === "value"
+  );
+}
+
+/** Where a pruned or running trial would end, for each objective: as its pruner saw it, or by now. */
+function predictedEnd(row) {
+  if (row.state !== "pruned" && row.state !== "running") return null;
+  const ends = study.parts.model?.ends,
+    latest = ends?.trials[row.number];
+  const values = row.end ?? latest?.values;
+  return values ? { values, step: latest?.step ?? ends?.lastStep } : null;
+}

@@ -1,0 +1,161 @@
+"""The data of the page, and how it follows a study, a table and a database."""
+
+import json
+import math
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from oracles import bowl, opened, run
+
+import upswing
+from upswing.report.feed import Feed
+from upswing.report.sources import DatabaseSource, TableSource, follow
+from upswing.samplers import RandomSampler
+from upswing.storages import RDBStorage
+
+LAB = Path(__file__).parents[2] / "examples/lab"
+
+
+def fed(study, fit=False):
+    (feed := Feed("title")).take(study.snapshot())
+    if fit:
+        feed.fit(wait=True)
+    return feed
+
+
+def followed(source, feed):
+    """Everything that a page would have, apart from the model."""
+    feed.take(*source.read(None))
+    return whole(feed)
+
+
+def whole(feed):
+    update = json.loads(json.dumps(feed.since(), allow_nan=False))
+    return update["parts"] | {"rows": sorted(update["rows"], key=lambda row: row["number"])}
+
+
+@pytest.fixture
+def lab(tmp_path):
+    shutil.copytree(LAB, tmp_path, dirs_exist_ok=True)
+    return TableSource(tmp_path / "campaign.toml", tmp_path / "results.csv", None)
+
+
+def test_an_outcome_is_shown_as_measured_and_predicted_in_its_own_units(lab):
+    follow(lab, None, feed := Feed(""), wait=True)
+    data, table = whole(feed), np.genfromtxt(LAB / "results.csv", delimiter=",", names=True)
+    assert data["layout"]["results"][1] == {"name": "viscosity", "max": 55}
+    assert data["totals"]["counts"] == {"complete": 22, "failed": 1, "pending": 1}
+    for row in (row for row in data["rows"] if row["state"] == "complete"):
+        written = table["viscosity"][row["id"] - 2]
+        assert row["values"][1] == (None if np.isnan(written) else written)
+        assert row.get("infeasible", False) != (written <= 55)
+    (pick,) = data["model"]["predictions"]
+    best = upswing.campaign.Campaign.load(LAB / "campaign.toml").best(LAB / "results.csv").iloc[0]
+    expected = [best[f"viscosity {part}"] for part in ("predicted", "low", "high")]
+    assert pick["values"][1] == pytest.approx(expected, rel=1e-5)
+    assert pick["chance"] == pytest.approx(best["chance feasible"], abs=1e-3)
+    assert data["rows"][pick["number"]]["params"][:3] == list(best[["A", "B", "C"]])
+
+
+def test_edits_to_a_campaign_are_followed_and_a_broken_one_loses_nothing(lab, tmp_path):
+    before, campaign = followed(lab, feed := Feed("")), tmp_path / "campaign.toml"
+    campaign.write_text(text := campaign.read_text().replace("max = 55", "min = 56"))
+    after = followed(lab, feed)
+    assert before["rows"][before["standing"]["best"][0]]["values"][1] <= 55
+    assert after["rows"][after["standing"]["best"][0]]["values"][1] >= 56
+    campaign.write_text(text + "[")
+    assert follow(lab, None, feed, wait=True).startswith("campaign.toml: ")
+    assert whole(feed)["rows"] == after["rows"]
+
+
+def test_an_update_holds_only_what_is_new():
+    sizes = []
+    for count in (20, 400):
+        feed = fed(study := run(bowl, count, sampler=RandomSampler()))
+        version = feed.version
+        feed.take(study.snapshot())
+        assert feed.version == version
+        study.optimize(lambda trial: bowl(trial) * 0 + study.trials[1].value, 1)
+        feed.take(study.snapshot())
+        assert [row["number"] for row in feed.since(version)["rows"]] == [count]
+        sizes.append(len(json.dumps(feed.since(version))))
+    assert sizes[1] < 1.2 * sizes[0] < 1000
+
+
+def test_a_feed_that_follows_every_step_ends_as_a_fresh_one():
+    study = upswing.create_study(sampler=RandomSampler(0))
+    feed = fed(study)
+    steps = [
+        lambda: study.optimize(lambda trial: trial.suggest_categorical("c", [1]) + bowl(trial), 3),
+        lambda: study.ask().report(math.nan, 0),
+        lambda: study.enqueue_trial({"x0": 0.5}),
+        lambda: study.optimize(lambda trial: trial.suggest_int("late", 0, 2**60) * math.inf, 1),
+        lambda: study.correct_trial(1, -5.0),
+        lambda: study.discard_trial(1),
+        lambda: study.tell(study.ask(), 9.0, constraints={"new": -1}),
+        lambda: study.optimize(lambda trial: len(trial.suggest_categorical("c", ["1"])), 1),
+        lambda: study.tell(3, state=upswing.trial.TrialState.PRUNED),
+    ]
+    for step in steps:
+        step()
+        feed.take(study.snapshot())
+        assert {"model": None} | whole(feed) == {"model": None} | whole(fed(study))
+    data = whole(feed)
+    assert [row["params"][0] for row in data["rows"] if row["number"] in (0, 6)] == ["1", "'1'"]
+    assert data["totals"]["counts"] == {"complete": 5, "discarded": 1, "pruned": 1}
+    assert [row["number"] for row in data["rows"] if row.get("infeasible")] == [0, 2, 4, 6]
+
+
+def test_running_and_pruned_trials_get_ends_that_are_near_the_truth():
+    def train(trial, steps=32):
+        end = bowl(trial, (0.3,))
+        for step in range(steps):
+            trial.report(value := end + 0.7**step, step)
+        return value
+
+    study = run(train, 12, sampler=RandomSampler())
+    for _ in range(2):
+        train(study.ask(), 8)
+    study.tell(12, state=upswing.trial.TrialState.PRUNED)
+    ends = whole(fed(study, fit=True))["model"]["ends"]["trials"]
+    for trial in study.trials[12:]:
+        ((estimate, low, high),) = (end := ends[str(trial.number)])["values"]
+        truth = (trial.params["x0"] - 0.3) ** 2
+        assert end["step"] == 31
+        assert low < truth < high
+        assert estimate == pytest.approx(truth, abs=0.02)  # The last report is 0.08 off.
+
+
+def test_a_stored_study_keeps_to_its_edited_campaign(sqlite_url, tmp_path):
+    opened(sqlite_url, seed=0).optimize(lambda trial: trial.suggest_int("n", 1, 5), 20)
+    source, feed = (
+        DatabaseSource(lambda: RDBStorage(sqlite_url), tmp_path / "c.toml", None),
+        Feed(""),
+    )
+    for low in (1, 3):
+        (tmp_path / "c.toml").write_text(
+            f'objectives.y = "minimize"\nparameters.n = {{ low = {low}, high = 5, type = "int" }}'
+        )
+        follow(source, None, feed, wait=True)
+        data = whole(feed)
+        numbers = [*data["standing"]["best"], data["model"]["predictions"][0]["number"]]
+        assert [data["rows"][number]["params"] for number in numbers] == [[low], [low]]
+    assert data["rows"][data["standing"]["ruledOut"]]["params"] == [1]
+
+
+def test_a_database_is_awaited_and_may_be_made_anew(sqlite_url, tmp_path):
+    source, feed = DatabaseSource(lambda: RDBStorage(sqlite_url), None, None), Feed("")
+    assert follow(source, None, feed) == "study.db has no study."
+    assert not list(tmp_path.iterdir())
+    for count, remove in [
+        (3, lambda: None),
+        (2, lambda: upswing.delete_study(study_name="s", storage=sqlite_url)),
+        (1, lambda: [path.unlink() for path in tmp_path.iterdir()]),
+    ]:
+        remove()
+        opened(sqlite_url).optimize(lambda trial, count=count: count, count)
+        assert [row["values"] for row in followed(source, feed)["rows"]] == [[count]] * count
+    upswing.create_study(storage=sqlite_url, study_name="another")
+    assert followed(source, feed)["title"] == "s"

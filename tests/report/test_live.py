@@ -1,0 +1,166 @@
+"""``upswing dashboard`` and ``upswing report --watch``, as real processes beside a browser."""
+
+import http.client
+import re
+import signal
+import socket
+import sys
+from contextlib import closing
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+from oracles import bowl, opened, succeeded, until
+from playwright.sync_api import expect
+from sqlalchemy import make_url
+
+import upswing
+from upswing.cli import main
+
+CAMPAIGN = 'objectives.loss = "minimize"\nparameters.x = { low = 0, high = 1 }'
+GATED = 'until [ "$UPSWING_TRIAL" -lt 3 ] || [ -e go ]; do sleep 0.2; done; echo "$0"'
+"""A program whose fourth trial waits for the file ``go``."""
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture
+def command(spawn):
+    return lambda *arguments: spawn("from upswing.cli import main; main()", *arguments)
+
+
+def address_of(server):
+    """Where a dashboard says that it is."""
+    for line in server.stderr:
+        if found := re.search(r"http://\S+/", line):
+            return found[0]
+    pytest.fail("The dashboard has ended.")
+
+
+def get(address, path, method="GET", **headers):
+    with closing(http.client.HTTPConnection(urlsplit(address).netloc)) as connection:
+        connection.request(method, path, headers=headers)
+        return (response := connection.getresponse()).status, response.read().decode()
+
+
+def rearrange(page):
+    """Zoom, sort, scroll and focus. Returns a function that says how all of that stands."""
+    expect(
+        (plot := page.locator("[data-plot='progress 0']")).locator(".point").first
+    ).to_be_attached()
+    box = plot.bounding_box()
+    page.mouse.move(box["x"] + 100, box["y"] + 40)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 400, box["y"] + 200, steps=2)
+    page.mouse.up()
+    expect(page.get_by_role("button", name="Reset zoom")).to_be_visible()
+    page.locator("#trials th button").nth(1).click()
+    return lambda: page.evaluate(
+        """() => [
+            document.querySelector(".plot").layout.xaxis.range,
+            document.querySelector("#trials [aria-sort]").textContent,
+            document.activeElement.textContent,
+            performance.timeOrigin,
+            scrollY > 0,
+        ]"""
+    )
+
+
+def test_the_dashboard_follows_a_run_in_place_and_only_reads(page, command, url, tmp_path):
+    (tmp_path / "c.toml").write_text(CAMPAIGN)
+    reader = url
+    if (parsed := make_url(url)).host:
+        options = f"{parsed.query['options']} -cdefault_transaction_read_only=on"
+        parsed = parsed.set(password=parsed.password or "s3cret")
+        reader = parsed.update_query_dict({"options": options}).render_as_string(False)
+    address = address_of(server := command("dashboard", reader, "--port", 0))
+    page.route(f"{address}**", lambda route: route.continue_())
+    page.goto(address)
+    expect(page.locator("main")).to_contain_text("no study yet")
+    run = command("run", "c.toml", "--storage", url, "--trials", 6, "--", "sh", "-c", GATED, "{x}")
+    expect(page.locator(".study")).to_contain_text("3 complete")
+    page.locator(".study").click()
+    expect(page.locator(".tally")).to_contain_text("1 running")
+    expect(page.locator("#status")).to_contain_text("Live")
+    before = (arrangement := rearrange(page))()
+
+    (tmp_path / "go").touch()
+    succeeded(run)
+    expect(page.locator(".tally")).to_have_text("6 complete")
+    expect(page.locator("#recommended")).to_be_attached()
+    assert arrangement() == before
+    values = sorted(trial.value for trial in upswing.load_study(storage=url).trials)
+    shown = page.locator("#trials td:nth-child(2)").all_inner_texts()
+    assert list(map(float, shown)) == pytest.approx(values, rel=1e-4)
+
+    stored = {path: path.read_bytes() for path in tmp_path.glob("*.db")}
+    assert get(address, "/update?study=c", Host="elsewhere.example")[0] == 400
+    assert get(address, "/update?study=c", "POST")[0] == 405
+    assert get(address, "/page?study=unknown")[0] == 404
+    answers = [get(address, f"/update?{query}") for query in ("", "study=c&since=x")]
+    assert [status for status, _ in answers] == [200, 200]
+    sockets = psutil.Process(server.pid).net_connections()
+    assert [each.laddr.ip for each in sockets if each.status == "LISTEN"] == ["127.0.0.1"]
+    server.send_signal(signal.SIGTERM)
+    expect(page.locator("#status")).to_contain_text("Lost touch")
+    assert (parsed.password or "s3cret") not in str([answers, server.communicate()])
+    assert server.returncode == 0
+    assert stored == {path: path.read_bytes() for path in stored}
+
+
+def test_a_watched_report_awaits_its_study_follows_it_and_ends(page, command, sqlite_url, tmp_path):
+    watcher = command("report", "study.db", "--watch", "-o", "a #1.html")
+    until((path := tmp_path / "a #1.html").exists)
+    page.goto(path.as_uri())
+    expect(page.get_by_role("alert")).to_have_text("study.db has no study.")
+    (study := opened(sqlite_url)).optimize(lambda trial: bowl(trial, (0.3,)), 40)
+    expect(page.locator(".tally")).to_have_text("40 complete")
+    before = (arrangement := rearrange(page))()
+
+    def top_row():
+        return page.locator("#trials").evaluate(
+            """table => {
+                const {left, top} = table.getBoundingClientRect();
+                return document.elementFromPoint(left + 30, top + 60).closest("td").innerText;
+            }"""
+        )
+
+    page.locator("#trials").evaluate("table => (table.scrollIntoView(), table.scrollTop = 200)")
+    row = top_row()
+    study.optimize(lambda trial: bowl(trial, (0.3,)) * 1e-9, 3)  # These sort above that row.
+    expect(page.locator(".tally")).to_have_text("43 complete")
+    expect(page.locator("#status")).to_contain_text(re.compile(r"Live.*updated \d"))
+    assert (arrangement(), top_row()) == (before, row)
+
+    watcher.send_signal(signal.SIGTERM)
+    succeeded(watcher)
+    expect(page.locator("#status")).to_contain_text("Lost touch")
+    assert not list(tmp_path.glob("*.js"))
+    page.reload()
+    expect(page.locator(".status")).to_contain_text("Written")
+    expect(page.locator(".tally")).to_have_text("43 complete")
+
+
+def error_of(monkeypatch, *arguments):
+    monkeypatch.setattr(sys, "argv", ["upswing", *map(str, arguments)])
+    with pytest.raises(SystemExit) as end:
+        main()
+    return end.value.code
+
+
+@pytest.mark.parametrize("address", ["postgresql://me:s3cret@{}/db", "me:s3cret@{}"])
+def test_a_database_that_cannot_be_used_is_refused_without_its_password(monkeypatch, address):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = address.format(f"127.0.0.1:{closed.getsockname()[1]}")
+        for words in (["dashboard", address], ["report", address, "--watch"]):
+            assert (error := error_of(monkeypatch, *words)).startswith("Error")
+            assert "s3cret" not in error
+
+
+def test_a_port_in_use_and_a_missing_extra_are_explained(monkeypatch, sqlite_url):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert "--port" in error_of(monkeypatch, "dashboard", sqlite_url, "--port", port)
+    monkeypatch.delitem(sys.modules, "upswing.dashboard")
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    assert "pip install 'upswing[dashboard]'" in error_of(monkeypatch, "dashboard", sqlite_url)
