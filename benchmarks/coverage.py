@@ -3,7 +3,8 @@
     python -m benchmarks.coverage --data FOLDER
 
 Five-fold cross-validation on each lab table. Replicates of a setting stay in one fold, and a study
-gets at most 400 of the other rows.
+gets at most 400 of the other rows. Then, on the tables that have replicates: a study gets one row of
+each of 6, 12 or 24 settings, and the other rows of those settings are the repeats to cover.
 """
 
 import argparse
@@ -54,6 +55,38 @@ def held_out(frame: pd.DataFrame, columns: slice, direction: str, most: int) -> 
     return np.transpose(rows)
 
 
+def repeats(frame: pd.DataFrame, columns: slice, direction: str, rows: int, seed: int) -> list:
+    """For each setting that has repeats: the share covered, and the interval's width in spreads."""
+    inputs, y = frame.iloc[:, columns], frame.iloc[:, columns.stop].to_numpy()
+    space, settings = {n: distribution(inputs[n]) for n in inputs}, inputs.to_dict("records")
+    rng, groups = np.random.default_rng(seed), list(inputs.groupby(list(inputs)).indices.values())
+    # Settings with repeats are rare in some tables, so up to half are drawn from those.
+    order = [rng.permutation(groups[k]) for k in rng.permutation(len(groups))]
+    chosen = [group for group in order if len(group) > 1][: rows // 2]
+    chosen += [group for group in order if all(group is not c for c in chosen)][: rows - len(chosen)]
+    study = upswing.create_study(direction=direction)
+    for first, *_ in chosen:
+        study.add_trial(upswing.create_trial(params=settings[first], distributions=space, value=y[first]))
+    intervals = (each.value for each in study.predict([settings[group[0]] for group in chosen]))
+    return [
+        (np.mean((low <= y[group[1:]]) & (y[group[1:]] <= high)), (high - low) / y.std())
+        for group, (_, low, high) in zip(chosen, intervals, strict=True)
+        if len(group) > 1
+    ]
+
+
+def report_repeats(data: Path, seeds: range) -> None:
+    print("\n| Repeats covered (median width, in standard deviations) | From 6 rows | 12 | 24 |")
+    print("|---" * 4 + "|")
+    table = {}
+    for name, (columns, direction) in TABLES.items():
+        if (frame := pd.read_csv(data / f"{name}.csv")).iloc[:, columns].duplicated().any():
+            runs = ([repeats(frame, columns, direction, n, s) for s in seeds] for n in (6, 12, 24))
+            table[name] = [(p[:, 0].mean(), np.median(p[:, 1])) for p in map(np.vstack, runs)]
+    for name, cells in (table | {"Mean": np.mean(list(table.values()), axis=0)}).items():
+        print(f"| {name} | {' | '.join(f'{share:.1%} ({width:.1f})' for share, width in cells)} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True, help="the folder of tables")
@@ -67,6 +100,7 @@ def main() -> None:
             cells.append(f"{np.mean((low <= measured) & (measured <= high)):.1%}")
         explained = 1 - np.mean((measured - estimate) ** 2) / measured.var()
         print(f"| {name} | {' | '.join(cells)} | {explained:.2f} |", flush=True)
+    report_repeats(options.data, range(40))
 
 
 if __name__ == "__main__":

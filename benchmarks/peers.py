@@ -34,6 +34,20 @@ def next_batch(x: np.ndarray, y: np.ndarray, q: int) -> np.ndarray:
     return optimised(improvement(fitted_model(x, y[:, None]), best_f=y.max()), q, x.shape[1])
 
 
+def best_for_task_zero(x: np.ndarray, y: np.ndarray, candidates: np.ndarray) -> int:
+    """The candidate of highest LogEI under a MultiTaskGP. The last column of x holds the task."""
+    import torch
+    from botorch.acquisition import LogExpectedImprovement
+    from botorch.fit import fit_gpytorch_mll
+    from botorch.models import MultiTaskGP
+    from gpytorch.mlls import ExactMarginalLogLikelihood
+
+    model = MultiTaskGP(torch.tensor(x), torch.tensor(y[:, None]), -1, output_tasks=[0])
+    fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
+    improvement = LogExpectedImprovement(model, best_f=y[x[:, -1] == 0].max())
+    return int(improvement(torch.tensor(candidates[:, None])).argmax())
+
+
 def twin(process: Any) -> Any:
     """The BoTorch model that equals one of Upswing's Gaussian processes."""
     import torch

@@ -53,6 +53,9 @@ partial.cost = 1.5
 study.add_trial(partial)
 study.set_metric_ranges([(0, None)])
 study.declare_roles(shared=["x"])
+earlier = upswing.create_study(study_name="earlier", direction=upswing.Target(1), seed=0)
+earlier.optimize(lambda trial: trial.suggest_float("x", 0, 2) if trial.number else None, 3)
+study.set_related([earlier])
 study.optimize(objective, 0, max_cost=100)
 upswing.create_study(
     storage=f"sqlite:///{sys.argv[1]}", study_name="sample", load_if_exists=True, cost="time"

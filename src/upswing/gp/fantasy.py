@@ -37,23 +37,26 @@ class FantasyModel:
 
     def predict(self, x: Array) -> tuple[Array, Array]:
         """The means (m, S) and the standard deviation (m, 1) at the points x (m, d)."""
-        return self._moments(self.process.whitened(x))
+        mean, sd = self.process.moments(x, v := self.process.whitened(x))
+        return self._means(mean, v), sd[:, None]
 
     def predict_with_pullback(self, x: Array) -> tuple[Array, Array, Pullback]:
         """Like `predict`. The pullback takes both slopes for each fantasy, as (m, S)."""
         v, through_v = self.process.whitened_with_pullback(x)
-        means, sd = self._moments(v)
+        mean, sd, through_trend = self.process.moments_with_pullback(x, v)
 
         def pullback(by_means: Array, by_sd: Array) -> Array:
-            by_variance = by_sd.sum(axis=1, keepdims=True) / sd
-            return through_v(self._through_means(by_means) - by_variance * v)
+            by_variance = by_sd.sum(axis=1, keepdims=True) / sd[:, None]
+            gradient = through_v(self._through_means(by_means) - by_variance * v)
+            return through_trend(by_means.sum(axis=1), gradient)
 
-        return means, sd, pullback
+        return self._means(mean, v), sd[:, None], pullback
 
     def sample(self, batch: Array, normals: Array) -> tuple[Array, Callable[[Array], Array]]:
         """Joint samples (q, S) at a batch (q, d), given normals (S, q), and the way back to it."""
         kernel, columns = self.process.kernel, self.process.kernel.columns(batch)
         v, through_v = self.process.whitened_with_pullback(batch)
+        mean, _, through_trend = self.process.moments_with_pullback(batch, v)
         prior, slope = kernel.with_slope(batch, columns)
         covariance = prior - v @ v.T
         covariance.flat[:: len(batch) + 1] += _JITTER * kernel.variance
@@ -62,16 +65,14 @@ class FantasyModel:
         def pullback(by_samples: Array) -> Array:
             by_covariance = linalg.through_cholesky(factor, by_samples @ normals)
             by_v = self._through_means(by_samples) - 2 * by_covariance @ v
-            return through_v(by_v) + kernel.input_gradient(
-                batch, columns, 2 * by_covariance * slope
-            )
+            within = kernel.input_gradient(batch, columns, 2 * by_covariance * slope)
+            return through_trend(by_samples.sum(axis=1), through_v(by_v) + within)
 
-        return self._moments(v)[0] + factor @ normals.T, pullback
+        return self._means(mean, v) + factor @ normals.T, pullback
 
-    def _moments(self, v: Array) -> tuple[Array, Array]:
-        mean, sd = self.process.moments(v)
+    def _means(self, mean: Array, v: Array) -> Array:
         first = v.shape[1] - self.base_samples.shape[1]
-        return mean[:, None] + v[:, first:] @ self.base_samples.T, sd[:, None]
+        return mean[:, None] + v[:, first:] @ self.base_samples.T
 
     def _through_means(self, by_means: Array) -> Array:
         by_v = by_means.sum(axis=1, keepdims=True) * self.process.whitened_residuals

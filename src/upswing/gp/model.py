@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -15,6 +15,16 @@ Pullback = Callable[[Array, Array], Array]
 """Maps a function's slopes in the mean and the standard deviation to its gradient in the points."""
 
 MIN_VARIANCE = 1e-12
+
+
+class Trend(Protocol):
+    """A known function, which is added to a GP's constant prior mean."""
+
+    def value(self, x: Array) -> Array:
+        """(m, d) to (m,)"""
+
+    def value_and_grad(self, x: Array) -> tuple[Array, Array]:
+        """(m, d) to (m,) and (m, d)"""
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,8 @@ class GaussianProcess:
     """The inverse Cholesky factor ``L^-1``. (n, n)"""
     whitened_residuals: Array
     """``L^-1 (y - prior_mean)``. (n,)"""
+    trend: Trend | None = None
+    """If there is one, it is part of the prior mean in every formula here."""
 
     @classmethod
     def given(
@@ -54,24 +66,24 @@ class GaussianProcess:
 
     def predict(self, x: Array) -> tuple[Array, Array]:
         """The mean and the standard deviation, both (m,), at the points x (m, d)."""
-        return self.moments(self.whitened(x))
+        return self.moments(x, self.whitened(x))
 
     def predict_with_pullback(self, x: Array) -> tuple[Array, Array, Pullback]:
         """Like `predict`, with the way back to gradients in x."""
         v, through_v = self.whitened_with_pullback(x)
-        mean, sd = self.moments(v)
+        mean, sd, through_trend = self.moments_with_pullback(x, v)
 
         def pullback(by_mean: Array, by_sd: Array) -> Array:
             by_v = np.empty_like(v)
             _through_moments(v, self.whitened_residuals, sd, by_mean, by_sd, by_v)
-            return through_v(by_v)
+            return through_trend(by_mean, through_v(by_v))
 
         return mean, sd, pullback
 
     def predict_jointly(self, x: Array) -> tuple[Array, Array]:
         """The mean (m,) and the covariance (m, m)."""
         v = self.whitened(x)
-        return self.moments(v)[0], self.kernel(x, self.kernel.columns(x)) - v @ v.T
+        return self.moments(x, v)[0], self.kernel(x, self.kernel.columns(x)) - v @ v.T
 
     def fitted(self) -> Array:
         """The mean at the observed points. (n,)"""
@@ -92,7 +104,7 @@ class GaussianProcess:
         if not new:
             return self
         v = self.whitened(x)
-        mean = self.moments(v)[0]
+        mean = self.moments(x, v)[0]
         y = mean if y is None else y
         remainder = self.kernel(x, self.kernel.columns(x)) - v @ v.T
         remainder.flat[:: new + 1] += (noise := self.noise if noise is None else noise)
@@ -124,8 +136,21 @@ class GaussianProcess:
 
         return linalg.times(covariance, self.inverse_factor, transposed=True), pullback
 
-    def moments(self, v: Array) -> tuple[Array, Array]:
-        """The mean and the standard deviation at the points that have these v."""
+    def moments(self, x: Array, v: Array) -> tuple[Array, Array]:
+        """The mean and the standard deviation at the points x, which have these v."""
+        mean, sd = self._without_trend(v)
+        return mean if self.trend is None else mean + self.trend.value(x), sd
+
+    def moments_with_pullback(self, x: Array, v: Array) -> tuple[Array, Array, Pullback]:
+        """`moments`, and a function that adds the trend's part to a gradient in x, given the slopes
+        in the mean and that gradient."""
+        mean, sd = self._without_trend(v)
+        if self.trend is None:
+            return mean, sd, lambda _, gradient: gradient
+        values, slopes = self.trend.value_and_grad(x)
+        return mean + values, sd, lambda by_mean, gradient: gradient + by_mean[:, None] * slopes
+
+    def _without_trend(self, v: Array) -> tuple[Array, Array]:
         mean, sd = np.empty(len(v)), np.empty(len(v))
         _moments(v, self.whitened_residuals, float(self.prior_mean), self.kernel.variance, mean, sd)
         return mean, sd

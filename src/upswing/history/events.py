@@ -7,6 +7,7 @@ from typing import Any
 from upswing.distributions import BaseDistribution
 from upswing.history.objective import Direction
 from upswing.history.observation import Observation
+from upswing.history.source import Source
 from upswing.history.trial import FrozenTrial, Setting, TrialState
 
 
@@ -34,6 +35,13 @@ class RolesDeclared:
 
     context: tuple[str, ...]
     shared: tuple[str, ...]
+
+
+@dataclass(slots=True)
+class SourcesSet:
+    """The related studies are replaced."""
+
+    sources: tuple[Source, ...]
 
 
 @dataclass(slots=True)
@@ -169,6 +177,7 @@ Event = (
     StudyCreated
     | SpaceDeclared
     | RolesDeclared
+    | SourcesSet
     | TimeMadeCost
     | BudgetSet
     | StudyAttrSet

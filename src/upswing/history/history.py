@@ -19,6 +19,7 @@ from upswing.history.columns import ParameterColumn
 from upswing.history.costs import Costs
 from upswing.history.objective import Objective
 from upswing.history.outcomes import Outcomes
+from upswing.history.source import Source
 from upswing.history.trial import FrozenTrial, Setting, TrialState
 from upswing.history.trial_index import TrialIndex
 
@@ -61,6 +62,10 @@ class History:
         self.space: dict[str, BaseDistribution] = {}
         """The declared space, which may be empty."""
         self.roles = events.RolesDeclared((), ())
+        self.sources: tuple[Source, ...] = ()
+        """The related studies."""
+        self.sources_version = 0
+        """How often they have been set."""
         self._declare(created)
 
     @property
@@ -220,6 +225,8 @@ class History:
                 self._declare(event)
             case events.RolesDeclared():
                 self.roles = event
+            case events.SourcesSet(sources):
+                self.sources, self.sources_version = sources, self.sources_version + 1
             case events.TimeMadeCost():
                 self.costs.is_time = True
             case events.BudgetSet(max_cost):

@@ -17,7 +17,8 @@ from upswing.samplers.base import checked_seed
 from upswing.storages import BaseStorage, get_storage
 from upswing.storages.base import duplicate
 from upswing.storages.journal import Journal
-from upswing.study.study import Study, check_pruner, check_sampler, declaration
+from upswing.study.related import Related, sources_of
+from upswing.study.study import Study, check_learns_from, check_pruner, check_sampler, declaration
 
 _logger = get_logger(__name__)
 
@@ -55,6 +56,7 @@ def create_study(
     space: Mapping[str, BaseDistribution] | None = None,
     parameter_constraints: Sequence[str] | None = None,
     cost: Literal["time"] | None = None,
+    related: Related | None = None,
 ) -> Study:
     """Start a study.
 
@@ -73,6 +75,8 @@ def create_study(
         parameter_constraints: Texts such as ``"a + b <= 1"``, about parameters of ``space``, which
             every suggestion meets. ``sum(...)`` runs over a batch.
         cost: ``"time"`` makes each trial's duration its cost, so the search favours quick trials.
+        related: Earlier studies of similar problems, Upswing's or Optuna's, as in
+            `Study.set_related`. Their results teach the model, and are never this study's trials.
     """
     if cost not in (None, "time"):
         raise ValueError(f'cost is "time" or None, not {cost!r}. Trial.set_cost takes a number.')
@@ -93,11 +97,16 @@ def create_study(
     )
     check_sampler(sampler, bool(texts), len(created.directions))
     check_pruner(pruner)
+    sources = () if related is None else sources_of(related, declared.space)
+    check_learns_from(sources, sampler)
+    log: list[events.Event] = [created]
+    log += [events.TimeMadeCost()] if cost else []
+    log += [events.SourcesSet(sources)] if sources else []
     try:
         if study_name in storage.study_ids():
             raise duplicate(study_name)
         storage.check_not_optunas(study_name)
-        storage.create(study_name, [created, events.TimeMadeCost()] if cost else [created])
+        storage.create(study_name, log)
         _logger.info("A new study created with name: %s", study_name)
     except DuplicatedStudyError:
         if not load_if_exists:
@@ -114,6 +123,8 @@ def create_study(
                 ) from None
         if cost and not stored.costs.is_time:
             Journal(storage, storage.study_id(study_name)).record(events.TimeMadeCost())
+        if related is not None and sources != stored.sources:
+            Journal(storage, storage.study_id(study_name)).record(events.SourcesSet(sources))
         _logger.info("Resuming the study with name: %s", study_name)
         return study
     return Study(study_name, storage, sampler, pruner)

@@ -139,6 +139,13 @@ class Snapshot:
         roles.check_given(history, conditions)
         return recommend(history, self._model, level, conditions)
 
+    def trust(self) -> dict[str, float]:
+        """Each related study's share in the model, as in `Study.trust`."""
+        names = [source.name for source in self.history.sources]
+        if not names or self._model is None:
+            return {name: 1 / len(names) for name in names}
+        return dict(zip(names, self._model.trust().tolist(), strict=True))
+
     @property
     def latest_conditions(self) -> dict[str, Any]:
         """The measured conditions of the last trial that has them, for `recommendations`."""

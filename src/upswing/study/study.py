@@ -24,6 +24,7 @@ from upswing.history import (
     events,
     now,
 )
+from upswing.history.source import Source
 from upswing.history.validation import as_constraints, as_range, as_standard_errors, as_values
 from upswing.pruners import BasePruner, GPPruner, MedianPruner
 from upswing.samplers import BaseSampler, GPSampler
@@ -32,6 +33,7 @@ from upswing.storages.journal import Journal
 from upswing.study import dataframe, loop, roles, tell
 from upswing.study.ask import Order, start_trials
 from upswing.study.params_index import ParamsIndex
+from upswing.study.related import Related, sources_of
 from upswing.study.snapshot import Snapshot
 from upswing.trial import Trial
 from upswing.trial.create import checked_copy
@@ -477,6 +479,39 @@ class Study:
         with self._journal.reading() as history:
             roles.declare(self._journal, history, context, shared, history.columns)
 
+    def set_related(self, related: Related) -> None:
+        """Replace the related studies: those of similar problems, whose results teach the model.
+
+        Their results are copied, so nothing that happens to them later changes this study. They may
+        differ in scale, direction, ranges and parameters. The limit is 50 studies, and each is
+        thinned to 200 trials.
+
+        Args:
+            related: Upswing's or Optuna's studies, or a dict that gives each a name.
+
+        Examples:
+            >>> import upswing
+            >>> last_week = upswing.create_study(study_name="last week", seed=0)
+            >>> last_week.optimize(lambda t: (t.suggest_float("x", 0, 1) - 0.8) ** 2, n_trials=15)
+            >>> study = upswing.create_study(related=[last_week])
+            >>> round(study.ask().suggest_float("x", 0, 1), 1), study.trust()
+            (0.8, {'last week': 1.0})
+        """
+        with self._journal.reading() as history:
+            space = list(history.space)
+        check_learns_from(sources := sources_of(related, space), self.sampler)
+        with self._journal.reading() as history:
+            if sources != history.sources:
+                self._journal.record(events.SourcesSet(sources))
+
+    def trust(self) -> dict[str, float]:
+        """By name, each related study's share in the model, from 0 to 1.
+
+        Their sum is the chance, by this study's results, that any of them helps. Where that is low,
+        all are 0 and none is used. Until there are enough results for a model, they are equal.
+        """
+        return self.snapshot().trust()
+
     def set_user_attr(self, key: str, value: Any) -> None:
         """Keep a note of your own with the study."""
         self._journal.record(events.StudyAttrSet(key, copy.deepcopy(value)))
@@ -535,6 +570,11 @@ def check_sampler(sampler: BaseSampler | None, constrained: bool, objectives: in
         raise ValueError(f"{type(sampler).__name__} cannot keep to parameter_constraints.")
     if sampler is not None and objectives > sampler.most_objectives:
         raise ValueError(f"{type(sampler).__name__} cannot handle {objectives} objectives.")
+
+
+def check_learns_from(sources: Sequence[Source], sampler: BaseSampler | None) -> None:
+    if sources and not isinstance(sampler, GPSampler | None):
+        raise ValueError(f"{type(sampler).__name__} cannot learn from related studies.")
 
 
 def declaration(

@@ -11,6 +11,7 @@ from upswing.acquisition import Acquisition, LogEI, Pointwise
 from upswing.history import FrozenTrial, History, TrialState
 from upswing.numerics import Array, Indices
 from upswing.surrogate.fitting import ModelFitter, PriorOptions
+from upswing.surrogate.related import Related
 from upswing.surrogate.reports import Horizon, Link, unfinished
 
 LOWEST_RUNG = -5
@@ -83,11 +84,12 @@ class CurveModel:
         rows = [(trial.number, *row) for trial in self._trials() for row in self._rows(trial)]
         numbers, rungs, scores = map(list, zip(*rows, strict=True))
         x, count = self.points(numbers, rungs), len(self._complete) + len(self.unfinished)
-        models = []
+        models, related = [], Related.of(self.history, self.fitter)
         for k, y in enumerate(np.array(scores).T):
             y, known = gp.finite(y), np.isfinite(y)
             y = np.maximum(y[known], y[known][~gp.hopeless(y[known])].min())
-            models.append(self.fitter.auxiliary(f"curves {k}", x[known], y, count, _PRIOR))
+            model = self.fitter.auxiliary(f"curves {k}", x[known], y, count, _PRIOR)
+            models.append(related.informing(k, model, x[known]) if related else model)
         return models
 
     def predicted_scores(self) -> tuple[Array, Array]:

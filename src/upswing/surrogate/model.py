@@ -12,6 +12,7 @@ from upswing.acquisition import Acquisition, LogPI, LogPriorWeight, NearTarget, 
 from upswing.acquisition.fantasies import folded
 from upswing.distributions.normal import REACH, confidence
 from upswing.gp.noise import ANY_NOISE, NO_NOISE
+from upswing.gp.transfer import WeightedSum
 from upswing.history import History, Objective
 from upswing.numerics import Array
 from upswing.numerics.threads import one_blas_thread
@@ -19,7 +20,8 @@ from upswing.search_space.encoder import Encoder
 from upswing.surrogate.curves import CurveModel
 from upswing.surrogate.fitting import SAAS_MEMBERS, ModelFitter, PriorOptions
 from upswing.surrogate.outliers import without_outliers
-from upswing.surrogate.predictive import Predictive, PredictiveInterval
+from upswing.surrogate.predictive import Predictive, PredictiveInterval, hidden_noise
+from upswing.surrogate.related import Related
 from upswing.surrogate.training_data import Rows, TrainingData
 
 _LABELS = PriorOptions(noise=(0.03, 1.0), smooth=True)
@@ -65,6 +67,8 @@ class StudyModel:
     """The weight of each point for what it would cost."""
     curves: CurveModel | None = None
     """If given, plain LogEI is taken straight from this model, at the last step."""
+    related: Related | None = None
+    """The related studies, whose models give each output's GP a trend."""
     context: Sequence[int] = ()
     """The coordinates of the measured conditions, which the domain pins at their given values."""
 
@@ -94,7 +98,8 @@ class StudyModel:
             data = without_outliers(data, fitter)
         # Favouring the best trials would favour the lucky ones, and bias the estimates.
         data = data.subsample(favoured=0)
-        return cls(fitter, data, objectives, options or ModelOptions())
+        related = Related.of(history, fitter) if target is None else None
+        return cls(fitter, data, objectives, options or ModelOptions(), related=related)
 
     @property
     def encoder(self) -> Encoder:
@@ -104,7 +109,11 @@ class StudyModel:
         """An output's GP or, with SAAS, several whose predictions are averaged."""
         if output not in self._ensembles:
             with one_blas_thread:
-                self._ensembles[output] = self._fit(output)
+                members = self._fit(output)
+                if self.related:
+                    x = self.data.observed(output)[0]
+                    members = [self.related.informing(output, each, x) for each in members]
+                self._ensembles[output] = members
         return self._ensembles[output]
 
     def model_lists(self) -> list[ModelList]:
@@ -115,6 +124,14 @@ class StudyModel:
             ModelList(list(models), {key: self.ensemble(key)[k] for key in keys})
             for k, models in enumerate(objectives)
         ]
+
+    def trust(self) -> Array:
+        """Each related study's share in the objectives' GPs."""
+        count = len(self.related.sources) if self.related else 0
+        objectives = range(self.data.rows.scores.shape[1])
+        trends = [member.process.trend for k in objectives for member in self.ensemble(k)]
+        shares = [t.shares if isinstance(t, WeightedSum) else np.zeros(count) for t in trends]
+        return np.asarray(np.mean(shares, axis=0))
 
     def target(self, objective: int, member: gp.Surrogate) -> float | None:
         """An objective's target in the units of one of its GPs, if it has one."""
@@ -173,9 +190,13 @@ class StudyModel:
     def predict(self, output: int | str, x: Array, level: float = 0.95) -> PredictiveInterval:
         """What a new measurement at each point (m, d) would give, if the trial does not fail."""
         labels = Predictive.at(self.inlier_classifier, x) if self.inlier_classifier else None
-        return self.interval(
-            output, [Predictive.at(m, x) for m in self.ensemble(output)], labels, level
-        )
+        return self.interval(output, self._predictives(output, x), labels, level)
+
+    def _predictives(self, output: int | str, x: Array) -> list[Predictive]:
+        errors = self.data.observed(output)[2]
+        is_known = self.options.deterministic or (errors is not None and np.median(errors) > 0)
+        members = self.ensemble(output)
+        return [Predictive.at(m, x, 0.0 if is_known else hidden_noise(m.process)) for m in members]
 
     def interval(
         self,
@@ -205,7 +226,7 @@ class StudyModel:
         """That a new measurement at each point (m, d) would meet every outcome constraint."""
         chance = np.ones(len(x))
         for key, width in self._limits().items():
-            members = [Predictive.at(member, x) for member in self.ensemble(key)]
+            members = self._predictives(key, x)
             chance *= np.mean(
                 [m.chance_above(m.model.warp.origin) - m.chance_above(width) for m in members], 0
             )

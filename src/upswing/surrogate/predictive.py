@@ -10,6 +10,12 @@ from upswing import gp
 from upswing.numerics import Array
 
 _BLOCK = 2048
+_ENOUGH_FOR_NOISE = 200
+"""More rows than this show how much noise there is."""
+_NOISES = np.logspace(-10, 1, 45)
+"""As shares of the signal's variance."""
+_USUAL_NOISE = 0.1
+"""The noise's standard deviation has a half-normal prior, which fades beyond this share."""
 
 
 class PredictiveInterval(NamedTuple):
@@ -18,6 +24,23 @@ class PredictiveInterval(NamedTuple):
     estimate: Array
     low: Array
     high: Array
+
+
+def hidden_noise(process: gp.GaussianProcess) -> float:
+    """The expected variance of any noise beyond that which was fitted.
+
+    A few rows with no replicates fit as well with noise as without, and the fit takes the least.
+    This averages over the amounts of noise, by their evidence, each at its best overall scale.
+    """
+    if (count := len(process.targets)) > _ENOUGH_FOR_NOISE:
+        return 0.0
+    directions, roots, _ = np.linalg.svd(process.inverse_factor)
+    squares = np.square(process.whitened_residuals @ directions)
+    growths = 1 + np.outer(extra := _NOISES * process.kernel.variance, roots**2)
+    scales = np.maximum((squares / growths).mean(axis=1), 1e-300)
+    prior = 0.5 * np.log(_NOISES) - _NOISES / _USUAL_NOISE
+    logs = prior - 0.5 * (np.log(growths).sum(axis=1) + count * np.log(scales))
+    return float(special.softmax(logs) @ (scales * extra))
 
 
 @dataclass(frozen=True)
@@ -33,10 +56,15 @@ class Predictive:
     variance: Array
 
     @classmethod
-    def at(cls, model: gp.Surrogate, x: Array) -> Self:
+    def at(cls, model: gp.Surrogate, x: Array, hidden: float = 0.0) -> Self:
+        """At the points x (m, d). ``hidden`` is a variance of noise that the fit may have missed.
+
+        Near an observation that counts twice: it is in the new value, and it was in the old.
+        """
         process = model.process
         mean, sd = np.hstack([process.predict(x[k : k + _BLOCK]) for k in range(0, len(x), _BLOCK)])
-        return cls(model, mean, sd**2 + process.noise)
+        explained = 1 - sd**2 / process.kernel.variance
+        return cls(model, mean, sd**2 + process.noise + 2 * hidden * explained**2)
 
     @classmethod
     def left_out(cls, model: gp.Surrogate) -> Self:
@@ -57,13 +85,30 @@ class Predictive:
     def quantiles(self, shares: Array) -> Array:
         """The unwarped values (k, m) that have these shares (k, m) of the distribution below."""
         freedom, scale = self._student
+        warped = self.mean + scale * special.stdtrit(freedom, shares)
+        ends, _, slope = self._tails
+        inside = warped.clip(*ends)
         with np.errstate(over="ignore"):
-            return self.model.warp.inverse(self.mean + scale * special.stdtrit(freedom, shares))
+            return self.model.warp.inverse(inside) + slope * (warped - inside)
 
     def chance_above(self, value: float) -> Array:
         """The chance (m,) of exceeding an unwarped value."""
-        (freedom, scale), level = self._student, self.model.warp(np.array(value))
+        (freedom, scale), (_, values, slope) = self._student, self._tails
+        inside = np.clip(value, *values)
+        level = self.model.warp(inside) + (value - inside) / slope
         return np.asarray(special.stdtr(freedom, (self.mean - level) / scale), float)
+
+    @property
+    def _tails(self) -> tuple[Array, Array, float]:
+        """Where the warp gives way to straight lines, as warped and as plain values; their slope.
+
+        That is as far from its origin as any value has been. The data show nothing of the curve
+        beyond, where it would grow exponentially.
+        """
+        warp, level = self.model.warp, self.model.level
+        ends = level + np.abs(self.model.process.targets - level).max() * np.array([-1, 1])
+        values = warp.inverse(ends)
+        return ends, values, warp.spread * (warp.offset * warp.unit + values[1] - warp.origin)
 
     @property
     def _student(self) -> tuple[float, Array]:

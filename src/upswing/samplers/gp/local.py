@@ -11,7 +11,9 @@ MOST_NOISE = 0.02
 """A close look takes nearly all variation as real. On a rugged objective, it is."""
 RUGGED = 1e-3
 """With more noise than this, gradients lead only to the box's corners, so none are followed."""
-_RADII = (1e-6, 0.4)
+_NARROWEST = 1e-6
+WIDEST, WIDEST_WITH_SOURCES = 0.4, 0.1
+"""The box's radius. Trusted related studies have found the basin, though few trials show it."""
 
 
 def rows(dimensions: int) -> int:
@@ -24,7 +26,7 @@ def neighbours(dimensions: int) -> int:
     return 2 * dimensions + 2
 
 
-def narrowed(search: Search, x: Array) -> Search:
+def narrowed(search: Search, x: Array, widest: float = WIDEST) -> Search:
     """The search in a box around the centre that reaches the nearest trials among x.
 
     The box shrinks as trials gather, and is wide again when the best point moves elsewhere. Choices
@@ -40,7 +42,7 @@ def narrowed(search: Search, x: Array) -> Search:
         return replace(search, pool=domain.neighbours(domain.snap(centre[None]))[0])
     shape = proportions(search.scales, domain.ordered)
     reaches = np.sort((np.abs(x - centre) / shape)[:, domain.ordered].max(axis=1))
-    radius = min(max(reaches[: neighbours(domain.ordered.sum()) + 1][-1], _RADII[0]), _RADII[1])
+    radius = min(max(reaches[: neighbours(domain.ordered.sum()) + 1][-1], _NARROWEST), widest)
     half = radius * shape * domain.ordered
     middle = np.where(domain.categorical, centre, np.clip(centre, 0, 1))
     inside = domain.within(np.array([middle - half, middle + half]))

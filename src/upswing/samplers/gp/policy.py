@@ -30,6 +30,7 @@ from upswing.surrogate.cost import log_cost_weight
 from upswing.surrogate.curves import CurveModel
 from upswing.surrogate.fitting import ModelFitter
 from upswing.surrogate.outliers import without_outliers
+from upswing.surrogate.related import Related
 
 _logger = get_logger(__name__)
 
@@ -37,6 +38,8 @@ _CENTRES = 5
 """The search looks closely around this many of the best trials, and around any Pareto front."""
 _LARGEST_FRONT = {2: math.inf, 3: 250, 4: 100}
 """By the number of objectives. Beyond these, the boxes are too many, and objectives are mixed."""
+_STARTUP_WITH_SOURCES = 4
+_TRUSTED = 0.7
 ALONG_A_FRONT = acq.Effort(starts=10)
 """Hypervolume improvement has a peak in every gap of the Pareto front."""
 
@@ -198,7 +201,9 @@ class Policy:
         search, factory = self._prepared(model, whole.log_weight())
         if model.ensemble(0)[0].process.noise > local.RUGGED:
             search = replace(search, effort=replace(search.effort, steps=1))
-        return self._if_new(local.narrowed(search, near.rows.x), factory, others)
+        is_guided = model.related is not None and model.trust().sum() > _TRUSTED
+        widest = local.WIDEST_WITH_SOURCES if is_guided else local.WIDEST
+        return self._if_new(local.narrowed(search, near.rows.x, widest), factory, others)
 
     def _in_trust_region(self) -> Array:
         key = json.dumps(["trust region", list(self._encoder.space)])
@@ -215,21 +220,29 @@ class Policy:
 
     def _training_data(self, since: int = 0) -> TrainingData | None:
         """The data from this trial on, if the initial design is over and they suffice."""
-        encoder = self._encoder
-        ended = encoder.in_state(TrialState.COMPLETE) | encoder.in_state(TrialState.PRUNED)
+        encoder, ended = self._encoder, self._count_ended(since)
         startup = self._options.n_startup_trials * (2 if self._leans_on_curves else 1)
-        if np.count_nonzero(ended[encoder.numbers >= since]) < startup:
+        if ended < (min(startup, _STARTUP_WITH_SOURCES) if self._related else startup):
             return None
         predicted = self._curves.predicted_scores() if self._curves else None
         data = TrainingData.of(self._history, encoder, predicted=predicted).since(since)
         if not data.suffices:
             return None
-        return failures.forgiven(without_outliers(data, self._fitter), self._history)
+        data = failures.forgiven(without_outliers(data, self._fitter), self._history)
+        # Related studies cut the design short only while the results bear them out.
+        return data if ended >= startup or self._model(data).trust().any() else None
+
+    def _count_ended(self, since: int = 0) -> int:
+        encoder = self._encoder
+        ended = encoder.in_state(TrialState.COMPLETE) | encoder.in_state(TrialState.PRUNED)
+        return int(np.count_nonzero(ended[encoder.numbers >= since]))
 
     def _fill(self, log_cost_weight: acq.Acquisition | None = None) -> Array:
         """Design points for all the trials. Each gives way to a random one that is cheaper."""
-        seed = self._options.seed_for(self._history)
-        shares = design.from_the_middle(self._history, self._encoder, seed, self._numbers)
+        seed, places = self._options.seed_for(self._history), self._numbers
+        if self._related:  # The design has only every other one of the first turns.
+            places = [max(n - _STARTUP_WITH_SOURCES // 2, n // 2) for n in places]
+        shares = design.from_the_middle(self._history, self._encoder, seed, places)
         if log_cost_weight is not None:
             others = self._random_shares(len(shares))
             own, other = (
@@ -241,7 +254,15 @@ class Policy:
         if self._shared:
             leader = sharing.far_from_tried(self._for_the_leader(search), self._shared, taken)
             search = sharing.pinned(search, self._shared, leader)
-        return design.fill(search, shares, taken, self._constraints)
+        return design.fill(search, shares, taken, self._constraints, self._from_sources)
+
+    def _from_sources(self, member: int, tried: Array) -> acq.Acquisition | None:
+        """What picks this member of a first batch, if it is the related studies' turn.
+
+        The design has the other turns. Without that contrast, results could not show them wrong.
+        """
+        is_turn = self._numbers[member] % 2 == 0 and self._count_ended() < _STARTUP_WITH_SOURCES
+        return self._related.portfolio(tried) if self._related and is_turn else None
 
     def _explore(self, others: Array) -> Array:
         """Of a few random points, the farthest from every trial."""
@@ -266,12 +287,21 @@ class Policy:
             data = replace(data, signs={})  # These can only model the distance from a target.
         options = ModelOptions(**self._options.model_options)
         model = StudyModel(self._fitter, data.subsample(), self._history.objectives, options, mixed)
-        model = replace(model, log_cost_weight=self._log_cost_weight, context=self._context)
+        model = replace(
+            model,
+            log_cost_weight=self._log_cost_weight,
+            related=None if mixed or data.local else self._related,
+            context=self._context,
+        )
         if not (self._context and self._region):
             return model
         rows = model.data.rows
         allowed = rows.allowed & self._region.holds(model.under_the_conditions(rows.x))
         return replace(model, data=replace(model.data, rows=rows._replace(allowed=allowed)))
+
+    @cached_property
+    def _related(self) -> Related | None:
+        return Related.of(self._history, self._fitter)
 
     @cached_property
     def _curves(self) -> CurveModel | None:
@@ -340,8 +370,9 @@ class Policy:
         if (region := failures.AvoidedRegion.of(model)) is not None:
             numbers, said = region.failures.numbers.tolist(), self._history.memos.get("avoided", [])
             if len(numbers) > 1 and set(said).isdisjoint(numbers):
-                line = "Trials fail %s. The search avoids that, and retries it ever more rarely."
-                _logger.warning(line, region.description())
+                line = "Trials %s %s. The search avoids that, and retries it ever more rarely."
+                are_outliers = np.isin(numbers, model.data.outliers.numbers).all()
+                _logger.warning(line, "do very badly" if are_outliers else "fail", region.description())
                 self._memos["avoided"] = [*said, *numbers]
 
     def _say_once(self, key: str, level: int, text: str) -> None:

@@ -18,6 +18,7 @@ from upswing.history import (
     TrialState,
     events,
 )
+from upswing.history.source import Source
 from upswing.storages.sql import distributions, format_1, values
 
 
@@ -92,6 +93,14 @@ def _read_observation(data: dict[str, Any]) -> Observation:
     )
 
 
+def _write_source(source: Source) -> list[Any]:
+    return [field.write(getattr(source, name)) for name, field in _SOURCE.items()]
+
+
+def _read_source(data: list[Any]) -> Source:
+    return Source(*(field.read(each) for field, each in zip(_SOURCE.values(), data, strict=True)))
+
+
 def _write_trial(trial: FrozenTrial) -> list[Any]:
     return [field.write(getattr(trial, name)) for name, field in _TRIAL.items()]
 
@@ -129,6 +138,14 @@ _TRIAL = {
     "system_attrs": _ANY,
     "intermediate_values": _ANY,
 }
+_SOURCE = {
+    "name": _PLAIN,
+    "directions": _DIRECTIONS,
+    "metric_names": _optional(_TUPLE),
+    "space": _SPACE,
+    "settings": _each(_by_name(_ANY)),
+    "observations": _each(_OBSERVATION),
+}
 
 _EVENTS: dict[str, tuple[Any, dict[str, _Field]]] = {
     "study": (
@@ -142,6 +159,7 @@ _EVENTS: dict[str, tuple[Any, dict[str, _Field]]] = {
     ),
     "space": (events.SpaceDeclared, {"space": _SPACE, "parameter_constraints": _TUPLE}),
     "roles": (events.RolesDeclared, {"context": _TUPLE, "shared": _TUPLE}),
+    "related": (events.SourcesSet, {"sources": _each(_Field(_write_source, _read_source))}),
     "cost_is_time": (events.TimeMadeCost, {}),
     "budget": (events.BudgetSet, {"max_cost": _PLAIN}),
     "study_attr": (events.StudyAttrSet, {"key": _ANY, "value": _ANY}),

@@ -1,0 +1,187 @@
+"""The models of related studies, and what they add to the model of this one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from upswing import acquisition as acq
+from upswing import gp
+from upswing.acquisition.fantasies import folded
+from upswing.gp.transfer import with_trend
+from upswing.history import FrozenTrial, History, Target, TrialState, events
+from upswing.history.source import Source
+from upswing.numerics import Array
+from upswing.search_space.encoder import Encoder
+from upswing.search_space.translation import Translation
+from upswing.surrogate.fitting import ModelFitter, PriorOptions
+from upswing.surrogate.training_data import TrainingData
+
+_FEWEST_FAILURES = 0.1
+"""A source's failures count as its worst result, unless they are rarer than this: accidents."""
+_UNTRIED = -3.0
+"""The score to beat before any trial. It is so low that the mean alone decides."""
+
+
+class SourceModel:
+    """The GPs of one related study, in its own space. Outputs are named as this study's are."""
+
+    def __init__(self, history: History, index: int) -> None:
+        source = history.sources[index]
+        self._role = f"source {history.sources_version} {index}"
+        self._places = _matched_objectives(history, source)
+        directions = list(source.directions)
+        # A target is about the measurement itself, whatever the source wanted of that.
+        self._targets = {k for k in self._places if isinstance(history.directions[k], Target)}
+        for k in self._targets:
+            directions[self._places[k]] = history.directions[k]
+        own = History(events.StudyCreated(tuple(directions), 0, {}))
+        for params, seen in zip(source.settings, source.observations, strict=True):
+            state = TrialState.COMPLETE if seen.values else TrialState.FAIL
+            kinds = {name: source.space[name] for name in params}
+            (trial := FrozenTrial(-1, state, params=params, distributions=kinds)).observe(seen)
+            own.apply(events.TrialAdded(trial))
+        self.fitter = ModelFitter(Encoder.whole(own), history.memos)
+        self.data = TrainingData.of(own, self.fitter.encoder)
+        self._models: dict[int | str, gp.Surrogate | None] = {}
+
+    def model(self, output: int | str) -> gp.Surrogate | None:
+        """None if the source has nothing on this objective or constraint."""
+        if output not in self._models:
+            self._models[output] = self._fit(output)
+        return self._models[output]
+
+    def _fit(self, output: int | str) -> gp.Surrogate | None:
+        data, is_score = self.data, isinstance(output, int) and output not in self._targets
+        if not len(data.rows.x) or output not in (*self._places, *data.constraints):
+            return None
+        place = output if isinstance(output, str) else self._places[output]
+        x, y, errors = (replace(data, signs={}) if is_score else data).observed(place)
+        if is_score and (failures := len(data.failed.x)) >= _FEWEST_FAILURES * (len(x) + failures):
+            x, y = np.vstack([x, data.failed.x]), np.pad(y, (0, failures), "minimum")
+            errors = None if errors is None else np.pad(errors, (0, failures))
+        role, threshold = f"{self._role} {place!r} {is_score}", None if is_score else 0.0
+        return self.fitter.model(role, data, (x, y, errors), PriorOptions(), threshold)
+
+
+def _matched_objectives(history: History, source: Source) -> dict[int, int]:
+    """For our objectives, the source's: by name if any name is shared, and else by position."""
+    ours, theirs = history.metric_names or (), source.metric_names or ()
+    by_name = {k: theirs.index(name) for k, name in enumerate(ours) if name in theirs}
+    return by_name or {k: k for k in range(min(len(history.directions), len(source.directions)))}
+
+
+@dataclass(frozen=True)
+class Related:
+    """The related studies, as seen from the points of one encoder."""
+
+    history: History
+    fitter: ModelFitter
+    sources: Sequence[SourceModel]
+
+    @classmethod
+    def of(cls, history: History, fitter: ModelFitter) -> Self | None:
+        if not history.sources:
+            return None
+        key = history.sources_version, history.metric_names
+        if history.scratch.get("related", [None])[0] != key:
+            models = [SourceModel(history, k) for k in range(len(history.sources))]
+            history.scratch["related"] = key, models
+        return cls(history, fitter, history.scratch["related"][1])
+
+    def informing(self, output: int | str, model: gp.Surrogate, x: Array) -> gp.Surrogate:
+        """The model of an output, which was observed at x, with the sources as its trend."""
+        terms = [_Mean(self._model(k, output), each) for k, each in enumerate(self._translations)]
+        if not any(term.model for term in terms):
+            return model
+        return replace(model, process=with_trend(model.process, x, terms))
+
+    def portfolio(self, tried: Array) -> acq.Acquisition | None:
+        """The mean over the sources of their LogEI, as if they had had only these points (n, d).
+
+        So the first trial is best on average, and each later one serves the sources that the
+        earlier ones served worst (Wistuba et al. 2018). None if no source has these parameters.
+        """
+        parts = [
+            _Translated(self._improvement(index, k, translation(tried)), translation)
+            for index, translation in enumerate(self._translations)
+            for k in range(len(self.history.objectives))
+            if self._model(index, k)
+        ]
+        return acq.average(parts) if parts else None
+
+    def _improvement(self, index: int, objective: int, tried: Array) -> acq.Acquisition:
+        source, model = self.sources[index], self._model(index, objective)
+        assert model is not None
+        target = model.level if isinstance(self.history.directions[objective], Target) else None
+        best = _UNTRIED
+        if len(tried):
+            best = float(folded(model.process.predict(tried)[0], target).max(initial=best))
+        rule = acq.LogEI(best) if target is None else acq.NearTarget(acq.LogEI, target, best)
+        gates = filter(None, (self._model(index, key) for key in source.data.constraints))
+        chances = [acq.Pointwise(gate.process, acq.LogPI(gate.level)) for gate in gates]
+        gain = acq.Pointwise(model.process.observing(tried), rule)
+        return acq.total([gain, *chances]) if chances else gain
+
+    def _model(self, index: int, output: int | str) -> gp.Surrogate | None:
+        """A source's GP. Its fit is logged once, to spare every other worker the time."""
+        source = self.sources[index]
+        model = None if self._translations[index].is_empty else source.model(output)
+        fits = source.fitter.memos.items()
+        self.fitter.memos.update((k, fit) for k, fit in fits if k not in self.history.memos)
+        return model
+
+    @cached_property
+    def _translations(self) -> list[Translation]:
+        """A source's other parameters stay as they were in its best trial."""
+        encoder, translations = self.fitter.encoder, []
+        for source in self.sources:
+            rows, theirs = source.data.rows, source.fitter.encoder
+            best = rows.x[rows.ranked()[0]] if len(rows.x) else theirs.x[0]
+            translations.append(Translation(self.history, encoder, theirs, best))
+        return translations
+
+
+@dataclass(frozen=True)
+class _Mean:
+    """A source's posterior mean at our points, or zero if it has no model."""
+
+    model: gp.Surrogate | None
+    translation: Translation
+
+    def value(self, x: Array) -> Array:
+        if self.model is None:
+            return np.zeros(len(x))
+        process = self.model.process
+        return process.kernel(self.translation(x), process.columns) @ self._alpha
+
+    def value_and_grad(self, x: Array) -> tuple[Array, Array]:
+        if self.model is None:
+            return np.zeros(len(x)), np.zeros_like(x)
+        process, points = self.model.process, self.translation(x)
+        covariance, slope = process.kernel.with_slope(points, process.columns)
+        gradient = process.kernel.input_gradient(points, process.columns, slope * self._alpha)
+        return covariance @ self._alpha, self.translation.pullback(x, gradient)
+
+    @cached_property
+    def _alpha(self) -> Array:
+        assert self.model is not None
+        return self.model.process.alpha
+
+
+@dataclass(frozen=True)
+class _Translated(acq.Acquisition):
+    """A log acquisition function of a source's points, as one of ours."""
+
+    theirs: acq.Acquisition
+    translation: Translation
+    logarithmic = True
+
+    def value(self, x: Array) -> Array:
+        return self.theirs.value(self.translation(x))
+
+    def value_and_grad(self, x: Array) -> tuple[Array, Array]:
+        value, gradient = self.theirs.value_and_grad(self.translation(x))
+        return value, self.translation.pullback(x, gradient)
