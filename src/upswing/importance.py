@@ -1,12 +1,17 @@
 """Hyperparameter importance: how much each parameter matters."""
 
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from upswing.analysis.sensitivity import total_effects
 from upswing.history import FrozenTrial, TrialState
+from upswing.missing import refusing
 from upswing.study import Snapshot, Study
 
 Target = Callable[[FrozenTrial], float]
+
+if not TYPE_CHECKING:
+    __getattr__ = refusing(__name__)
 
 
 def get_param_importances(

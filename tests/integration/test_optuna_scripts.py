@@ -44,6 +44,25 @@ def test_derived_constraints_are_among_the_system_attributes(library):
     assert study.trials[0].system_attrs["constraints"] == (-1.5, *range(11))
 
 
+@both
+def test_a_trial_made_by_hand_may_list_its_constraints_there(library):
+    study = library.create_study()
+    for value, constraint in [(0, 1.0), (1, -1.0)]:
+        study.add_trial(
+            library.create_trial(value=value, system_attrs={"constraints": [constraint]})
+        )
+    assert study.best_value == 1
+
+
+@both
+def test_the_private_names_that_other_libraries_use(library):
+    study = library.create_study(directions=["minimize"] * 2)
+    trial_id = study.ask()._trial_id  # noqa: SLF001
+    same = library.load_study(study_name=study.study_name, storage=study._storage)  # noqa: SLF001
+    assert same.trials[0]._trial_id == trial_id  # noqa: SLF001
+    assert same._is_multi_objective()  # noqa: SLF001
+
+
 def test_listed_constraints_follow_a_correction_into_a_database(sqlite_url):
     study = opened(sqlite_url)
     study.tell(study.ask(), 1.0, constraints=[1, 2])
@@ -67,6 +86,7 @@ def test_listed_constraints_follow_a_correction_into_a_database(sqlite_url):
         ("upswing.samplers.TPESampler().sample_relative", "plan"),
         ("class Own(upswing.samplers.BaseSampler): sample_relative = None", "plan"),
         ("upswing.create_study().ask().relative_params", "trial.params"),
+        ("upswing.importance.FanovaImportanceEvaluator", "no evaluator"),
         ("upswing.samplers.Typo", "no attribute 'Typo'"),
     ],
 )

@@ -7,6 +7,9 @@ import sys
 import pytest
 from oracles import opened, settings_of, succeeded
 
+import upswing
+from upswing.distributions import CategoricalDistribution
+
 
 class Solvent(enum.Enum):
     WATER, THF, DMF = 100, 66, 153
@@ -59,3 +62,24 @@ def test_a_resumed_study_goes_on_as_one_that_was_never_stored(sqlite_url):
         (resumed := opened(sqlite_url, seed=0, sampler=None)).optimize(objective, 7)
     assert settings_of(resumed) == settings_of(whole)
     assert resumed.best_params["solvent"] is Solvent.THF
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_members_of_a_class_that_cannot_be_looked_up_are_the_same_choices(sqlite_url, declared):
+    def resume(n_trials):
+        kind = enum.Enum("Local", ["WATER", "THF", "DMF"])
+
+        def objective(trial):
+            choice = trial.suggest_categorical("solvent", list(kind))
+            assert type(choice) is kind
+            return choice is not kind.THF
+
+        space = {"solvent": CategoricalDistribution(kind)} if declared else None
+        study = opened(sqlite_url, space=space, sampler=upswing.samplers.BruteForceSampler())
+        study.optimize(objective, n_trials)
+        return study, kind
+
+    resume(2)
+    study, kind = resume(5)
+    assert sorted(trial.params["solvent"].name for trial in study.trials) == ["DMF", "THF", "WATER"]
+    assert {kind.THF: "found"}[pickle.loads(pickle.dumps(study.best_trial)).params["solvent"]]

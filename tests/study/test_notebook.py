@@ -61,3 +61,21 @@ def test_a_summary_shows_the_best_trials_and_keeps_text_as_text():
     assert rows[1:] == [[MARKUP, *"02468"], ["pH", *"97531"], [MARKUP] * 6]
     assert "1 RUNNING, 9 COMPLETE" in page.text
     assert page.img is None
+
+
+def test_a_study_displays_its_summary(cell):
+    [output] = cell("s = upswing.create_study(study_name='<b>'); s.tell(s.ask(), 2.5); s")
+    page = BeautifulSoup(output["content"]["data"]["text/html"], "html.parser")
+    assert page.b.text == "Study <b>"
+    assert [cell.text for cell in page.find_all("th")] == ["Best", "Trial 0", "value", "2.5"]
+
+
+def test_a_cell_that_is_run_again_gets_its_new_enum_members(cell):
+    for _ in range(2):
+        cell("""
+import enum
+Size = enum.Enum("Size", ["SMALL"])
+space = {"size": upswing.distributions.CategoricalDistribution(Size)}
+options = {"storage": "sqlite:///study.db", "study_name": "s", "load_if_exists": True}
+assert upswing.create_study(space=space, **options).ask().params["size"] is Size.SMALL
+""")

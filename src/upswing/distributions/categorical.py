@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import Enum
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,8 @@ ChoiceKey = tuple[object, str]
 
 def choice_key(choice: Any) -> ChoiceKey:
     """What tells choices apart. To ``==``, 1, 1.0 and True are one, and NaN is not even itself."""
+    if isinstance(choice, Enum):  # By name, since a database may give a stand-in for its class.
+        return Enum, f"{type(choice).__qualname__}.{choice.name or choice.value}"
     return type(choice), repr(choice)
 
 

@@ -35,6 +35,7 @@ from upswing.study.ask import Order, start_trials
 from upswing.study.params_index import ParamsIndex
 from upswing.study.related import Related, sources_of
 from upswing.study.snapshot import Snapshot
+from upswing.study.summary import summary_html
 from upswing.trial import Trial
 from upswing.trial.create import checked_copy
 
@@ -73,6 +74,19 @@ class Study:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_loops": []}
+
+    def _repr_html_(self) -> str:
+        """What a notebook displays."""
+        return summary_html(self.snapshot())
+
+    # Two private names of Optuna's, which Hugging Face, Lightning and many scripts use.
+
+    @property
+    def _storage(self) -> BaseStorage:
+        return self._journal.storage
+
+    def _is_multi_objective(self) -> bool:
+        return len(self.directions) > 1
 
     @property
     def sampler(self) -> BaseSampler:
@@ -261,7 +275,7 @@ class Study:
             catch: Exceptions that only fail the trial. Any other fails it and is raised.
             callbacks: Called with the study and each finished trial, in the calling thread.
             gc_after_trial: Collect garbage after each trial.
-            show_progress_bar: Draw a bar on standard error.
+            show_progress_bar: Draw a bar on standard error, or in a notebook.
             executor: ``"thread"``, ``"process"`` or a Dask ``Client``.
             trial_timeout: Seconds after which a trial is stopped and fails. The objective then
                 runs in a process of its own.

@@ -36,6 +36,8 @@ def create_trial(
         raise ValueError("Give value or values, not both.")
     result = values if value is None else value
     time = now()
+    listed = (system_attrs or {}).get("constraints")  # Optuna's older way to give them.
+    constraints = as_constraints(() if listed is None else listed) | dict(constraints or {})
     trial = checked_copy(
         FrozenTrial(
             number=-1,
@@ -47,7 +49,7 @@ def create_trial(
             distributions=dict(distributions or {}),
             user_attrs=dict(user_attrs or {}),
             system_attrs=dict(system_attrs or {}),
-            constraints=dict(constraints or {}),
+            constraints=constraints,
             intermediate_values=dict(intermediate_values or {}),
             cost=cost,
         )

@@ -71,7 +71,11 @@ def decoded(data: list[Any]) -> BaseDistribution:
     """Equal ones share an object. Choices are told apart by text, since 1 == 1.0 == True."""
     if data[0] == _DESCRIBED:
         return _described(*data[1:])
-    return _choices(json.dumps(data[1])) if type(data[1]) is list else _numbers(*data)
+    if type(data[1]) is not list:
+        return _numbers(*data)
+    # A notebook may define an Enum's class anew, so its members are looked up each time.
+    text = json.dumps(data[1])
+    return (_choices.__wrapped__ if '{"enum"' in text else _choices)(text)
 
 
 @lru_cache(maxsize=64)
