@@ -63,10 +63,14 @@ def repeats(frame: pd.DataFrame, columns: slice, direction: str, rows: int, seed
     # Settings with repeats are rare in some tables, so up to half are drawn from those.
     order = [rng.permutation(groups[k]) for k in rng.permutation(len(groups))]
     chosen = [group for group in order if len(group) > 1][: rows // 2]
-    chosen += [group for group in order if all(group is not c for c in chosen)][: rows - len(chosen)]
+    chosen += [group for group in order if all(group is not c for c in chosen)][
+        : rows - len(chosen)
+    ]
     study = upswing.create_study(direction=direction)
     for first, *_ in chosen:
-        study.add_trial(upswing.create_trial(params=settings[first], distributions=space, value=y[first]))
+        study.add_trial(
+            upswing.create_trial(params=settings[first], distributions=space, value=y[first])
+        )
     intervals = (each.value for each in study.predict([settings[group[0]] for group in chosen]))
     return [
         (np.mean((low <= y[group[1:]]) & (y[group[1:]] <= high)), (high - low) / y.std())

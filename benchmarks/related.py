@@ -84,7 +84,10 @@ def sources(task: Task, family: list[Task], kind: str, seed: int, data: Path) ->
 
 def run(method: str, task: Task, family: list[Task], seed: int, data: Path) -> np.ndarray:
     """The best loss after each trial."""
-    objective, past = task.objective(seed, data), partial(sources, task, family, seed=seed, data=data)
+    objective, past = (
+        task.objective(seed, data),
+        partial(sources, task, family, seed=seed, data=data),
+    )
     related = None if method in ("cold", "queued") else past(method)
     study = upswing.create_study(seed=seed, related=related)
     for each in past("related") if method == "queued" else ():
@@ -145,7 +148,11 @@ def against_botorch(family: list[Task], seeds: int, data: Path) -> None:
         stamps.append(time.process_time())
         rows.append([won(ours, theirs), -ours, -theirs, *np.diff(stamps) / [TRIALS, 10]])
         print(task.name, seed, np.round(rows[-1], 3), flush=True)
-    print("Won {:.2f}; best yield {:.1f} against {:.1f}; {:.3f} s a trial against {:.2f}".format(*np.mean(rows, axis=0)))
+    print(
+        "Won {:.2f}; best yield {:.1f} against {:.1f}; {:.3f} s a trial against {:.2f}".format(
+            *np.mean(rows, axis=0)
+        )
+    )
 
 
 def _multi_task(task: Task, past: list[Any], seed: int, data: Path) -> float:
@@ -161,7 +168,9 @@ def _multi_task(task: Task, past: list[Any], seed: int, data: Path) -> float:
     y, index = [-t.value for each in past for t in each.trials], None
     for _ in range(10):
         if index is None:  # The model needs one result of its own task: the sources' best setting.
-            index = int(np.argmax([encoded(p, 0)[:-1] for p in pool] @ np.array(x[np.argmax(y)][:-1])))
+            index = int(
+                np.argmax([encoded(p, 0)[:-1] for p in pool] @ np.array(x[np.argmax(y)][:-1]))
+            )
         else:
             candidates = np.array([encoded(params, 0)[:-1] for params in pool])
             index = peers.best_for_task_zero(np.array(x), np.array(y), candidates)

@@ -330,9 +330,10 @@ class Campaign:
             study = create_study(
                 directions=list(objectives.values()),
                 seed=seed,
-                space=self.space,
-                parameter_constraints=self.config.parameter_constraints,
             )
+        study.declare_space(
+            self.space, self.config.parameter_constraints, retired=self.config.retired
+        )
         study.set_metric_names(list(objectives))
         return study
 

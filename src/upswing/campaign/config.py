@@ -129,6 +129,11 @@ class Config(_Strict):
         return config
 
     @property
+    def retired(self) -> dict[str, list[Any]]:
+        """Each parameter's retired choices, which constraints may still name."""
+        return {name: each.retired for name, each in self.parameters.items()}
+
+    @property
     def extra_cost_column(self) -> list[str]:
         """The name of the cost, if there is one and it is no parameter or result as well."""
         named = {*self.parameters, *self.objectives, *self.outcomes}

@@ -121,7 +121,7 @@ def _open(campaign: Campaign, storage: str, name: str, seed: int | None) -> Stud
             f"The study {name!r} has other objectives or outcomes: {stored}. "
             "Change them back, or start another with --study."
         )
-    study.declare_space(campaign.space, config.parameter_constraints)
+    study.declare_space(campaign.space, config.parameter_constraints, retired=config.retired)
     return study
 
 

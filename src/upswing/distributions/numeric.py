@@ -129,6 +129,8 @@ class NumericDistribution(BaseDistribution):
             return self.low if coordinate <= 0 else self.high
         start, length = self.edges
         value = start + float(coordinate) * length
+        if not self.log and self.low < 0 and abs(value) <= 4 * math.ulp(self.low):
+            value = 0.0  # An amount that is off is exactly 0, also inside a range.
         return min(max(math.exp(value) if self.log else value, self.low), self.high)
 
     def spans(self, value: Any) -> bool:

@@ -18,7 +18,14 @@ from upswing.storages import BaseStorage, get_storage
 from upswing.storages.base import duplicate
 from upswing.storages.journal import Journal
 from upswing.study.related import Related, sources_of
-from upswing.study.study import Study, check_learns_from, check_pruner, check_sampler, declaration
+from upswing.study.study import (
+    Study,
+    check_constraints,
+    check_learns_from,
+    check_pruner,
+    check_sampler,
+    declaration,
+)
 
 _logger = get_logger(__name__)
 
@@ -105,6 +112,7 @@ def create_study(
     try:
         if study_name in storage.study_ids():
             raise duplicate(study_name)
+        check_constraints(declared, {})  # Those of a stored study may name retired choices.
         storage.check_not_optunas(study_name)
         storage.create(study_name, log)
         _logger.info("A new study created with name: %s", study_name)

@@ -465,11 +465,16 @@ class Study:
                 self._journal.record(*map(events.TrialAdded, copies))
 
     def declare_space(
-        self, space: Mapping[str, BaseDistribution], parameter_constraints: Sequence[str] = ()
+        self,
+        space: Mapping[str, BaseDistribution],
+        parameter_constraints: Sequence[str] = (),
+        *,
+        retired: Mapping[str, Sequence[Any]] | None = None,
     ) -> None:
         """Replace the declared space and its constraints, for every worker.
 
         Earlier trials still teach the model. Those that are no longer allowed are not recommended.
+        A constraint may name a choice that the study once had, or that is listed in ``retired``.
 
         Examples:
             >>> import upswing
@@ -481,8 +486,15 @@ class Study:
         """
         event = declaration(space, parameter_constraints)
         with self._journal.reading() as history:
+            is_new = event != events.SpaceDeclared(history.space, history.parameter_constraints)
+            if is_new:
+                former = {name: list(choices) for name, choices in (retired or {}).items()}
+                for name, column in history.columns.items():
+                    for each in (*column.variants, column.distribution):
+                        former.setdefault(name, []).extend(getattr(each, "choices", ()))
+                check_constraints(event, former)
             check_sampler(self.sampler, bool(parameter_constraints), len(history.directions))
-            if event != events.SpaceDeclared(history.space, history.parameter_constraints):
+            if is_new:
                 self._journal.record(event)
 
     def declare_roles(self, *, context: Sequence[str] = (), shared: Sequence[str] = ()) -> None:
@@ -594,19 +606,23 @@ def check_learns_from(sources: Sequence[Source], sampler: BaseSampler | None) ->
 def declaration(
     space: Mapping[str, BaseDistribution], texts: Sequence[str]
 ) -> events.SpaceDeclared:
-    """The event that declares a space, once its distributions and constraints are checked."""
+    """The event that declares a space, once the types of its parts are checked."""
     for name, distribution in space.items():
         with naming(name):
             check_is_distribution(distribution)
     if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
         raise TypeError(f"parameter_constraints must be a list of strings, not {texts!r}.")
-    if texts:
+    if texts and not space:
+        raise ValueError("parameter_constraints need their parameters declared in space.")
+    return events.SpaceDeclared(dict(space), tuple(texts))
+
+
+def check_constraints(event: events.SpaceDeclared, retired: Mapping[str, Sequence[Any]]) -> None:
+    """Raise ``ValueError`` for constraints that are misspelt or cannot be met."""
+    if texts := event.parameter_constraints:
         from upswing.constraints.linear import check_satisfiable
 
-        if not space:
-            raise ValueError("parameter_constraints need their parameters declared in space.")
-        check_satisfiable(parse_constraints(texts, space), space)
-    return events.SpaceDeclared(dict(space), tuple(texts))
+        check_satisfiable(parse_constraints(texts, event.space), event.space, retired)
 
 
 def _collect_garbage(study: Study, trial: FrozenTrial) -> None:

@@ -372,7 +372,9 @@ class Policy:
             if len(numbers) > 1 and set(said).isdisjoint(numbers):
                 line = "Trials %s %s. The search avoids that, and retries it ever more rarely."
                 are_outliers = np.isin(numbers, model.data.outliers.numbers).all()
-                _logger.warning(line, "do very badly" if are_outliers else "fail", region.description())
+                _logger.warning(
+                    line, "do very badly" if are_outliers else "fail", region.description()
+                )
                 self._memos["avoided"] = [*said, *numbers]
 
     def _say_once(self, key: str, level: int, text: str) -> None:
