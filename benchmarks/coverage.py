@@ -3,8 +3,8 @@
     python -m benchmarks.coverage --data FOLDER
 
 Five-fold cross-validation on each lab table. Replicates of a setting stay in one fold, and a study
-gets at most 400 of the other rows. Then, on the tables that have replicates: a study gets one row of
-each of 6, 12 or 24 settings, and the other rows of those settings are the repeats to cover.
+gets at most 400 of the other rows. Then, on the tables that have replicates: a study gets one row
+of each of 6, 12 or 24 settings, and the other rows of those settings are the repeats to cover.
 """
 
 import argparse

@@ -101,7 +101,7 @@ def _space(task: Task, seed: int, data: Path) -> dict[str, Any]:
 
 
 def _within(params: dict[str, Any], task: Task, seed: int, data: Path) -> dict[str, Any]:
-    """The nearest values in the task's own ranges. A choice that it lacks is left to the sampler."""
+    """The nearest values in the task's own ranges. A choice that it lacks is left open."""
     return {
         name: min(max(params[name], d.low), d.high) if hasattr(d, "low") else params[name]
         for name, d in _space(task, seed, data).items()

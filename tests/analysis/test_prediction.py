@@ -105,3 +105,39 @@ def test_too_few_trials_give_an_error_and_no_guess():
         study.predict([study.best_params])
     with pytest.raises(ValueError, match="No feasible trials"):
         upswing.create_study().recommend()
+
+
+def few_rows(rng, count, function, **options):
+    space = dict.fromkeys("abc", upswing.distributions.FloatDistribution(0, 1))
+    study, x = upswing.create_study(direction="maximize"), rng.random((count, 3))
+    rows = [dict(zip(space, each, strict=True)) for each in x]
+    for row, value in zip(rows, function(x), strict=True):
+        study.add_trial(
+            upswing.create_trial(params=row, distributions=space, value=value, **options)
+        )
+    return study, x, rows
+
+
+@pytest.mark.parametrize("count", [6, 12])
+def test_a_few_rows_with_no_replicates_cover_a_repeat(rng, count):
+    def measure(x):
+        return 60 * x[:, 0] + 20 * np.sin(4 * x[:, 1]) + rng.normal(0, 5, len(x))
+
+    covered = []
+    for _ in range(15):
+        study, x, rows = few_rows(rng, count, measure)
+        _, low, high = np.transpose([each.value for each in study.predict(rows)])
+        covered.append((low <= (again := measure(x))) & (again <= high))
+    assert np.mean(covered) > 0.88
+
+
+@pytest.mark.parametrize(("count", "options"), [(40, {}), (6, {"standard_error": 0.1})])
+def test_intervals_are_narrow_where_the_noise_is_known_to_be_small(rng, count, options):
+    study, _, rows = few_rows(rng, count, lambda x: 60 * x[:, 0] * x[:, 1], **options)
+    assert np.median([p.value.high - p.value.low for p in study.predict(rows)]) < 1.5
+
+
+def test_a_skewed_handful_gives_no_absurd_interval(rng):
+    study, *_ = few_rows(rng, 9, lambda x: [90, 89, 88, 87, 85, 80, 70, 40, 2])
+    corners = [{"a": a, "b": b, "c": a} for a in (0, 1) for b in (0, 1)]
+    assert min(each.value.low for each in study.predict(corners)) > -250

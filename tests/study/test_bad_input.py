@@ -95,7 +95,7 @@ def test_a_queued_value_of_the_wrong_kind(study):
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: upswing.create_study(direction="max"), "'minimize' or 'maximize', not 'max'"),
+        (lambda: upswing.create_study(direction="max"), "'maximize' or Target.*, not 'max'"),
         (lambda: upswing.create_study(seed=-1), "seed must be"),
         (lambda: upswing.create_study(space={"x": (0, 1)}), "'x'.*upswing.distributions"),
         (lambda: upswing.create_study(sampler="gp"), "sampler must be"),

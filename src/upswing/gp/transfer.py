@@ -66,7 +66,7 @@ def with_trend(process: GaussianProcess, x: Array, terms: Sequence[Trend]) -> Ga
     weights *= total / weights.sum()
     residuals = process.targets - basis @ weights
     # The constant keeps the rank that it had among the observations.
-    rank = min(np.count_nonzero(process.targets < process.prior_mean), len(x) - 1)
+    rank = min(int(np.count_nonzero(process.targets < process.prior_mean)), len(x) - 1)
     prior_mean = float(np.sort(residuals)[rank])
     inverse_factor = process.inverse_factor / unexplained**0.5
     return replace(

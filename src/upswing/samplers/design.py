@@ -1,10 +1,10 @@
 """The initial design: filling a space without a model, within its known constraints."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from upswing.acquisition import Search, greedily
+from upswing.acquisition import Acquisition, Search, greedily
 from upswing.history import History
 from upswing.numerics import Array
 from upswing.samplers import qmc
@@ -28,13 +28,23 @@ def from_the_middle(history: History, encoder: Encoder, seed: int, numbers: Sequ
 
 
 def fill(
-    search: Search, shares: Array, taken: Array, constraints: KnownConstraints | None
+    search: Search,
+    shares: Array,
+    taken: Array,
+    constraints: KnownConstraints | None,
+    guide: Callable[[int, Array], Acquisition | None] | None = None,
 ) -> Array:
-    """The points (q, d) at these shares of each axis, or others if they are tried or ruled out."""
+    """The points (q, d) at these shares of each axis, or others if they are tried or ruled out.
+
+    From a member's index and the points so far, a ``guide`` may give an acquisition to pick it by.
+    """
     preferred = search.domain.spread(shares)
 
     def pick(member: Search, chosen: Array) -> Array:
-        return member.any_new(preferred[len(chosen)], np.vstack([taken, chosen]))
+        tried = np.vstack([taken, chosen])
+        if guide and (acquisition := guide(len(chosen), tried)):
+            return member.maximize(acquisition)
+        return member.any_new(preferred[len(chosen)], tried)
 
     return greedily(search, len(shares), pick, constraints)
 

@@ -32,7 +32,7 @@ def sources_of(related: Related, space: Collection[str]) -> tuple[Source, ...]:
     """Copies of the results of these studies, each of which must have some of the space."""
     if isinstance(related, str) or not isinstance(related, Iterable):
         raise TypeError(f"related must be a list of studies, not {related!r}.")
-    studies = list(related.values() if isinstance(related, Mapping) else related)
+    studies: list[Any] = list(related.values() if isinstance(related, Mapping) else related)
     if len(studies) > MOST_SOURCES:
         raise ValueError(f"There are {len(studies)} related studies. The limit is {MOST_SOURCES}.")
     histories = list(map(_history_of, studies))

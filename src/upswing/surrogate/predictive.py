@@ -103,12 +103,12 @@ class Predictive:
         """Where the warp gives way to straight lines, as warped and as plain values; their slope.
 
         That is as far from its origin as any value has been. The data show nothing of the curve
-        beyond, where it would grow exponentially.
+        beyond, where it would grow exponentially. The lines have its mean slope.
         """
         warp, level = self.model.warp, self.model.level
         ends = level + np.abs(self.model.process.targets - level).max() * np.array([-1, 1])
         values = warp.inverse(ends)
-        return ends, values, warp.spread * (warp.offset * warp.unit + values[1] - warp.origin)
+        return ends, values, float(np.ptp(values) / np.ptp(ends)) if np.ptp(ends) else warp.unit
 
     @property
     def _student(self) -> tuple[float, Array]:
