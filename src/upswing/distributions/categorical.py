@@ -32,11 +32,12 @@ class CategoricalDistribution(BaseDistribution):
     """One of ``choices``. Each keeps its type: 1, 1.0 and True are three choices.
 
     Args:
-        choices: Their order in the list means nothing.
+        choices: Their order in the list means nothing. If all are numbers, `GPSampler` takes near
+            ones to be alike, unless the results say otherwise.
         descriptors: Numbers that say which choices are alike, such as computed properties of
             ligands. Give one row for each choice: as lists or an array in the order of the choices,
             as a dict by choice, or as a DataFrame, whose index or a text column may name them. None
-            and NaN are gaps. The limit is 4,000,000 numbers.
+            and NaN are gaps. The limit is 4,000,000 numbers, in up to 10,000 columns.
 
     Examples:
         >>> boiling_point_and_polarity = {"THF": [66, 4.0], "DMF": [153, 6.4], "water": [100, None]}

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 Table = NDArray[np.float64]
 
-MAX_DESCRIPTORS = 4_000_000
+MAX_COLUMNS = 10_000
+MAX_NUMBERS = 4_000_000
 """The most numbers in one table: choices times columns."""
 
 _tables: WeakValueDictionary[str, Table] = WeakValueDictionary()
@@ -40,10 +41,10 @@ def as_table(descriptors: Any, choices: Sequence[Any]) -> Table:
     rows, names = _columns_aligned(descriptors, choices)
     if not names:
         raise ValueError("descriptors has no columns")
-    if len(rows) * len(names) > MAX_DESCRIPTORS:
+    if len(names) > MAX_COLUMNS or len(rows) * len(names) > MAX_NUMBERS:
         raise ValueError(
             f"descriptors has {len(rows):,} rows of {len(names):,} numbers, and the limit is "
-            f"{MAX_DESCRIPTORS:,} numbers in all"
+            f"{MAX_NUMBERS:,} numbers in all, and {MAX_COLUMNS:,} in a row"
         )
     table = np.array([_floats(*each, names) for each in zip(rows, choices, strict=True)])
     # A gap and a zero each get one pattern of bits, so that equal tables have one digest.

@@ -1,5 +1,6 @@
 """An exact Gaussian process on arrays. Inputs lie near the unit cube, and larger is better."""
 
+from upswing.gp.embedding import Embedding, Positions
 from upswing.gp.fantasy import FantasyModel
 from upswing.gp.fit import Data, Surrogate, fit
 from upswing.gp.fully_bayesian import sample_saas
@@ -12,11 +13,13 @@ from upswing.gp.warping import Warp
 
 __all__ = [
     "Data",
+    "Embedding",
     "FantasyModel",
     "GaussianProcess",
     "Hyperparameters",
     "Matern",
     "Path",
+    "Positions",
     "Prior",
     "SparsePrior",
     "Surrogate",

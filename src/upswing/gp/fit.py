@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from upswing.gp.embedding import Embedding
 from upswing.gp.input_warping import stretched
 from upswing.gp.kernel import Matern
 from upswing.gp.model import GaussianProcess
@@ -30,6 +31,7 @@ class Data:
         standard_errors: The known noise of each value, in the units of y, or zero. The fit learns
             any further noise that all share. (n,)
         spans: The length that each lengthscale is a multiple of; 1 by default. (d,)
+        embedding: Positions for the codes of some categorical coordinates.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class Data:
         threshold: float | None = None,
         standard_errors: Array | None = None,
         spans: Array | None = None,
+        embedding: Embedding | None = None,
     ) -> None:
         self.x, self.y = np.ascontiguousarray(x, float), np.array(y, float)
         if self.x.ndim != 2 or self.y.shape != self.x.shape[:1] or not self.x.size:
@@ -51,9 +54,14 @@ class Data:
         )
         if errors is not None and not (errors.shape == self.y.shape and (errors >= 0).all()):
             raise ValueError("standard_errors must be one number from 0 up for each value.")
-        self.columns = self.x.T.copy()
+        self.embedding = embedding
+        self._embedded = self.x if embedding is None else embedding(self.x)
+        self.columns = self._embedded.T.copy()
         self.spans = np.ones(self.x.shape[1]) if spans is None else spans
         self.categorical = np.zeros(self.x.shape[1], bool) if categorical is None else categorical
+        self._numeric = np.logical_not(self.categorical)
+        if embedding is not None and self._numeric[embedding.axes].any():
+            raise ValueError("Only a categorical coordinate can have positions.")
         self.warp = Warp.around(self.y.max() if threshold is None else threshold, self.y)
         rank = int((len(self.y) - 1) * 0.3 * (1 + self.categorical.mean()))
         self.prior_mean_row = int(np.argpartition(self.y, rank)[rank])
@@ -66,7 +74,7 @@ class Data:
     def surrogate(self, hyperparameters: Hyperparameters) -> "Surrogate":
         """The posterior under these hyperparameters."""
         warp, targets = self.warp.standardising(self.y, hyperparameters.offset)
-        kernel = self._kernel(hyperparameters, hyperparameters.stretches)
+        kernel = self._kernel(hyperparameters, hyperparameters.stretches * self._numeric)
         noise: float | Array = hyperparameters.noise
         if self.standard_errors is not None:
             noise += known_noise(warp, self.y, self.standard_errors)[0]
@@ -83,10 +91,12 @@ class Data:
         With ``alpha = K^-1 r``, the slope in a kernel parameter is
         ``sum((alpha alpha' - K^-1) * dK) / 2``. Without ``warping``, no input is warped.
         """
-        kernel, noise = self._kernel(hyperparameters), hyperparameters.noise
-        x, columns, by_stretches = self.x, self.columns, np.zeros(len(self.columns))
+        whole, noise = self._kernel(hyperparameters), hyperparameters.noise
+        kernel = whole if self.embedding is None else whole.plain
+        x, columns, by_stretches = self._embedded, self.columns, np.zeros(self.x.shape[1])
         if warping:
-            x, _, by_stretch = stretched(x, hyperparameters.stretches)
+            warped, _, by_stretch = stretched(self.x, hyperparameters.stretches * self._numeric)
+            x = whole.embedded(warped)
             columns = x.T.copy()
         targets, slopes, jacobian, by_offset = self.warp.with_slopes(self.y, hyperparameters.offset)
         residuals = targets - targets[self.prior_mean_row]
@@ -105,8 +115,11 @@ class Data:
         excess = blas.dsyr(-1.0, alpha, lower=True, a=precision, overwrite_a=True).T
         slope *= excess
         by_lengthscales = -kernel.lengthscale_gradient(x, columns, slope)
+        if self.embedding is not None:
+            shares = self.embedding.shifted_shares(hyperparameters.stretches)
+            by_lengthscales, by_stretches = self.embedding.pullback(shares, by_lengthscales)
         if warping:
-            by_stretches -= (kernel.symmetric_input_gradient(x, slope) * by_stretch).sum(axis=0)
+            by_stretches -= (whole.symmetric_input_gradient(warped, slope) * by_stretch).sum(axis=0)
         by_odds = kernel.roughness * (1 - kernel.roughness) * np.vdot(excess, smooth_part)
         by_noise = -0.5 * noise * excess.trace()
         # Scaling signal and noise together only rescales K, so the two slopes have a simple sum.
@@ -122,9 +135,9 @@ class Data:
 
     def _kernel(self, fit: Hyperparameters, stretches: Array | None = None) -> Matern:
         stretches = stretches if stretches is not None and stretches.any() else None
-        return Matern(
-            fit.lengthscales * self.spans, fit.variance, self.categorical, fit.roughness, stretches
-        )
+        shares = None if self.embedding is None else self.embedding.shifted_shares(fit.stretches)
+        terms = fit.lengthscales * self.spans, fit.variance, self.categorical, fit.roughness
+        return Matern(*terms, stretches, self.embedding, shares)
 
 
 @dataclass(frozen=True)
@@ -144,12 +157,13 @@ def fit(
     data: Data, prior: Prior | None = None, starts: Sequence[Hyperparameters] = ()
 ) -> Hyperparameters:
     """The most probable hyperparameters, climbing from each start or from the prior's guess."""
-    prior = prior or Prior.default(data.x, data.categorical)
+    prior = prior or Prior.default(data.x, data.categorical, embedding=data.embedding)
     if data.y.min() == data.y.max():
         return Hyperparameters.from_vector(np.clip(prior.centre, *prior.bounds.T))
 
     is_free = prior.bounds[:, 0] < prior.bounds[:, 1]
-    warping = bool(Hyperparameters.from_vector(is_free.astype(float)).stretches.any())
+    may_stretch = Hyperparameters.from_vector(is_free.astype(float)).stretches
+    warping = bool(np.where(data.categorical, 0, may_stretch).any())
 
     def posterior(logs: Array) -> tuple[float, Array]:
         likelihood, log_prior = (

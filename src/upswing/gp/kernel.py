@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas
 
+from upswing.gp.embedding import Embedding
 from upswing.gp.input_warping import stretched
 from upswing.numerics import Array, Mask
 from upswing.numerics.jit import helper, vectorised
@@ -21,8 +23,9 @@ class Matern:
     """``k = variance (1 + t + (1 - roughness) t^2/3) exp(-t)``; ``t^2 = 5 sum (a - b)^2 / l^2``.
 
     That is Matérn-5/2 at a roughness of 0, Matérn-3/2 at 1, and a mixture of the two between.
-    A categorical coordinate holds whole-number codes, and any two that differ are 1 apart.
-    Points come as rows (m, d), to be compared with points given as `columns`.
+    A categorical coordinate holds whole-number codes, and any two that differ are 1 apart, unless
+    an `Embedding` says otherwise. Points come as rows (m, d), to be compared with points given as
+    `columns`.
     """
 
     lengthscales: Array
@@ -31,6 +34,23 @@ class Matern:
     roughness: float = 0.0
     stretches: Array | None = None
     """The input warping of each coordinate, if there is any. (d,)"""
+    embedding: Embedding | None = None
+    shares: Array | None = None
+    """How much of each coordinate's distance the embedding gives, if not as it expects. (d,)"""
+
+    @cached_property
+    def plain(self) -> "Matern":
+        """The same kernel over `embedded` points, with neither warping nor an embedding."""
+        lengthscales, categorical = self.lengthscales, self.categorical
+        if (embedding := self.embedding) is not None:
+            shares = embedding.shares if self.shares is None else self.shares
+            lengthscales = embedding.lengthscales(lengthscales, shares)
+            categorical = np.concatenate([categorical, np.zeros(len(embedding.axes), bool)])
+        return Matern(lengthscales, self.variance, categorical, self.roughness)
+
+    def embedded(self, x: Array) -> Array:
+        """Warped points (m, d), with the positions of their codes as further coordinates."""
+        return x if self.embedding is None else self.embedding(x)
 
     def warped(self, x: Array) -> Array:
         """Points (m, d) in the coordinates where the kernel is stationary."""
@@ -63,6 +83,19 @@ class Matern:
         self._fill(rows, columns, True, value, slope, smooth_part)
         return value, slope, smooth_part
 
+    def squared_gaps(self, axis: int, a: Array, b: Array) -> Array:
+        """One coordinate's term (m, n) in ``t^2 / 5``, between its warped values (m,) and (n,)."""
+        gaps = np.abs(a[:, None] - b)
+        gaps = np.minimum(gaps, 1) if self.categorical[axis] else gaps
+        squares = (gaps / (lengthscales := self.plain.lengthscales)[axis]) ** 2
+        if self.embedding is not None and self.embedding.embedded[axis]:
+            d = len(self.lengthscales)
+            own = d + np.flatnonzero(self.embedding.axes == axis)
+            a, b = (self.embedding(np.outer(codes, np.ones(d)))[:, own] for codes in (a, b))
+            for k in range(len(own)):
+                squares += ((a[:, k, None] - b[:, k]) / lengthscales[own[k]]) ** 2
+        return squares
+
     def input_gradient(self, rows: Array, columns: Array, weighted_slope: Array) -> Array:
         """The gradient of ``sum(A * k)`` in the rows (m, d), given ``A * slope``.
 
@@ -84,7 +117,8 @@ class Matern:
     def lengthscale_gradient(self, rows: Array, columns: Array, weighted_slope: Array) -> Array:
         """The gradient of ``sum(A * k)`` in the log lengthscales (d,), given ``A * slope``.
 
-        The rows and the columns are the same points, and only the upper triangle counts.
+        The rows and the columns are the same points, and only the upper triangle counts. With an
+        embedding, ask the `plain` kernel.
         """
         sums = np.zeros(len(self.lengthscales))
         _sum_squared_gaps(rows, columns, self.categorical, weighted_slope, sums)
@@ -101,8 +135,12 @@ class Matern:
     def _fill(self, rows: Array, columns: Array, upper: bool, *outputs: Array) -> None:
         if rows.shape[1:] != self.lengthscales.shape:
             raise ValueError(f"Points must be (m, {len(self.lengthscales)}), not {rows.shape}.")
-        terms = self.lengthscales, self.categorical, self.variance, self.roughness
-        _matern(self.warped(rows), columns, *terms, upper, *outputs)
+        kernel, rows = self, self.warped(rows)
+        if self.embedding is not None:
+            kernel, rows = self.plain, self.embedding(rows)
+            columns = self.embedding(columns.T).T.copy()
+        terms = kernel.lengthscales, kernel.categorical, self.variance, self.roughness
+        _matern(rows, columns, *terms, upper, *outputs)
 
 
 @helper

@@ -20,8 +20,8 @@ class Path:
         kernel = self._kernel = model.kernel
         self._columns, self._mean = model.columns, model.prior_mean
         smoothness = np.where(rng.random(_FEATURES) < kernel.roughness, 1.5, 2.5)
-        self._rates = 1 / np.outer(kernel.lengthscales, np.sqrt(rng.gamma(smoothness, 0.4)))
-        numeric = ~kernel.categorical[:, None]
+        self._rates = 1 / np.outer(kernel.plain.lengthscales, np.sqrt(rng.gamma(smoothness, 0.4)))
+        numeric = ~kernel.plain.categorical[:, None]
         self._frequencies = numeric * self._rates * rng.standard_normal(self._rates.shape)
         self._phases = rng.uniform(0, 2 * np.pi, _FEATURES)
         self._amplitudes = rng.rayleigh(np.sqrt(kernel.variance / _FEATURES), _FEATURES)
@@ -45,10 +45,11 @@ class Path:
         covariance, slope = self._kernel.with_slope(x, self._columns)
         value = self._mean + np.cos(angles) @ self._amplitudes + covariance @ self._weights
         gradient = self._kernel.input_gradient(x, self._columns, slope * self._weights)
-        return value, gradient - (np.sin(angles) * self._amplitudes) @ self._frequencies.T * slopes
+        frequencies = self._frequencies[: x.shape[1]]
+        return value, gradient - (np.sin(angles) * self._amplitudes) @ frequencies.T * slopes
 
     def _angles(self, x: Array) -> Array:
-        angles = x @ self._frequencies + self._phases
+        angles = self._kernel.embedded(x) @ self._frequencies + self._phases
         for k in np.flatnonzero(self._kernel.categorical).tolist():
             codes, rows = np.unique(x[:, k].astype(int), return_inverse=True)
             angles += np.array([self._turn(k, code) for code in codes.tolist()])[rows]

@@ -8,12 +8,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from upswing.gp.embedding import Embedding
 from upswing.gp.noise import ANY_NOISE
 from upswing.numerics import Array, Mask
 
 _MOST_STRETCH = 1e7
 """The largest factor that a warped range may span."""
 _FREEDOM = 2.0
+_SHARE = (1.0, 2.0, 1e-4, 1e4)
+"""The prior of an embedding's odds, as a multiple of those that it expects."""
 
 
 class Hyperparameters(NamedTuple):
@@ -22,7 +25,8 @@ class Hyperparameters(NamedTuple):
     log_lengthscales: Array
     """One for each coordinate (ARD). (d,)"""
     stretches: Array
-    """The input warping of each coordinate, which is the log of a ratio. (d,)"""
+    """The input warping of each coordinate, which is the log of a ratio. For a category, it is the
+    log odds of its `Embedding`'s share, less those of the expected share. (d,)"""
     log_odds_rough: float
     """The odds of Matérn-3/2 against Matérn-5/2."""
     log_variance: float
@@ -103,6 +107,7 @@ class Prior:
         smooth: bool = False,
         offset: tuple[float, float] = (1.0, 1.5),
         stretchable: Mask | None = None,
+        embedding: Embedding | None = None,
     ) -> Self:
         """Distances in the unit cube grow as sqrt(d), and so do the expected lengthscales.
 
@@ -116,12 +121,15 @@ class Prior:
             smooth: Allow only Matérn-5/2.
             offset: The median of the warp's offset, and the standard deviation of its log.
             stretchable: The coordinates that may be warped; by default, none. (d,)
+            embedding: The data's. Without it, shares stay as expected.
         """
         root_d = math.sqrt(dimensions or int(np.count_nonzero(np.ptp(x, axis=0))) or 1)
         # The median, the standard deviation of the log, and the bounds.
         rows = [((0.7 if choice else 0.25) * root_d, 0.6, 0.005, 100.0) for choice in categorical]
         reach = np.where(False if stretchable is None else stretchable, _MOST_STRETCH, 1.0)
         rows += [(1.0, 0.5, 1 / most, most) for most in np.resize(reach, len(rows)).tolist()]
+        for k in () if embedding is None else np.flatnonzero(embedding.embedded).tolist():
+            rows[len(categorical) + k] = _SHARE
         rows.append((2.0, 2.5, 1e-8, 1e-8 if smooth else 1e3))
         rows.append((1.0, 1.0, 0.01, 1e3))
         rows.append((1e-5, 4.0, *noise))

@@ -11,6 +11,7 @@ from upswing.distributions import (
     IntDistribution,
 )
 from upswing.distributions.categorical import ChoiceKey, choice_key
+from upswing.distributions.union import union
 from upswing.history.trial import Setting
 
 
@@ -81,3 +82,14 @@ class ParameterColumn(Column):
         """The code of each choice. Those that no trial has had get codes that no trial has."""
         codes = dict(self._codes)
         return [codes.setdefault(key, len(codes)) for key in distribution.keys]
+
+    def with_retired(self, distribution: CategoricalDistribution) -> CategoricalDistribution:
+        """The distribution, joined by the latest ones that hold the other choices of any trial."""
+        parts, retired = [distribution], self._codes.keys() - distribution.keys
+        for variant in reversed(self.variants) if retired else ():
+            if isinstance(variant, CategoricalDistribution) and not retired.isdisjoint(
+                variant.keys
+            ):
+                parts.append(variant)
+                retired.difference_update(variant.keys)
+        return union(*parts) if len(parts) > 1 else distribution

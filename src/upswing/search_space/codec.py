@@ -21,6 +21,11 @@ class Codec:
         if self._column.is_choice and isinstance(distribution, CategoricalDistribution):
             self.codes = self._column.codes(distribution)
 
+    def all_choices(self) -> tuple[CategoricalDistribution, list[int]]:
+        """The choices together with those that only earlier trials have, and their codes."""
+        choices = self._column.with_retired(cast(CategoricalDistribution, self.distribution))
+        return choices, self._column.codes(choices)
+
     def past(self) -> Array:
         """Each trial's coordinate, or NaN. A number that is out of range lies beyond 0 or 1."""
         cells = self._column.head(self._count)

@@ -13,10 +13,10 @@ import numpy as np
 
 from upswing.distributions import (
     BaseDistribution,
-    CategoricalDistribution,
     FloatDistribution,
     IntDistribution,
 )
+from upswing.distributions.union import union
 from upswing.history import History, TrialState
 from upswing.history.columns import ParameterColumn
 from upswing.numerics import Array, Indices, Mask
@@ -67,10 +67,7 @@ class Dependence:
     def hull(self) -> BaseDistribution:
         """A distribution that holds every value in use."""
         if self.column.is_choice:
-            choices = {
-                k: c for each in self.in_use for k, c in zip(each.keys, each.choices, strict=True)
-            }
-            return CategoricalDistribution(choices.values())
+            return union(*self.in_use)
         low, high = min(each.low for each in self.in_use), max(each.high for each in self.in_use)
         kind = IntDistribution if isinstance(low, int) else FloatDistribution
         return kind(low, high, self.in_use[0].log)

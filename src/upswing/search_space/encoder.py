@@ -9,13 +9,20 @@ import numpy as np
 from upswing.acquisition import Axis, Categories, Domain, Interval, Tried
 from upswing.acquisition.optim.conditions import Conditions
 from upswing.acquisition.optim.domain import DependentAxis
-from upswing.distributions import BaseDistribution, NormalDistribution, NumericDistribution
+from upswing.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    NormalDistribution,
+    NumericDistribution,
+)
 from upswing.distributions.base import naming
+from upswing.gp import Positions
 from upswing.history import History, Setting, TrialState
 from upswing.numerics import Array, Mask
 from upswing.search_space.codec import Codec
 from upswing.search_space.conditional import Activity, infer_activity
 from upswing.search_space.dependent import Dependence
+from upswing.search_space.similarity import positions_by_code
 
 _RECENT = 64
 """How many trials to look back for a sample of the space, while none has completed."""
@@ -126,6 +133,12 @@ class Encoder:
             return None
         return float((self.x != conditions.resting).sum(axis=1).mean())
 
+    @cached_property
+    def positions(self) -> dict[int, Positions]:
+        """By coordinate, where the choices lie that have descriptors or are all numbers."""
+        codecs = enumerate(self._codecs.values())
+        return {k: found for k, codec in codecs if (found := positions_by_code(codec))}
+
     @property
     def with_prior(self) -> list[int]:
         """The coordinates that have a normal prior."""
@@ -156,7 +169,7 @@ class Encoder:
                 variant = self._dependences[name].in_use[
                     self._dependents[name].lookup(point[None])[0]
                 ]
-                settings[name] = Codec(self._history, name, variant).decode(u)
+                settings[name] = self._variant_codec(name, variant).decode(u)
             elif used and name in self.free:
                 settings[name] = codec.decode(u)
         return settings
@@ -200,10 +213,17 @@ class Encoder:
         dependence, names = self._dependences[name], list(self.space)
         parents = [names.index(parent) for parent in dependence.parents]
         indices = np.unique(dependence.current[dependence.examples], return_inverse=True)[1]
-        axes = [self._axis(name, codec=Codec(self._history, name, d)) for d in dependence.in_use]
+        axes = [self._axis(name, codec=self._variant_codec(name, d)) for d in dependence.in_use]
         return DependentAxis(
             names.index(name), parents, x[dependence.examples][:, parents], indices, axes
         )
+
+    def _variant_codec(self, name: str, variant: BaseDistribution) -> Codec:
+        """If codes have positions, an untried choice needs the same code in every list."""
+        codec, hull = Codec(self._history, name, variant), self._codecs[name]
+        if isinstance(variant, CategoricalDistribution) and positions_by_code(hull):
+            codec.codes = [int(hull.encode(choice)) for choice in variant.choices]
+        return codec
 
     @cached_property
     def withdrawn(self) -> set[str]:

@@ -58,7 +58,8 @@ class ModelFitter:
         x, y, errors = observed
         kind = [role, list(options), data.local, data.trimmed, x.shape[1]]
         key, count = json.dumps(["gp", *kind, list(self.encoder.space)]), len(y) + data.omitted
-        fitted = gp.Data(x, y, self.encoder.domain.categorical, threshold, errors, self._span(data))
+        categorical, embedding = self.encoder.domain.categorical, self._embedding(x)
+        fitted = gp.Data(x, y, categorical, threshold, errors, self._span(data), embedding)
         return self._scheduled(key, count, fitted, options, refit)
 
     def auxiliary(
@@ -69,7 +70,8 @@ class ModelFitter:
         extra = (0, x.shape[1] - self.encoder.x.shape[1])
         categorical = np.pad(self.encoder.domain.categorical, extra)
         spans = np.pad(self._span(None), extra, constant_values=1.0)
-        return self._scheduled(key, count, gp.Data(x, y, categorical, spans=spans), options, None)
+        fitted = gp.Data(x, y, categorical, spans=spans, embedding=self._embedding(x))
+        return self._scheduled(key, count, fitted, options, None)
 
     def _scheduled(
         self, key: str, count: int, fitted: gp.Data, options: PriorOptions, refit: bool | None
@@ -85,6 +87,10 @@ class ModelFitter:
     def recall(self, key: str) -> Any:
         """The latest memo of this name, or None."""
         return self.memos.get(key) or self._remembered.get(key)
+
+    def _embedding(self, x: Array) -> gp.Embedding | None:
+        positions = self.encoder.positions
+        return gp.Embedding(positions, x.shape[1]) if positions else None
 
     def _span(self, data: TrainingData | None) -> Array:
         """The priors go by the span of the data, which exceeds 1 if a range has been narrowed."""
@@ -110,7 +116,7 @@ class ModelFitter:
             stretchable &= last.stretches != 0
         dimensions = self.encoder.dimensions
         prior = gp.Prior.default(
-            data.x, data.categorical, noise, dimensions, smooth, offset, stretchable
+            data.x, data.categorical, noise, dimensions, smooth, offset, stretchable, data.embedding
         )
         if member is not None:
             prior = gp.SparsePrior.ensemble(prior, SAAS_MEMBERS)[member]
@@ -118,7 +124,8 @@ class ModelFitter:
         if is_fresh_look and (stretches := _likely_stretches(data) * stretchable).any():
             starts.append(prior.noisy_guess._replace(stretches=stretches))
         fit = gp.fit(data, prior, list(filter(None, starts)))
-        return fit._replace(stretches=fit.stretches * (np.abs(fit.stretches) > _LEAST_STRETCH))
+        is_kept = data.categorical | (np.abs(fit.stretches) > _LEAST_STRETCH)
+        return fit._replace(stretches=fit.stretches * is_kept)
 
 
 def _likely_stretches(data: gp.Data) -> Array:
