@@ -17,14 +17,17 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-import psutil
 from playwright.sync_api import Browser, Page, sync_playwright
 
 import upswing
+from upswing.report.feed import Feed
 
 STUDIES = [(100, 10, 0), (10_000, 10, 0), (10_000, 30, 20)]
 """Trials, parameters, and reports of each trial."""
 UPDATES = 8
+DRAWN = """async () => {
+    while (!document.querySelector(".plot .point")) await new Promise((go) => setTimeout(go, 20));
+}"""
 
 
 def objective(trial: upswing.Trial, parameters: int, reports: int) -> float:
@@ -50,8 +53,7 @@ def opened(browser: Browser, address: str) -> tuple[Page, float]:
     page.set_default_timeout(300_000)
     began = time.monotonic()
     page.goto(address, wait_until="commit")
-    page.wait_for_selector("#trials td", state="attached")
-    page.wait_for_selector(".plot .point", state="attached")
+    page.evaluate(DRAWN)
     return page, time.monotonic() - began
 
 
@@ -94,9 +96,15 @@ def measure(browser: Browser, folder: str, trials: int, *shape: int) -> dict[str
         figures["A new trial shows there within, s"] = longest_lag(page, study, evaluate)
         news = [each for each in updates if each.json()["rows"]]
         figures["An update with a trial, kB"] = median(len(each.body()) for each in news) / 1e3
-        page.wait_for_selector("#recommended")
-        figures["The server's memory, MB"] = psutil.Process(server.pid).memory_info().rss / 1e6
         page.close()
+
+    feed, seconds = Feed(""), []
+    for _ in range(UPDATES):
+        study.optimize(evaluate, 1)
+        began = time.process_time()
+        feed.take(study.snapshot())
+        seconds.append(time.process_time() - began)
+    figures["Making that update, ms of CPU"] = 1000 * median(seconds)
 
     path.unlink()
     with command(folder, "report", "s.db", "--watch"):

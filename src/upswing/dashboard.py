@@ -1,6 +1,5 @@
 """The dashboard: a local web server that shows the report live. It only reads."""
 
-import json
 import os
 import socket
 import threading
@@ -12,7 +11,7 @@ from urllib.parse import urlencode
 from upswing.exceptions import missing_extra
 from upswing.report.contents import Json, cell, counts
 from upswing.report.feed import Feed
-from upswing.report.page import assemble
+from upswing.report.page import as_json, assemble
 from upswing.report.results import results_of
 from upswing.report.sources import TROUBLES, Source, cause_of, follow
 from upswing.study import Snapshot
@@ -22,6 +21,7 @@ try:
     from starlette.applications import Starlette
     from starlette.exceptions import HTTPException
     from starlette.middleware import Middleware
+    from starlette.middleware.gzip import GZipMiddleware
     from starlette.middleware.trustedhost import TrustedHostMiddleware
     from starlette.requests import Request
     from starlette.responses import RedirectResponse, Response
@@ -38,6 +38,8 @@ _HEADERS = {
 }
 _PATIENCE = 20.0
 """Seconds that a request waits for others, which may hang on a database."""
+_LARGE = 3_000_000
+"""Bytes from which an answer is worth compressing, on one machine."""
 _LISTING = 0.3
 """Seconds for which one request for the list loads further studies."""
 
@@ -57,7 +59,7 @@ class Dashboard:
         routes = {"/": self._start, "/page": self._page, "/update": self._update}
         return Starlette(
             routes=[Route(path, self._in_turn(answer)) for path, answer in routes.items()],
-            middleware=[local],
+            middleware=[local, Middleware(GZipMiddleware, minimum_size=_LARGE, compresslevel=1)],
         )
 
     def _in_turn(
@@ -83,25 +85,30 @@ class Dashboard:
         )
 
     def _page(self, query: Mapping[str, str]) -> Response:
+        """It comes without its data, so that the browser gets ready while that is being read."""
         study = {"study": query["study"]} if "study" in query else {}
         link = {"poll": f"update?{urlencode(study)}"} | ({"home": "page"} if study else {})
-        return Response(assemble(self._current(query).since(), link), media_type="text/html")
+        if study:
+            self._feed(study["study"])
+        title = query.get("study", self._source.title)
+        return Response(assemble(Feed(title).since(), link), media_type="text/html")
 
     def _update(self, query: Mapping[str, str]) -> Response:
-        feed, since = self._current(query), query.get("since", "")
-        is_known = query.get("feed") == feed.name and since.isdecimal() and len(since) < 19
-        update = feed.since(int(since) if is_known else 0) | {"now": time.time()}
-        return Response(json.dumps(update, allow_nan=False), media_type="application/json")
-
-    def _current(self, query: Mapping[str, str]) -> Feed:
         if (name := query.get("study")) is None:
             self._list_studies()
-            return self._list
+            feed = self._list
+        else:
+            follow(self._source, name, feed := self._feed(name))
+        since = query.get("since", "")
+        is_known = query.get("feed") == feed.name and since.isdecimal() and len(since) < 19
+        update = feed.since(int(since) if is_known else 0)
+        return Response(as_json(update), media_type="application/json")
+
+    def _feed(self, name: str) -> Feed:
         if name not in self._feeds:
             if name not in self._names():
                 raise HTTPException(404, "There is no such study.")
             self._feeds[name] = Feed(name)
-        follow(self._source, name, self._feeds[name])
         return self._feeds[name]
 
     def _names(self) -> list[str]:

@@ -13,7 +13,6 @@ from typing import NoReturn
 from urllib.parse import quote
 
 from upswing.campaign import writing
-from upswing.report.contents import Json
 from upswing.report.feed import Feed
 from upswing.report.page import assemble, packed
 from upswing.report.sources import Source, cause_of, follow
@@ -34,19 +33,22 @@ def write(path: Path, feed: Feed) -> None:
 def watch(path: Path, source: Source, feed: Feed, remark: Callable[[str], None]) -> NoReturn:
     """Keep a page current until interrupted, and then leave one that will not change."""
     recent, whole = (path.with_name(f"{path.name}.{part}.js") for part in ("recent", "all"))
+    link = {"script": quote(path.name)}
     versions, written, rest_until, said = deque[int](maxlen=_RECENT), 0, 0.0, None
     try:
         while True:
             problem = follow(source, None, feed)
             versions.append(feed.version)
             try:
+                if written:
+                    news = feed.since(min(written, versions[0])) | {"now": time.time()}
+                    writing.replace(recent, _script(packed(news)))
                 if feed.version > written and time.monotonic() >= rest_until:
-                    started, update = time.thread_time(), feed.since()
-                    writing.replace(whole, _script(update))
-                    writing.replace(path, assemble(update, {"script": quote(path.name)}).encode())
+                    started, data = time.thread_time(), packed(update := feed.since())
+                    writing.replace(whole, _script(data))
+                    writing.replace(path, assemble(update, link, data).encode())
                     written = feed.version
                     rest_until = time.monotonic() + _REST * (time.thread_time() - started)
-                writing.replace(recent, _script(feed.since(min(written, versions[0]))))
             except OSError as error:  # On Windows, a browser that reads a file locks it.
                 if not written:
                     raise
@@ -63,5 +65,5 @@ def watch(path: Path, source: Source, feed: Feed, remark: Callable[[str], None])
         whole.unlink(missing_ok=True)
 
 
-def _script(update: Json) -> bytes:
-    return f'upswingUpdate = "{packed(update | {"now": time.time()})}";\n'.encode()
+def _script(data: str) -> bytes:
+    return f'upswingUpdate = "{data}";\n'.encode()

@@ -50,7 +50,7 @@ def render(study: Study | Snapshot, title: str | None = None) -> Report:
     return Report(assemble(feed.since()))
 
 
-def assemble(update: Json, link: Mapping[str, str | float] | None = None) -> str:
+def assemble(update: Json, link: Mapping[str, str | float] | None = None, data: str = "") -> str:
     """The page, in ASCII, so that it survives being saved in any encoding.
 
     Args:
@@ -58,6 +58,7 @@ def assemble(update: Json, link: Mapping[str, str | float] | None = None) -> str
         link: How it stays current: ``poll`` is a URL of updates, and ``script`` the start of the
             names of files that hold them. ``home`` is the URL of a list of studies. A page that
             will not change has the time at which it was ``written``.
+        data: The update, if it has been `packed` already.
     """
     link, parts = link or {}, update["parts"]
     (script, script_hash), (plotly, plotly_hash) = _script(), _plotly()
@@ -75,16 +76,20 @@ def assemble(update: Json, link: Mapping[str, str | float] | None = None) -> str
         style=_static("page.css"),
         summary=html.escape(_in_words(update)),
         link=html.escape(json.dumps(link)),
-        update=packed(update),
-        plotly="" if "studies" in parts else plotly,
+        update=data or packed(update),
+        plotly="" if "poll" in link and "home" not in link else plotly,
         script=script,
     )
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
+def as_json(update: Json) -> str:
+    return json.dumps(update, separators=(",", ":"), allow_nan=False, check_circular=False)
+
+
 def packed(update: Json) -> str:
     """JSON, gzipped and in base 64. So it is small, and no text in it can end its element."""
-    return _packed(json.dumps(update, separators=(",", ":"), allow_nan=False), level=1)
+    return _packed(as_json(update), level=1)
 
 
 def _packed(text: str, level: int) -> str:

@@ -110,7 +110,11 @@ function show() {
   // Patching can fire events, whose handlers must not patch in the middle of it.
   if (isShowing) return queueMicrotask(show);
   const { title, studies, layout } = study.parts;
-  const { nav, content } = studies ? listPage() : layout ? studyPage() : {};
+  const { nav, content } = studies
+    ? listPage()
+    : layout
+      ? studyPage()
+      : { content: !trouble() && h("p.note", "Loading…") };
   const home = link.home
     ? h("a.brand", { href: link.home }, "‹ Studies")
     : h("span.brand", "Upswing");
@@ -143,6 +147,11 @@ async function start() {
     poll();
   }
   if (unpacking) {
+    // Plotly takes a second to start, so the rest is painted first. A hidden page never paints.
+    await new Promise((painted) => {
+      requestAnimationFrame(() => setTimeout(painted));
+      setTimeout(painted, 300);
+    });
     document.head.append(
       Object.assign(document.createElement("script"), { text: await unpacking }),
     );

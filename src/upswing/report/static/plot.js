@@ -285,7 +285,7 @@ function visible(dots, x, y, size) {
     return [Object.assign([pinned(x, u, point[0]), pinned(y, v, point[1]), point[2]], { edge })];
   });
   if (placed.length <= MOST_DOTS) return placed;
-  const [across, down] = [size.width / 7, size.height / 7];
+  const [across, down] = [size.width / 9, size.height / 9];
   const cell = (p) => `${Math.round(x.share(p[0]) * across)} ${Math.round(y.share(p[1]) * down)}`;
   return [...new Map(placed.map((point) => [cell(point), point])).values()];
 }

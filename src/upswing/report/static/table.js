@@ -142,14 +142,12 @@ function trialColumns() {
     !parts.totals.cost?.isTime && formatted("cost", "Cost", (row) => row.cost, costText),
     ...paramColumns(),
     formatted("duration", "Duration", seconds, duration),
-    ...[...attrs]
-      .slice(0, 30)
-      .map((name) => ({
-        key: `attr ${name}`,
-        label: name,
-        value: (row) => attr(row, name),
-        isText: rows.some((row) => typeof attr(row, name) === "string"),
-      })),
+    ...[...attrs].slice(0, 30).map((name) => ({
+      key: `attr ${name}`,
+      label: name,
+      value: (row) => attr(row, name),
+      isText: rows.some((row) => typeof attr(row, name) === "string"),
+    })),
     optional({ key: "reason", label: "Reason", value: (row) => row.reason, isText: true }),
   ].filter(Boolean);
 }
