@@ -12,7 +12,7 @@ from upswing.exceptions import missing_extra
 from upswing.report.contents import Json, cell, counts
 from upswing.report.feed import Feed
 from upswing.report.page import as_json, assemble
-from upswing.report.results import results_of
+from upswing.report.results import has_only_limits, results_of
 from upswing.report.sources import TROUBLES, Source, cause_of, follow
 from upswing.study import Snapshot
 
@@ -148,18 +148,21 @@ class _Entry:
             self.study, self.shown = None, {"problem": cause_of(error)}
             return
         if study is not self.study:
-            best = study.pareto_front(reachable=True)
-            times = [t.finished or t.started for t in study.history.trials[-100:]]
-            self.study, self.shown = (
-                study,
-                {
-                    "results": [each.description() for each in results_of(study)],
-                    "counts": counts(study),
-                    "best": cell(best[0].value) if best and len(study.objectives) == 1 else None,
-                    "front": len(best),
-                    "active": max((each.timestamp() for each in times if each), default=None),
-                },
-            )
+            self.study, self.shown = study, _summary(study)
+
+
+def _summary(study: Snapshot) -> Json:
+    best, only_limits = study.pareto_front(reachable=True), has_only_limits(study)
+    headline = [len(best), "within every limit" if only_limits else "on the Pareto front"]
+    if best and len(study.objectives) == 1 and not only_limits:
+        headline = [cell(best[0].value), "best so far"]
+    times = [trial.finished or trial.started for trial in study.history.trials[-100:]]
+    return {
+        "results": [each.description() for each in results_of(study)[only_limits:]],
+        "counts": counts(study),
+        "headline": headline if best else None,
+        "active": max((each.timestamp() for each in times if each), default=None),
+    }
 
 
 def listen(port: int) -> socket.socket:

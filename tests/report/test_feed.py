@@ -128,6 +128,29 @@ def test_running_and_pruned_trials_get_ends_that_are_near_the_truth():
         assert estimate == pytest.approx(truth, abs=0.02)  # The last report is 0.08 off.
 
 
+def test_under_measured_conditions_it_recommends_for_the_latest_and_aims_at_the_target(rng):
+    space = {name: upswing.distributions.FloatDistribution(0, 1) for name in ("acid", "damp")}
+    study = upswing.create_study(direction=upswing.Target(7), space=space, sampler=RandomSampler(0))
+    study.declare_roles(context=["damp"])
+    for damp in [*rng.random(24).tolist(), 1.0]:
+        trial = study.ask(given={"damp": damp})
+        study.tell(trial, 8 - 4 * trial.params["acid"] + 2 * damp)
+    data = whole(fed(study, fit=True))
+    assert data["model"]["given"] == [["damp", 1.0]]
+    picked = data["rows"][data["model"]["predictions"][0]["number"]]
+    assert picked["params"][0] == min(
+        (t.params["acid"] for t in study.trials), key=lambda a: abs(a - 0.75)
+    )
+    assert data["standing"]["best"] == [np.argmin([abs(t.value - 7) for t in study.trials])]
+
+
+def test_an_objective_that_is_always_zero_beside_limits_is_only_a_stand_in():
+    study = upswing.create_study()
+    for value, expected in ((0, True), (1, False)):
+        study.tell(study.ask(), value, constraints={"mass": -1})
+        assert whole(fed(study))["layout"]["hasOnlyLimits"] is expected
+
+
 def test_a_stored_study_keeps_to_its_edited_campaign(sqlite_url, tmp_path):
     opened(sqlite_url, seed=0).optimize(lambda trial: trial.suggest_int("n", 1, 5), 20)
     source, feed = (

@@ -104,6 +104,7 @@ def test_on_a_laptop_points_lead_to_trials_tables_sort_and_text_stays_text(page,
 
     page.locator("#trials tr", has_text="failed").locator("button").click()
     expect(page.locator("dialog .notice")).to_contain_text("onerror=alert(1)")
+    expect(page.locator("dialog pre")).to_contain_text("raise RuntimeError(TAG)")
     assert page.locator("img, a").count() == 0
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from upswing.distributions.categorical import choice_key
 from upswing.history import FrozenTrial, TrialState
-from upswing.report.results import is_table, results_of
+from upswing.report.results import has_only_limits, is_table, results_of
 from upswing.study import Snapshot
 from upswing.visualization.common import Axis
 from upswing.visualization.labels import (
@@ -63,6 +63,7 @@ class Contents:
         return {
             "unit": "Row" if self._is_table else "Trial",
             "results": [each.description() for each in self.results],
+            "hasOnlyLimits": has_only_limits(self.study),
             "params": list(map(self._parameter, self._axes)),
             "rules": list(history.parameter_constraints),
             "attrs": _pairs(notes),

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from upswing.history import FrozenTrial, Objective
 from upswing.study import Snapshot
 
@@ -67,6 +69,14 @@ def is_table(study: Snapshot) -> bool:
     """Whether the trials are the rows of a campaign's table."""
     trials = study.history.trials
     return bool(trials) and "row" in trials[0].user_attrs and "row" in trials[-1].user_attrs
+
+
+def has_only_limits(study: Snapshot) -> bool:
+    """Whether the objective is a stand-in that is always 0, so that only the limits matter."""
+    outcomes = study.history.outcomes
+    if study.objective_names != ["value"] or not outcomes.slacks(0):
+        return False
+    return not np.nan_to_num(outcomes.scores(len(study.history.trials))).any()
 
 
 def results_of(study: Snapshot) -> list[Result]:

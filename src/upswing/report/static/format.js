@@ -60,6 +60,7 @@ const unit = () => study.parts.layout.unit;
 const noun = () => unit().toLowerCase();
 const nameOf = (row) => `${unit()} ${row.id}`;
 const objectives = () => study.parts.layout.results.filter((result) => result.goal);
+const hasOnlyLimits = () => study.parts.layout.hasOnlyLimits;
 const bestNumbers = () =>
   memo("best", [study.parts.standing], () => new Set(study.parts.standing.best));
 
@@ -120,18 +121,6 @@ function marks(row) {
     row.infeasible &&
       h("span.badge", row.values.includes(null) ? "limit not measured" : "infeasible"),
   ];
-}
-
-/** Whether the objective is a constant, so that all that matters is to meet the limits. */
-function hasOnlyLimits() {
-  const { layout, scales } = study.parts;
-  const isConstant = scales[0]?.all.every((end) => end === 0);
-  return (
-    objectives().length === 1 &&
-    layout.results.length > 1 &&
-    isConstant &&
-    layout.results[0].name === "value"
-  );
 }
 
 /** Where a pruned or running trial would end, for each objective: as its pruner saw it, or by now. */

@@ -37,7 +37,7 @@ function plot(key, label, figure, height) {
   const isZoomed = Object.keys(state.zoom).length > 0;
   return h(
     ".frame",
-    { key, style: height ? `flex-basis: ${height}px` : null },
+    { key, class: height > 300 && "tall", style: height ? `flex-basis: ${height}px` : null },
     h(".plot", { "data-plot": key, role: "img", "aria-label": label, unmanaged: true, patched }),
     isZoomed && h("button.toggle.reset", { onclick: choose(state, { zoom: {} }) }, "Reset zoom"),
   );

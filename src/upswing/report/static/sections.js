@@ -165,7 +165,9 @@ function bestCard() {
           "p",
           differs
             ? ["The model recommends ", trialLink(other), " instead"]
-            : "The model recommends it too",
+            : hasOnlyLimits()
+              ? "The model finds it the safest"
+              : "The model recommends it too",
           `. It expects${conditions()}:`,
         ),
         facts([
@@ -210,6 +212,7 @@ function progressCard(result) {
     plot(key, `${name} by ${noun()}`, () => progressFigure(k, plotState(key))),
     legend([
       counts.complete && ["disc", "complete", "complete"],
+      objectives().length > 1 && counts.complete && ["disc", "best", "Pareto front"],
       hasInfeasible && ["ring", "complete", "infeasible"],
       counts.pruned && ["diamond", "pruned", "pruned, at its predicted end or last report"],
       counts["partly measured"] && ["diamond", "pruned", "partly measured"],
@@ -334,7 +337,7 @@ function model() {
     view.allParams || params.length <= FIRST_PARAMS + 3 ? params : params.slice(0, FIRST_PARAMS);
   const roles = new Map(study.parts.layout.params.map((param) => [param.name, param]));
   const label = (param) => paramName(roles.get(param.name) ?? param);
-  const heightFor = (param) => isTurned(param) && 40 + 17 * Math.min(param.choices.length, 40);
+  const heightFor = (param) => isTurned(param) && 40 + 17 * Math.min(param.choices.length, 32);
   const slice = (param) =>
     roles.has(param.name) &&
     card(
@@ -386,6 +389,8 @@ function model() {
         ),
       ),
     ),
+    found.trust?.length > 0 &&
+      card("trust", "Related studies", h("small", "Share in the model"), bars(found.trust, 1)),
     h("h3.between", `${name} along each parameter`),
     h(
       "p.note",
@@ -401,8 +406,7 @@ function model() {
   );
 }
 
-function bars(shares) {
-  const largest = Math.max(...shares.map(([, share]) => share)) || 1;
+function bars(shares, largest = Math.max(...shares.map(([, share]) => share)) || 1) {
   const bar = ([label, share]) =>
     h(
       "",
@@ -437,23 +441,15 @@ function trials() {
 }
 
 function listPage() {
-  const entry = ({ name, results, counts, best, front, active, problem }) =>
+  const entry = ({ name, results, counts, headline, active, problem }) =>
     h(
       "a.card.study",
       { key: name, href: `page?${new URLSearchParams({ study: name })}` },
       h("header", h("h2", name), active && h("small", moment(active))),
       results && h("p.note", results.map(goalText).join(" · ")),
       problem && h("p.caution", problem),
-      counts
-        ? h(
-            "p.hero",
-            best != null
-              ? [h("b", text(best)), h("span", "best so far")]
-              : front
-                ? [h("b", count(front)), h("span", "on the Pareto front")]
-                : h("span", "No best trial yet"),
-          )
-        : !problem && h("p.note", "Loading…"),
+      headline && h("p.hero", h("b", text(headline[0])), h("span", headline[1])),
+      !headline && !problem && h("p.hero", counts ? "No best trial yet" : "Loading…"),
       counts && h("p.tally", tally(counts)),
     );
   const { studies } = study.parts;
