@@ -145,7 +145,7 @@ class _Entry:
         try:
             study = source.read(name)[0]
         except TROUBLES as error:
-            self.study, self.shown = None, {"problem": cause_of(error)}
+            self.study, self.shown = None, self.shown | {"problem": cause_of(error)}
             return
         if study is not self.study:
             self.study, self.shown = study, _summary(study)

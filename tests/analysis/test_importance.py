@@ -1,9 +1,11 @@
 """Importances, on functions whose sensitivity is known."""
 
 import math
+from dataclasses import replace
 
+import numpy as np
 import pytest
-from oracles import run, unit_point
+from oracles import bowl, run, unit_point
 
 from upswing.importance import get_param_importances
 from upswing.samplers import QMCSampler
@@ -57,3 +59,17 @@ def test_too_little_to_go_by():
     assert get_param_importances(constant) == {"x0": 0.5, "x1": 0.5}
     with pytest.raises(ValueError, match="No complete trial has \\['y'\\]"):
         get_param_importances(constant, params=["y"])
+
+
+def test_what_a_related_study_has_taught_counts_as_in_the_models_predictions(rng):
+    study = run(bowl, 8, related=[filled(bowl, 32)])
+    model, (first, second) = (
+        replace(study.snapshot().model(), linear=True),
+        rng.random((2, 8000, 3)),
+    )
+    assert model.ensemble(0)[0].process.trend is not None
+    base, expected = model.predict(0, first).estimate, {}
+    for k in range(3):
+        moved = model.predict(0, np.where(np.arange(3) == k, second, first)).estimate
+        expected[f"x{k}"] = np.mean((moved - base) ** 2) / (2 * base.var())
+    assert get_param_importances(study, normalize=False) == pytest.approx(expected, abs=0.06)

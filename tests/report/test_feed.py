@@ -144,6 +144,13 @@ def test_under_measured_conditions_it_recommends_for_the_latest_and_aims_at_the_
     assert data["standing"]["best"] == [np.argmin([abs(t.value - 7) for t in study.trials])]
 
 
+def test_a_related_study_has_its_share():
+    related = run(bowl, 30, sampler=RandomSampler(0), study_name="last week")
+    study = run(bowl, 8, related=[related])
+    ((name, share),) = whole(fed(study, fit=True))["model"]["trust"]
+    assert (name, share > 0.5) == ("last week", True)
+
+
 def test_an_objective_that_is_always_zero_beside_limits_is_only_a_stand_in():
     study = upswing.create_study()
     for value, expected in ((0, True), (1, False)):

@@ -80,6 +80,18 @@ def test_the_history_counts_only_feasible_trials_as_best():
     assert (list(spread.y), list(spread.error_y.array)) == ([1, 1, 2], [0, 0, 0])
 
 
+def test_the_history_shows_the_last_reports_of_pruned_and_running_trials():
+    study = upswing.create_study()
+    for value in (1, 3):
+        study.tell(study.ask(), value)
+    for report in (50, 2):
+        study.ask().report(report, 0)
+    study.tell(2, state=upswing.trial.TrialState.PRUNED)
+    pruned, running = vis.plot_optimization_history(study).data[2:]
+    assert (pruned.x, pruned.y, pruned.visible) == ((2,), (50,), "legendonly")
+    assert (running.x, running.y, running.visible) == ((3,), (2,), None)
+
+
 def test_the_front_and_its_volume():
     study = upswing.create_study(directions=["minimize", "maximize"])
     for values in ((2, 2), (3, 1), (1, 1)):
@@ -110,9 +122,9 @@ def test_a_mixture_is_drawn_only_at_recipes_that_meet_its_constraints():
     for a, b, c in np.random.default_rng(0).dirichlet([1, 1, 1], 25):
         params, loss = {"A": a, "B": b, "C": c}, (b - 0.3) ** 2 + (c - 0.3) ** 2
         study.add_trial(upswing.create_trial(params=params, distributions=space, value=loss))
-    # Along B, the model must see A and C give way. With them held, the loss at B = 1 would be 0.49.
+    (pure,) = study.predict([{"A": 0, "B": 1, "C": 0}])
     line = vis.plot_model(study, ["B"]).data[-1]
-    assert (line.x[-1], line.y[-1]) == pytest.approx((1, 0.58), abs=0.05)
+    assert (line.x[-1], line.y[-1]) == pytest.approx((1, pure.value.estimate), abs=1e-6)
     assert max(vis.plot_model(study, ["A"]).data[-1].x) == pytest.approx(0.8, abs=0.011)
     surface = vis.plot_contour(study, ["B", "C"]).data[0]
     sums = np.add.outer(surface.y, surface.x)

@@ -59,29 +59,29 @@ def _medians(
 ) -> Iterator[Array]:
     """Only the terms of the distances that change are worked out again, so d of them cost O(d)."""
     process, kernel, alpha = model.process, model.process.kernel, model.process.alpha
-    plain, conditions = acq.Domain(domain.axes), domain.conditions
-    base, redrawn = kernel.warped(domain.spread(first)), kernel.warped(plain.spread(second))
+    points, redrawn = domain.spread(first), acq.Domain(domain.axes).spread(second)
+    base, axes = kernel.warped(points), np.arange(len(domain.axes))
     radial = gp.Matern(np.ones(1), kernel.variance, np.zeros(1, bool), kernel.roughness)
 
     def term(x: Array, k: int) -> Array:
-        gaps = np.abs(x[:, None] - process.columns[k])
-        return (
-            (np.minimum(gaps, 1) if kernel.categorical[k] else gaps) / kernel.lengthscales[k]
-        ) ** 2
+        return kernel.squared_gaps(k, x, process.columns[k])
 
-    def medians(squares: Array) -> Array:
+    def medians(squares: Array, x: Array) -> Array:
         covariances = radial(np.zeros((1, 1)), np.sqrt(np.maximum(squares, 0)).reshape(1, -1))
-        return model.warp.inverse(process.prior_mean + covariances.reshape(squares.shape) @ alpha)
+        prior = process.prior_mean + (process.trend.value(x) if process.trend else 0.0)
+        return model.warp.inverse(prior + covariances.reshape(squares.shape) @ alpha)
 
     squares = np.zeros((len(base), len(alpha)))
-    for k in range(len(domain.axes)):
+    for k in axes.tolist():
         squares += term(base[:, k], k)
-    yield medians(squares)
-    for k in range(len(domain.axes)):
-        changes = {k: redrawn[:, k]}
-        if conditions is not None:
-            moved = kernel.warped(
-                domain.spread(np.where(np.arange(len(domain.axes)) == k, second, first))
-            )
-            changes = {j: moved[:, j] for j in np.flatnonzero((moved != base).any(axis=0)).tolist()}
-        yield medians(squares + sum(term(x, j) - term(base[:, j], j) for j, x in changes.items()))
+    yield medians(squares, points)
+    warped, moved = kernel.warped(redrawn), points.copy()
+    for k in axes.tolist():
+        if domain.conditions is None:
+            changes, moved[:, k] = {k: warped[:, k]}, redrawn[:, k]
+        else:
+            warped = kernel.warped(moved := domain.spread(np.where(axes == k, second, first)))
+            changes = {j: warped[:, j] for j in axes[(warped != base).any(axis=0)].tolist()}
+        shift = sum(term(x, j) - term(base[:, j], j) for j, x in changes.items())
+        yield medians(squares + shift, moved)
+        moved[:, k] = points[:, k]

@@ -30,6 +30,7 @@ def findings(contents: Contents) -> Json:
         with one_blas_thread:
             found["ends"] = _ends(contents)
             if model := study.model():
+                found["trust"] = list(study.trust().items())
                 given = study.latest_conditions
                 found["given"] = [[name, contents.setting(name, v)] for name, v in given.items()]
                 found["predictions"] = _predictions(contents, given)

@@ -119,7 +119,12 @@ class Axis:
     def style(self) -> dict[str, Any]:
         if self.choices:
             edges = [-0.5, len(self.choices) - 0.5]
-            return {"title": self.title, "range": edges, "zeroline": False} | self.ticks
+            return {
+                "title": self.title,
+                "range": edges,
+                "zeroline": False,
+                "autotickangles": [0, 90],
+            } | self.ticks
         return {"title": self.title, "zeroline": False} | (
             {"type": "log"} | self.ticks if self.is_log else {}
         )

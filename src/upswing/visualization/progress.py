@@ -46,7 +46,7 @@ def plot_optimization_history(
         _draw_spread(figure, quantities, with_best=target is None)
     for each, quantity in zip(studies, [] if error_bar else quantities, strict=False):
         _draw_history(figure, each, quantity, target is None, len(studies) > 1, by_cost)
-    without_wild(figure, [value for trace in figure.data for value in trace.y])
+    without_wild(figure, [value for t in figure.data if not t.visible for value in t.y])
     name = quantities[0].name if quantities else target_name
     return styled(
         figure, "Optimization history", xaxis_title="Cost" if by_cost else "Trial", yaxis_title=name
@@ -70,21 +70,21 @@ def _draw_history(
         line = {"shape": "hv", "color": None if named else ORANGE}
         best = _best_so_far(quantity).tolist()
         figure.add_scatter(x=x, y=best, mode="lines", line=line, name="Best Value" + suffix)
-    for state in ("PRUNED", "RUNNING") if with_best else ():
-        if trials := [
-            t for t in study.get_trials(False, [TrialState[state]]) if t.intermediate_values
-        ]:
+    low, high = quantity.usual
+    for state, colour in (("PRUNED", GREY), ("RUNNING", _COLOURS["RUNNING"])) if with_best else ():
+        trials = [t for t in study.get_trials(False, [TrialState[state]]) if t.intermediate_values]
+        if reports := [trial.intermediate_values[trial.last_step or 0] for trial in trials]:
+            # Early reports can be far enough from the results to flatten them.
+            is_far = bool(x) and abs(sorted(reports)[len(reports) // 2] - low) > 4 * (high - low)
             figure.add_scatter(
                 x=[places[trial.number] for trial in trials],
-                y=[trial.intermediate_values[trial.last_step or 0] for trial in trials],
+                y=reports,
                 mode="markers",
-                marker={
-                    "symbol": "diamond",
-                    "color": GREY if state == "PRUNED" else _COLOURS[state],
-                },
+                marker={"symbol": "diamond", "color": colour},
                 name=f"{state.capitalize()}, last report{suffix}",
                 hovertext=list(map(describe, trials)),
                 hoverinfo="text",
+                visible="legendonly" if is_far else None,
             )
     if failed := study.get_trials(False, [TrialState.FAIL]):
         worst = min(quantity.usual, key=quantity.objective.score)
