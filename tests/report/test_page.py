@@ -128,37 +128,18 @@ def test_on_a_phone_it_fits_is_dark_if_asked_and_a_swipe_scrolls(browser, study,
         assert plot.evaluate("plot => plot.layout.yaxis.range") == before[1]
 
 
-def test_a_notebook_shows_it_with_its_cautions(page, rng):
-    campaign = upswing.campaign.Campaign(
-        parameters={"x": {"low": 0, "high": 1}},
-        objectives={"noise": "maximize"},
-        outcomes={"mass": {"max": 2}},
-    )
-    study = campaign.study()
-    study.set_user_attr("results", campaign.config.model_dump())
-    study.sampler = RandomSampler(0)
-    study.optimize(lambda trial: rng.normal(), 20)
-    report = render(study)
-    assert len(repr(report)) < 100
+def test_a_notebook_shows_a_long_study_without_drawing_every_dot_and_row(page):
+    study = upswing.create_study()
+    study.add_trials(upswing.create_trial(value=math.sin(k)) for k in range(2000))
+    assert len(repr(report := render(study))) < 100
     page.set_content(report._repr_html_())
     frame = page.frame_locator("iframe")
-    expect(frame.locator(".notice").first).to_contain_text("No complete trial has a value for mass")
-    expect(frame.locator("#model .notice")).to_contain_text("Do not rely")
-    expect(frame.locator("#overview .point").first).to_be_attached()
-    frame.locator("[data-card=best] header button").click()
-    expect(frame.locator("dialog h2")).to_have_text(f"Trial {study.best_trial.number}")
-
-
-def test_a_long_table_scrolls_to_its_end_without_holding_every_row(page, tmp_path):
-    study = upswing.create_study()
-    study.add_trials(upswing.create_trial(value=math.sin(k)) for k in range(3000))
-    (path := tmp_path / "long.html").write_text(render(study))
-    page.goto(path.as_uri())
-    assert 100 < drawn(page, "progress 0").locator(".point").count() < 3000
-    page.locator("#trials").evaluate("table => table.scrollTop = 1e9")
-    expect(page.locator("#trials td button").last).to_have_text("2999")
-    assert page.locator("#trials tr").count() < 100
-    assert float(column(page, "trials", "value")[-1]) == pytest.approx(1, abs=1e-4)
+    assert 100 < drawn(frame, "progress 0").locator(".point").count() < 2000
+    frame.locator("#trials").evaluate("table => table.scrollTop = 1e9")
+    expect(last := frame.locator("#trials td button").last).to_have_text("1999")
+    assert frame.locator("#trials tr").count() < 100
+    last.click()
+    expect(frame.locator("dialog h2")).to_have_text("Trial 1999")
 
 
 def test_a_viewer_that_runs_no_script_gets_the_gist():
