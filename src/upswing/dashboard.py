@@ -153,9 +153,10 @@ class _Entry:
 
 def _summary(study: Snapshot) -> Json:
     best, only_limits = study.pareto_front(reachable=True), has_only_limits(study)
-    headline = [len(best), "within every limit" if only_limits else "on the Pareto front"]
+    headline: tuple[float | str, str]
+    headline = len(best), "within every limit" if only_limits else "on the Pareto front"
     if best and len(study.objectives) == 1 and not only_limits:
-        headline = [cell(best[0].value), "best so far"]
+        headline = cell(best[0].value), "best so far"
     times = [trial.finished or trial.started for trial in study.history.trials[-100:]]
     return {
         "results": [each.description() for each in results_of(study)[only_limits:]],

@@ -1,6 +1,7 @@
 """``upswing dashboard`` and ``upswing report --watch``, as real processes beside a browser."""
 
 import http.client
+import json
 import re
 import signal
 import socket
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
+from bs4 import BeautifulSoup
 from oracles import bowl, opened, succeeded, until
 from playwright.sync_api import expect
 from sqlalchemy import make_url
@@ -107,13 +109,19 @@ def test_the_dashboard_follows_a_run_in_place_and_only_reads(page, command, url,
     assert stored == {path: path.read_bytes() for path in stored}
 
 
-def test_a_watched_report_awaits_its_study_follows_it_and_ends(page, command, sqlite_url, tmp_path):
+def test_a_watched_report_awaits_its_study_follows_it_and_ends(
+    page, command, sqlite_url, tmp_path, rng
+):
     watcher = command("report", "study.db", "--watch", "-o", "a #1.html")
     until((path := tmp_path / "a #1.html").exists)
     page.goto(path.as_uri())
     expect(page.get_by_role("alert")).to_have_text("study.db has no study.")
-    (study := opened(sqlite_url)).optimize(lambda trial: bowl(trial, (0.3,)), 40)
+    study = opened(sqlite_url, seed=0)
+    study.set_user_attr("results", {"outcomes": {"mass": {"min": None, "max": 2.0}}})
+    study.optimize(lambda trial: 0 * bowl(trial, (0.3,)) + 1 + rng.random(), 40)
     expect(page.locator(".tally")).to_have_text("40 complete")
+    expect(page.locator("main > .notice")).to_contain_text("No complete trial has a value for mass")
+    expect(page.locator("#model .notice")).to_contain_text("Do not rely")
     before = (arrangement := rearrange(page))()
 
     def top_row():
@@ -126,7 +134,7 @@ def test_a_watched_report_awaits_its_study_follows_it_and_ends(page, command, sq
 
     page.locator("#trials").evaluate("table => (table.scrollIntoView(), table.scrollTop = 200)")
     row = top_row()
-    study.optimize(lambda trial: bowl(trial, (0.3,)) * 1e-9, 3)  # These sort above that row.
+    study.optimize(lambda trial: bowl(trial, (0.3,)), 3)  # These sort above that row.
     expect(page.locator(".tally")).to_have_text("43 complete")
     expect(page.locator("#status")).to_contain_text(re.compile(r"Live.*updated \d"))
     assert (arrangement(), top_row()) == (before, row)
@@ -135,9 +143,9 @@ def test_a_watched_report_awaits_its_study_follows_it_and_ends(page, command, sq
     succeeded(watcher)
     expect(page.locator("#status")).to_contain_text("Lost touch")
     assert not list(tmp_path.glob("*.js"))
-    page.reload()
-    expect(page.locator(".status")).to_contain_text("Written")
-    expect(page.locator(".tally")).to_have_text("43 complete")
+    left = BeautifulSoup(path.read_text(), "html.parser")
+    assert list(json.loads(left.find(id="page")["data-link"])) == ["written"]
+    assert left.noscript.pre.text.startswith("43 complete")
 
 
 def error_of(monkeypatch, *arguments):

@@ -131,7 +131,8 @@ def test_on_a_phone_it_fits_is_dark_if_asked_and_a_swipe_scrolls(browser, study,
 def test_a_notebook_shows_a_long_study_without_drawing_every_dot_and_row(page):
     study = upswing.create_study()
     study.add_trials(upswing.create_trial(value=math.sin(k)) for k in range(2000))
-    assert len(repr(report := render(study))) < 100
+    report = render(study)
+    assert len(repr(report)) < 100
     page.set_content(report._repr_html_())
     frame = page.frame_locator("iframe")
     assert 100 < drawn(frame, "progress 0").locator(".point").count() < 2000
