@@ -93,6 +93,9 @@ def _posterior(process: GaussianProcess, basis: Array) -> tuple[Array, float, fl
     columns, ones = columns[:, :-1], columns[:, -1]
     columns = columns - np.outer(ones, ones @ columns) / (ones @ ones)
     products, (draws, log_prior) = columns.T @ columns, _prior_draws(basis.shape[1])
+    # Two terms could cancel, so one that runs against y by itself is ruled out.
+    draws = draws * ((process.targets - process.targets.mean()) @ basis > 0)
+    log_prior = np.where(draws.any(axis=1) | (np.arange(len(draws)) == 0), log_prior, -np.inf)
     # The log likelihood is ``m log u - (a u^2 - 2 b u + c) / 2``.
     m, a = max(count - 1, 1), max(products[-1, -1], 1e-12)
     b, c = draws @ products[-1, :-1], np.vecdot(draws @ products[:-1, :-1], draws)
