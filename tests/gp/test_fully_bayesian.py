@@ -24,9 +24,12 @@ def briefly(data, seed=0):
     return gp.sample_saas(data, np.random.default_rng(seed), draws=2, thinning=2, warmup=10)
 
 
-@pytest.mark.parametrize("stretchable", [None, np.array([True, False])])
-def test_the_gradient_matches_finite_differences(data, rng, stretchable):
-    prior = gp.Prior.default(data.x, data.categorical, stretchable=stretchable)
+@pytest.mark.parametrize("warped", [False, True])
+def test_the_gradient_matches_finite_differences(data, rng, warped):
+    embedding = gp.Embedding({2: gp.Positions(rng.random((3, 2)))}, 3)
+    x, is_choice = np.column_stack([data.x, np.arange(8) % 3]), np.arange(3) == 2
+    data = gp.Data(x, data.y, is_choice, embedding=embedding)
+    prior = gp.Prior.default(x, is_choice, stretchable=~is_choice & warped, embedding=embedding)
     posterior = SaasPosterior(data, prior)
     position = rng.normal(posterior.position(prior.noisy_guess), 0.3)
     expected = finite_differences(lambda p: posterior.log_density(p)[0], position)

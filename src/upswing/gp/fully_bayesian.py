@@ -46,7 +46,7 @@ def sample_saas(
         thinning: The steps of the chain from one draw to the next.
         warmup: The steps before those, in which the sampler is tuned: 128, or 32 from a start.
     """
-    prior = prior or Prior.default(data.x, data.categorical)
+    prior = prior or Prior.default(data.x, data.categorical, embedding=data.embedding)
     if data.y.min() == data.y.max():
         return [fit(data, prior)] * draws
     posterior = SaasPosterior(data, prior)
@@ -74,7 +74,7 @@ class SaasPosterior:
         self._low, self._range = low[self._others], (high - low)[self._others]
         self._fixed = np.clip(prior.centre, low, high)
         self._fixed[self._lengthscales] = prior.centre[self._lengthscales]
-        self._warping = bool(np.isin(places.stretches, self._others).any())
+        self._warping = bool(np.isin(places.stretches[~data.categorical], self._others).any())
 
     def position(self, hyperparameters: Hyperparameters) -> Array:
         """The inverse of `hyperparameters`, off the bounds and with a likely tau."""
