@@ -8,8 +8,8 @@ from pathlib import Path
 import moocore
 import numpy as np
 
-from benchmarks.paper import problems, special
-from benchmarks.paper.methods import Bare, Method, botorch, study
+from benchmarks.paper import applications, problems, special
+from benchmarks.paper.methods import Bare, Method, botorch, optuna, study
 from benchmarks.paper.problems import Problem, ackley, hartmann, levy, michalewicz, sum_of_squares
 from upswing.acquisition import EI, LogEI, Temperatures
 
@@ -28,6 +28,8 @@ class Series:
     run: Callable[[int], Curve]
     optimum: float | None
     """Plots show the distance to it, if there is one."""
+    measure: str = "Share"
+    """What they show otherwise."""
 
 
 def progress(problem: Problem, outputs: np.ndarray) -> Curve:
@@ -47,18 +49,27 @@ def _compare(
     chosen: Iterable[Problem], methods: dict[str, Method], budget: int, seeds: int, tag: str = ""
 ) -> Iterator[Series]:
     for problem in chosen:
+        measure = "Hypervolume" if problem.reference else "Best value"
         for label, method in methods.items():
 
             def run(seed: int, problem: Problem = problem, method: Method = method) -> Curve:
                 return progress(problem, method(problem, budget, seed))
 
-            yield Series(problem.name + tag, label, seeds, budget, run, problem.optimum)
+            yield Series(problem.name + tag, label, seeds, budget, run, problem.optimum, measure)
 
 
 _PAIR = {"LogEI": study(), "EI": study(acquisition="ei")}
 _BARE_PAIR = {"LogEI, bare": Bare(), "EI, bare": Bare(logarithmic=False)}
 _RANDOM = {"Random": study(random=True)}
 _GIBBON = {"GIBBON": study(acquisition="gibbon")}
+_JES = {"JES": study(acquisition="jes")}
+_IN_FOURS = {
+    "LogEI": study(4),
+    "EI": study(4, acquisition="ei"),
+    "LogEI, SAAS": study(4, saas=True),
+    "EI, SAAS": study(4, acquisition="ei", saas=True),
+    "Random": study(4, random=True),
+}
 
 
 def vanishing(data: Path) -> Iterator[Series]:
@@ -76,7 +87,7 @@ def squares(data: Path) -> Iterator[Series]:
 def sequential(data: Path) -> Iterator[Series]:
     chosen = [function(d) for function in (ackley, michalewicz) for d in (2, 8, 16)]
     yield from _compare(chosen, _PAIR | _BARE_PAIR | _RANDOM, 250, 6)
-    yield from _compare(chosen, _GIBBON | {"JES": study(acquisition="jes")}, 250, 3)
+    yield from _compare(chosen, _GIBBON | _JES, 250, 3)
 
 
 def constrained(data: Path) -> Iterator[Series]:
@@ -107,14 +118,27 @@ def noisy(data: Path) -> Iterator[Series]:
 
 
 def embedded(data: Path) -> Iterator[Series]:
+    yield from _compare([hartmann(100)], _IN_FOURS, 100, 8)
+
+
+def rover(data: Path) -> Iterator[Series]:
+    yield from _compare([applications.rover(data)], _IN_FOURS, 100, 4)
+
+
+def svm(data: Path) -> Iterator[Series]:
+    yield from _compare([applications.svm()], _IN_FOURS, 100, 4)
+
+
+def defaults(data: Path) -> Iterator[Series]:
     methods = {
-        "LogEI": study(4),
-        "EI": study(4, acquisition="ei"),
-        "LogEI, SAAS": study(4, saas=True),
-        "EI, SAAS": study(4, acquisition="ei", saas=True),
-        "Random": study(4, random=True),
+        "Default": study(),
+        "SAAS": study(saas=True),
+        "Trust region": study(trust_region=True),
+        "Optuna's TPE": optuna("TPESampler"),
+        "Optuna's CMA-ES": optuna("CmaEsSampler"),
+        "Optuna's GP": optuna("GPSampler"),
     }
-    yield from _compare([hartmann(100)], methods, 100, 8)
+    yield from _compare([applications.rover(data), applications.svm()], methods, 100, 8)
 
 
 def turbo(data: Path) -> Iterator[Series]:
@@ -148,6 +172,25 @@ def objectives(data: Path) -> Iterator[Series]:
     yield from _compare(problems.SEVERAL_OBJECTIVES[::2], methods, 60, 3, ", q = 4")
 
 
+def _fronts(problem: Problem, sizes: Iterable[int]) -> Iterator[Series]:
+    for q in sizes:
+        start = partial(study, q, n_startup_trials=32)
+        methods = {
+            "LogEI": start(),
+            "EI": start(acquisition="ei"),
+            "Random": start(random=True),
+        }
+        yield from _compare([problem], methods, 128, 3, f", q = {q}")
+
+
+def dtlz2(data: Path) -> Iterator[Series]:
+    yield from _fronts(problems.dtlz2(16), (4, 8, 16))
+
+
+def network(data: Path) -> Iterator[Series]:
+    yield from _fronts(applications.cell_network(), (1, 4, 8, 16))
+
+
 def nanoparticles(data: Path) -> Iterator[Series]:
     methods = {
         "LogEI, joint limit": special.flow_limited(False),
@@ -163,6 +206,7 @@ EXPERIMENTS = {
     experiment.__name__: experiment
     for experiment in (
         *(vanishing, squares, sequential, constrained, batches, noisy),
-        *(embedded, turbo, temperature, starts, objectives, nanoparticles),
+        *(embedded, rover, svm, defaults, turbo, temperature, starts),
+        *(objectives, dtlz2, network, nanoparticles),
     )
 }

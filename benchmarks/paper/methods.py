@@ -99,12 +99,35 @@ def botorch(q: int) -> Method:
     return run
 
 
+def optuna(sampler: str) -> Method:
+    """One of Optuna's samplers with its defaults, one trial at a time, on one objective."""
+
+    def run(problem: Problem, budget: int, seed: int) -> np.ndarray:
+        import optuna
+
+        def objective(trial: optuna.Trial) -> float:
+            x = [trial.suggest_float(f"x{k}", *bounds) for k, bounds in enumerate(problem.bounds)]
+            return problem(np.array(x))[0]
+
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        peer = optuna.create_study(sampler=getattr(optuna.samplers, sampler)(seed=seed))
+        peer.optimize(objective, budget)
+        return np.array([trial.values for trial in peer.trials])
+
+    return run
+
+
 def _loop(
-    problem: Problem, budget: int, seed: int, propose: Callable[[Any, Any], np.ndarray]
+    problem: Problem,
+    budget: int,
+    seed: int,
+    propose: Callable[[Any, Any], np.ndarray],
+    startup: int | None = None,
 ) -> np.ndarray:
-    """Start from 2d Sobol points. ``propose`` sees the unit cube, and values to maximise."""
+    """Start from Sobol points, by default 2d. ``propose`` maximises, in the unit cube."""
     d = len(problem.bounds)
-    x = qmc.Sobol(d, rng=seed).random_base2((2 * d - 1).bit_length())[: 2 * d]
+    startup = startup or 2 * d
+    x = qmc.Sobol(d, rng=seed).random_base2((startup - 1).bit_length())[:startup]
     y = np.array([problem.at_unit(point) for point in x])
     while len(x) < budget:
         batch = propose(x, -y[:, 0])

@@ -13,8 +13,8 @@ class Problem:
     name: str
     function: Callable[[np.ndarray], float | Sequence[float]]
     bounds: Sequence[tuple[float, float]]
-    optimum: float = 0.0
-    """The least value or, with a reference point, the largest known hypervolume."""
+    optimum: float | None = 0.0
+    """The least value or, with a reference point, the largest hypervolume, if it is known."""
     reference: tuple[float, ...] = ()
     steps: dict[int, float] = field(default_factory=dict)
     noise: float = 0.0
@@ -186,9 +186,13 @@ def _zdt1(x: np.ndarray) -> list[float]:
     return [x[0], g - np.sqrt(x[0] * g)]
 
 
-def _dtlz2(x: np.ndarray) -> list[float]:
-    g = 1 + ((x[1:] - 0.5) ** 2).sum()
-    return [g * np.cos(np.pi * x[0] / 2), g * np.sin(np.pi * x[0] / 2)]
+def dtlz2(d: int = 6) -> Problem:
+    def function(x: np.ndarray) -> list[float]:
+        g = 1 + ((x[1:] - 0.5) ** 2).sum()
+        return [g * np.cos(np.pi * x[0] / 2), g * np.sin(np.pi * x[0] / 2)]
+
+    name = "DTLZ2" + f"-{d}" * (d != 6)
+    return Problem(name, function, [(0, 1)] * d, 1.21 - np.pi / 4, (1.1, 1.1))
 
 
 def _vehicle(x: np.ndarray) -> list[float]:
@@ -206,7 +210,7 @@ def _vehicle(x: np.ndarray) -> list[float]:
 SEVERAL_OBJECTIVES = [
     Problem("Branin-Currin", _branin_currin, [(0, 1)] * 2, 59.360119, (18, 6)),
     Problem("ZDT1", _zdt1, [(0, 1)] * 6, 120 + 2 / 3, (11, 11)),
-    Problem("DTLZ2", _dtlz2, [(0, 1)] * 6, 1.21 - np.pi / 4, (1.1, 1.1)),
+    dtlz2(),
     Problem(
         "Vehicle safety",
         _vehicle,

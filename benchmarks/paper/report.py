@@ -14,21 +14,27 @@ Records = Mapping[tuple[str, str, int], Curve]
 
 def table(series: Sequence[Series], records: Records) -> str:
     """The median and the range of the last figure, with a row for each panel."""
-    labels = list(dict.fromkeys(each.label for each in series))
+    ends = [(each, last) for each in series if len(last := _filled(each, records)[:, -1])]
+    counts: dict[str, set[int]] = {}
+    for each, last in ends:
+        counts.setdefault(each.label, set()).add(len(last))
     rows: dict[str, dict[str, str]] = {}
-    for each in series:
-        if len(last := _filled(each, records)[:, -1]):
-            middle, low, high = np.median(last), last.min(), last.max()
-            digits = 5 if each.optimum else 3  # Enough to show the gap to the optimum.
-            cell = f"{middle:.{digits}g} ({low:.{digits}g} to {high:.{digits}g})"
-            rows.setdefault(each.panel, {})[each.label] = cell
-    counts = {each.label: len(_filled(each, records)) for each in series}
+    for each, last in ends:
+        digits = 5 if each.optimum else 3  # Enough to show the gap to the optimum.
+        middle, low, high = (f"{v:.{digits}g}" for v in (np.median(last), last.min(), last.max()))
+        cell = f"{middle} ({low} to {high})" if len(last) > 1 else middle
+        own_count = _runs(len(last)) if len(counts[each.label]) > 1 else ""
+        rows.setdefault(each.panel, {})[each.label] = cell + own_count
     lines = [
-        ["", *(f"{label}, {counts[label]} runs" for label in labels)],
-        ["---"] * (len(labels) + 1),
+        ["", *(label + (_runs(*n) if len(n) == 1 else "") for label, n in counts.items())],
+        ["---"] * (len(counts) + 1),
     ]
-    lines += [[panel, *(cells.get(label, "") for label in labels)] for panel, cells in rows.items()]
+    lines += [[panel, *(cells.get(label, "") for label in counts)] for panel, cells in rows.items()]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _runs(count: int) -> str:
+    return f", {count} run" + "s" * (count > 1)
 
 
 def plot(series: Sequence[Series], records: Records, path: Path) -> None:
@@ -61,7 +67,8 @@ def plot(series: Sequence[Series], records: Records, path: Path) -> None:
         ax.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
     figure.legend(lines.values(), lines, loc="outside right center", frameon=False)
     figure.supxlabel("Evaluations", fontsize=10)
-    figure.supylabel("Share" if series[0].optimum is None else "Gap to the optimum", fontsize=10)
+    measure = series[0].measure if series[0].optimum is None else "Gap to the optimum"
+    figure.supylabel(measure, fontsize=10)
     figure.savefig(path, dpi=80)
 
 
