@@ -9,7 +9,7 @@ import moocore
 import numpy as np
 
 from benchmarks.paper import applications, problems, special
-from benchmarks.paper.methods import Bare, Method, botorch, optuna, study
+from benchmarks.paper.methods import Bare, Method, botorch, botorch_saas, optuna, study
 from benchmarks.paper.problems import Problem, ackley, hartmann, levy, michalewicz, sum_of_squares
 from upswing.acquisition import EI, LogEI, Temperatures
 
@@ -70,6 +70,7 @@ _IN_FOURS = {
     "EI, SAAS": study(4, acquisition="ei", saas=True),
     "Random": study(4, random=True),
 }
+_NUTS = {"LogEI, NUTS": study(4, saas="nuts")}
 
 
 def vanishing(data: Path) -> Iterator[Series]:
@@ -118,15 +119,16 @@ def noisy(data: Path) -> Iterator[Series]:
 
 
 def embedded(data: Path) -> Iterator[Series]:
-    yield from _compare([hartmann(100)], _IN_FOURS, 100, 8)
+    yield from _compare([hartmann(100)], _IN_FOURS | _NUTS, 100, 8)
+    yield from _compare([hartmann(100)], {"BoTorch, NUTS": botorch_saas(4, 12)}, 100, 3)
 
 
 def rover(data: Path) -> Iterator[Series]:
-    yield from _compare([applications.rover(data)], _IN_FOURS, 100, 4)
+    yield from _compare([applications.rover(data)], _IN_FOURS | _NUTS, 100, 4)
 
 
 def svm(data: Path) -> Iterator[Series]:
-    yield from _compare([applications.svm()], _IN_FOURS, 100, 4)
+    yield from _compare([applications.svm()], _IN_FOURS | _NUTS, 100, 4)
 
 
 def defaults(data: Path) -> Iterator[Series]:
@@ -168,6 +170,7 @@ def starts(data: Path) -> Iterator[Series]:
 
 def objectives(data: Path) -> Iterator[Series]:
     yield from _compare(problems.SEVERAL_OBJECTIVES, _PAIR | _RANDOM, 60, 8)
+    yield from _compare(problems.SEVERAL_OBJECTIVES, _JES, 60, 3)
     methods = {"Joint": study(4), "Greedy": study(4, batch="greedy")}
     yield from _compare(problems.SEVERAL_OBJECTIVES[::2], methods, 60, 3, ", q = 4")
 
@@ -178,6 +181,7 @@ def _fronts(problem: Problem, sizes: Iterable[int]) -> Iterator[Series]:
         methods = {
             "LogEI": start(),
             "EI": start(acquisition="ei"),
+            "JES": start(acquisition="jes"),
             "Random": start(random=True),
         }
         yield from _compare([problem], methods, 128, 3, f", q = {q}")

@@ -99,6 +99,38 @@ def botorch(q: int) -> Method:
     return run
 
 
+def botorch_saas(q: int, startup: int) -> Method:
+    """BoTorch's fully Bayesian SAAS model and joint qLogEI, after so many Sobol points."""
+
+    def run(problem: Problem, budget: int, seed: int) -> np.ndarray:
+        import torch
+
+        torch.manual_seed(seed)
+        return _loop(problem, budget, seed, lambda x, y: saas_batch(saas_model(x, y), q), startup)
+
+    return run
+
+
+def saas_model(x: np.ndarray, y: np.ndarray) -> Any:
+    """BoTorch's fully Bayesian SAAS model of the values y (n,), sampled with its defaults."""
+    import torch
+    from botorch.fit import fit_fully_bayesian_model_nuts
+    from botorch.models.fully_bayesian import SaasFullyBayesianSingleTaskGP
+
+    targets = torch.tensor((y - y.mean()) / y.std())[:, None]
+    model = SaasFullyBayesianSingleTaskGP(torch.tensor(x), targets)
+    fit_fully_bayesian_model_nuts(model, disable_progbar=True, seed=int(torch.randint(2**31, ())))
+    return model
+
+
+def saas_batch(model: Any, q: int) -> np.ndarray:
+    """The batch (q, d) of joint qLogEI under that model."""
+    from botorch.acquisition import qLogExpectedImprovement
+
+    improvement = qLogExpectedImprovement(model, best_f=model.train_targets.max())
+    return peers.optimised(improvement, q, model.train_inputs[0].shape[-1])
+
+
 def optuna(sampler: str) -> Method:
     """One of Optuna's samplers with its defaults, one trial at a time, on one objective."""
 

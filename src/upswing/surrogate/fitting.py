@@ -9,7 +9,7 @@ import numpy as np
 
 from upswing import gp
 from upswing.gp.noise import ANY_NOISE
-from upswing.numerics import Array
+from upswing.numerics import Array, Mask
 from upswing.search_space.encoder import Encoder
 from upswing.surrogate.training_data import TrainingData
 
@@ -34,13 +34,18 @@ class PriorOptions(NamedTuple):
 
 
 class ModelFitter:
-    """Builds GPs, from remembered hyperparameters while those are fresh enough."""
+    """Builds GPs, from remembered hyperparameters while those are fresh enough.
 
-    def __init__(self, encoder: Encoder, remembered: Mapping[str, Any]) -> None:
+    Only `draws` is random, by the ``seed``.
+    """
+
+    def __init__(
+        self, encoder: Encoder, remembered: Mapping[str, Any], seed: np.random.Generator | int = 0
+    ) -> None:
         self.encoder = encoder
         self.memos: dict[str, Any] = {}
         """Each new fit, for a sampler to log."""
-        self._remembered = remembered
+        self._remembered, self._seed = remembered, seed
 
     def model(
         self,
@@ -55,12 +60,28 @@ class ModelFitter:
 
         ``refit`` overrules the schedule.
         """
-        x, y, errors = observed
-        kind = [role, list(options), data.local, data.trimmed, x.shape[1]]
-        key, count = json.dumps(["gp", *kind, list(self.encoder.space)]), len(y) + data.omitted
-        categorical, embedding = self.encoder.domain.categorical, self._embedding(x)
-        fitted = gp.Data(x, y, categorical, threshold, errors, self._span(data), embedding)
+        key, count, fitted = self._prepared(role, data, observed, options, threshold)
         return self._scheduled(key, count, fitted, options, refit)
+
+    def draws(
+        self,
+        role: str,
+        data: TrainingData,
+        observed: tuple[Array, Array, Array | None],
+        options: PriorOptions,
+        threshold: float | None = None,
+        refit: bool | None = None,
+    ) -> list[gp.Surrogate]:
+        """Like `model`, but fully Bayesian SAAS. Each chain goes on from the end of the last."""
+        key, count, fitted = self._prepared(f"draws of {role}", data, observed, options, threshold)
+        memo = self.recall(key)
+        draws = [gp.Hyperparameters.from_json(each) for each in memo["draws"]] if memo else []
+        if memo is None or (_is_stale(memo["count"], count) if refit is None else refit):
+            prior = self._prior(fitted, options, None)
+            rng, start = np.random.default_rng(self._seed), draws[-1] if draws else None
+            draws = gp.sample_saas(fitted, rng, prior, start)
+            self.memos[key] = {"count": count, "draws": [each.to_json() for each in draws]}
+        return [fitted.surrogate(each) for each in draws]
 
     def auxiliary(
         self, role: str, x: Array, y: Array, count: int, options: PriorOptions
@@ -72,6 +93,28 @@ class ModelFitter:
         spans = np.pad(self._span(None), extra, constant_values=1.0)
         fitted = gp.Data(x, y, categorical, spans=spans, embedding=self._embedding(x))
         return self._scheduled(key, count, fitted, options, None)
+
+    def _prepared(
+        self,
+        role: str,
+        data: TrainingData,
+        observed: tuple[Array, Array, Array | None],
+        options: PriorOptions,
+        threshold: float | None,
+    ) -> tuple[str, int, gp.Data]:
+        """The name of a GP's memo, the number of its trials, and its data."""
+        x, y, errors = observed
+        kind = [role, list(options), data.local, data.trimmed, x.shape[1]]
+        key, count = json.dumps(["gp", *kind, list(self.encoder.space)]), len(y) + data.omitted
+        categorical, embedding = self.encoder.domain.categorical, self._embedding(x)
+        fitted = gp.Data(x, y, categorical, threshold, errors, self._span(data), embedding)
+        return key, count, fitted
+
+    def _prior(self, data: gp.Data, options: PriorOptions, stretchable: Mask | None) -> gp.Prior:
+        (noise, smooth, offset, _), dimensions = options, self.encoder.dimensions
+        return gp.Prior.default(
+            data.x, data.categorical, noise, dimensions, smooth, offset, stretchable, data.embedding
+        )
 
     def _scheduled(
         self, key: str, count: int, fitted: gp.Data, options: PriorOptions, refit: bool | None
@@ -107,17 +150,14 @@ class ModelFitter:
         last: gp.Hyperparameters | None,
         is_fresh_look: bool,
     ) -> gp.Hyperparameters:
-        noise, smooth, offset, member = options
+        smooth, member = options.smooth, options.saas_member
         ordered = self.encoder.domain.ordered
         stretchable = np.pad(ordered, (0, data.x.shape[1] - len(ordered))) & (
             not smooth and member is None
         )
         if last is not None and not is_fresh_look:
             stretchable &= last.stretches != 0
-        dimensions = self.encoder.dimensions
-        prior = gp.Prior.default(
-            data.x, data.categorical, noise, dimensions, smooth, offset, stretchable, data.embedding
-        )
+        prior = self._prior(data, options, stretchable)
         if member is not None:
             prior = gp.SparsePrior.ensemble(prior, SAAS_MEMBERS)[member]
         starts = [last, prior.noisy_guess if is_fresh_look else None]

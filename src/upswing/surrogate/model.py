@@ -37,6 +37,7 @@ class ModelOptions(NamedTuple):
 
     deterministic: bool = False
     saas: bool = False
+    fully_bayesian: bool = False
 
 
 class ModelList(NamedTuple):
@@ -260,6 +261,8 @@ class StudyModel:
         prior = prior._replace(offset=_NEARLY_LINEAR) if self.linear else prior
         role = f"constraint {output}" if isinstance(output, str) else f"objective {output}"
         refit = (self.afresh and threshold is None) or None
+        if self.options.fully_bayesian:
+            return self.fitter.draws(role, self.data, observed, prior, threshold, refit)
         return [
             self.fitter.model(
                 role, self.data, observed, prior._replace(saas_member=k), threshold, refit

@@ -19,7 +19,7 @@ _JOINT_VOLUME_SAMPLES = 128
 _MOST_JOINT_TERMS = 1000
 """Subsets of the batch times boxes. Past this, a batch for several objectives stays greedy."""
 _OPTIMA = 8
-"""Samples of the maximum, for GIBBON and JES."""
+"""Samples of the maximum or of the Pareto front, for GIBBON and JES."""
 
 
 class AcquisitionFactory:
@@ -165,6 +165,9 @@ class _MemberFactory:
             )
         elif name == "gibbon":
             function = acq.gibbon(model, self._optima[1], pending)
+        elif len(self._models) > 1:
+            believers = [each.observing(pending) for each in self._models]
+            function = acq.pareto_jes(believers, self._fronts, self._goal.reference)
         else:
             function = acq.jes(model.observing(pending), *self._optima)
         chances = [acq.Pointwise(gate.model, acq.LogPI(gate.level)) for gate in self._gates]
@@ -173,6 +176,10 @@ class _MemberFactory:
     @property
     def _floor(self) -> float:
         return float(self._models[0].targets.min())
+
+    @cached_property
+    def _fronts(self) -> list[acq.ParetoSample]:
+        return [acq.ParetoSample.draw(self._goal, self._search) for _ in range(_OPTIMA)]
 
     @cached_property
     def _optima(self) -> tuple[Array, Array]:

@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Literal
 
+from upswing.exceptions import missing_extra
 from upswing.history.validation import as_values
 from upswing.samplers.base import BaseSampler, ConstraintsFunc, unsupported
 
@@ -26,7 +29,7 @@ class GPOptions(BaseSampler):
         constraints_func: ConstraintsFunc | None = None,
         reference_point: Sequence[float] | None = None,
         trust_region: bool = False,
-        saas: bool = False,
+        saas: bool | Literal["nuts"] = False,
         independent_sampler: None = None,
         warn_independent_sampling: bool = True,
     ) -> None:
@@ -38,6 +41,10 @@ class GPOptions(BaseSampler):
             raise ValueError("kappa goes with acquisition='ucb'.")
         if xi is not None and acquisition not in IMPROVEMENTS:
             raise ValueError(f"xi goes with the acquisitions {IMPROVEMENTS}.")
+        if saas not in (False, True, "nuts"):
+            raise ValueError(f"saas is False, True or 'nuts', not {saas!r}.")
+        if saas == "nuts" and not find_spec("nutpie"):  # Now, and not after the initial design.
+            raise missing_extra("saas='nuts'", "nuts")
         batches = ("joint", "greedy") if acquisition in ("logei", "ei") else ("greedy",)
         if batch not in (None, *batches):
             raise ValueError(f"With {acquisition!r}, batch is one of {batches}, not {batch!r}.")
@@ -50,7 +57,11 @@ class GPOptions(BaseSampler):
         self.reference_point = None if reference_point is None else as_values(reference_point)
         self.trust_region = trust_region
         self.saas = saas
-        self.model_options = {"deterministic": deterministic_objective, "saas": saas}
+        self.model_options = {
+            "deterministic": deterministic_objective,
+            "saas": bool(saas),
+            "fully_bayesian": saas == "nuts",
+        }
         for name in ("xi", "kappa", "n_startup_trials"):
             if not 0 <= getattr(self, name) < math.inf:
                 raise ValueError(f"{name} must be a number from 0 up, not {getattr(self, name)}.")

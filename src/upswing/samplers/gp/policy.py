@@ -76,7 +76,7 @@ class Policy:
             )
         )
         """The coordinates of the measured conditions, and of what this batch shares."""
-        self._fitter = ModelFitter(encoder, history.memos)
+        self._fitter = ModelFitter(encoder, history.memos, self._rng)
         self._memos: dict[str, Any] = self._fitter.memos
 
     def plans(self) -> list[Plan]:
@@ -279,7 +279,7 @@ class Policy:
     def _model(self, data: TrainingData) -> StudyModel:
         count = data.rows.scores.shape[1]
         if mixed := count > 1 and (
-            self._options.acquisition not in IMPROVEMENTS
+            self._options.acquisition not in (*IMPROVEMENTS, "jes")
             or len(data.rows.incumbents()) > _LARGEST_FRONT.get(count, 0)
         ):
             data = data.scalarised(self._rng)

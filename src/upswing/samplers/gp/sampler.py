@@ -27,7 +27,8 @@ class GPSampler(GPOptions):
         constraints_func: Maps a complete trial to outcomes that must be at most 0.
         reference_point: With several objectives, the worst value of each that is of any interest.
         trust_region: Search only a box around the best point, which grows and shrinks (TuRBO-1).
-        saas: Assume that few of the parameters matter (an ensemble with the SAAS prior).
+        saas: Assume that few of the parameters matter. ``True`` fits an ensemble under the SAAS
+            prior. ``"nuts"`` draws one from the posterior, and needs the extra ``nuts``.
         warn_independent_sampling: The model covers every parameter, so nothing warns.
     """
 
