@@ -55,6 +55,7 @@ def test_row_numbers_are_not_taken_for_choices_but_a_named_index_is():
     assert CategoricalDistribution([2, 0, 1], FRAME).descriptors[0, 0] == 66
     assert CategoricalDistribution([2, 0, 1], FRAME.rename_axis("id")).descriptors[0, 0] == 100
     assert CategoricalDistribution([2, 4, 8], FRAME).descriptors[0, 0] == 66
+    assert CategoricalDistribution([2, 4, 8], FRAME.set_axis([8.0, 2, 4])).descriptors[0, 0] == 153
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """Descriptors of choices, in the forms that users hold them, as one checked table of floats."""
 
 import hashlib
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -25,7 +27,7 @@ def as_table(descriptors: Any, choices: Sequence[Any]) -> Table:
     if hasattr(descriptors, "iloc"):
         descriptors = _frame_rows(descriptors, choices)
     elif isinstance(descriptors, Mapping):
-        descriptors = [descriptors[key] for key in _found(choices, descriptors)]
+        descriptors = _rows_of(choices, descriptors.items())
     elif hasattr(descriptors, "__array__"):
         descriptors = np.asanyarray(descriptors)
     if not _is_list(descriptors):
@@ -67,38 +69,39 @@ def _is_list(item: Any) -> bool:
     return isinstance(item, Sequence) and not isinstance(item, str | bytes)
 
 
-def _found(choices: Sequence[Any], labels: Any) -> Sequence[Any]:
-    if missing := [choice for choice in choices if choice not in labels]:
-        raise ValueError(f"descriptors has no row for the choice {missing[0]!r}")
-    return choices
+def _rows_of(choices: Sequence[Any], rows: Iterable[tuple[Any, Any]]) -> list[Any]:
+    """Each choice's row, among pairs of a label and a row."""
+    found = defaultdict(list)
+    for label, row in rows:
+        found[_label(label)].append(row)
+    for choice in choices:
+        if (count := len(found[_label(choice)])) != 1:
+            problem = "several rows" if count else "no row"
+            raise ValueError(f"descriptors has {problem} for the choice {choice!r}")
+    return [found[_label(choice)][0] for choice in choices]
+
+
+def _label(choice: Any) -> Any:
+    """A table may hold 16 as 16.0, and a choice need not be hashable."""
+    return choice if isinstance(choice, Real | str) and choice == choice else str(choice)
 
 
 def _frame_rows(frame: Any, choices: Sequence[Any]) -> Any:
     """The rows of a DataFrame or Series: by the index or column that names the choices, if any."""
     frame = frame.to_frame() if frame.ndim == 1 else frame
-    labels = frame.index.tolist()
-    # Row numbers are no labels, though they may equal some choices.
-    is_numbered = frame.index.name is None and frame.index.dtype.kind == "i"
-    if is_numbered and (labels == list(range(len(choices))) or not _names(labels, choices, all)):
-        labels = []
-    if not _names(labels, choices, any):
-        texts = frame.select_dtypes(exclude=["number", "bool"]).items()
-        if keys := [name for name, column in texts if _names(column.tolist(), choices, any)]:
-            frame = frame.set_index(keys[0])
-            labels = frame.index.tolist()
-    if _names(labels, choices, any):
-        if repeated := [c for c in _found(choices, labels) if labels.count(c) > 1]:
-            raise ValueError(f"descriptors has several rows for the choice {repeated[0]!r}")
-        frame = frame.iloc[[labels.index(choice) for choice in choices]]
+    wanted, index = set(map(_label, choices)), frame.index
+    is_labelled = not wanted.isdisjoint(map(_label, index))
+    if index.name is None and index.dtype.kind == "i":  # Row numbers may happen to equal choices.
+        is_labelled = wanted <= set(index) and list(index) != list(range(len(choices)))
+    for name, column in frame.select_dtypes(exclude=["number", "bool"]).items():
+        if not is_labelled and not wanted.isdisjoint(map(_label, column)):
+            frame, is_labelled = frame.set_index(name), True
+    if is_labelled:
+        frame = frame.iloc[_rows_of(choices, zip(frame.index, itertools.count()))]
     if all(dtype.kind in "biuf" for dtype in frame.dtypes):
         return frame.to_numpy(float, na_value=np.nan)
     cells = frame.astype(object).where(frame.notna(), None).to_numpy()
     return [dict(zip(frame.columns, row, strict=True)) for row in cells]
-
-
-def _names(labels: list[Any], choices: Sequence[Any], quantifier: Any) -> bool:
-    texts = set(map(str, labels))
-    return bool(quantifier(str(choice) in texts for choice in choices))
 
 
 def _columns_aligned(rows: Any, choices: Sequence[Any]) -> tuple[list[Any], Sequence[Any]]:

@@ -67,7 +67,7 @@ class Dependence:
     def hull(self) -> BaseDistribution:
         """A distribution that holds every value in use."""
         if self.column.is_choice:
-            return union(*self.in_use)
+            return union(*sorted(self.in_use, key=lambda each: each.descriptors is None))
         low, high = min(each.low for each in self.in_use), max(each.high for each in self.in_use)
         kind = IntDistribution if isinstance(low, int) else FloatDistribution
         return kind(low, high, self.in_use[0].log)
