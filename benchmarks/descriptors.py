@@ -96,7 +96,7 @@ def direct_arylation(data: Path) -> Grid:
 
 
 def couplings(data: Path) -> Iterator[Grid]:
-    """Two screens, with RDKit's descriptors. As in EDBO's study, each product is one problem."""
+    """Two screens, with RDKit's descriptors. Each product of the amination is one problem."""
     from rdkit import Chem
     from rdkit.Chem import Descriptors
 
