@@ -185,3 +185,10 @@ def test_worker_processes_share_one_table_and_the_study_exports_to_optuna():
     assert study.trials[2].distributions["ligand"].descriptors is distribution.descriptors
     theirs = upswing.integration.to_optuna(study)
     assert [t.params for t in theirs.trials] == [t.params for t in study.trials]
+
+
+def test_importances_follow_the_descriptors(rng):
+    rows = zip(rng.choice(NAMES, 30).tolist(), rng.random(30), strict=True)
+    study = studied(rows, {"ligand": ligands(), "x": X}, lambda name, x: 2 * SIZE[name] + x)
+    importances = upswing.importance.get_param_importances(study)
+    assert importances["ligand"] == pytest.approx(0.8, abs=0.04)
