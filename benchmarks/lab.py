@@ -1,11 +1,13 @@
 """Real lab campaigns replayed as pools, and the time of ``upswing suggest`` as a whole process.
 
-python -m benchmarks.lab replay command --data FOLDER
+python -m benchmarks.lab replay command everything --data FOLDER
 """
 
 import argparse
+import json
 import math
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -27,6 +29,28 @@ TABLES = {
     "lab_p3ht": (slice(5), "Conductivity (measured) (S/cm)", "maximize"),
     "lab_perovskite": (slice(3), "Instability index", "minimize"),
 }
+EVERYTHING = """
+parameter_constraints = ["solvent != 'CCCC#N' or T <= 105", "count(a1, a2, a3) <= 2"]
+related = ["old.csv"]
+
+[parameters]
+base = {{ {base} }}
+ligand = {{ {ligand} }}
+solvent = {{ {solvent} }}
+molarity = {{ choices = [0.057, 0.1, 0.153] }}
+T = {{ low = 90, high = 120, shared = true }}
+a1 = {{ low = 0, high = 1 }}
+a2 = {{ low = 0, high = 1 }}
+a3 = {{ low = 0, high = 1 }}
+humidity = {{ low = 0, high = 100, context = true }}
+
+[objectives]
+yield = {{ direction = "maximize", range = [0, 100], error = "sd" }}
+pH = {{ target = 7.0, range = [0, 14] }}
+
+[outcomes]
+impurity = {{ max = 3, range = [0, 100] }}
+"""
 
 
 def replay(data: Path) -> None:
@@ -55,18 +79,54 @@ def command(data: Path) -> None:
     for name, rows in (("lab_p3ht", 200), ("lab_agnp", 3295)):
         with tempfile.TemporaryDirectory() as folder:
             pd.read_csv(data / f"{name}.csv")[:rows].to_csv(Path(folder) / "t.csv", index=False)
-            for words in ("init t.csv", *["suggest campaign.toml t.csv -n 4"] * 2):
-                began, quiet = (
-                    time.monotonic(),
-                    dict.fromkeys(["stdout", "stderr"], subprocess.DEVNULL),
-                )
-                process = subprocess.Popen(
-                    [sys.executable, "-m", "upswing", *words.split()], cwd=folder, **quiet
-                )
-                _, status, usage = os.wait4(process.pid, 0)
-                assert status == 0
-                seconds = time.monotonic() - began
+            _, _, (seconds, usage) = (
+                _timed(words, folder)
+                for words in ["init t.csv", *["suggest campaign.toml t.csv -n 4"] * 2]
+            )
             print(f"{name}, {rows} rows: {seconds:.1f} s, {usage.ru_maxrss / 1024:.0f} MB")
+
+
+def everything(data: Path) -> None:
+    """CPU time of a batch of 8 from 200 rows, with every key of a campaign file at once."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_everything(data, Path(folder))
+        words = "suggest campaign.toml t.csv -n 8 --given humidity=41 --seed"
+        _, *usages = (_timed(f"{words} {seed}", folder)[1] for seed in range(6))
+    seconds = sorted(usage.ru_utime + usage.ru_stime for usage in usages)
+    print(f"Median {seconds[2]:.1f} s, from {seconds[0]:.1f} to {seconds[-1]:.1f}", end=", ")
+    print(f"{usages[-1].ru_maxrss / 1024:.0f} MB")
+
+
+def write_everything(data: Path, folder: Path) -> None:
+    """The direct arylation table, with simulated effects of additives and humidity, and a pH."""
+    frame, rng = pd.read_csv(data / "lab_edbo_direct_arylation.csv"), np.random.default_rng(0)
+    frame.columns = ["entry", "base", "ligand", "solvent", "molarity", "T", "yield"]
+    choices = {}
+    for name in ("base", "ligand", "solvent"):
+        path = (data / "descriptors" / f"arylation_{name}.csv").resolve()
+        choices[name] = f"choices = {json.dumps(sorted(set(frame[name])))}, descriptors = '{path}'"
+    (folder / "campaign.toml").write_text(EVERYTHING.format(**choices))
+    frame = frame.query("solvent != 'CCCC#N' or T <= 105").sample(260, random_state=0)
+    amounts = rng.random((260, 3)).round(2) * rng.permuted(np.tile([1, 1, 0], (260, 1)), axis=1)
+    frame[["a1", "a2", "a3"]], frame["humidity"] = amounts, rng.integers(20, 80, 260)
+    frame["sd"] = rng.uniform(0.5, 3, 260).round(1)
+    scaled = frame["yield"] * (1 - frame.humidity / 400) * (0.8 + 0.2 * frame.a1)
+    frame["yield"] = (scaled + rng.normal(0, frame.sd)).clip(0, 100).round(1)
+    frame["pH"] = (5 + 3 * frame.a2 + 2 * frame.a1**2 - frame.a3 + rng.normal(0, 0.1, 260)).round(2)
+    frame["impurity"] = (frame["T"] / 60 + 2 * frame.a3 + rng.normal(0, 0.1, 260)).round(2)
+    frame[:200].to_csv(folder / "t.csv", index=False)
+    frame[200:].drop(columns=["humidity", "a3"]).to_csv(folder / "old.csv", index=False)
+
+
+def _timed(words: str, folder: str) -> tuple[float, resource.struct_rusage]:
+    """The seconds by the clock that a command takes, and what it uses."""
+    began, quiet = time.monotonic(), dict.fromkeys(["stdout", "stderr"], subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [sys.executable, "-m", "upswing", *words.split()], cwd=folder, **quiet
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return time.monotonic() - began, usage
 
 
 def _range(column: pd.Series) -> dict[str, object]:
@@ -85,7 +145,7 @@ def _needed(campaign: Campaign, pool: pd.DataFrame, top: set[float], seed: int) 
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (replay, command)}
+    parts = {part.__name__: part for part in (replay, command, everything)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", type=Path, required=True, help="the folder of tables")

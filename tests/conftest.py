@@ -10,10 +10,12 @@ import uuid
 import numpy as np
 import psycopg
 import pytest
+from commands import MAIN
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 import upswing
+from upswing.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100)
 settings.load_profile("seeded")
@@ -98,6 +100,30 @@ def spawn(tmp_path):
     for process in processes:
         with process:
             process.kill()
+
+
+@pytest.fixture
+def command(spawn):
+    """Starts ``upswing`` as a process."""
+    return lambda *arguments: spawn(MAIN, *arguments)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs ``upswing`` in this process, which is quicker. Returns its output, and all else said."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["upswing", *map(str, arguments)])
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
+        with pytest.raises(SystemExit) as end:
+            main()
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        output, remarks = capsys.readouterr()
+        return output, remarks + str(end.value.code or "")
+
+    return run
 
 
 @pytest.fixture(scope="module")

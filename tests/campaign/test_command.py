@@ -1,7 +1,5 @@
 """The ``upswing`` command, as real processes."""
 
-import csv
-import io
 import os
 import pty
 import tomllib
@@ -9,11 +7,11 @@ import tomllib
 import numpy as np
 import optuna
 import pytest
+from commands import MAIN, TUNING, rows_of
 from oracles import bowl, opened, succeeded
 
 import upswing
 
-MAIN = "from upswing.cli import main; main()"
 MIXTURE = """
 parameter_constraints = ["A + B + C == 1"]
 [parameters]
@@ -28,24 +26,6 @@ cost = "minimize"
 [outcomes]
 viscosity = { max = 55 }
 """
-TUNING = """
-[parameters]
-x = { low = -1, high = 1 }
-word = { choices = ["a b; touch hacked", "$(touch hacked)"] }
-[objectives]
-loss = "minimize"
-[outcomes]
-mass = { min = 0.2 }
-"""
-
-
-@pytest.fixture
-def command(spawn):
-    return lambda *arguments: spawn(MAIN, *arguments)
-
-
-def rows_of(text):
-    return list(csv.DictReader(io.StringIO(text)))
 
 
 def write_results(path, count=24):

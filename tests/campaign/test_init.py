@@ -49,7 +49,8 @@ def test_levels_become_choices_and_only_counts_become_integers():
         ("turnover", YIELD[::-1], "a result?"),
         ("area", (YIELD * 3.7).round(1), "a result?"),
         ("pressure", [1.5] * 12, "fixed?"),
-        ("yield sd", YIELD / 20, "worked out"),
+        ("yield sd", YIELD / 20, "error = "),
+        ("mass sd", YIELD / 20, "worked out"),
     ],
 )
 def test_a_column_that_is_no_parameter_is_commented_out(name, cells, comment):

@@ -1,28 +1,17 @@
 """``upswing run``, as real processes."""
 
-import csv
-import io
 import json
 import os
 import signal
 import sys
 
 import pytest
+from commands import MAIN, TUNING, rows_of
 from oracles import is_gone, states, succeeded, until
 
 import upswing
 
-MAIN = "from upswing.cli import main; main()"
 ONE = 'parameters.x = { low = 0, high = 1 }\nobjectives.loss = "minimize"'
-TUNING = """
-[parameters]
-x = { low = -1, high = 1 }
-word = { choices = ["a b; touch hacked", "$(touch hacked)"] }
-[objectives]
-loss = "minimize"
-[outcomes]
-mass = { min = 0.2 }
-"""
 PROGRAM = """
 import json, os, pathlib, sys, time
 x, number = float(sys.argv[1].removeprefix("--x=")), int(os.environ["UPSWING_TRIAL"])
@@ -35,11 +24,6 @@ print(json.dumps({"loss": x * x, "mass": x, "word seen": sys.argv[2]}))
 
 
 @pytest.fixture
-def command(spawn):
-    return lambda *arguments: spawn(MAIN, *arguments)
-
-
-@pytest.fixture
 def shell(spawn, tmp_path):
     """Tunes a shell script, in which $1 is the parameter, from a process group of its own."""
     (tmp_path / "c.toml").write_text(ONE)
@@ -49,10 +33,6 @@ def shell(spawn, tmp_path):
         return spawn(before + MAIN, "run", "c.toml", *options, "--", *program, process_group=0)
 
     return start
-
-
-def rows_of(text):
-    return list(csv.DictReader(io.StringIO(text)))
 
 
 def stored(tmp_path):

@@ -1,34 +1,32 @@
 """A campaign: from a table of results to the next experiments."""
 
-import math
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
-from upswing.campaign import sheets
+from upswing.campaign import records, related, remarks, sheets
+from upswing.campaign.conditions import read_conditions
 from upswing.campaign.config import Config, parse_toml
-from upswing.campaign.outliers import find_outliers
+from upswing.campaign.descriptors import described
+from upswing.campaign.pool import choose_from
+from upswing.campaign.records import Record
+from upswing.campaign.remarks import logger
 from upswing.campaign.table import Experiment, Table
 from upswing.campaign.tolerance import Bounds
 from upswing.distributions import CategoricalDistribution
 from upswing.exceptions import CampaignError
-from upswing.logging import get_logger, quiet
+from upswing.history import Direction
+from upswing.logging import quiet
 from upswing.study import Prediction, Study, create_study
-from upswing.trial import measured_trial
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Source: TypeAlias = "pd.DataFrame | str | os.PathLike[str] | Table"
-Record = dict[str, Any]
 
 MOST_PENDING = 1000
-_MOST_NAMED = 10
-
-logger = get_logger(__name__)
-"""Remarks about a table are its warnings."""
 
 
 class Batch(NamedTuple):
@@ -47,8 +45,10 @@ class Campaign:
     Remarks about a table, such as a row that is out of range, are logged as warnings.
 
     Args:
-        **sections: The sections of a campaign file: ``parameters`` and ``objectives``, and
-            optionally ``outcomes``, ``parameter_constraints``, ``cost`` and ``result_words``.
+        folder: What the paths in ``related`` and ``descriptors`` are relative to.
+        **sections: The sections of a campaign file: ``parameters``; ``objectives``, ``outcomes``
+            or both; and optionally ``parameter_constraints``, ``related``, ``cost`` and
+            ``result_words``. A DataFrame may stand for a path, and so may a related study.
 
     Raises:
         CampaignError: If a section is wrong. Every method raises it for a table it cannot read.
@@ -62,17 +62,19 @@ class Campaign:
         4
     """
 
-    def __init__(self, **sections: Any) -> None:
+    def __init__(self, folder: str | os.PathLike[str] = "", /, **sections: Any) -> None:
         self.config = config = Config.checked(sections)
+        self.folder = Path(folder).absolute()
         self.space = {name: each.distribution() for name, each in config.parameters.items()}
-        self.measured = list(dict.fromkeys([*config.objectives, *config.outcomes]))
-        self._known_space = self.space | {
-            name: CategoricalDistribution(each.known)
-            for name, each in config.parameters.items()
-            if each.retired
-        }
+        self.measured = list(config.measured)
+        self._known_space = dict(self.space)
+        for name, each in config.parameters.items():
+            if each.choices is not None:
+                self._known_space[name] = known = described(self.folder, name, each, each.retired)
+                rows = None if known.descriptors is None else known.descriptors[: len(each.choices)]
+                self.space[name] = CategoricalDistribution(each.choices, rows)
         try:
-            self._empty_study(config.objectives, 0)
+            self._empty_study(config.goals, 0)
         except ValueError as error:
             raise CampaignError(f"parameter_constraints: {error}") from None
         self._bounds = Bounds(self.space, config.parameter_constraints)
@@ -90,8 +92,9 @@ class Campaign:
         Example:
             >>> campaign = Campaign.load("campaign.toml")
         """
+        text = sheets.text_of(sheets.content_of(Path(path)))[0]
         try:
-            return cls(**parse_toml(sheets.text_of(sheets.content_of(Path(path)))[0]))
+            return cls(Path(path).parent, **parse_toml(text))
         except CampaignError as error:
             raise CampaignError(f"{Path(path).name}: {error}") from None
 
@@ -102,6 +105,7 @@ class Campaign:
         *,
         seed: int = 0,
         candidates: "Source | None" = None,
+        given: Mapping[str, Any] | None = None,
     ) -> "pd.DataFrame":
         """Choose the next experiments.
 
@@ -111,6 +115,7 @@ class Campaign:
             seed: The same seed and table give the same batch.
             candidates: A table of settings to choose from. If it is the table of results itself,
                 its rows with no result are candidates, and are not pending.
+            given: The value of each parameter that has ``context``, such as ``{"humidity": 41}``.
 
         Returns:
             A row for each experiment: its parameters; ``NAME predicted``, ``NAME low`` and
@@ -120,18 +125,22 @@ class Campaign:
         Example:
             >>> batch = campaign.suggest("results.csv", n=4)
         """
-        is_pool = results is not None and is_same_table(results, candidates)
+        given, is_pool = self.conditions(given), False
+        if results is not None and (is_pool := is_same_table(results, candidates)):
+            results = candidates = self.table(results)
         study = self.study(results, seed, review=True, pending=not is_pool)
-        return _frame(self.next_batch(study, n, candidates).records)
+        return _frame(self.next_batch(study, n, candidates, given).records)
 
-    def best(self, results: Source) -> "pd.DataFrame":
+    def best(self, results: Source, *, given: Mapping[str, Any] | None = None) -> "pd.DataFrame":
         """Name the tried setting that the model believes best, which need not be the luckiest.
 
         Args:
             results: The experiments so far.
+            given: As for `suggest`. Each tried setting is judged under these conditions.
 
         Returns:
-            One row or, for several objectives, the Pareto set, with the columns of `suggest`.
+            One row or, for several objectives, the Pareto set. It has the columns of `suggest`,
+            then ``NAME measured`` for each result and condition, and the number of the ``row``.
 
         Raises:
             ValueError: If no complete row is within the ranges, constraints and limits.
@@ -139,7 +148,8 @@ class Campaign:
         Example:
             >>> temperature = campaign.best("results.csv")["temperature"][0]
         """
-        return _frame(self.recommended(self.study(results, review=True)))
+        given = self.conditions(given)
+        return _frame(self.recommended(self.study(results, review=True), given))
 
     def study(
         self,
@@ -165,10 +175,13 @@ class Campaign:
         Example:
             >>> figure = upswing.visualization.plot_model(campaign.study("results.csv"))
         """
-        study = self._empty_study(self.config.objectives, seed)
-        if results is None:
+        config, study = self.config, self._empty_study(self.config.goals, seed)
+        self.declare(study)
+        table = None if results is None else self.table(results)
+        study.set_related(related.read(config, self.folder, table))
+        if table is None:
             return study
-        rows = list((table := self.table(results)).experiments(self.config))
+        rows = list(table.experiments(config))
         for number, _ in table.units:
             logger.warning("Row %d is passed over, as it holds units or types.", number)
         waiting = sum(each.is_pending for each in rows) if pending else 0
@@ -176,29 +189,45 @@ class Campaign:
             study.set_user_attr("pending rows left out", waiting)
         if not pending or waiting > MOST_PENDING:
             rows = [each for each in rows if not each.is_pending]
-        settings, trials = [self._bounds.snap(each.params) for each in rows], []
+        settings, trials = list(self._settings(rows)), []
         for each, setting in zip(rows, settings, strict=True):
-            values = [each.results.get(name) for name in self.config.objectives]
-            misses = self.misses(each.results)
-            errors = [each.standard_errors.get(name) for name in self.config.objectives]
-            trials.append(
-                measured_trial(
-                    setting,
-                    self._known_space,
-                    values,
-                    misses,
-                    each.failed,
-                    standard_errors=errors if any(errors) else None,
-                )
-            )
-            trials[-1].user_attrs["row"], trials[-1].cost = each.row, each.cost
+            trials.append(each.trial(config, setting, self._known_space))
             if moved := [f"{n} = {v:g}" for n, v in each.params.items() if v != setting[n]]:
                 trials[-1].user_attrs["as written"] = ", ".join(moved)
         study.add_trials(trials)
-        self._remark_on_settings(rows, settings)
-        for name in self.measured if review else ():
-            self._remark_on_results(name, rows, settings)
+        remarks.on_settings(config, self._bounds, rows, settings)
+        remarks.on_ranges(config, rows)
+        if review:
+            remarks.on_outliers(config, rows, trials, lambda goal: self._empty_study(goal, 0))
         return study
+
+    def declare(self, study: Study) -> None:
+        """Give a study the campaign's space, constraints, roles, result names and ranges.
+
+        Args:
+            study: One with the campaign's directions. What it has already is not logged again.
+        """
+        config, history = self.config, study.snapshot().history
+        study.declare_space(self.space, config.parameter_constraints, retired=config.retired)
+        study.declare_roles(context=config.context, shared=config.shared)
+        if study.metric_names != list(config.goals):
+            study.set_metric_names(list(config.goals))
+        ranges = [each.range for each in config.objectives.values()]
+        if ranges and ranges != [each.range for each in history.objectives]:
+            study.set_metric_ranges(ranges)
+        if study.user_attrs.get("results") != (note := records.note(config)):
+            study.set_user_attr("results", note)
+
+    def conditions(self, given: Mapping[str, Any] | Sequence[str] | None) -> dict[str, Any]:
+        """Check the values of the parameters that have ``context``.
+
+        Args:
+            given: The values by name, or texts such as ``"humidity=41"``.
+
+        Returns:
+            Each condition's number or choice.
+        """
+        return read_conditions(given or {}, self.space, self.config.context)
 
     def table(self, source: Source, results: bool = True, sheet: str | None = None) -> Table:
         """Find the campaign's columns in a source, to read it once and use it many times.
@@ -218,9 +247,7 @@ class Campaign:
             return source
         if isinstance(source, str | os.PathLike):
             return self.table_in(sheets.content_of(Path(source)), Path(source).name, results, sheet)
-        cells = source.astype(object).where(source.notna(), None).to_numpy().tolist()
-        readings = [sheets.Sheet.of("The table", [list(source.columns), *cells], first=-1)]
-        return Table.find(readings, self._names(results), "The table", self.config)
+        return self._find([sheets.Sheet.of_frame("The table", source)], "The table", results)
 
     def table_in(
         self, content: bytes, label: str, results: bool = True, sheet: str | None = None
@@ -236,8 +263,7 @@ class Campaign:
         Returns:
             A table that every method takes.
         """
-        readings = sheets.readings(label, content, sheet)
-        return Table.find(readings, self._names(results), label, self.config)
+        return self._find(sheets.readings(label, content, sheet), label, results)
 
     def misses(self, results: Mapping[str, float]) -> dict[str, float]:
         """Turn measured outcomes into a trial's constraints.
@@ -252,20 +278,22 @@ class Campaign:
             >>> campaign.misses({"viscosity": 50.0})
             {'viscosity <= 55.0': -5.0}
         """
-        return {
-            key: sign * (results[name] - limit)
-            for name, outcome in self.config.outcomes.items()
-            for key, (sign, limit) in outcome.limits(name).items()
-            if name in results
-        }
+        return self.config.misses(results)
 
-    def next_batch(self, study: Study, n: int, candidates: "Source | None" = None) -> Batch:
+    def next_batch(
+        self,
+        study: Study,
+        n: int,
+        candidates: "Source | None" = None,
+        given: Mapping[str, Any] | None = None,
+    ) -> Batch:
         """`suggest`, as plain records.
 
         Args:
             study: From `study`. It gets the batch as running trials.
             n: How many experiments to choose.
             candidates: A table of settings to choose from.
+            given: As for `suggest`.
 
         Returns:
             The batch, both with predictions and as rows to add to the table.
@@ -276,139 +304,68 @@ class Campaign:
                 "If they are settings to choose from, use the table as a pool: name it after "
                 "--candidates as well."
             )
-        blanks = dict.fromkeys([*self.measured, *self.config.extra_cost_column])
+        config, given = self.config, self.conditions(given)
+        blanks = dict.fromkeys(config.result_columns)
         if candidates is None:
-            settings = self._bounds.round([trial.params for trial in study.ask_batch(n)])
+            asked = [trial.params for trial in study.ask_batch(n, given=given)]
+            settings = self._bounds.round(asked, given, config.shared)
             rows = [{name: each[name] for name in self.space} | blanks for each in settings]
         else:
-            pool = self._untried(study, table := self.table(candidates, results=False))
-            if len(pool) < n:
-                logger.warning("Only %d of the candidates are left to try.", len(pool))
-            allowed = [dict(zip(self.space, key, strict=True)) for key in pool]
-            settings = [t.params for t in study.ask_batch(min(n, len(pool)), candidates=allowed)]
-            chosen = [pool[self._key(each)] for each in settings]
-            taken = self._names(results=True)
-            rows = [each.params | blanks | table.other_cells(each.row, taken) for each in chosen]
+            table, taken = self.table(candidates, results=False), [*self.space, *blanks]
+            chosen = choose_from(table, config, self._bounds, study, n, given)
+            settings = [setting for setting, _ in chosen]
+            rows = [each.params | blanks | table.other_cells(each.row, taken) for _, each in chosen]
         try:
             predictions: Sequence[Prediction | None] = study.predict(settings)
         except ValueError:
             predictions = [None] * len(rows)
             if study.best_trials:
                 logger.warning("There are too few distinct results for predictions yet.")
-        return Batch([self._record(*pair) for pair in zip(rows, predictions, strict=True)], rows)
+        results, pairs = records.Results.of(study.snapshot()), zip(rows, predictions, strict=True)
+        return Batch(
+            [{n: row[n] for n in self.space} | results.predicted(each) for row, each in pairs], rows
+        )
 
-    def recommended(self, study: Study) -> list[Record]:
+    def recommended(self, study: Study, given: Mapping[str, Any] | None = None) -> list[Record]:
         """`best`, as plain records.
 
         Args:
             study: From `study`.
+            given: As for `best`.
 
         Returns:
-            A record for each recommended setting, with its predictions.
+            A record for each recommended setting, with its predictions and measurements.
         """
-        front = study.snapshot().recommendations()
-        known = {key for trial in study.best_trials for key in trial.constraints}
+        found = records.recommended(snapshot := study.snapshot(), self.conditions(given), "row")
+        known = {
+            key for trial in snapshot.get_trials(False) if trial.values for key in trial.constraints
+        }
         for name, outcome in self.config.outcomes.items():
             if not known >= outcome.limits(name).keys():
                 logger.warning("No complete row has %r, so its limit may not be met.", name)
-        keys = {self._key(each.params) for each in front}
-        _remark_on_rows(
-            (trial.user_attrs["row"], f"has {written}, and is shown at the nearest allowed values")
-            for trial in study.get_trials(deepcopy=False)
-            if (written := trial.user_attrs.get("as written")) and self._key(trial.params) in keys
+        remarks.on_recommended([each.trials for each in found])
+        return [{name: each.record[name] for name in self.space} | each.record for each in found]
+
+    def _find(self, readings: Sequence[sheets.Sheet], label: str, results: bool) -> Table:
+        names = [*self.space, *(self.config.result_columns if results else ())]
+        return Table.find(
+            readings, names, label, self.config, () if results else self.config.context
         )
-        return [self._record(each.params, each) for each in front]
 
-    def _names(self, results: bool) -> list[str]:
-        return [*self.space, *([*self.measured, *self.config.extra_cost_column] if results else ())]
+    def _settings(self, rows: Sequence[Experiment]) -> Iterator[Record]:
+        """What each row counts as. A pending one without conditions has those of the row above."""
+        latest = {name: self.space[name].quantile(0.5) for name in self.config.context}
+        for each in rows:
+            yield self._bounds.snap(setting := latest | each.params)
+            latest = {name: setting[name] for name in latest}
 
-    def _key(self, setting: Mapping[str, Any]) -> tuple[Any, ...]:
-        return tuple(setting[name] for name in self.space)
-
-    def _empty_study(self, objectives: Mapping[str, str], seed: int) -> Study:
+    def _empty_study(self, goals: Mapping[str, Direction], seed: int) -> Study:
         with quiet():
-            study = create_study(
-                directions=list(objectives.values()),
-                seed=seed,
-            )
+            study = create_study(directions=list(goals.values()), seed=seed)
         study.declare_space(
             self.space, self.config.parameter_constraints, retired=self.config.retired
         )
-        study.set_metric_names(list(objectives))
         return study
-
-    def _remark_on_settings(self, rows: Sequence[Experiment], settings: Sequence[Record]) -> None:
-        _remark_on_rows(
-            (each.row, f"is never recommended, because {' and '.join(causes)}")
-            for each, setting in zip(rows, settings, strict=True)
-            if (causes := self._bounds.violations(setting))
-        )
-        for name, parameter in self.config.parameters.items():
-            if parameter.type == "int":
-                _remark_on_rows(
-                    (
-                        each.row,
-                        f"has {name} = {value:g}, which counts as the int {setting[name]}",
-                    )
-                    for each, setting in zip(rows, settings, strict=True)
-                    if (value := each.params[name]) % 1
-                )
-
-    def _remark_on_results(
-        self, name: str, rows: Sequence[Experiment], settings: Sequence[Record]
-    ) -> None:
-        measured = [(e, s) for e, s in zip(rows, settings, strict=True) if name in e.results]
-        trials = [measured_trial(s, self._known_space, [e.results[name]]) for e, s in measured]
-        objective = {name: self.config.objectives.get(name, "minimize")}
-        outliers = find_outliers(trials, lambda: self._empty_study(objective, 0))
-        _remark_on_rows(
-            (
-                measured[k][0].row,
-                f"has {name} = {measured[k][0].results[name]:g}, where the other rows suggest "
-                f"about {expected:.3g}. Check it; it has not been changed",
-            )
-            for k, expected in outliers.items()
-        )
-
-    def _untried(self, study: Study, table: Table) -> dict[tuple[Any, ...], Experiment]:
-        """The candidates that are allowed and untried, by the key of their allowed setting."""
-        pool: dict[tuple[Any, ...], Experiment] = {}
-        outside = []
-        for each in table.experiments(self.config):
-            if study.allows(setting := self._bounds.snap(each.params)):
-                pool.setdefault(self._key(setting), each)
-            else:
-                outside.append(each.row)
-        if outside:
-            logger.warning(
-                "%d candidates are left out, because they break the ranges or the constraints: %s",
-                len(outside),
-                _listed(outside),
-            )
-        for trial in study.get_trials(deepcopy=False):
-            pool.pop(self._key(trial.params), None)
-        if not pool:
-            raise CampaignError(f"{table.sheet.label} has no allowed candidate that is untried.")
-        return pool
-
-    def _record(self, setting: Mapping[str, Any], prediction: Prediction | None) -> Record:
-        """The parameters, and then the predictions in the units of the table."""
-        estimates: dict[str, Sequence[float]] = {}
-        chance = None
-        if prediction is not None:
-            for name, outcome in self.config.outcomes.items():
-                key, (sign, limit) = outcome.limits(name).popitem()
-                if key in prediction.constraints:
-                    middle, *ends = (limit + sign * each for each in prediction.constraints[key])
-                    estimates[name] = [middle, *sorted(ends)]
-            estimates |= zip(self.config.objectives, prediction.values, strict=True)
-            if estimates.keys() >= self.config.outcomes.keys():
-                chance = round(prediction.chance_feasible, 3)
-        record = {name: setting[name] for name in self.space}
-        for name in self.measured:
-            for k, part in enumerate(("predicted", "low", "high")):
-                record[f"{name} {part}"] = _short(estimates[name][k]) if name in estimates else None
-        return record | {"chance feasible": chance}
 
 
 def is_same_table(first: "Source", second: "Source | None") -> bool:
@@ -425,24 +382,7 @@ def count_rows(study: Study) -> Counter[str]:
     return counts + Counter(pending=study.user_attrs.get("pending rows left out", 0))
 
 
-def _remark_on_rows(remarks: Iterable[tuple[int, str]]) -> None:
-    """Log a sentence about each of the first rows, and only the numbers of the rest."""
-    found = list(remarks)
-    for row, remark in found[:_MOST_NAMED]:
-        logger.warning("Row %d %s.", row, remark)
-    if rest := [row for row, _ in found[_MOST_NAMED:]]:
-        logger.warning("The like holds for %d more: %s.", len(rest), _listed(rest))
-
-
-def _listed(rows: Sequence[int]) -> str:
-    return f"rows {', '.join(map(str, rows[:_MOST_NAMED]))}{', ...' * (len(rows) > _MOST_NAMED)}"
-
-
-def _short(value: float) -> float | None:
-    return float(f"{value:.6g}") if math.isfinite(value) else None
-
-
-def _frame(records: list[Record]) -> "pd.DataFrame":
+def _frame(rows: list[Record]) -> "pd.DataFrame":
     import pandas as pd
 
-    return pd.DataFrame(records)
+    return pd.DataFrame(rows)

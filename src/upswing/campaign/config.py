@@ -1,8 +1,10 @@
 """The configuration of a campaign: the schema of its file, and messages for mistakes in it."""
 
+import os
 import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -16,12 +18,21 @@ from upswing.distributions import (
     IntDistribution,
 )
 from upswing.exceptions import CampaignError
+from upswing.history import Direction, StudyDirection, Target
+from upswing.history.validation import as_range
+from upswing.study.related import MOST_SOURCES
 
 MOST_PARAMETERS = 200
+PLACEHOLDER = "within limits"
+"""The objective of a study that has only limits. It is always 0, and is not shown."""
 _EXAMPLES = {
     "parameters": 'rate = { low = 0, high = 1 } or solvent = { choices = ["water", "ethanol"] }',
-    "objectives": 'yield = "maximize"',
-    "outcomes": "viscosity = { max = 55 }",
+    "objectives": 'yield = "maximize" or pH = { target = 7.0 } or '
+    'yield = { direction = "maximize", range = [0, 100], error = "yield sd" }',
+    "outcomes": "viscosity = { max = 55 } or purity = { min = 95, range = [0, 100] }",
+    "descriptors": 'descriptors = "ligands.csv" or { source = "book.xlsx", sheet = "Ligands" }',
+    "related": 'related = ["last-year.csv", { source = "old.db", study = "May" }], '
+    "above the first [section]",
     "result_words": 'trace = 0.5 or "n.d." = "unmeasured" or exploded = "failed"',
     "parameter_constraints": 'parameter_constraints = ["A + B <= 1"], above the first [section]',
     "cost": 'cost = "hours", above the first [section]',
@@ -30,6 +41,41 @@ _EXAMPLES = {
 
 class _Strict(pydantic.BaseModel, extra="forbid", strict=True):
     """No unknown key, and no text in place of a number."""
+
+
+class File(_Strict):
+    """Another table that a campaign names: a path or, from Python, a DataFrame."""
+
+    source: Any
+    sheet: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_source(cls, given: Any) -> Any:
+        return given if isinstance(given, dict) else {"source": given}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if isinstance(self.source, os.PathLike):
+            self.source = os.fspath(self.source)
+        is_name = isinstance(self.source, str) and self.source.strip()
+        if not (is_name or hasattr(self.source, "iloc") or self.is_study):
+            raise ValueError("it must be the name of a file")
+        return self
+
+    @property
+    def is_study(self) -> bool:
+        return False
+
+
+class Related(File):
+    """A related table or database or, from Python, a study."""
+
+    study: str | None = None
+
+    @property
+    def is_study(self) -> bool:
+        return hasattr(self.source, "get_trials")
 
 
 class Parameter(_Strict):
@@ -43,14 +89,23 @@ class Parameter(_Strict):
     choices: list[Any] | None = None
     retired: list[Any] = Field(default_factory=list)
     """Choices that past rows have, and that are not to be suggested."""
+    descriptors: File | None = None
+    shared: bool = False
+    """Whether it has one value in a whole batch."""
+    context: bool = False
+    """Whether it is a condition that is measured, and not chosen."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        listed = {"choices", "retired"}
+        listed = {"choices", "retired", "descriptors", "shared", "context"}
         if self.choices is not None and (others := self.model_fields_set - listed):
             raise ValueError(f"it has choices, so it cannot have {', '.join(sorted(others))}")
         if self.choices is None and (self.low is None or self.high is None or self.retired):
             raise ValueError("it needs either low and high, or choices")
+        if self.choices is None and self.descriptors:
+            raise ValueError("only choices can have descriptors")
+        if self.shared and self.context:
+            raise ValueError("it is either chosen for a batch (shared) or measured (context)")
         if not all(isinstance(each, str | int | float) and each != "" for each in self.known):
             raise ValueError("each choice must be some text, a number, true or false")
         self.distribution()
@@ -70,7 +125,53 @@ class Parameter(_Strict):
         return FloatDistribution(self.low, self.high, self.log, self.step)
 
 
-class Outcome(_Strict):
+def _range(ends: Any) -> tuple[float, float]:
+    if isinstance(ends, list | tuple) and not any(isinstance(end, str | bool) for end in ends):
+        with suppress(ValueError):
+            return as_range(ends)
+    raise ValueError("it must be [low, high], with low below high; inf is no limit")
+
+
+class Result(_Strict):
+    """Something that is measured."""
+
+    range: Annotated[tuple[float, float], BeforeValidator(_range)] = as_range(None)
+    """The values that are physically possible."""
+    error: str | None = Field(default=None, min_length=1)
+    """The column, or the key of a program's output, that holds its standard error."""
+
+
+def _american(word: Any) -> Any:
+    return word.lower().replace("mise", "mize") if isinstance(word, str) else word
+
+
+class Objective(Result):
+    """A result to maximise, to minimise or to bring to a target."""
+
+    direction: Annotated[Literal["maximize", "minimize"] | None, BeforeValidator(_american)] = None
+    target: FiniteFloat | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_word(cls, given: Any) -> Any:
+        return {"direction": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.direction is None) == (self.target is None):
+            raise ValueError("it needs either a direction or a target")
+        if self.target is not None and not self.range[0] <= self.target <= self.range[1]:
+            raise ValueError("the target must lie within the range")
+        return self
+
+    @property
+    def goal(self) -> Direction:
+        if self.target is not None:
+            return Target(self.target)
+        return StudyDirection[str(self.direction).upper()]
+
+
+class Outcome(Result):
     """A result that is not optimised, but must stay within limits."""
 
     min: FiniteFloat | None = None
@@ -82,6 +183,9 @@ class Outcome(_Strict):
             raise ValueError("it needs min, max or both")
         if self.min is not None and self.max is not None and self.min >= self.max:
             raise ValueError("min must be below max")
+        low, high = self.range
+        if (self.min is not None and self.min > high) or (self.max is not None and self.max < low):
+            raise ValueError("no value within its range meets the limit")
         return self
 
     def limits(self, name: str) -> dict[str, tuple[int, float]]:
@@ -90,19 +194,14 @@ class Outcome(_Strict):
         return {f"{name} {op} {at}": (sign, at) for op, sign, at in sides if at is not None}
 
 
-def _american(word: Any) -> Any:
-    return word.lower().replace("mise", "mize") if isinstance(word, str) else word
-
-
 class Config(_Strict):
     """The sections of a campaign file."""
 
     parameters: dict[str, Parameter] = Field(min_length=1, max_length=MOST_PARAMETERS)
-    objectives: dict[
-        str, Annotated[Literal["maximize", "minimize"], BeforeValidator(_american)]
-    ] = Field(min_length=1)
+    objectives: dict[str, Objective] = Field(default_factory=dict)
     outcomes: dict[str, Outcome] = Field(default_factory=dict)
     parameter_constraints: list[str] = Field(default_factory=list)
+    related: list[Related] = Field(default_factory=list, max_length=MOST_SOURCES)
     cost: str | None = Field(default=None, min_length=1)
     """The column, or the key of a program's output, that says what an experiment cost."""
     result_words: dict[str, FiniteFloat | Literal["unmeasured", "failed"]] = Field(
@@ -118,14 +217,8 @@ class Config(_Strict):
         except pydantic.ValidationError as error:
             causes = dict.fromkeys(map(_explained, error.errors()[:10]))
             raise CampaignError("\n".join(causes)) from None
-        if both := sorted(config.parameters.keys() & {*config.objectives, *config.outcomes}):
-            raise CampaignError(f"parameters.{both[0]}: it is listed as a result too. Remove one.")
-        parameter = config.parameters.get(config.cost or "")
-        if parameter and not all(
-            type(level) in (int, float) and level >= 0
-            for level in parameter.known or [parameter.low]
-        ):
-            raise CampaignError(f"cost: the parameter {config.cost!r} is not a number from 0 up.")
+        cls._check_parameters(config)
+        cls._check_results(config)
         return config
 
     @property
@@ -134,10 +227,108 @@ class Config(_Strict):
         return {name: each.retired for name, each in self.parameters.items()}
 
     @property
+    def context(self) -> list[str]:
+        return [name for name, each in self.parameters.items() if each.context]
+
+    @property
+    def shared(self) -> list[str]:
+        return [name for name, each in self.parameters.items() if each.shared]
+
+    @property
+    def measured(self) -> dict[str, Result]:
+        """The objectives, and then the other outcomes."""
+        return {**self.objectives, **self.outcomes, **self.objectives}
+
+    @property
+    def goals(self) -> dict[str, Direction]:
+        """The objectives of the campaign's study, which has at least one."""
+        goals = {name: each.goal for name, each in self.objectives.items()}
+        return goals or {PLACEHOLDER: StudyDirection.MINIMIZE}
+
+    @property
+    def error_columns(self) -> dict[str, str]:
+        """By result, the column of its standard errors."""
+        return {name: each.error for name, each in self.measured.items() if each.error}
+
+    @property
     def extra_cost_column(self) -> list[str]:
         """The name of the cost, if there is one and it is no parameter or result as well."""
-        named = {*self.parameters, *self.objectives, *self.outcomes}
+        named = {*self.parameters, *self.measured}
         return [] if self.cost is None or self.cost in named else [self.cost]
+
+    @property
+    def result_columns(self) -> list[str]:
+        """All that is filled in after an experiment, with each standard error beside its result."""
+        pairs = ((name, each.error) for name, each in self.measured.items())
+        names = dict.fromkeys(name for pair in pairs for name in pair if name is not None)
+        return [*names, *self.extra_cost_column]
+
+    def values(self, results: Mapping[str, float]) -> list[float | None]:
+        """A trial's value for each of the `goals`, or None where it was not measured."""
+        return [results.get(name) for name in self.objectives] or [0.0 if results else None]
+
+    def standard_errors(self, errors: Mapping[str, float]) -> list[float | None] | None:
+        """The same for its standard errors, if any is known."""
+        found = [errors.get(name) for name in self.objectives]
+        return found if any(found) else None
+
+    def misses(self, results: Mapping[str, float]) -> dict[str, float]:
+        """A trial's constraints: by how much each measured outcome misses its limits."""
+        return {
+            key: sign * (results[name] - limit)
+            for name, outcome in self.outcomes.items()
+            for key, (sign, limit) in outcome.limits(name).items()
+            if name in results
+        }
+
+    def _check_parameters(self) -> None:
+        if both := sorted(self.parameters.keys() & self.measured.keys()):
+            raise CampaignError(f"parameters.{both[0]}: it is listed as a result too. Remove one.")
+        if self.context == list(self.parameters):
+            raise CampaignError("parameters: all have context = true. Add one that is chosen.")
+        parameter = self.parameters.get(self.cost or "")
+        if parameter and not all(
+            type(level) in (int, float) and level >= 0
+            for level in parameter.known or [parameter.low]
+        ):
+            raise CampaignError(f"cost: the parameter {self.cost!r} is not a number from 0 up.")
+
+    def _check_results(self) -> None:
+        """A result that is both an objective and an outcome may have its keys in either place."""
+        if not self.measured:
+            raise CampaignError(
+                "objectives: a section [objectives] or [outcomes] with at least one entry is "
+                f"needed. For example: {_EXAMPLES['objectives']}"
+            )
+        for name, outcome in self.outcomes.items():
+            objective = self.objectives.get(name)
+            if objective is None and outcome.error:
+                raise CampaignError(
+                    f"outcomes.{name}.error: only an objective's rows are weighed by their errors. "
+                    "Remove it: an outcome's noise is learnt from the rows."
+                )
+            for key in Result.model_fields if objective else ():
+                own = {getattr(e, key) for e in (objective, outcome)} - {getattr(Result(), key)}
+                if len(own) > 1:
+                    raise CampaignError(f"outcomes.{name}.{key}: the objective has another.")
+                for value in own:
+                    setattr(objective, key, value)
+                    setattr(outcome, key, value)
+        for name, column in self.error_columns.items():
+            if column in (*self.parameters, *self.measured, self.cost):
+                raise CampaignError(
+                    f"objectives.{name}.error: {column!r} is a parameter, a result or the cost. "
+                    "Name the column of standard errors."
+                )
+
+
+_SCHEMAS: dict[str, type[_Strict]] = {
+    "parameters": Parameter,
+    "descriptors": File,
+    "objectives": Objective,
+    "outcomes": Outcome,
+    "related": Related,
+}
 
 
 def parse_toml(text: str) -> dict[str, Any]:
@@ -164,22 +355,29 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 def _explained(error: Any) -> str:
     place, kind = [str(part) for part in error["loc"]], error["type"]
-    key, message = ".".join(place), error["msg"].removeprefix("Value error, ")
-    given = error["input"] if place[1:2] == ["cost"] else None
-    is_stray_cost = isinstance(given, str) and not given.lower().startswith(("min", "max"))
-    if "parameter_constraints" in place[1:] or is_stray_cost:
+    given, message = error["input"], error["msg"].removeprefix("Value error, ")
+    if place[0] == "related" and len(place) > 1:
+        place[1] = str(int(place[1]) + 1)
+    if place[2:] == ["direction"] and kind == "literal_error":
+        del place[2]
+    key, topic = ".".join(place), "descriptors" if place[2:3] == ["descriptors"] else place[0]
+    is_stray = {
+        "cost": isinstance(given, str) and not given.lower().startswith(("min", "max")),
+        "related": isinstance(given, list),
+    }
+    if "parameter_constraints" in place[1:] or (len(place) == 2 and is_stray.get(place[1])):
         return f"{key}: move this line above the first [section]."
-    if place[0] == "result_words" and len(place) > 1:
+    if topic == "result_words" and len(place) > 1:
         key, message = ".".join(place[:2]), 'it must be a number, "unmeasured" or "failed"'
     elif kind == "extra_forbidden":
-        known = (
-            Config if len(place) == 1 else Parameter if place[0] == "parameters" else Outcome
-        ).model_fields
+        known = (Config if len(place) == 1 else _SCHEMAS[topic]).model_fields
         return f"{key}: there is no such key, only {', '.join(known)}.{hint(place[-1], known)}"
     if kind == "too_long":
-        return f"{key}: the limit is {MOST_PARAMETERS}."
+        return f"{key}: the limit is {error['ctx']['max_length']}."
     if kind in ("missing", "too_short"):
-        message = f"a section [{key}] with at least one entry is needed"
+        message = (
+            "it is needed" if place[1:] else f"a section [{key}] with at least one entry is needed"
+        )
     elif kind in ("model_type", "dict_type"):
         message = "it must be a table"
-    return f"{key}: {message[0].lower()}{message[1:]}. For example: {_EXAMPLES[place[0]]}"
+    return f"{key}: {message[0].lower()}{message[1:]}. For example: {_EXAMPLES[topic]}"

@@ -18,7 +18,7 @@ from upswing.campaign.table import AMBIGUOUS_WORDS, RESULT_WORDS, Table, cell_of
 from upswing.exceptions import CampaignError
 
 # These match a column's name in lower case, with spaces for underscores.
-_LABEL = re.compile(
+LABEL = re.compile(
     r"|#|unnamed.*|(.* )?(id|code|barcode)"
     r"|(no|nr|entry|run|row|trial|sample|exp|expt|experiment|reaction|rxn|well|vial|eln|notebook)?"
     r"\.? ?(#|id|index|no|nr|number|name|page)?\.?"
@@ -35,6 +35,8 @@ _COUNT = re.compile(
     r"\b(n|num|number|count|layers|cycles|steps|epochs|passes|coats|stages|depth|units|trees|leaves"
     r"|estimators|heads|threads|workers|neighbou?rs|iterations|batch size|seed)\b"
 )
+_ERROR = re.compile(r"\b(sd|std|stdev|sem|stderr)\b")
+_CONDITION = re.compile(r"\b(humidity|rh|ambient|room temp\w*|lot)\b")
 _STRUCTURE = re.compile(r"smiles|inchi|\bcas\b")
 
 _MOST_CHOICES = 50
@@ -102,15 +104,21 @@ def infer_config(sheets: Sequence[Sheet], label: str, objectives: Sequence[str] 
     lines += ["", "[parameters]"]
     for c in inputs:
         entry = f"{_key(c.name)} = {_parameter(c, is_part=c in parts)}"
+        if _CONDITION.search(c.words) and c not in doubts:
+            lines.append(f"# Is {_key(c.name)} measured, and not chosen? Then add: context = true")
         lines += [f"# {doubts[c]} If it is varied, use:", f"# {entry}"] if c in doubts else [entry]
+    errors = {c: error for c in results if (error := _error_column(c, results, columns))}
+    taken = [*results, *errors.values()]
     lines += [
-        f"# {_key(c.name)} is left out: {why}." for c, why in unused.items() if c not in results
+        f"# {_key(c.name)} is left out: {why}." for c, why in unused.items() if c not in taken
     ]
     lines += ["", "[objectives]"]
     for c in results:
-        lines.append(
-            f'{_key(c.name)} = "{"minimize" if _UNWANTED.search(c.words) else "maximize"}"'
-        )
+        goal = '"minimize"' if _UNWANTED.search(c.words) else '"maximize"'
+        if c in errors:
+            goal = f"{{ direction = {goal}, error = {_quoted(errors[c].name)} }}"
+        lines.append(f"{_key(c.name)} = {goal}")
+    lines.append('# Other forms: { target = 7.0 }, or { direction = "maximize", range = [0, 100] }')
     lines += ["", "[outcomes]", "# viscosity = { max = 55 }", ""]
     typed = {word_of(cell): str(cell).strip() for c in results for cell in c.cells}
     if unclear := [text for word, text in typed.items() if word in AMBIGUOUS_WORDS]:
@@ -153,7 +161,7 @@ def _column(table: Table, name: str) -> _Column:
                 numbers.append(table.numbers.measurement(cell, name).value)
             except ValueError as error:
                 errors.append(table.sheet.error(row[0], name, str(error)))
-    is_label = _LABEL.fullmatch(name.lower()) or _REMARK.fullmatch(name.lower())
+    is_label = LABEL.fullmatch(name.lower()) or _REMARK.fullmatch(name.lower())
     if errors and len(numbers) > 4 * len(errors) and not is_label:
         raise errors[0]
     return _Column(name, cells, numbers if numbers and not errors else None)
@@ -166,7 +174,7 @@ def _why_unused(column: _Column) -> str | None:
     if _DERIVED.fullmatch(column.words):
         return "it is worked out from the results"
     labels = [normalise(cell) for cell in column.cells if not is_blank(cell)]
-    if _LABEL.fullmatch(column.words) and len(set(labels)) == len(labels):
+    if LABEL.fullmatch(column.words) and len(set(labels)) == len(labels):
         return "it only labels the rows"
     if column.numbers is None and not column.is_full:
         return "some of its cells are empty"
@@ -183,6 +191,22 @@ def _likely_objectives(numeric: list[_Column]) -> list[_Column]:
     return [c for k, c in enumerate(numeric) if k in named or not c.is_full or c in last]
 
 
+def _error_column(
+    result: _Column, results: list[_Column], columns: list[_Column]
+) -> _Column | None:
+    """The one that is named as the result's standard deviation, or follows it and has no name."""
+
+    def stem(column: _Column) -> str:
+        return re.sub(r"\(.*?\)|\[.*?\]|\b(mean|dev|of)\b|\W", "", _ERROR.sub("", column.words))
+
+    for before, column in zip([None, *columns], columns, strict=False):
+        if column in results or not _ERROR.search(column.words) or min(column.numbers or [-1]) < 0:
+            continue
+        if stem(column) == stem(result) or (before is result and not stem(column)):
+            return column
+    return None
+
+
 def _doubt(
     column: _Column, inputs: list[_Column], results: list[_Column], columns: list[_Column]
 ) -> str | None:
@@ -192,7 +216,7 @@ def _doubt(
         return f"Is {name} fixed? It is the same in every row."
     is_counter = numbers is not None and rows > 3 and bool(np.all(np.diff(numbers) == 1))
     is_unique_text = numbers is None and column.levels == rows > 4
-    if _LABEL.fullmatch(column.words) or is_counter or is_unique_text:
+    if LABEL.fullmatch(column.words) or is_counter or is_unique_text:
         return f"Does {name} only label the rows?"
     for other in inputs:
         if other is not column and _restates(column, other, inputs):

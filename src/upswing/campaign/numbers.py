@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from numbers import Real
 from typing import Any, NamedTuple, cast
 
@@ -35,7 +36,8 @@ class Measurement(NamedTuple):
     """1 if the truth is said to be above the value, -1 if below, and otherwise 0."""
 
 
-def meanings(text: str) -> dict[str, float]:
+@lru_cache(maxsize=2**15)
+def meanings(text: str) -> Mapping[str, float]:
     """What the text is under each decimal mark that makes a number of it."""
     text = text.strip().removeprefix("'").translate(_LOOKALIKES)
     found = {}
@@ -117,7 +119,7 @@ class Numbers:
             {"<": -1, ">": 1}.get(bound, 0),
         )
 
-    def _choose(self, text: str, found: dict[str, float], column: str) -> float:
+    def _choose(self, text: str, found: Mapping[str, float], column: str) -> float:
         if len(set(found.values())) == 1:
             return next(iter(found.values()))
         own = "." if "." in text else ","

@@ -15,10 +15,11 @@ _MOST_MODELLED = 300
 """The models take the latest rows only, so that they cost little beside the suggestion itself."""
 _WILD = 4.0
 """How far out a wild result is: in half-widths of its interval, or in spreads of the others."""
+_SLIPS = (1e-3, 1e-2, 0.1, 10, 100, 1e3)
 
 
 def find_outliers(
-    trials: Sequence[FrozenTrial], new_study: Callable[[], Study]
+    trials: Sequence[FrozenTrial], new_study: Callable[[], Study], has_target: bool
 ) -> dict[int, float]:
     """The places of the wild results, each with the value that the other trials predict for it.
 
@@ -28,6 +29,8 @@ def find_outliers(
     Args:
         trials: Complete, with one value each.
         new_study: Gives an empty study that takes them.
+        has_target: Whether the settings were chosen to give one value. Such rows agree however
+            steep the function is, so a value is wild only if a slipped decimal point explains it.
     """
     if not (most := min(len(trials) // _ROWS_EACH, _MOST)):
         return {}
@@ -52,6 +55,9 @@ def find_outliers(
     is_large = abs(seen - estimate) > np.ptp(np.delete(values, suspects)) / 2
     is_wild = is_large & (_surprise(seen, estimate, low, high) > _WILD)
     is_wild |= _beyond(values, suspects) > _WILD
+    if has_target:
+        mended = np.outer(_SLIPS, seen)
+        is_wild &= (low * high > 0) & (_surprise(mended, estimate, low, high) < 2).any(axis=0)
     return {k: float(estimate[i]) for i, k in enumerate(suspects) if is_wild[i]}
 
 

@@ -10,10 +10,10 @@ import subprocess
 import threading
 import time
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from upswing.campaign.campaign import Campaign
 from upswing.campaign.names import normalise
@@ -51,6 +51,7 @@ class Program:
                     f'Put each argument that has braces in double quotes, as in "{{{name}}}".'
                 )
         used = {slot[1:-1] for word in command for slot in self._slots.findall(word)}
+        used.update(campaign.config.context)  # A program may have no use for a condition.
         if unused := [f"{{{name}}}" for name in campaign.space if name not in used]:
             raise CampaignError(f"The command does not use {', '.join(unused)}. Put each in it.")
         if not self._slots.search(command[0]) and not shutil.which(command[0]):
@@ -65,9 +66,14 @@ class Program:
         trial.set_user_attr("output", str(folder))
         self._run(words, folder, trial.number)
         results = self._results(_last_line(folder / "stdout.txt"), trial)
-        for key, miss in self._campaign.misses(results).items():
+        config = self._campaign.config
+        for key, miss in config.misses(results).items():
             trial.set_constraint(key, miss)
-        return [results[name] for name in self._campaign.config.objectives]
+        values = cast(list[float], config.values(results))
+        if errors := config.standard_errors(_standard_errors(trial, config.error_columns)):
+            # An objective cannot return errors. The loop leaves a finished trial as it is.
+            trial.study.tell(trial.number, values, standard_error=errors, skip_if_finished=True)
+        return values
 
     def close(self) -> None:
         """Kill what still runs."""
@@ -125,7 +131,24 @@ class Program:
         for name, value in results.items():
             if isinstance(value, bool) or not isinstance(value, int | float) or math.isnan(value):
                 raise Lost(f"Its last line has no number for {name!r}: {line[:200]!r}")
+        for name, outcome in self._campaign.config.outcomes.items():
+            is_possible = outcome.range[0] <= results[name] <= outcome.range[1]
+            if not is_possible and name not in self._campaign.config.objectives:
+                line = "Trial %d has %s = %g, outside the range from %g to %g. It is kept."
+                _logger.warning(line, trial.number, name, results[name], *outcome.range)
         return results
+
+
+def _standard_errors(trial: Trial, keys: Mapping[str, str]) -> dict[str, float]:
+    """By result, those that the program printed. A result is kept even if its error is wrong."""
+    printed, errors = {normalise(k): v for k, v in trial.user_attrs.items()}, {}
+    for name, key in keys.items():
+        error: Any = printed.get(normalise(key))
+        if type(error) in (int, float) and 0 <= error < math.inf:
+            errors[name] = error
+        else:
+            _logger.warning("Trial %d has no standard error from 0 up under %r.", trial.number, key)
+    return errors
 
 
 def _set_cost(trial: Trial, name: str, cost: Any) -> None:

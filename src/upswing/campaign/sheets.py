@@ -15,6 +15,7 @@ from typing import Any
 
 from bs4.dammit import UnicodeDammit
 
+from upswing.campaign.names import hint
 from upswing.exceptions import CampaignError
 
 MOST_ROWS = 100_000
@@ -58,9 +59,29 @@ class Sheet:
     title: str | None = None
 
     @classmethod
-    def of(cls, label: str, cells: Iterable[Sequence[Any]], first: int = 1, **form: Any) -> "Sheet":
-        rows = _filled(label, cells, first)
+    def of(
+        cls,
+        label: str,
+        cells: Iterable[Sequence[Any]],
+        first: int = 1,
+        widest: int = MOST_COLUMNS,
+        **form: Any,
+    ) -> "Sheet":
+        rows = _filled(label, cells, first, widest)
         return cls(label, list(itertools.islice(rows, TOP)), rows, **form)
+
+    @classmethod
+    def of_frame(cls, label: str, frame: Any, widest: int = MOST_COLUMNS) -> "Sheet":
+        """A DataFrame, whose rows count from 0."""
+        cells = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+        return cls.of(label, [list(frame.columns), *cells], -1, widest)
+
+    def check_width(self, row: Row, header: Row) -> None:
+        """An unquoted comma in a cell moves the cells after it, which may still be numbers."""
+        if self.separator == "," and len(row[1]) > len(header[1]):
+            cause = f"it has {len(row[1])} cells, and the header {len(header[1])}."
+            fix = "Put quotes around a cell that holds a comma, or name the extra column."
+            raise self.error(row[0], None, f"{cause} {fix}")
 
     def error(self, row: int, column: str | None, cause: str) -> CampaignError:
         """An error that says where its cause is."""
@@ -87,16 +108,28 @@ def content_of(path: Path) -> bytes:
     return content
 
 
+def path_in(folder: Path, name: str) -> Path:
+    """An existing file that a campaign file names. No error shows what may be a server's login."""
+    if (path := folder / Path(name).expanduser()).is_file():
+        return path
+    if re.search("[@=]|://", name):
+        raise CampaignError("There is no such file. Its name may hold a password, so is not shown.")
+    near = hint(path.name, (each.name for each in path.parent.glob("*")))
+    raise CampaignError(f"There is no file {path}.{near}")
+
+
 def text_of(content: bytes) -> tuple[str, str]:
     """The text, and its encoding."""
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
     return decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
 
 
-def readings(label: str, content: bytes, title: str | None = None) -> list[Sheet]:
+def readings(
+    label: str, content: bytes, title: str | None = None, widest: int = MOST_COLUMNS
+) -> list[Sheet]:
     """Every way to read the file. The one that holds the expected header is the right one."""
     if is_workbook(content):
-        sheets = _worksheets(label, content)
+        sheets = _worksheets(label, content, widest)
         if title is not None and title not in (titles := [sheet.title for sheet in sheets]):
             raise CampaignError(f"{label} has no sheet {title!r}, only {titles}.")
         return [sheet for sheet in sheets if title in (None, sheet.title)]
@@ -107,7 +140,7 @@ def readings(label: str, content: bytes, title: str | None = None) -> list[Sheet
     for separator in _SEPARATORS:
         try:
             rows = _split(label, text, separator)
-            sheets.append(Sheet.of(label, rows, separator=separator, encoding=encoding))
+            sheets.append(Sheet.of(label, rows, 1, widest, separator=separator, encoding=encoding))
         except CampaignError as error:
             errors.append((text.count(separator, 0, 100_000), error))
     likeliest = max(text.count(separator, 0, 100_000) for separator in _SEPARATORS)
@@ -128,7 +161,7 @@ def _split(label: str, text: str, separator: str) -> Iterator[list[str]]:
         ) from None
 
 
-def _filled(label: str, cells: Iterable[Sequence[Any]], first: int) -> Iterator[Row]:
+def _filled(label: str, cells: Iterable[Sequence[Any]], first: int, widest: int) -> Iterator[Row]:
     """The rows that hold anything, without their trailing blanks."""
     rows = total = 0
     for number, row in enumerate(cells, first):
@@ -138,7 +171,7 @@ def _filled(label: str, cells: Iterable[Sequence[Any]], first: int) -> Iterator[
         rows, total = rows + bool(width), total + width
         limits = (
             (rows - TOP, MOST_ROWS, "rows"),
-            (width, MOST_COLUMNS, "columns"),
+            (width, widest, "columns"),
             (total, MOST_CELLS, "cells"),
         )
         for count, limit, what in limits:
@@ -148,7 +181,7 @@ def _filled(label: str, cells: Iterable[Sequence[Any]], first: int) -> Iterator[
             yield number, row[:width]
 
 
-def _worksheets(label: str, content: bytes) -> list[Sheet]:
+def _worksheets(label: str, content: bytes, widest: int) -> list[Sheet]:
     import openpyxl
 
     try:
@@ -166,7 +199,7 @@ def _worksheets(label: str, content: bytes) -> list[Sheet]:
     except _CORRUPTION as error:
         raise CampaignError(f"{label} cannot be read as an xlsx workbook: {error}") from None
     return [
-        Sheet.of(f"{label}, sheet {own.title!r}", _cells(own, other), title=own.title)
+        Sheet.of(f"{label}, sheet {own.title!r}", _cells(own, other), 1, widest, title=own.title)
         for own, other in zip(values.worksheets, formulas.worksheets, strict=True)
     ]
 

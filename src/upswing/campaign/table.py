@@ -4,17 +4,20 @@ import bisect
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from upswing.campaign.config import Config, Parameter
 from upswing.campaign.names import escape_formula, hint, normalise
-from upswing.campaign.numbers import Measurement, Numbers, has_percent_sign, meanings
+from upswing.campaign.numbers import Measurement, Numbers, meanings
 from upswing.campaign.sheets import Row, Sheet, Uncalculated, is_blank
 from upswing.campaign.tolerance import DOSING_ERROR
+from upswing.distributions import BaseDistribution
 from upswing.exceptions import CampaignError
+from upswing.history import FrozenTrial
+from upswing.trial import measured_trial
 
 RESULT_WORDS = dict.fromkeys(["failed", "fail", "failure"], "failed") | dict.fromkeys(
     ["", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "pending"], "unmeasured"
@@ -25,6 +28,9 @@ AMBIGUOUS_WORDS = {"trace", "traces", "tr", "nd", "n/d", "nr", "bdl", "<lod", "<
 _QUANTITY = re.compile(r"[\W_]*(?!1 ?/)\d")
 """The start of a cell that holds an amount, which a unit such as 1/s does not."""
 _MOST_UNITS_ROWS = 3
+_PLUS_MINUS = re.compile(r"^[\s']*(\u00b1|\+/?-)")
+_NO_ERROR = {"#div/0!", *AMBIGUOUS_WORDS}
+"""What stands for an unknown standard error. A spreadsheet gives the first for a lone replicate."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class Experiment:
 
     row: int
     params: dict[str, Any]
+    """A row with no result may lack the conditions, which have yet to be measured."""
     results: dict[str, float]
     """Only what was measured."""
     failed: bool
@@ -43,6 +50,21 @@ class Experiment:
     @property
     def is_pending(self) -> bool:
         return not self.results and not self.failed
+
+    def trial(
+        self, config: Config, setting: Mapping[str, Any], space: Mapping[str, BaseDistribution]
+    ) -> FrozenTrial:
+        """The row as a trial of the campaign's study, with the setting that it counts as."""
+        trial = measured_trial(
+            setting,
+            space,
+            config.values(self.results),
+            config.misses(self.results),
+            self.failed,
+            standard_errors=config.standard_errors(self.standard_errors),
+        )
+        trial.user_attrs["row"], trial.cost = self.row, self.cost
+        return trial
 
 
 @dataclass(frozen=True)
@@ -62,28 +84,33 @@ class Table:
 
     @classmethod
     def find(
-        cls, sheets: Sequence[Sheet], names: Sequence[str], label: str, config: Config | None = None
+        cls,
+        sheets: Sequence[Sheet],
+        names: Sequence[str],
+        label: str,
+        config: Config | None = None,
+        optional: Collection[str] = (),
     ) -> Self:
-        """The table under the first row that has all these names."""
+        """The table under the first row that has most of the names. Only some are optional."""
         headers = [(s, row, _columns(row[1], names)) for s in sheets for row in s.top]
         if not headers:
             raise CampaignError(f"{label} is empty.")
         sheet, header, found = max(headers, key=lambda each: len(each[2]))
-        if missing := [name for name in names if name not in found]:
+        if missing := [name for name in names if name not in found and name not in optional]:
             spare = [str(c) for k, c in enumerate(header[1]) if [k] not in found.values()]
             raise sheet.error(
                 header[0], None, f"the header lacks {missing}.{hint(missing[0], spare)}"
             )
-        if len(titles := {s.title for s, _, each in headers if len(each) == len(names)}) > 1:
+        titles = {s.title for s, _, each in headers if found and len(each) == len(found)}
+        if len(titles) > 1:
             listed = sorted(map(str, titles))
-            raise CampaignError(
-                f"{label} has the table on the sheets {listed}. Pick one by --sheet."
-            )
+            way = 'sheet = "NAME"' if len(optional) == len(names) else "--sheet"
+            raise CampaignError(f"{label} has the table on the sheets {listed}. Pick one by {way}.")
         if twice := [name for name, places in found.items() if len(places) > 1]:
             raise sheet.error(
                 header[0], twice[0], "there are two columns of this name. Rename one."
             )
-        columns = {name: found[name][0] for name in names}
+        columns = {name: found[name][0] for name in names if name in found}
 
         def own(row: Row) -> list[Any]:
             return [cell_of(row, k) for k in columns.values()]
@@ -108,28 +135,38 @@ class Table:
         """One for each row with anything in the campaign's columns."""
         readers = {name: self._reader(name, each) for name, each in config.parameters.items()}
         words = RESULT_WORDS | {word_of(word): to for word, to in config.result_words.items()}
+        context, error_columns = config.context, config.error_columns
+        extra = config.extra_cost_column
         for row in self.rows:
             cells = {name: cell_of(row, k) for name, k in self.columns.items()}
             if all(map(is_blank, cells.values())):
                 continue
-            self._check_width(row)
+            self.sheet.check_width(row, self.header)
             params, results, errors, failed = {}, {}, dict[str, float](), False
             for name, cell in cells.items():
                 try:
                     if name in readers:
-                        params[name] = readers[name](cell)
+                        if name not in context or not is_unmeasured(cell, config.parameters[name]):
+                            params[name] = readers[name](cell)
+                    elif name in error_columns.values():
+                        if (error := self._standard_error(cell, name, words)) is not None:
+                            errors |= {n: error for n, c in error_columns.items() if c == name}
                     elif isinstance(meaning := words.get(word_of(cell)), str):
                         failed |= meaning == "failed"
                     elif meaning is not None:
                         results[name] = meaning
                     else:
                         results[name], error, _ = self._result(cell, name, config)
-                        errors |= {} if error is None else {name: error}
+                        errors = errors if error is None else {name: error} | errors
                 except ValueError as cause:
                     raise self.sheet.error(row[0], name, str(cause)) from None
             if (cost := (params | results).get(config.cost or "")) is not None and cost < 0:
                 raise self.sheet.error(row[0], config.cost, "a cost cannot be negative.")
-            results = {n: each for n, each in results.items() if n not in config.extra_cost_column}
+            results = {n: each for n, each in results.items() if n not in extra}
+            if (results or failed) and (lacking := [n for n in context if n not in params]):
+                raise self.sheet.error(
+                    row[0], lacking[0], "a row with results needs its conditions."
+                )
             yield Experiment(row[0], params, results, failed, errors, cost)
 
     def other_cells(self, number: int, taken: Sequence[str]) -> dict[str, Any]:
@@ -142,12 +179,22 @@ class Table:
             if not is_blank(name) and k not in self.columns.values() and normalise(name) not in keys
         }
 
-    def _check_width(self, row: Row) -> None:
-        """An unquoted comma in a cell moves the cells after it, which may still be numbers."""
-        if self.sheet.separator == "," and len(row[1]) > len(self.header[1]):
-            cause = f"it has {len(row[1])} cells, and the header {len(self.header[1])}."
-            fix = "Put quotes around a cell that holds a comma, or name the extra column."
-            raise self.sheet.error(row[0], None, f"{cause} {fix}")
+    def choices_for(self, cell: Any, name: str, choices: Sequence[Any]) -> list[Any]:
+        """The choices that a cell of this column may mean."""
+        if len(matches := matching_choices(str(cell).strip(), choices)) != 1:
+            with suppress(ValueError):
+                return _dosed_levels(self.numbers.read(cell, name), choices) or matches
+        return matches
+
+    def _standard_error(self, cell: Any, name: str, words: Collection[str]) -> float | None:
+        if word_of(cell) in words or word_of(cell) in _NO_ERROR:
+            return None
+        bare = _PLUS_MINUS.sub("", cell) if isinstance(cell, str) else cell
+        if (error := self.numbers.measurement(bare, name).value) < 0:
+            raise ValueError(
+                "a standard error cannot be negative. Leave it empty if it is unknown."
+            )
+        return error
 
     def _result(self, cell: Any, name: str, config: Config) -> Measurement:
         if word_of(cell) in AMBIGUOUS_WORDS:
@@ -191,11 +238,7 @@ class Table:
         return read
 
     def _choice(self, cell: Any, name: str, choices: Sequence[Any]) -> Any:
-        text = str(cell).strip()
-        matches = _matching_choices(text, choices)
-        if len(matches) != 1:
-            with suppress(ValueError):
-                matches = _dosed_levels(self.numbers.read(cell, name), choices) or matches
+        text, matches = str(cell).strip(), self.choices_for(cell, name, choices)
         if len(matches) == 1:
             return matches[0]
         if matches:
@@ -212,6 +255,13 @@ def word_of(cell: Any) -> str:
     """A cell's text without case, spaces or the dots of an abbreviation: N.A. gives na."""
     text = "" if cell is None else "".join(str(cell).casefold().split())
     return text if any(map(str.isdigit, text)) else text.replace(".", "")
+
+
+def is_unmeasured(cell: Any, parameter: Parameter) -> bool:
+    """Whether a parameter's cell is empty, or holds a word such as n/a that is no choice."""
+    if RESULT_WORDS.get(word_of(cell)) != "unmeasured":
+        return False
+    return is_blank(cell) or not matching_choices(str(cell).strip(), parameter.known)
 
 
 def _portable(cell: Any) -> Any:
@@ -239,7 +289,7 @@ def _gives_units(
             others = (other for other in rows if other[1] != row[1])
             is_data = word not in RESULT_WORDS and any(cell_of(o, k) == cell for o in others)
         elif name in config.parameters:
-            is_data = bool(_matching_choices(cell.strip(), config.parameters[name].known))
+            is_data = bool(matching_choices(cell.strip(), config.parameters[name].known))
         else:
             is_data = word in map(word_of, config.result_words)
         if is_data:
@@ -249,11 +299,14 @@ def _gives_units(
 
 def _is_unit_free(name: str, config: Config | None) -> bool:
     """Whether the campaign has no range or limit for which 85% could mean 85 as well as 0.85."""
-    return config is None or (name not in config.parameters and name not in config.outcomes)
+    if config is None or (objective := config.objectives.get(name)) is None:
+        return config is None or (name not in config.parameters and name not in config.outcomes)
+    sizes = [abs(x) for x in (objective.target, *objective.range) if x and math.isfinite(x)]
+    return name not in config.outcomes and max(sizes, default=math.inf) > 1
 
 
 def _all_in_percent(cells: Sequence[Any]) -> bool:
-    return all(has_percent_sign(cell) for cell in cells if _QUANTITY.match(str(cell)))
+    return all("%" in str(cell) for cell in cells if _QUANTITY.match(str(cell)))
 
 
 def _columns(cells: Sequence[Any], names: Sequence[str]) -> Mapping[str, list[int]]:
@@ -271,7 +324,7 @@ def _columns(cells: Sequence[Any], names: Sequence[str]) -> Mapping[str, list[in
     return found
 
 
-def _matching_choices(text: str, choices: Sequence[Any]) -> list[Any]:
+def matching_choices(text: str, choices: Sequence[Any]) -> list[Any]:
     """Those that match as written or, failing that, in any case and spacing, or as numbers."""
     numbers = set(meanings(text).values())
     tests: list[Callable[[str], bool]] = [

@@ -6,7 +6,7 @@ changes a choice, or switches on or off an amount that a count or other logic is
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -98,17 +98,35 @@ class Bounds:
         moved = self._repair(demands, [setting], units, is_whole, costs, reach=10)
         return moved[0] if moved else written | whole
 
-    def round(self, batch: Sequence[Setting]) -> list[Setting]:
-        """The batch without digits that mean nothing. It still meets every constraint."""
-        is_joint = any(c.sums for c in self._constraints)
-        groups = [batch] if is_joint else [[setting] for setting in batch]
-        return [setting for group in groups for setting in self._round_together(group)]
+    def round(
+        self, batch: Sequence[Setting], given: Collection[str] = (), shared: Collection[str] = ()
+    ) -> list[Setting]:
+        """The batch without digits that mean nothing. It still meets every constraint.
 
-    def _round_together(self, batch: Sequence[Setting]) -> list[Setting]:
-        free = {n: d for n, d in self._ranges.items() if d.step is None and not d.single()}
+        The given values stay as they are. The shared ones are rounded for the first member and,
+        if the others can be fitted around those, for all.
+        """
+        is_joint, fixed = any(c.sums for c in self._constraints), {*given, *shared}
+        groups = [batch] if is_joint else [[setting] for setting in batch]
+        if shared and (first := self._round_together(batch[:1], given, is_whole=not is_joint)):
+            held = {name: first[0][name] for name in shared}
+            found = [self._round_together([s | held for s in group], fixed) for group in groups]
+            if all(found):
+                return [setting for group in found for setting in group]
+        return [s for group in groups for s in self._round_together(group, fixed) or group]
+
+    def _round_together(
+        self, batch: Sequence[Setting], fixed: Collection[str], is_whole: bool = True
+    ) -> list[Setting]:
+        """Empty if no rounding meets the constraints. Sums concern only a whole batch."""
+        free = {
+            name: d
+            for name, d in self._ranges.items()
+            if d.step is None and not d.single() and name not in fixed
+        }
         loose = [name for name in free if name not in self._names]
         batch = [s | {n: _round(s[n], free[n], _DIGITS[0])[0] for n in loose} for s in batch]
-        demands = self._demands(batch)
+        demands = [each for each in self._demands(batch) if is_whole or not each[0].sums]
         for digits in _DIGITS:
             rounded, units = [dict(s) for s in batch], np.zeros((len(batch), len(self._names)))
             for i, setting in enumerate(rounded):
@@ -123,7 +141,7 @@ class Bounds:
             for each in (units * (self._array(batch) != 0), units):
                 if found := self._repair(demands, rounded, each, each > 0, 1.0, reach=100):
                     return found
-        return list(batch)
+        return list(batch) if self._meets(demands, batch) else []
 
     def _demands(self, batch: Sequence[Setting]) -> list[Demand]:
         """The comparisons by which a batch meets the constraints."""

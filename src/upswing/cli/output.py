@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from upswing.campaign.campaign import logger as campaign_logger
+from upswing.campaign.remarks import logger as campaign_logger
 from upswing.campaign.writing import as_csv
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")

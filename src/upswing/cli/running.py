@@ -2,26 +2,35 @@
 
 import signal
 from contextlib import closing
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import quote
 
 from typer import Argument, Exit, Option
 
-from upswing.campaign import Campaign
+from upswing.campaign import Campaign, records, related
 from upswing.campaign.program import Program
 from upswing.cli.logins import url_or_file
-from upswing.cli.output import remark, show
-from upswing.cli.studies import STORAGE_VARIABLE, StudyName, best_records, storage_of
-from upswing.cli.tables import CampaignFile
+from upswing.cli.output import plain_remarks, remark, show
+from upswing.cli.studies import (
+    STORAGE_VARIABLE,
+    StudyName,
+    best_records,
+    remark_on_trust,
+    storage_of,
+)
+from upswing.cli.tables import CampaignFile, Given
 from upswing.exceptions import CampaignError
 from upswing.history import FrozenTrial, TrialState
 from upswing.samplers import GPSampler
-from upswing.study import Study, create_study
+from upswing.storages import BaseStorage, InMemoryStorage
+from upswing.study import Study, copy_study, create_study
 
 _HOPELESS = 10
 """If this many trials fail and none has ever worked, the command is probably wrong."""
+_ENDED = [state for state in TrialState if state.is_finished()]
 
 
+@plain_remarks()
 def run(
     campaign_file: CampaignFile,
     command: Annotated[list[str], Argument(help='After --, with "{name}" for each parameter.')],
@@ -39,6 +48,7 @@ def run(
             callback=url_or_file,
         ),
     ] = None,
+    given: Given = None,
     study: StudyName = None,
     seed: Annotated[int | None, Option(min=0)] = None,
 ) -> None:
@@ -47,11 +57,13 @@ def run(
     The same command carries on after Ctrl-C.
     """
     campaign, name = Campaign.load(campaign_file), study or campaign_file.stem
+    conditions = campaign.conditions(given)
     if max_cost is not None and campaign.config.cost is None:
         raise CampaignError('--max-cost needs a line such as cost = "time" in the campaign file.')
     folder = campaign_file.with_suffix(".runs") / quote(name, safe=" ").replace(".", "%2E")
     program = Program(campaign, command, folder, timeout)
-    opened = _open(campaign, storage or str(campaign_file.with_suffix(".db")), name, seed)
+    database = storage_of(storage or str(campaign_file.with_suffix(".db")), must_exist=False)
+    opened = _open(campaign, database, name, seed)
     failures = 0
 
     def is_done() -> bool:
@@ -74,23 +86,21 @@ def run(
             opened.optimize(program, 0)  # Notices the trials that an earlier run left behind.
             # A trial that is stopped from outside does not count, so one pass may fall short.
             seen = None
-            while not is_done() and seen != (seen := len(opened.get_trials(False))):
-                opened.optimize(
-                    program,
-                    trials - opened.n_counted,
-                    n_jobs=jobs,
-                    callbacks=[judge],
-                    max_cost=max_cost,
-                )
+            while not is_done() and seen != (seen := opened.count_trials(_ENDED)):
+                count = trials - opened.n_counted
+                if conditions or (campaign.config.shared and jobs > 1):
+                    count = _queue_batch(opened, database, min(count, jobs), conditions)
+                opened.optimize(program, count, n_jobs=jobs, callbacks=[judge], max_cost=max_cost)
     except KeyboardInterrupt:
         remark("Stopped. Every finished trial is stored, and the same command carries on.")
         raise Exit(130) from None
     if not _has_worked(opened):
         raise CampaignError(f"No trial gave a result. Their output is in {folder}.")
     if (snapshot := opened.snapshot()).pareto_front(reachable=True):
-        show(best_records(snapshot))
+        show(best_records(snapshot, conditions))
     else:
         remark("No trial within the ranges and choices has met every limit yet.")
+    remark_on_trust(snapshot)
 
 
 def _treat_signals_as_ctrl_c() -> None:
@@ -101,28 +111,40 @@ def _treat_signals_as_ctrl_c() -> None:
             signal.signal(number, signal.default_int_handler)
 
 
-def _open(campaign: Campaign, storage: str, name: str, seed: int | None) -> Study:
-    """Parameters and their constraints may change between runs."""
-    config = campaign.config
+def _open(campaign: Campaign, storage: BaseStorage, name: str, seed: int | None) -> Study:
+    """All but the objectives and the limits may change between runs."""
+    config, stored = campaign.config, None
+    if name in storage.study_ids():
+        stored = Study(name, storage).snapshot()
+        if "results" in stored.user_attrs and not records.fits(stored, config):
+            raise CampaignError(
+                f"The study {name!r} has other objectives or outcomes: "
+                f"{stored.user_attrs['results']}. Change them back, or start another with --study."
+            )
+    sources = related.read(config, campaign.folder, stored)
     study = create_study(
-        storage=storage_of(storage, must_exist=False),
+        storage=storage,
         study_name=name,
         load_if_exists=True,
-        directions=list(config.objectives.values()),
+        directions=list(config.goals.values()),
         sampler=GPSampler(seed=seed),
         cost="time" if config.cost == "time" else None,
     )
-    results = config.model_dump(include={"objectives", "outcomes"})
-    if (stored := study.user_attrs.get("results")) is None:
-        study.set_metric_names(list(config.objectives))
-        study.set_user_attr("results", results)
-    elif stored != results or study.metric_names != list(config.objectives):
-        raise CampaignError(
-            f"The study {name!r} has other objectives or outcomes: {stored}. "
-            "Change them back, or start another with --study."
-        )
-    study.declare_space(campaign.space, config.parameter_constraints, retired=config.retired)
+    campaign.declare(study)
+    study.set_related(sources)
     return study
+
+
+def _queue_batch(study: Study, storage: BaseStorage, size: int, given: dict[str, Any]) -> int:
+    """Queue trials that are to run together, and count them. Any that were cut short come first."""
+    roster, name = study.snapshot().history.roster, study.study_name
+    if left_over := len(roster.retries) + len(roster.queue):
+        return min(left_over, size)
+    # Asking starts a trial, and only those that `optimize` starts are run again after a crash.
+    copy_study(from_study_name=name, from_storage=storage, to_storage=(draft := InMemoryStorage()))
+    for trial in Study(name, draft, study.sampler).ask_batch(size, given=given):
+        study.enqueue_trial(trial.params)
+    return size
 
 
 def _has_worked(study: Study) -> bool:

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from collections.abc import Mapping
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -13,9 +14,13 @@ from typer import Argument, Option
 
 import upswing
 from upswing.campaign import Campaign
+from upswing.campaign.conditions import read_conditions
+from upswing.campaign.config import PLACEHOLDER
+from upswing.campaign.records import Results as StudyResults
+from upswing.campaign.records import has_only_limits, recommended
 from upswing.cli.logins import no_login, url_or_file
 from upswing.cli.output import emit, plain_remarks, remark, show
-from upswing.cli.tables import SheetName, census
+from upswing.cli.tables import Given, SheetName, census
 from upswing.exceptions import CampaignError
 from upswing.storages import BaseStorage, get_storage
 from upswing.study import Snapshot, Study
@@ -40,19 +45,26 @@ class Format(StrEnum):
 
 @plain_remarks()
 def best(
-    source: Source, table: Results = None, study: StudyName = None, sheet: SheetName = None
+    source: Source,
+    table: Results = None,
+    given: Given = None,
+    study: StudyName = None,
+    sheet: SheetName = None,
 ) -> None:
     """Give the recommended settings or Pareto set, and say how well the model predicts."""
     if table is None:
-        show(best_records(opened := as_declared(source, stored_study(source, study))))
+        history = (opened := as_declared(source, stored_study(source, study))).history
+        space = {name: column.distribution for name, column in history.columns.items()}
+        show(best_records(opened, read_conditions(given or (), space, history.context)))
     else:
-        campaign = Campaign.load(no_login(source))
+        conditions = (campaign := Campaign.load(no_login(source))).conditions(given)
         tabled = campaign.study(campaign.table(table, sheet=sheet), review=True)
         remark(census(tabled))
-        show(campaign.recommended(tabled))
+        show(campaign.recommended(tabled, conditions))
         opened = tabled.snapshot()
-    for name, accuracy in upswing.report.accuracies(opened).items():
+    for name, accuracy in _accuracies(opened).items():
         remark(f"{name}: {accuracy}.")
+    remark_on_trust(opened)
 
 
 def studies(storage: Storage, format: Format | None = None) -> None:
@@ -69,6 +81,7 @@ def studies(storage: Storage, format: Format | None = None) -> None:
             "best": each.best_trial and each.best_trial.value,
             "started": each.datetime_start and each.datetime_start.isoformat(" ", "seconds"),
         }
+        | ({"directions": PLACEHOLDER, "best": None} if has_only_limits(each.user_attrs) else {})
         for each in summaries
     ]
     _listing(records, format)
@@ -76,7 +89,10 @@ def studies(storage: Storage, format: Format | None = None) -> None:
 
 def trials(storage: Storage, study: StudyName = None, format: Format | None = None) -> None:
     """List the trials of a study."""
-    _listing(upswing.report.trial_records(stored_study(storage, study)), format)
+    records = upswing.report.trial_records(opened := stored_study(storage, study))
+    for record in records if has_only_limits(opened.user_attrs) else ():
+        record.pop(PLACEHOLDER, None)
+    _listing(records, format)
 
 
 def import_optuna(
@@ -125,16 +141,29 @@ def storage_of(text: str, must_exist: bool = True) -> BaseStorage:
     return get_storage(text if is_url else f"sqlite:///{quote(str(path))}")
 
 
-def best_records(snapshot: Snapshot) -> list[dict[str, Any]]:
-    records = []
-    for each in snapshot.recommendations():
-        records.append(dict(each.params))
-        for name, value in zip(snapshot.objective_names, each.values, strict=True):
-            for part, number in zip(("predicted", "low", "high"), value, strict=True):
-                records[-1][f"{name} {part}"] = number if math.isfinite(number) else None
-        records[-1]["chance feasible"] = round(each.chance_feasible, 3)
-    names = {name: None for record in records for name in record}
-    return [{name: record.get(name) for name in names} for record in records]
+def best_records(snapshot: Snapshot, given: Mapping[str, Any]) -> list[dict[str, Any]]:
+    found = [each.record for each in recommended(snapshot, given, "trial")]
+    names = {name: None for record in found for name in record}
+    return [{name: record.get(name) for name in names} for record in found]
+
+
+def remark_on_trust(snapshot: Snapshot) -> None:
+    """Say how much each related study is trusted."""
+    for name, share in snapshot.trust().items():
+        if snapshot.model() is None:
+            remark(f"Trust in {name}: there are too few results to tell.")
+        else:
+            remark(f"Trust in {name}: {share:.0%}.")
+
+
+def _accuracies(snapshot: Snapshot) -> dict[str, Any]:
+    """How well each objective is predicted or, if there are only limits, each outcome."""
+    if (results := StudyResults.of(snapshot)).objectives or not (model := snapshot.model()):
+        return dict(upswing.report.accuracies(snapshot))
+    from upswing.analysis.cross_validation import leave_one_out
+
+    keys = {name: next(iter(each.limits(name))) for name, each in results.outcomes.items()}
+    return {n: leave_one_out(model, key) for n, key in keys.items() if key in model.data.outputs}
 
 
 def stored_study(source: str, name: str | None) -> Study:

@@ -21,6 +21,10 @@ CampaignFile = Annotated[
     Path, Argument(help="The campaign file.", metavar="CAMPAIGN.toml", callback=no_login)
 ]
 SheetName = Annotated[str | None, Option(help="The worksheet, if several have the table.")]
+Given = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=VALUE", help="A measured condition, such as humidity=41. Repeatable."),
+]
 
 _ATTEMPTS = 5
 """How often a batch is planned afresh, if the table keeps changing before it can be added."""
@@ -59,10 +63,12 @@ def suggest(
     candidates: Annotated[
         Path | None, Option(help="A table of settings to choose from.", callback=no_login)
     ] = None,
+    given: Given = None,
     sheet: SheetName = None,
 ) -> None:
     """Give the next experiments, with what is predicted for each."""
     campaign = Campaign.load(campaign_file)
+    conditions = campaign.conditions(given)
     if append and table is None:
         raise CampaignError("--append needs the name of a table, which it will create.")
     is_pool = table is not None and is_same_table(table, candidates)
@@ -74,14 +80,15 @@ def suggest(
         if table is not None and content.strip():
             found = campaign.table_in(content, table.name, sheet=sheet)
         study = campaign.study(found, seed, review=True, pending=not is_pool)
-        start = f"{table or 'The table'} is missing or empty, so this is a start-up design."
+        basis = ", led by the related results" * bool(campaign.config.related)
+        start = f"{table or 'The table'} is missing or empty, so this is a start-up design{basis}."
         remark(census(study) if found else start)
         if append and (pending := count_rows(study)["pending"]) <= MOST_PENDING < pending + n:
             raise CampaignError(
                 f"{pending:,} rows are pending, and {n} more would pass the limit of "
                 f"{MOST_PENDING:,}, so nothing was added. Fill in or remove some first."
             )
-        batch = campaign.next_batch(study, n, found if is_pool else candidates)
+        batch = campaign.next_batch(study, n, found if is_pool else candidates, conditions)
         try:
             if append and table is not None:
                 _append(table, content, found, batch)

@@ -1,0 +1,75 @@
+"""The values of measured conditions, as a person gives them."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from upswing.campaign.names import hint, normalise
+from upswing.campaign.numbers import Numbers
+from upswing.campaign.table import matching_choices
+from upswing.distributions import BaseDistribution, CategoricalDistribution, NumericDistribution
+from upswing.exceptions import CampaignError
+
+
+def read_conditions(
+    given: Mapping[str, Any] | Sequence[str],
+    space: Mapping[str, BaseDistribution],
+    context: Sequence[str],
+) -> dict[str, Any]:
+    """A value for each name in the context, from a dict or from texts such as ``humidity=41``."""
+    values: dict[str, Any] = {}
+    for key, value in given.items() if isinstance(given, Mapping) else _pairs(given, space):
+        if (name := _name_of(key, space)) is None:
+            advice = hint(key, context) or f" The conditions are {list(context) or 'none'}."
+            raise CampaignError(f"--given: there is no parameter {key!r}.{advice}")
+        if name not in context:
+            raise CampaignError(
+                f"--given: {name!r} is chosen, not measured. To give it, add context = true to "
+                "it in the campaign file."
+            )
+        if name in values:
+            raise CampaignError(f"--given: {name!r} is there twice.")
+        try:
+            values[name] = _value(name, value, space[name])
+        except (TypeError, ValueError) as error:
+            stop = "." * (not str(error).endswith((".", "?")))
+            raise CampaignError(f"--given {name}: {error}{stop}") from None
+    if missing := [name for name in context if name not in values]:
+        flags = " ".join(f"--given {shlex.quote(f'{name}=VALUE')}" for name in missing)
+        pairs = ", ".join(f"{name!r}: ..." for name in missing)
+        raise CampaignError(
+            f"{missing[0]!r} is measured, not chosen, so its value is needed. "
+            f"Add {flags} or, in Python, given={{{pairs}}}."
+        )
+    return {name: values[name] for name in context}
+
+
+def _pairs(texts: Sequence[str], space: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """A name may hold an equals sign, and so may a value, as a SMILES does."""
+    for text in [texts] if isinstance(texts, str) else texts:
+        splits = [(text[:k].strip(), text[k + 1 :]) for k, sign in enumerate(text) if sign == "="]
+        if not splits:
+            raise CampaignError("--given takes NAME=VALUE, as in --given humidity=41.")
+        yield next((pair for pair in splits if _name_of(pair[0], space)), splits[0])
+
+
+def _name_of(key: str, space: Mapping[str, Any]) -> str | None:
+    return key if key in space else next((n for n in space if normalise(n) == normalise(key)), None)
+
+
+def _value(name: str, value: Any, distribution: BaseDistribution) -> Any:
+    if isinstance(distribution, CategoricalDistribution):
+        if distribution.contains(value):
+            return distribution.cast(value)
+        choices, text = list(distribution.choices), str(value).strip()
+        if len(matches := matching_choices(text, choices)) == 1:
+            return matches[0]
+        advice = hint(text, map(str, choices)) or " If it is new, add it to them."
+        raise ValueError(f"{text[:80]!r} is not one of the choices {choices[:20]}.{advice}")
+    if isinstance(value, str):
+        value = Numbers({name: [value]}, None, {name} if "%" in name else set()).read(value, name)
+    value = distribution.cast(value)
+    if isinstance(distribution, NumericDistribution) and not distribution.spans(value):
+        ends = f"{distribution.low:g} to {distribution.high:g}"
+        raise ValueError(f"{value:g} is not within {ends}. If it is right, widen that range.")
+    return value

@@ -1,0 +1,174 @@
+"""Reading the descriptors of a parameter's choices from a table."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from upswing.campaign import sheets
+from upswing.campaign.config import File, Parameter
+from upswing.campaign.infer import LABEL
+from upswing.campaign.names import escape_formula, hint, normalise
+from upswing.campaign.numbers import Numbers, meanings
+from upswing.campaign.remarks import logger
+from upswing.campaign.sheets import Row, Sheet, Uncalculated, is_blank
+from upswing.campaign.table import RESULT_WORDS, cell_of, word_of
+from upswing.distributions import CategoricalDistribution
+from upswing.distributions.descriptors import MAX_COLUMNS
+from upswing.exceptions import CampaignError
+from upswing.numerics import Array
+
+_GAPS = {*RESULT_WORDS, "none", "nd", "?", "inf", "-inf"}
+_FLAGS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_MOST_KEYS = 20
+"""The choices are looked for in this many columns at each end, and in one with their name."""
+
+
+class _Match(NamedTuple):
+    """The rows of a sheet in which one column names a choice."""
+
+    sheet: Sheet
+    rows: list[Row]
+    column: int
+    by_choice: list[list[Row]]
+
+
+def described(
+    folder: Path, name: str, parameter: Parameter, others: Sequence[Any]
+) -> CategoricalDistribution:
+    """A parameter's choices and then some others, with any descriptors. The others need no row."""
+    choices = [*(own := parameter.choices or []), *others]
+    if parameter.descriptors is None:
+        return CategoricalDistribution(choices)
+    try:
+        found = _find(_readings(folder, parameter.descriptors), name, choices)
+        if missing := [c for c, rows in zip(own, found.by_choice, strict=False) if not rows]:
+            labels = (str(cell_of(row, found.column)) for row in found.rows)
+            advice = hint(missing[0], (each for each in labels if each not in choices))
+            raise CampaignError(
+                f"{found.sheet.label} has no row for {', '.join(map(repr, missing[:10]))}."
+                + (advice or " Add one for each choice. Its cells may be empty.")
+            )
+        return CategoricalDistribution(choices, _table(found, choices))
+    except ValueError as error:
+        raise CampaignError(f"parameters.{name}.descriptors: {error}") from None
+
+
+def _readings(folder: Path, file: File) -> list[Sheet]:
+    if not isinstance(frame := file.source, str):
+        is_labelled = frame.index.name is not None or frame.index.dtype.kind != "i"
+        frame = frame.reset_index(allow_duplicates=True) if is_labelled else frame
+        return [Sheet.of_frame("The table", frame, MAX_COLUMNS)]
+    content = sheets.content_of(path := sheets.path_in(folder, file.source))
+    found = sheets.readings(path.name, content, file.sheet, MAX_COLUMNS)
+    if not (found := [sheet for sheet in found if sheet.top]):
+        raise CampaignError(f"{path.name} is empty.")
+    # Under a wrong separator, a file's later rows may be no CSV at all.
+    widest = max(_width(sheet) for sheet in found)
+    return [sheet for sheet in found if sheet.title is not None or _width(sheet) > widest / 3]
+
+
+def _width(sheet: Sheet) -> int:
+    return max(len(cells) for _, cells in sheet.top)
+
+
+def _find(readings: Sequence[Sheet], name: str, choices: Sequence[Any]) -> _Match:
+    """The column that has most of the choices. Of equals, one with their name, or the first."""
+    options = []
+    for sheet in readings:
+        rows, width, key = [*sheet.top, *sheet.rest], _width(sheet), normalise(name)
+        named = {
+            k for _, row in sheet.top[:5] for k, cell in enumerate(row) if normalise(cell) == key
+        }
+        for k in range(width):
+            if k in named or min(k, width - 1 - k) < _MOST_KEYS:
+                by_choice = _rows_by_choice(rows, k, choices)
+                merit = sum(map(bool, by_choice)), k in named, normalise(sheet.title) == key
+                options.append((merit, _Match(sheet, rows, k, by_choice)))
+    best, found = max(options, key=lambda option: option[0])
+    if best[0] and len(titles := {m.sheet.title for merit, m in options if merit == best}) > 1:
+        raise CampaignError(
+            f"the sheets {sorted(map(str, titles))} all have the choices. Pick one, as in "
+            'descriptors = { source = "book.xlsx", sheet = "Ligands" }.'
+        )
+    return found
+
+
+def _rows_by_choice(rows: Sequence[Row], column: int, choices: Sequence[Any]) -> list[list[Row]]:
+    """Those that have a choice as it is written or, failing that, in any case and spacing."""
+    texts, exact, loose = set(map(str, choices)), dict[Any, list[Row]](), dict[Any, list[Row]]()
+    for row in rows:
+        if not is_blank(cell := cell_of(row, column)):
+            exact.setdefault(text := str(cell).strip(), []).append(row)
+            if text not in texts:  # To a SMILES, the case matters.
+                for key in set(meanings(text).values()) or [normalise(text)]:
+                    loose.setdefault(key, []).append(row)
+    return [
+        exact.get(text := str(choice))
+        or exact.get(escape_formula(text))
+        or loose.get(meanings(text).get(".", normalise(text)), [])
+        for choice in choices
+    ]
+
+
+def _table(found: _Match, choices: Sequence[Any]) -> Array:
+    """A row for each choice, of the columns that hold mostly numbers. (choices, columns)"""
+    sheet, rows = found.sheet, [row for group in found.by_choice for row in group]
+    header = _header(found, min(number for number, _ in rows))
+    for row in rows if header else ():
+        sheet.check_width(row, header or row)
+    cells = {}
+    for k in range(max(len(row[1]) for row in rows)):
+        title = str(cell_of(header, k) or "").strip() if header else f"#{k + 1}"
+        # An unnamed first column is a DataFrame's index.
+        is_label = LABEL.fullmatch(title.lower().replace("_", " ")) if title else k == 0
+        if k != found.column and not (header and is_label):
+            cells[title + " " * k * (title in cells)] = [cell_of(row, k) for row in rows]
+    numbers, columns, odd = Numbers(cells, sheet.separator, set(cells)), [], []
+    for title, column in cells.items():
+        values = [
+            _number(sheet, row, title, numbers, cell)
+            for row, cell in zip(rows, column, strict=True)
+        ]
+        words = [(row[0], title) for row, v in zip(rows, values, strict=True) if v is None]
+        if sum(v is not None and not math.isnan(v) for v in values) >= max(len(words), 1):
+            columns.append(values)
+            odd += words
+    if not columns:
+        raise CampaignError(f"{sheet.label} has no column of numbers beside the choices.")
+    if odd:
+        more = f" So do {len(odd) - 1} more." * (len(odd) > 1)
+        logger.warning("%s", sheet.error(*odd[0], f"it is no number, and counts as a gap.{more}"))
+    by_row = dict(zip((number for number, _ in rows), np.array(columns, float).T, strict=True))
+    table = np.full((len(choices), len(columns)), np.nan)
+    for k, group in enumerate(found.by_choice):
+        for number, _ in group:
+            table[k] = by_row[group[0][0]]
+            if not np.array_equal(table[k], by_row[number], equal_nan=True):
+                cause = f"{choices[k]!r} has other numbers in row {group[0][0]}. Remove one."
+                raise sheet.error(number, None, cause)
+    return table
+
+
+def _header(found: _Match, first: int) -> Row | None:
+    """Of the rows above the first choice, the earliest that is about as wide as the table."""
+    width = _width(found.sheet)
+    for row in found.sheet.top:
+        filled = [str(cell) for cell in row[1] if not is_blank(cell)]
+        if row[0] < first and len(filled) >= max(width / 2, 2):
+            return row
+    return None
+
+
+def _number(sheet: Sheet, row: Row, title: str, numbers: Numbers, cell: Any) -> float | None:
+    """NaN for a gap, and None for text."""
+    if (word := word_of(cell)) in _GAPS or word in _FLAGS:
+        return _FLAGS.get(word, math.nan)
+    try:
+        return numbers.measurement(cell, title).value
+    except ValueError as error:
+        if isinstance(cell, Uncalculated) or "is ambiguous" in str(error):
+            raise sheet.error(row[0], title.strip(), str(error)) from None
+        return None

@@ -1,0 +1,254 @@
+"""The tables and databases that a campaign lists under ``related``. They are only read."""
+
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from upswing.campaign import sheets
+from upswing.campaign.config import Config, Parameter, Related
+from upswing.campaign.descriptors import described
+from upswing.campaign.names import hint, normalise
+from upswing.campaign.remarks import listed, logger
+from upswing.campaign.sheets import Row, Sheet
+from upswing.campaign.table import RESULT_WORDS, Table, cell_of, is_unmeasured, word_of
+from upswing.distributions import BaseDistribution, FloatDistribution
+from upswing.exceptions import CampaignError, UpswingError, missing_extra
+from upswing.history import FrozenTrial, History, TrialState, events
+from upswing.history.source import Source
+from upswing.logging import quiet
+from upswing.study import Snapshot, Study, create_study
+from upswing.study.related import sources_of
+
+_DATABASES = (".db", ".sqlite", ".sqlite3")
+_WIDE = 100
+"""Levels whose ends differ by this factor lie on a log scale."""
+
+
+def read(config: Config, folder: Path, own: Table | Snapshot | None) -> dict[str, Any]:
+    """The related studies, by names that hold no password.
+
+    Args:
+        config: The campaign.
+        folder: What its paths are relative to.
+        own: Its own results, which are no source. A stored study also has a copy of each source,
+            which stands in for one that cannot be read now.
+    """
+    kept = {each.name: each for each in own.history.sources} if isinstance(own, Snapshot) else {}
+    studies: dict[str, Any] = {}
+    for number, entry in enumerate(config.related, 1):
+        name = None
+        try:
+            name = _name(entry, number)
+            study = _open(entry, name, config, folder, own)
+            sources_of({name: study}, config.parameters)
+        except (UpswingError, ValueError, OSError) as error:
+            cause = str(error).removesuffix(" Study.set_related replaces it.")
+            if name is None or name not in kept:
+                raise CampaignError(f"related.{number}: {cause}") from None
+            logger.warning("The study's own copy of %s is used. %s", name, cause)
+            study = _restored(kept[name])
+        if name in studies:
+            raise CampaignError(f"related.{number}: {name} is listed twice.")
+        studies[name] = study
+    return studies
+
+
+def _name(entry: Related, number: int) -> str:
+    if not isinstance(name := entry.source, str):
+        return f"{getattr(name, 'study_name', 'table')} ({number})"
+    if not set(name).isdisjoint(":@="):
+        from upswing.storages.sql import urls
+
+        if "://" in name:
+            name = urls.public_name(urls.parse(name))
+        else:
+            urls.check_is_path(name)
+    return name + "".join(f" ({part})" for part in (entry.study, entry.sheet) if part)
+
+
+def _open(entry: Related, name: str, config: Config, folder: Path, own: Any) -> Any:
+    if entry.is_study:
+        return entry.source
+    if not isinstance(source := entry.source, str):
+        return _from_table([Sheet.of_frame(name, source)], name, config, folder, own)
+    if "://" in source:
+        from upswing.storages.sql import urls
+
+        if (url := urls.parse(source)).get_backend_name() != "sqlite":
+            return _from_database(source, entry, own)
+        source = url.database or ""
+    path = sheets.path_in(folder, source)
+    if path.suffix.lower() in _DATABASES or _is_sqlite(path):
+        return _from_database(f"sqlite:///{quote(str(path))}", entry, own)
+    if entry.study:
+        raise CampaignError(f"{path.name} is a table, so it has no study. Remove that key.")
+    readings = sheets.readings(path.name, sheets.content_of(path), entry.sheet)
+    return _from_table(readings, path.name, config, folder, own)
+
+
+def _is_sqlite(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+
+
+def _from_database(url: str, entry: Related, own: Any) -> Any:
+    from upswing.storages import RDBStorage
+
+    if entry.sheet:
+        raise CampaignError("A database has no sheet. Remove that key.")
+    ours = list((storage := RDBStorage(url)).study_ids())
+    if not (names := list(dict.fromkeys([*ours, *storage.optunas_names()]))):
+        raise CampaignError("The database holds no study.")
+    if (name := names[0] if entry.study is None and len(names) == 1 else entry.study) not in names:
+        example = f'Name one, as in {{ source = "old.db", study = "{names[0]}" }}.'
+        advice = hint(entry.study, names) if entry.study else ""
+        raise CampaignError(
+            f"The database holds the studies {names[:20]}.{advice or ' ' + example}"
+        )
+    if name not in ours:
+        return _from_optuna(storage.url, str(name))
+    study = Study(str(name), storage).snapshot()
+    if isinstance(own, Snapshot) and (name, study.history.seed) == (
+        own.study_name,
+        own.history.seed,
+    ):
+        raise CampaignError(f"The study {name!r} is this campaign's own. Name another, or none.")
+    return study
+
+
+def _from_optuna(url: str, name: str) -> Any:
+    try:
+        import optuna
+    except ImportError as error:
+        raise missing_extra("A related study of Optuna's", "optuna") from error
+    try:
+        theirs = optuna.storages.RDBStorage(url, skip_table_creation=True)
+    except RuntimeError as error:
+        raise CampaignError(f"Optuna cannot open that database: {error}") from None
+    weakref.finalize(
+        study := optuna.load_study(study_name=name, storage=theirs), theirs.engine.dispose
+    )
+    return study
+
+
+def _restored(source: Source) -> Snapshot:
+    """A study that gives this source again."""
+    history = History(events.StudyCreated(source.directions, 0, {}))
+    history.metric_names = source.metric_names
+    for params, seen in zip(source.settings, source.observations, strict=True):
+        state = TrialState.COMPLETE if seen.values else TrialState.FAIL
+        trial = FrozenTrial(
+            -1, state, params=params, distributions={n: source.space[n] for n in params}
+        )
+        trial.observe(seen)
+        history.apply(events.TrialAdded(trial))
+    return Snapshot(source.name, history, {})
+
+
+def _from_table(
+    readings: Sequence[Sheet], label: str, config: Config, folder: Path, own: Any
+) -> Study:
+    """The rows that have results, in whichever of the campaign's columns the table has."""
+    names = [*config.parameters, *config.measured, *config.error_columns.values()]
+    table = Table.find(readings, names := list(dict.fromkeys(names)), label, config, names)
+    if isinstance(own, Table) and own.rows and own.rows == table.rows:
+        raise CampaignError(f"{label} has the campaign's own results. Name another table, or none.")
+    table = _usable(table, config)
+    parameters = {
+        name: each.model_copy(
+            update={"retired": _other_choices(table, name, each), "context": False}
+            if each.choices
+            else {"type": "float", "log": False, "step": None, "context": False}
+        )
+        for name, each in config.parameters.items()
+        if name in table.columns
+    }
+    objectives, outcomes = (
+        {name: each for name, each in section.items() if name in table.columns}
+        for section in (config.objectives, config.outcomes)
+    )
+    theirs = config.model_copy(
+        update={
+            "parameters": parameters,
+            "objectives": objectives,
+            "outcomes": outcomes,
+            "cost": None,
+        }
+    )
+    rows = list(table.experiments(theirs))
+    space = {}
+    for name, each in config.parameters.items():
+        if name in parameters:
+            values, others = [row.params[name] for row in rows], parameters[name].retired
+            space[name] = _spanning(each, values) or described(folder, name, each, others)
+    with quiet():
+        study = create_study(directions=list(theirs.goals.values()), seed=0)
+    study.set_metric_names(list(theirs.goals))
+    study.add_trials(row.trial(theirs, row.params, space) for row in rows)
+    return study
+
+
+def _usable(table: Table, config: Config) -> Table:
+    """The rows that have a result and every parameter. One that half of them lack is dropped."""
+
+    def is_filled(row: Row, name: str) -> bool:
+        cell = cell_of(row, table.columns[name])
+        if name in config.parameters:
+            return not is_unmeasured(cell, config.parameters[name])
+        return RESULT_WORDS.get(word_of(cell)) != "unmeasured"
+
+    label, header = table.sheet.label, [str(cell) for cell in table.header[1]]
+    spare = [text for k, text in enumerate(header) if k not in table.columns.values()]
+    measured = [name for name in config.measured if name in table.columns]
+    rows = [row for row in table.rows if any(is_filled(row, name) for name in measured)]
+    columns = {
+        name: k
+        for name, k in table.columns.items()
+        if sum(is_filled(row, name) for row in rows) > len(rows) / 2 * (name in config.parameters)
+    }
+    for kind, names in (("result", config.measured), ("parameter", config.parameters)):
+        if columns.keys().isdisjoint(names):
+            advice = next(filter(None, (hint(name, spare) for name in names)), "")
+            raise CampaignError(
+                f"{label} has no {kind} to learn from. It needs a filled column that is named as "
+                f"in the campaign, which has {list(names)[:20]}.{advice}"
+            )
+    for name in [*config.parameters, *config.measured]:
+        if name not in table.columns and (near := hint(name, spare)):
+            logger.warning("%s has no column %r.%s If so, rename it.", label, name, near)
+    varied = [name for name in config.parameters if name in columns]
+    gaps = {row[0] for row in rows if not all(is_filled(row, name) for name in varied)}
+    if gaps:
+        logger.warning(
+            "%s lacks a parameter in %s, so that is left out.", label, listed(sorted(gaps))
+        )
+    return replace(table, columns=columns, rows=[row for row in rows if row[0] not in gaps])
+
+
+def _other_choices(table: Table, name: str, parameter: Parameter) -> list[Any]:
+    """The retired choices, and then those that only this table has, each in one spelling."""
+    others: dict[Any, Any] = {}
+    are_numbers = all(type(choice) in (int, float) for choice in parameter.known)
+    for cell in dict.fromkeys(cell_of(row, table.columns[name]) for row in table.rows):
+        if not table.choices_for(cell, name, parameter.known):
+            choice: Any = str(cell).strip()
+            with suppress(ValueError):
+                choice = table.numbers.read(cell, name) if are_numbers else choice
+            others.setdefault(normalise(choice) if isinstance(choice, str) else choice, choice)
+    return [*parameter.retired, *others.values()]
+
+
+def _spanning(parameter: Parameter, values: Sequence[Any]) -> BaseDistribution | None:
+    """A range that holds the campaign's numbers and the table's. None if they are choices."""
+    numbers = [*(parameter.known or (parameter.low, parameter.high)), *values]
+    if parameter.descriptors or not all(type(each) in (int, float) for each in numbers):
+        return None
+    if parameter.choices and set(values) <= set(parameter.known):
+        return None
+    low, high = min(numbers), max(numbers)
+    is_log = parameter.log or (bool(parameter.choices) and high >= _WIDE * low)
+    return FloatDistribution(low, high, is_log and low > 0)
