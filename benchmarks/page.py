@@ -51,6 +51,7 @@ def opened(browser: Browser, address: str) -> tuple[Page, float]:
     """A new page, and the seconds until it has its table and its first plot."""
     page = browser.new_page()
     page.set_default_timeout(300_000)
+    time.sleep(3)  # The browser is still starting the tab.
     began = time.monotonic()
     page.goto(address, wait_until="commit")
     page.evaluate(DRAWN)

@@ -45,13 +45,16 @@ _LISTING = 0.3
 
 
 class Dashboard:
-    """The pages of a source's studies, and their list. Nothing is read unless a page asks."""
+    """The pages of a source's studies, and their list. They are read only when a page asks."""
 
     def __init__(self, source: Source) -> None:
         self._source, self._lock = source, threading.Lock()
         self._list = Feed(source.title)
         self._feeds: dict[str, Feed] = {}
         self._entries: dict[str, _Entry] = {}
+        if len(names := self._names()) == 1:  # Its page is about to be opened, so get that ready.
+            follow(source, names[0], self._feed(names[0]))
+            self._page({"study": names[0]})
 
     def app(self) -> Starlette:
         # Another site's name that points at this machine must not reach the studies.
@@ -101,6 +104,8 @@ class Dashboard:
             follow(self._source, name, feed := self._feed(name))
         since = query.get("since", "")
         is_known = query.get("feed") == feed.name and since.isdecimal() and len(since) < 19
+        if is_known:  # A page that is still opening needs the processor for itself.
+            feed.fit()
         update = feed.since(int(since) if is_known else 0)
         return Response(as_json(update), media_type="application/json")
 
@@ -175,10 +180,10 @@ def listen(port: int) -> socket.socket:
         raise OSError(f"Port {port} cannot be used: {cause}. Choose another with --port.") from None
 
 
-def serve(source: Source, listening: socket.socket) -> None:
+def serve(dashboard: Dashboard, listening: socket.socket) -> None:
     """Answer requests until interrupted."""
     config = uvicorn.Config(
-        Dashboard(source).app(),
+        dashboard.app(),
         log_level="error",
         lifespan="off",
         ws="none",

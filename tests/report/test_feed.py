@@ -43,7 +43,8 @@ def lab(tmp_path):
 
 
 def test_an_outcome_is_shown_as_measured_and_predicted_in_its_own_units(lab):
-    follow(lab, None, feed := Feed(""), wait=True)
+    follow(lab, None, feed := Feed(""))
+    feed.fit(wait=True)
     data, table = whole(feed), np.genfromtxt(LAB / "results.csv", delimiter=",", names=True)
     assert data["layout"]["results"][1] == {"name": "viscosity", "max": 55}
     assert data["totals"]["counts"] == {"complete": 22, "failed": 1, "pending": 1}
@@ -66,7 +67,7 @@ def test_edits_to_a_campaign_are_followed_and_a_broken_one_loses_nothing(lab, tm
     assert before["rows"][before["standing"]["best"][0]]["values"][1] <= 55
     assert after["rows"][after["standing"]["best"][0]]["values"][1] >= 56
     campaign.write_text(text + "[")
-    assert follow(lab, None, feed, wait=True).startswith("campaign.toml: ")
+    assert follow(lab, None, feed).startswith("campaign.toml: ")
     assert whole(feed)["rows"] == after["rows"]
 
 
@@ -168,7 +169,8 @@ def test_a_stored_study_keeps_to_its_edited_campaign(sqlite_url, tmp_path):
         (tmp_path / "c.toml").write_text(
             f'objectives.y = "minimize"\nparameters.n = {{ low = {low}, high = 5, type = "int" }}'
         )
-        follow(source, None, feed, wait=True)
+        follow(source, None, feed)
+        feed.fit(wait=True)
         data = whole(feed)
         numbers = [*data["standing"]["best"], data["model"]["predictions"][0]["number"]]
         assert [data["rows"][number]["params"] for number in numbers] == [[low], [low]]

@@ -58,7 +58,7 @@ def dashboard(
     sheet: SheetName = None,
 ) -> None:
     """Follow a database's studies, or a table, live in a browser on this machine."""
-    from upswing.dashboard import ADDRESS, listen, serve
+    from upswing.dashboard import ADDRESS, Dashboard, listen, serve
     from upswing.report.sources import NotYet
 
     opened = _open(source, table, study, sheet, must_exist=False)
@@ -68,9 +68,10 @@ def dashboard(
     except NotYet as error:
         remark(f"{error} Waiting for it.")
     with listen(port) as listening, suppress(KeyboardInterrupt):
+        pages = Dashboard(opened)
         _stop_on_sigterm()
         remark(f"Serving http://{ADDRESS}:{listening.getsockname()[1]}/ until Ctrl-C.")
-        serve(opened, listening)
+        serve(pages, listening)
 
 
 def _stop_on_sigterm() -> None:

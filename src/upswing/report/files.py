@@ -38,6 +38,7 @@ def watch(path: Path, source: Source, feed: Feed, remark: Callable[[str], None])
     try:
         while True:
             problem = follow(source, None, feed)
+            feed.fit()
             versions.append(feed.version)
             try:
                 if written:

@@ -120,15 +120,14 @@ class DatabaseSource:
         return study if is_unchanged else study.within(*declared)
 
 
-def follow(source: Source, name: str | None, feed: Feed, wait: bool = False) -> str | None:
-    """Bring a feed up to date. If that fails it keeps what it had, and the cause is returned."""
+def follow(source: Source, name: str | None, feed: Feed) -> str | None:
+    """Bring a feed's rows up to date. If that fails it keeps them, and the cause is returned."""
     problem = None
     try:
         feed.take(*source.read(name))
     except TROUBLES as error:
         problem = cause_of(error)
     feed.set("problem", problem)
-    feed.fit(wait)
     return problem
 
 
