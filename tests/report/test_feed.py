@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from oracles import bowl, opened, run
 
@@ -157,6 +158,18 @@ def test_an_objective_that_is_always_zero_beside_limits_is_only_a_stand_in():
     for value, expected in ((0, True), (1, False)):
         study.tell(study.ask(), value, constraints={"mass": -1})
         assert whole(fed(study))["layout"]["hasOnlyLimits"] is expected
+
+
+def test_a_campaign_with_only_limits_is_predicted_within_its_outcomes_range():
+    campaign = upswing.campaign.Campaign(
+        parameters={"x": {"low": 0, "high": 1}}, outcomes={"purity": {"min": 90, "range": [0, 100]}}
+    )
+    table = pd.DataFrame({"x": [0, 0.2, 0.4, 0.6, 0.7], "purity": [60, 75, 88, 97, 99.9]})
+    data = whole(fed(campaign.study(table), fit=True))
+    assert data["layout"]["hasOnlyLimits"]
+    assert [row["values"][1] for row in data["rows"]] == list(table["purity"])
+    ((segment,),) = (each["segments"] for each in data["model"]["results"][1]["params"])
+    assert np.max(segment["y"]) == 100
 
 
 def test_a_stored_study_keeps_to_its_edited_campaign(sqlite_url, tmp_path):

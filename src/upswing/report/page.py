@@ -107,7 +107,8 @@ def _in_words(update: Json) -> str:
         pairs = zip(
             layout["results"] + layout["params"], row["values"] + row["params"], strict=False
         )
-        cells = ", ".join(f"{each['name']} = {v}" for each, v in pairs if v is not None)
+        shown = list(pairs)[layout["hasOnlyLimits"] :]
+        cells = ", ".join(f"{each['name']} = {v}" for each, v in shown if v is not None)
         lines.append(f"Best: {layout['unit'].lower()} {row['id']}, with {cells}")
     return "\n".join(lines)
 

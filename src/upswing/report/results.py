@@ -1,17 +1,15 @@
 """What a study measures, in its user's terms: objectives, and outcomes with their limits."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from upswing.campaign import records
 from upswing.history import FrozenTrial, Objective
 from upswing.study import Snapshot
-
-_CAMPAIGN_KEY = re.compile(r"(?s)(.+) ([<>])= (-?\d[\d.]*(?:e[+-]\d+)?)")
 
 
 class Limit(NamedTuple):
@@ -37,6 +35,8 @@ class Result:
     index: int | None = None
     objective: Objective | None = None
     limits: list[Limit] = field(default_factory=list)
+    range: tuple[float, float] = (-math.inf, math.inf)
+    """The values that are physically possible."""
 
     @property
     def output(self) -> int | str:
@@ -50,12 +50,10 @@ class Result:
         miss = trial.constraints.get(self.limits[0].key)
         return None if miss is None else self.limits[0].outcome(miss)
 
-    def from_model(self, value: float) -> float:
-        return self.limits[0].outcome(value) if self.index is None else value
-
     def interval(self, estimate: Sequence[float]) -> list[float]:
         """The model's estimate, low and high, in the result's own units."""
-        middle, *ends = map(self.from_model, estimate)
+        values = map(self.limits[0].outcome, estimate) if self.index is None else estimate
+        middle, *ends = (min(max(value, self.range[0]), self.range[1]) for value in values)
         return [middle, *sorted(ends)]
 
     def description(self) -> dict[str, Any]:
@@ -73,6 +71,8 @@ def is_table(study: Snapshot) -> bool:
 
 def has_only_limits(study: Snapshot) -> bool:
     """Whether the objective is a stand-in that is always 0, so that only the limits matter."""
+    if records.has_only_limits(study.history.user_attrs):
+        return True
     outcomes = study.history.outcomes
     if study.objective_names != ["value"] or not outcomes.slacks(0):
         return False
@@ -80,28 +80,13 @@ def has_only_limits(study: Snapshot) -> bool:
 
 
 def results_of(study: Snapshot) -> list[Result]:
-    """The objectives, and then the outcomes. A campaign's keys give back its names and limits."""
+    """The objectives, a campaign's outcomes whether measured or not, and any other constraints."""
     pairs = enumerate(zip(study.objective_names, study.objectives, strict=True))
     results = [Result(name, k, objective) for k, (name, objective) in pairs]
-    declared = _declared_keys(study)
-    for key in dict.fromkeys([*declared, *study.history.outcomes.slacks(0)]):
-        if (declared or is_table(study)) and (match := _CAMPAIGN_KEY.fullmatch(key)):
-            if not (result := next((each for each in results if each.name == match[1]), None)):
-                results.append(result := Result(match[1]))
-            result.limits.append(Limit(key, 1 if match[2] == "<" else -1, float(match[3])))
-        else:
-            results.append(Result(key, limits=[Limit(key, 1, 0.0)]))
-    return results
-
-
-def _declared_keys(study: Snapshot) -> list[str]:
-    """Those of the outcomes that a campaign has noted, measured or not."""
-    try:
-        return [
-            f"{name} {sign} {limits[end]}"
-            for name, limits in study.history.user_attrs["results"]["outcomes"].items()
-            for end, sign in (("min", ">="), ("max", "<="))
-            if limits[end] is not None
-        ]
-    except (AttributeError, IndexError, KeyError, TypeError):  # It is no campaign's note.
-        return []
+    for name, outcome in records.Results.of(study).outcomes.items():
+        if not (result := next((each for each in results if each.name == name), None)):
+            results.append(result := Result(name, range=outcome.range))
+        result.limits = [Limit(key, *each) for key, each in outcome.limits(name).items()]
+    named = {limit.key for result in results for limit in result.limits}
+    others = (key for key in study.history.outcomes.slacks(0) if key not in named)
+    return results + [Result(key, limits=[Limit(key, 1, 0.0)]) for key in others]

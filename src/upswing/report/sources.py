@@ -50,7 +50,6 @@ class TableSource:
         if self._latest is None or self._latest[1] != origin:
             campaign = Campaign.load(self._files[0])
             study = campaign.study(campaign.table(self._files[1], sheet=self._sheet))
-            study.set_user_attr("results", campaign.config.model_dump(include={"outcomes"}))
             study.study_name = self.title
             self._latest = study.snapshot(), origin
         return self._latest
