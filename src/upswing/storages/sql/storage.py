@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from upswing.exceptions import StorageInternalError
 from upswing.history.events import Event, TrialAdded, TrialCorrected, TrialFinished
 from upswing.storages.base import BaseStorage, deleted, duplicate
-from upswing.storages.sql import codec, heartbeat, leases, schema
+from upswing.storages.sql import codec, distributions, heartbeat, leases, schema
 from upswing.storages.sql.database import Database, Result
 from upswing.storages.sql.dialects import dialect_of
 from upswing.storages.sql.schema import events as rows
@@ -74,6 +74,8 @@ class RDBStorage(BaseStorage):
         self._version = 0
         self._held: set[str] = set()
         self._checkpointed = -math.inf
+        self._definitions: dict[int, distributions.Definitions] = {}
+        """What has been read from each log, and so need not be written to it again."""
 
     def __repr__(self) -> str:
         return f"RDBStorage({self._database.name!r})"
@@ -128,7 +130,9 @@ class RDBStorage(BaseStorage):
         return self._between(study_id, start, self._checked(length, start))
 
     def append(self, study_id: int, events: Sequence[Event], start: int) -> Iterable[Event]:
-        bodies, write = [codec.encode(event) for event in events], secrets.randbits(63)
+        # A copy, since the log gains nothing if the write fails.
+        with distributions.defining(dict(self._definitions.get(study_id, {}))):
+            bodies, write = [codec.encode(event) for event in events], secrets.randbits(63)
         study, tried = {"study": study_id}, False
 
         def add(connection: sa.Connection) -> int:
@@ -153,7 +157,7 @@ class RDBStorage(BaseStorage):
 
         end = self._write(add, isinstance(events[-1], _RESULTS) and self._is_checkpoint_due())
         if end == start + len(bodies):
-            return list(codec.decode(bodies))
+            return self._decoded(study_id, start, bodies)
         return self._between(study_id, start, end)
 
     @contextmanager
@@ -275,9 +279,21 @@ class RDBStorage(BaseStorage):
 
     def _between(self, study_id: int, start: int, stop: int) -> Iterator[Event]:
         for first in range(start, stop, _PAGE):
-            yield from self._page(study_id, first, min(first + _PAGE, stop))
+            bodies = self._page(study_id, first, min(first + _PAGE, stop))
+            yield from self._decoded(study_id, first, bodies)
 
-    def _page(self, study_id: int, start: int, stop: int) -> Iterator[Event]:
+    def _decoded(self, study_id: int, start: int, bodies: Sequence[str]) -> list[Event]:
+        if not start:  # The database may have been replaced since this log was last read.
+            self._definitions[study_id] = {}
+        with distributions.defining(self._definitions.setdefault(study_id, {})):
+            with suppress(distributions.UndefinedError):
+                return list(codec.decode(bodies))
+            # The reader has skipped the part of the log that holds some descriptors.
+            for first in range(0, start, _PAGE):
+                list(codec.decode(self._page(study_id, first, min(first + _PAGE, start))))
+            return list(codec.decode(bodies))
+
+    def _page(self, study_id: int, start: int, stop: int) -> list[str]:
         span = {"study": study_id, "start": start, "stop": stop}
         page = self._database.run(lambda connection: connection.execute(_RANGE, span).all())
         sound = [body for body, checksum in page if _checksum(body) == checksum]
@@ -287,7 +303,7 @@ class RDBStorage(BaseStorage):
                 f"is damaged: of the study's events {start} to {stop - 1}, "
                 f"{stop - start - len(sound)} are missing or altered. Restore it from a backup."
             )
-        return codec.decode(list(map(schema.without_notice, sound)))
+        return list(map(schema.without_notice, sound))
 
 
 def _insert(
