@@ -63,15 +63,23 @@ def _case(history: History, number: int) -> _Case:
     return found
 
 
+def _forecaster(history: History, case: _Case, trial: FrozenTrial) -> Forecaster | None:
+    case.forecaster = case.forecaster or Forecaster.of(history, trial.number)
+    return case.forecaster
+
+
 def _first_rung(number: int) -> int:
-    """One trial in eight runs at least half way, so that the model sees slow starters catch up."""
-    return -1 if number % _SPARED == 0 else -4
+    """One trial in eight runs at least half way, so that the model sees slow starters catch up.
+
+    The first such comes late in the start-up, most of whose trials are not worth it.
+    """
+    return -1 if number % _SPARED == 0 and number != _SPARED else -4
 
 
 def _by_forecast(history: History, case: _Case, trial: FrozenTrial) -> Note | None:
     with one_blas_thread, suppress(np.linalg.LinAlgError):
-        case.forecaster = case.forecaster or Forecaster.of(history, trial.number)
-        forecast = case.forecaster and case.forecaster.forecast(trial)
+        forecaster = _forecaster(history, case, trial)
+        forecast = forecaster and forecaster.forecast(trial)
         if forecast and forecast.log_advantage < 0:
             predicted, low, high = (part.tolist() for part in forecast.values)
             reason = "A new trial is expected to gain more for the same cost."
@@ -100,8 +108,7 @@ def _has_diverged(history: History, trial: FrozenTrial) -> bool:
 
 def _leads(history: History, case: _Case, trial: FrozenTrial) -> bool:
     """Whether it would be among the best trials if it ended now, as it may be about to."""
-    case.forecaster = case.forecaster or Forecaster.of(history, trial.number)
-    if case.forecaster is None:
+    if (forecaster := _forecaster(history, case, trial)) is None:
         return False
-    scores = case.forecaster.model.scores(trial, len(trial.intermediate_values))
-    return bool((np.array(scores) > case.forecaster.front).any(axis=1).all())
+    scores = forecaster.model.scores(trial, len(trial.intermediate_values))
+    return bool((np.array(scores) > forecaster.front).any(axis=1).all())

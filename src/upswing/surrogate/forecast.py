@@ -21,6 +21,11 @@ _RIVALS = 64
 _IN_WHOLE_RUNS, _FEEDBACK, _WINDOW = 0.75, 1.5, 4
 """Only a complete trial can be best. So a new trial's log worth is raised, or lowered, in step
 with how far the complete ones' share of the last few runs' worth of steps lies above this."""
+_AT_HALF_WAY = 1.5
+"""Added to the log worth of going on. The last check saves least, and no later one can undo it."""
+_ON_A_SECOND_TRY, _SAME, _LATEST = 1.0, 0.98, 8
+"""Added early in a trial that correlates so with one of the latest unfinished ones. The sampler
+has come back to it, and stopping it as soon again would teach nothing."""
 
 
 class Forecast(NamedTuple):
@@ -70,8 +75,15 @@ class Forecaster:
             sds[k] = math.sqrt(max(covariance[-1, -1] - gain @ covariance[:-1, -1], 1e-12))
         done = model.horizon.share(trial, trial.learning_curve.steps[-1])
         worth = self._log_improvement(means[None], sds[None])[0] - math.log1p(-done)
+        worth += _AT_HALF_WAY * (done >= 0.5) + _ON_A_SECOND_TRY * (done < 0.25 and self._is_repeat)
         handicap = _FEEDBACK * (self._share_in_whole_runs - _IN_WHOLE_RUNS)
         return Forecast(self._values(means, sds), worth - self._fresh(trial, done) - handicap)
+
+    @cached_property
+    def _is_repeat(self) -> bool:
+        kernel = self.model.surrogates[0].process.kernel
+        x = self.model.points([self.number, *self.model.unfinished[-_LATEST:]])
+        return bool((kernel(x[:1], kernel.columns(x))[0, 1:] > _SAME * kernel.variance).any())
 
     @cached_property
     def _share_in_whole_runs(self) -> float:
