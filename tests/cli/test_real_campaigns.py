@@ -79,9 +79,12 @@ def test_a_run_has_rounds_that_share_a_setting_under_the_given_condition(cli):
     assert "other objectives" in cli("run", "c.toml", *ECHO)[1]
 
 
-def test_a_run_with_only_limits_shows_no_objective(cli):
+def test_a_run_with_only_limits_shows_no_objective(cli, log):
     Path("c.toml").write_text(TUNING + "outcomes.y = { min = 0.7, max = 0.8, range = [0, 1] }")
-    [best] = rows_of(cli("run", "c.toml", "--trials", 12, "--seed", 0, *ECHO)[0])
+    output, remarks = cli("run", "c.toml", "--trials", 12, "--seed", 0, *ECHO)
+    [best] = rows_of(output)
+    assert f"Trial {best['trial']} meets every limit" in remarks
+    assert "value" not in log.text
     assert 0.7 <= float(best["y measured"]) <= 0.8
     said = "".join([*cli("best", "c.db"), *cli("trials", "c.db")])
     assert ("y: R² " in said, "within limits" in said) == (True, False)

@@ -1,7 +1,7 @@
 """The command that tunes another program."""
 
 import signal
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -21,6 +21,7 @@ from upswing.cli.studies import (
 from upswing.cli.tables import CampaignFile, Given
 from upswing.exceptions import CampaignError
 from upswing.history import FrozenTrial, TrialState
+from upswing.logging import quiet
 from upswing.samplers import GPSampler
 from upswing.storages import BaseStorage, InMemoryStorage
 from upswing.study import Study, copy_study, create_study
@@ -77,12 +78,16 @@ def run(
     def judge(study: Study, trial: FrozenTrial) -> None:
         nonlocal failures
         failures += trial.state is TrialState.FAIL
+        if trial.values and not campaign.config.objectives:  # The usual line has the placeholder.
+            missed = " and ".join(key for key, miss in trial.constraints.items() if miss > 0)
+            verdict = f"misses {missed}" if missed else "meets every limit"
+            remark(f"Trial {trial.number} {verdict}, with parameters: {trial.params}.")
         if is_done():
             study.stop()
 
     _treat_signals_as_ctrl_c()
     try:
-        with closing(program):
+        with closing(program), nullcontext() if campaign.config.objectives else quiet():
             opened.optimize(program, 0)  # Notices the trials that an earlier run left behind.
             # A trial that is stopped from outside does not count, so one pass may fall short.
             seen = None
