@@ -164,6 +164,9 @@ def _header(found: _Match, first: int) -> Row | None:
 
 def _number(sheet: Sheet, row: Row, title: str, numbers: Numbers, cell: Any) -> float | None:
     """NaN for a gap, and None for text."""
+    # A table may have a million cells, of which nearly all are plain numbers.
+    if isinstance(cell, str) and len(plain := set(meanings(cell).values())) == 1:
+        return number if math.isfinite(number := plain.pop()) else math.nan
     if (word := word_of(cell)) in _GAPS or word in _FLAGS:
         return _FLAGS.get(word, math.nan)
     try:

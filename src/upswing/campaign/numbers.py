@@ -20,6 +20,8 @@ _FORMS = {
     )
     for mark, other in (".,", ",.")
 }
+_PLAIN = re.compile(r"-?(0\.\d{1,40}|\d{1,40}\.(\d\d?|\d{4,40}))", re.ASCII)
+"""The commonest numbers, whose point cannot be one between thousands."""
 _RESULT = re.compile(
     r"(?P<bound>[<>]=?|[\u2264\u2265\u2248~])?(?P<value>.*?)(?:(?:\u00b1|\+/?-)(?P<error>.+))?",
     re.DOTALL,
@@ -39,6 +41,8 @@ class Measurement(NamedTuple):
 @lru_cache(maxsize=2**15)
 def meanings(text: str) -> Mapping[str, float]:
     """What the text is under each decimal mark that makes a number of it."""
+    if _PLAIN.fullmatch(text):
+        return {".": float(text)}
     text = text.strip().removeprefix("'").translate(_LOOKALIKES)
     found = {}
     for mark, form in _FORMS.items():
