@@ -78,6 +78,7 @@ def test_a_table_of_outcomes_helps_to_meet_limits(tmp_path):
     old = pd.DataFrame({"x": x, "y": hill(x)})
     campaign = campaign_with(tmp_path, old, parameters={"x": PARAMETERS["x"]}, **sections)
     assert hill(campaign.suggest().x[0]) >= 49.5
+    assert campaign.study(old[::2]).trust()["table (1)"] > 0.8
 
 
 @pytest.mark.parametrize("library", [upswing, optuna])

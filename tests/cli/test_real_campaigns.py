@@ -8,6 +8,7 @@ from pathlib import Path
 from commands import rows_of
 
 import upswing
+from upswing.report.results import has_only_limits, results_of
 
 ROOT = Path(__file__).parents[2]
 ECHO = ["--", "sh", "-c", 'echo "{\\"y\\": $1, \\"sd\\": 0.01}"', "sh", "{x}", "{T}"]
@@ -79,6 +80,16 @@ def test_a_run_has_rounds_that_share_a_setting_under_the_given_condition(cli):
     assert "other objectives" in cli("run", "c.toml", *ECHO)[1]
 
 
+def test_a_trial_that_was_cut_short_is_run_again_under_the_present_condition(cli):
+    lot = 'parameters.lot = { choices = ["A", "B"], context = true }\n'
+    Path("c.toml").write_text(TUNING + lot + 'objectives.y = "maximize"')
+    interrupt = ["--", "sh", "-c", "kill -INT $PPID; sleep 60", "{x}", "{T}"]
+    assert "carries on" in cli("run", "c.toml", "--given", "lot=A", *interrupt)[1]
+    cli("run", "c.toml", "--trials", 1, "--given", "lot=B", *ECHO)
+    first, again = stored().trials
+    assert again.params == first.params | {"lot": "B"}
+
+
 def test_a_run_with_only_limits_shows_no_objective(cli, log):
     Path("c.toml").write_text(TUNING + "outcomes.y = { min = 0.7, max = 0.8, range = [0, 1] }")
     output, remarks = cli("run", "c.toml", "--trials", 12, "--seed", 0, *ECHO)
@@ -88,4 +99,6 @@ def test_a_run_with_only_limits_shows_no_objective(cli, log):
     assert 0.7 <= float(best["y measured"]) <= 0.8
     said = "".join([*cli("best", "c.db"), *cli("trials", "c.db")])
     assert ("y: R² " in said, "within limits" in said) == (True, False)
+    assert has_only_limits(snapshot := stored().snapshot())
+    assert results_of(snapshot)[1].interval([0.1, -0.5, 0.9]) == [0.6, 0, 1]
     assert rows_of(cli("studies", "c.db")[0])[0]["best"] == ""

@@ -7,7 +7,9 @@ import pytest
 
 import upswing
 from upswing.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+from upswing.history import Setting
 from upswing.samplers import GPSampler, RandomSampler, TPESampler
+from upswing.search_space.encoder import Encoder
 
 UNIT = FloatDistribution(0, 1)
 SPACE = dict.fromkeys(["x", "heat", "wet"], UNIT)
@@ -40,6 +42,13 @@ def test_the_suggestion_and_the_recommendation_are_the_best_under_the_condition(
         assert params["wet"] == wet
         assert loss(params) - 3 * wet < 0.02
     assert recommended.value.estimate == pytest.approx(loss(recommended.params), abs=0.05)
+
+
+def test_every_tried_setting_is_one_to_beat_even_if_some_had_the_given_condition(weathered):
+    history = weathered.snapshot().history
+    pinned = {"wet": Setting(history.trials[0].params["wet"], UNIT)}
+    encoder = Encoder.for_trial(history, 35, {"x": UNIT, "heat": UNIT}, pinned)
+    assert encoder.reachable.all()
 
 
 def test_each_batch_shared_one_value_that_the_search_improved(weathered):

@@ -1,5 +1,7 @@
 """The ``upswing`` command."""
 
+import atexit
+import gc
 import sys
 from contextlib import redirect_stderr
 from typing import Any
@@ -28,6 +30,9 @@ for listing in (studies.studies, studies.trials, studies.import_optuna):
 def main() -> None:
     """Bad input ends with its cause on standard error and status 1, and no traceback."""
     stderr: Any = WithoutLogins(sys.stderr, sys.argv[1:])
+    # The libraries' objects live to the end. Searching them for garbage costs a command a second.
+    gc.set_threshold(50_000, *(usual := gc.get_threshold())[1:])
+    atexit.register(gc.freeze)
     try:
         with redirect_stderr(stderr):
             # A `*` in the command that `run` is given belongs to that command.
@@ -38,3 +43,5 @@ def main() -> None:
         )
     except (UpswingError, ValueError, KeyError, ImportError) as error:
         sys.exit(f"Error: {error.args[0] if isinstance(error, KeyError) else error}")
+    finally:
+        gc.set_threshold(*usual)

@@ -93,9 +93,16 @@ def run(
             seen = None
             while not is_done() and seen != (seen := opened.count_trials(_ENDED)):
                 count = trials - opened.n_counted
-                if conditions or (campaign.config.shared and jobs > 1):
+                if campaign.config.shared and jobs > 1:
                     count = _queue_batch(opened, database, min(count, jobs), conditions)
-                opened.optimize(program, count, n_jobs=jobs, callbacks=[judge], max_cost=max_cost)
+                opened.optimize(
+                    program,
+                    count,
+                    n_jobs=jobs,
+                    callbacks=[judge],
+                    max_cost=max_cost,
+                    given=conditions,
+                )
     except KeyboardInterrupt:
         remark("Stopped. Every finished trial is stored, and the same command carries on.")
         raise Exit(130) from None

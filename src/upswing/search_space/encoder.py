@@ -102,7 +102,8 @@ class Encoder:
     def reachable(self) -> Mask:
         """Which of the points could be suggested now. The others only teach the model.
 
-        Pinned values count too, unless no complete trial has them.
+        Pinned values count too, unless no complete trial has them. Measured conditions do not,
+        since every tried setting is judged under the given ones.
         """
         history, x, domain = self._history, self.x, self.domain
         if self.pinned or domain.conditions or self._dependences:
@@ -121,7 +122,8 @@ class Encoder:
                     fits[:, k] |= inside & (own == column.variants[distribution])
         fits[:, : len(self.space)] |= self._lacking[self.numbers]
         reachable = np.asarray(fits.all(axis=1))
-        if columns := [k for k, name in enumerate(self.space) if name in self.pinned]:
+        chosen = self.pinned.keys() - set(history.context)
+        if columns := [k for k, name in enumerate(self.space) if name in chosen]:
             same = reachable & (np.abs(x - self.domain.bounds[0])[:, columns] < 1e-9).all(axis=1)
             return same if (same & self.in_state(TrialState.COMPLETE)).any() else reachable
         return reachable

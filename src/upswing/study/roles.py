@@ -59,5 +59,6 @@ def check_given(history: History, given: Collection[str]) -> None:
         example = ", ".join(f"{name!r}: ..." for name in history.context)
         raise ValueError(
             f"{missing[0]!r} is measured, not chosen, so its value is needed: pass "
-            f"given={{{example}}} to ask, ask_batch or recommend. Study.declare_roles ends that."
+            f"given={{{example}}} to ask, ask_batch, optimize or recommend. "
+            "Study.declare_roles ends that."
         )

@@ -262,6 +262,7 @@ class Study:
         executor: Any = None,
         trial_timeout: float | None = None,
         max_cost: float | None = None,
+        given: Mapping[str, Any] | None = None,
     ) -> None:
         """Call ``func`` with new trials, after any that were cut short earlier.
 
@@ -281,6 +282,7 @@ class Study:
                 runs in a process of its own.
             max_cost: No trial starts once `total_cost` has reached this. Earlier calls and other
                 workers count, so a resumed study keeps to the same budget.
+            given: The measured conditions of all these trials, as in `ask_batch`.
         """
         if not callable(func):
             raise TypeError(f"func must be a function that takes a trial, not {func!r}.")
@@ -291,7 +293,8 @@ class Study:
             loop.Budget(n_trials, timeout, max_cost),
             [partial(hook, self) for hook in hooks],
         )
-        run = loop.Loop(self._journal, self._start_next, self.tell, budget, catch, bound)
+        start = partial(self._start_next, given=given or {})
+        run = loop.Loop(self._journal, start, self.tell, budget, catch, bound)
         self._loops.append(run)
         try:
             run.run(func, executor_for(func, executor, n_jobs, trial_timeout), show_progress_bar)
@@ -575,13 +578,13 @@ class Study:
         trial_of = partial(Trial, self, self._journal)
         return start_trials(self._journal, self.sampler, trial_of, order)
 
-    def _start_next(self, lease: str) -> Trial | None:
+    def _start_next(self, lease: str, given: Mapping[str, Any]) -> Trial | None:
         """A trial for `optimize`, unless the sampler has nothing left to try."""
         with self._journal.reading(fresh=False) as history:
             waiting = history.roster.queue or history.roster.retries
             if not waiting and self.sampler.is_exhausted(history):
                 return None
-        return self._start(Order(lease=lease))[0]
+        return self._start(Order(given=given, lease=lease))[0]
 
 
 def check_pruner(pruner: BasePruner | None) -> None:
