@@ -7,6 +7,7 @@ import numpy as np
 import optuna
 import pytest
 from oracles import finite_differences, opened, settings_of
+from scipy.spatial.distance import pdist
 
 import upswing
 from upswing.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
@@ -203,3 +204,11 @@ def test_a_define_by_run_study_says_so_once_it_knows_its_parameters(last_week):
     study.set_related([])
     study.optimize(lambda trial: bowl(trial, names="z"), 1)
     assert study.count_trials([upswing.trial.TrialState.COMPLETE]) == 2
+
+
+def test_a_first_batch_is_spread_out_though_its_source_is_sure():
+    source = finished(bowl, 40, sampler=None, seed=1)
+    batch = upswing.create_study(
+        space=dict.fromkeys(BEST, UNIT), related=[source], seed=0
+    ).ask_batch(8)
+    assert pdist([list(trial.params.values()) for trial in batch]).min() > 0.05

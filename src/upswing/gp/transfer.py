@@ -23,9 +23,9 @@ _LEAST_BELIEF, _BY_COUNT = 0.75, 20
 
 @dataclass(frozen=True)
 class WeightedSum:
-    """A `Trend` made of others, each of which has a spread of about 1."""
+    """A `Trend` made of others, each of which has a spread of about 1. None stands for zero."""
 
-    terms: Sequence[Trend]
+    terms: Sequence[Trend | None]
     weights: Array
     belief: float
     """The probability that the terms say anything of the function."""
@@ -48,16 +48,22 @@ class WeightedSum:
 
     @property
     def _used(self) -> list[tuple[float, Trend]]:
-        return [pair for pair in zip(self.weights.tolist(), self.terms, strict=True) if pair[0]]
+        return [
+            (w, term)
+            for w, term in zip(self.weights.tolist(), self.terms, strict=True)
+            if w and term
+        ]
 
 
-def with_trend(process: GaussianProcess, x: Array, terms: Sequence[Trend]) -> GaussianProcess:
+def with_trend(
+    process: GaussianProcess, x: Array, terms: Sequence[Trend | None]
+) -> GaussianProcess:
     """The posterior of the same observations, at x, with a `WeightedSum` of these as its trend.
 
     What the trend explains is taken off the variance of the kernel and of the noise, so the factor
     of K needs only scaling. If the observations speak against any trend, nothing changes.
     """
-    basis = np.array([term.value(x) for term in terms]).T
+    basis = np.array([term.value(x) if term else np.zeros(len(x)) for term in terms]).T
     weights, unexplained, belief = _posterior(process, basis)
     if belief < _LEAST_BELIEF * min(len(x) / _BY_COUNT, 1):
         return process

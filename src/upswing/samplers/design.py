@@ -12,6 +12,9 @@ from upswing.samplers.base import Plan, Request
 from upswing.search_space.encoder import Encoder
 from upswing.search_space.known_constraints import KnownConstraints
 
+_APART = 0.1
+"""As a share of a range."""
+
 
 def from_the_middle(history: History, encoder: Encoder, seed: int, numbers: Sequence[int]) -> Array:
     """Each trial's Sobol point (q, d). Early lone ones are drawn towards the middle of each range.
@@ -37,13 +40,16 @@ def fill(
     """The points (q, d) at these shares of each axis, or others if they are tried or ruled out.
 
     From a member's index and the points so far, a ``guide`` may give an acquisition to pick it by.
+    That pick is dropped if it lies close to one of those points.
     """
     preferred = search.domain.spread(shares)
 
     def pick(member: Search, chosen: Array) -> Array:
         tried = np.vstack([taken, chosen])
         if guide and (acquisition := guide(len(chosen), tried)):
-            return member.maximize(acquisition)
+            point = member.maximize(acquisition)
+            if np.abs(tried - point).max(axis=1).min(initial=np.inf) > _APART:
+                return point
         return member.any_new(preferred[len(chosen)], tried)
 
     return greedily(search, len(shares), pick, constraints)

@@ -141,6 +141,25 @@ class Encoder:
         codecs = enumerate(self._codecs.values())
         return {k: found for k, codec in codecs if (found := positions_by_code(codec))}
 
+    @cached_property
+    def context(self) -> list[int]:
+        """The coordinates of the measured conditions that are pinned at a given value."""
+        given = self.pinned.keys() & set(self._history.roles.context)
+        return [k for k, name in enumerate(self.space) if name in given]
+
+    @cached_property
+    def shared(self) -> list[int]:
+        """The free coordinates that have one value in a whole batch."""
+        names = self.free.keys() & set(self._history.roles.shared)
+        return [k for k, name in enumerate(self.space) if name in names]
+
+    def under_the_conditions(self, x: Array) -> Array:
+        """These points (m, d), with the measured conditions as they are given now."""
+        if self.context:
+            x = x.copy()
+            x[:, self.context] = self.domain.bounds[0, self.context]
+        return x
+
     @property
     def with_prior(self) -> list[int]:
         """The coordinates that have a normal prior."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from upswing import gp
 from upswing.acquisition import Acquisition, LogPI, LogPriorWeight, NearTarget, Pointwise, total
+from upswing.acquisition.composite import Combined
 from upswing.acquisition.fantasies import folded
 from upswing.distributions.normal import REACH, confidence
 from upswing.gp.noise import ANY_NOISE, NO_NOISE
@@ -70,8 +71,6 @@ class StudyModel:
     """If given, plain LogEI is taken straight from this model, at the last step."""
     related: Related | None = None
     """The related studies, whose models give each output's GP a trend."""
-    context: Sequence[int] = ()
-    """The coordinates of the measured conditions, which the domain pins at their given values."""
 
     @classmethod
     def of(
@@ -139,21 +138,13 @@ class StudyModel:
         """An objective's target in the units of one of its GPs, if it has one."""
         return member.level if objective in self.data.signs else None
 
-    def under_the_conditions(self, x: Array) -> Array:
-        """These points (m, d), with the measured conditions as they are given now."""
-        if not self.context:
-            return x
-        return np.where(
-            np.isin(np.arange(x.shape[1]), self.context), self.encoder.domain.bounds[0], x
-        )
-
     def estimates(self) -> Rows:
         """The tried settings under the given conditions, with their expected, warped scores."""
         rows, columns = self.data.rows, []
-        x = self.under_the_conditions(rows.x)
+        x = self.encoder.under_the_conditions(rows.x)
         for k in range(rows.scores.shape[1]):
             process = (member := self.ensemble(k)[0]).process
-            means = process.predict(x)[0] if self.context else process.fitted()[: len(x)]
+            means = process.predict(x)[0] if self.encoder.context else process.fitted()[: len(x)]
             columns.append(folded(means, self.target(k, member)))
         return rows._replace(x=x, scores=np.array(columns).T)
 
@@ -164,7 +155,7 @@ class StudyModel:
             parts.append(total([success], [_AVERSION]))
         if self.data.has_only_limits and not self.data.rows.violations().all():
             # All that is left to gain is another feasible setting, so it must be a likely one.
-            parts += [total([each], [_AVERSION]) for each in self._log_chances_feasible()]
+            parts.append(Combined([total([*self._log_chances_feasible()])], _averse, True))
         if with_prior := self.encoder.with_prior:
             precisions, count = np.zeros(self.encoder.x.shape[1]), len(self.data.rows.x)
             precisions[with_prior] = (2 * REACH) ** 2 * confidence(count + self.data.omitted)
@@ -276,6 +267,13 @@ class StudyModel:
         labels = (np.arange(len(x)) < len(self.data.rows.x)).astype(float)
         with one_blas_thread:
             return self.fitter.model(role, self.data, (x, labels, None), _LABELS)
+
+
+def _averse(log_chance: Array) -> tuple[Array, Array]:
+    """The log of a high power of a chance. It levels off below 0.1: where all is unlikely, a steep
+    weight would gather a whole batch on one spot."""
+    logs = np.logaddexp(log_chance[0], np.log(0.1))
+    return _AVERSION * logs, _AVERSION * np.exp(log_chance - logs)
 
 
 def _threshold(slack: Array) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 from upswing import acquisition as acq
 from upswing import gp
 from upswing.acquisition.fantasies import folded
+from upswing.gp.model import Trend
 from upswing.gp.transfer import with_trend
 from upswing.history import FrozenTrial, History, Target, TrialState, events
 from upswing.history.source import Source
@@ -21,8 +22,8 @@ from upswing.surrogate.training_data import TrainingData
 
 _FEWEST_FAILURES = 0.1
 """A source's failures count as its worst result, unless they are rarer than this: accidents."""
-_UNTRIED = -3.0
-"""The score to beat before any trial. It is so low that the mean alone decides."""
+_DISCREPANCY = 0.25
+"""Before there are results, the share of a source's variance by which this study may differ."""
 
 
 class SourceModel:
@@ -45,6 +46,9 @@ class SourceModel:
             own.apply(events.TrialAdded(trial))
         self.fitter = ModelFitter(Encoder.whole(own), history.memos)
         self.data = TrainingData.of(own, self.fitter.encoder)
+        rows = self.data.rows
+        ranked = rows.x[rows.ranked()] if len(rows.x) else self.fitter.encoder.x
+        self.best, self.worst = ranked[0], ranked[-1]
         self._models: dict[int | str, gp.Surrogate | None] = {}
 
     def model(self, output: int | str) -> gp.Surrogate | None:
@@ -93,13 +97,17 @@ class Related:
 
     def informing(self, output: int | str, model: gp.Surrogate, x: Array) -> gp.Surrogate:
         """The model of an output, which was observed at x, with the sources as its trend."""
-        terms = [_Mean(self._model(k, output), each) for k, each in enumerate(self._translations)]
-        if not any(term.model for term in terms):
+        models = [self._model(k, output) for k in range(len(self.sources))]
+        terms = [
+            _Translated(_PosteriorMean(theirs.process), translation) if theirs else None
+            for theirs, translation in zip(models, self._translations, strict=True)
+        ]
+        if not any(terms):
             return model
         return replace(model, process=with_trend(model.process, x, terms))
 
     def portfolio(self, tried: Array) -> acq.Acquisition | None:
-        """The mean over the sources of their LogEI, as if they had had only these points (n, d).
+        """The mean over the sources of their LogEI, given only these points (n, d).
 
         So the first trial is best on average, and each later one serves the sources that the
         earlier ones served worst (Wistuba et al. 2018). None if no source has these parameters.
@@ -116,13 +124,16 @@ class Related:
         source, model = self.sources[index], self._model(index, objective)
         assert model is not None
         target = model.level if isinstance(self.history.directions[objective], Target) else None
-        best = _UNTRIED
-        if len(tried):
-            best = float(folded(model.process.predict(tried)[0], target).max(initial=best))
+        process, mean = model.process, _PosteriorMean(model.process)
+        # Its worst trial gives a value to beat before any is tried, so low that the mean decides.
+        x = np.vstack([source.worst, tried])
+        kernel = replace(process.kernel, variance=process.kernel.variance * _DISCREPANCY)
+        ours = replace(gp.GaussianProcess.given(x, np.zeros(len(x)), kernel, 1e-6), trend=mean)
+        best = float(folded(mean.value(x), target).max())
         rule = acq.LogEI(best) if target is None else acq.NearTarget(acq.LogEI, target, best)
         gates = filter(None, (self._model(index, key) for key in source.data.constraints))
         chances = [acq.Pointwise(gate.process, acq.LogPI(gate.level)) for gate in gates]
-        gain = acq.Pointwise(model.process.observing(tried), rule)
+        gain = acq.Pointwise(ours, rule)
         return acq.total([gain, *chances]) if chances else gain
 
     def _model(self, index: int, output: int | str) -> gp.Surrogate | None:
@@ -136,46 +147,32 @@ class Related:
     @cached_property
     def _translations(self) -> list[Translation]:
         """A source's other parameters stay as they were in its best trial."""
-        encoder, translations = self.fitter.encoder, []
-        for source in self.sources:
-            rows, theirs = source.data.rows, source.fitter.encoder
-            best = rows.x[rows.ranked()[0]] if len(rows.x) else theirs.x[0]
-            translations.append(Translation(self.history, encoder, theirs, best))
-        return translations
+        ours = self.fitter.encoder
+        return [Translation(self.history, ours, s.fitter.encoder, s.best) for s in self.sources]
 
 
-@dataclass(frozen=True)
-class _Mean:
-    """A source's posterior mean at our points, or zero if it has no model."""
+class _PosteriorMean:
+    """A GP's mean as a `Trend`. Without the variance, it takes only linear time."""
 
-    model: gp.Surrogate | None
-    translation: Translation
+    def __init__(self, process: gp.GaussianProcess) -> None:
+        self._process, self._alpha = process, process.alpha
 
     def value(self, x: Array) -> Array:
-        if self.model is None:
-            return np.zeros(len(x))
-        process = self.model.process
-        return process.kernel(self.translation(x), process.columns) @ self._alpha
+        process = self._process
+        return process.prior_mean + process.kernel(x, process.columns) @ self._alpha
 
     def value_and_grad(self, x: Array) -> tuple[Array, Array]:
-        if self.model is None:
-            return np.zeros(len(x)), np.zeros_like(x)
-        process, points = self.model.process, self.translation(x)
-        covariance, slope = process.kernel.with_slope(points, process.columns)
-        gradient = process.kernel.input_gradient(points, process.columns, slope * self._alpha)
-        return covariance @ self._alpha, self.translation.pullback(x, gradient)
-
-    @cached_property
-    def _alpha(self) -> Array:
-        assert self.model is not None
-        return self.model.process.alpha
+        process = self._process
+        covariance, slope = process.kernel.with_slope(x, process.columns)
+        gradient = process.kernel.input_gradient(x, process.columns, slope * self._alpha)
+        return process.prior_mean + covariance @ self._alpha, gradient
 
 
 @dataclass(frozen=True)
 class _Translated(acq.Acquisition):
-    """A log acquisition function of a source's points, as one of ours."""
+    """A function of a source's points, as one of ours."""
 
-    theirs: acq.Acquisition
+    theirs: Trend
     translation: Translation
     logarithmic = True
 

@@ -35,7 +35,7 @@ class AcquisitionFactory:
     ) -> None:
         pending = model.data.pending
         # What a trial finds under other conditions is nothing that this one has to beat.
-        is_rival = (model.under_the_conditions(pending) == pending).all(axis=1)
+        is_rival = (model.encoder.under_the_conditions(pending) == pending).all(axis=1)
         avoided = np.vstack([avoided, pending[~is_rival]])
         self._parts = [
             _MemberFactory(options, model, each, search, avoided) for each in model.model_lists()
@@ -76,9 +76,9 @@ class _MemberFactory:
         avoided: Array,
     ) -> None:
         self._options, self._rows, self._search = options, model.data.rows, search
-        self._baseline = model.under_the_conditions(self._rows.x[self._rows.allowed])
+        self._baseline = model.encoder.under_the_conditions(self._rows.x[self._rows.allowed])
         values = member.objectives[0].process.targets[: len(self._rows.x)][self._rows.allowed]
-        self._best = -np.inf if model.context else values.max(initial=-np.inf)
+        self._best = -np.inf if model.encoder.context else values.max(initial=-np.inf)
         levels = (model.target(k, each) for k, each in enumerate(member.objectives))
         self._targets = {k: level for k, level in enumerate(levels) if level is not None}
         # Nothing is known of the values at failures, but going back would teach nothing either.

@@ -14,6 +14,7 @@ RUGGED = 1e-3
 _NARROWEST = 1e-6
 WIDEST, WIDEST_WITH_SOURCES = 0.4, 0.1
 """The box's radius. Trusted related studies have found the basin, though few trials show it."""
+TRUSTED = 0.7
 
 
 def rows(dimensions: int) -> int:

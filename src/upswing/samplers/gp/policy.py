@@ -38,8 +38,8 @@ _CENTRES = 5
 """The search looks closely around this many of the best trials, and around any Pareto front."""
 _LARGEST_FRONT = {2: math.inf, 3: 250, 4: 100}
 """By the number of objectives. Beyond these, the boxes are too many, and objectives are mixed."""
+_EXPLORING_TURNS = (0, 3, 1)
 _STARTUP_WITH_SOURCES = 4
-_TRUSTED = 0.7
 ALONG_A_FRONT = acq.Effort(starts=10)
 """Hypervolume improvement has a peak in every gap of the Pareto front."""
 
@@ -68,14 +68,7 @@ class Policy:
                 )
             pool = encoder.encode(request.candidates)
         self._search = acq.Search(encoder.domain, self._rng, tried=encoder.tried, pool=pool)
-        self._context, self._shared = (
-            [k for k, name in enumerate(encoder.space) if name in names and name in among]
-            for names, among in (
-                (history.roles.context, encoder.pinned),
-                (history.roles.shared, encoder.free if len(requests) > 1 else ()),
-            )
-        )
-        """The coordinates of the measured conditions, and of what this batch shares."""
+        self._shared = encoder.shared if len(requests) > 1 else []
         self._fitter = ModelFitter(encoder, history.memos, self._rng)
         self._memos: dict[str, Any] = self._fitter.memos
 
@@ -87,9 +80,8 @@ class Policy:
             except np.linalg.LinAlgError as error:
                 _logger.warning("Trial %d falls back to a Sobol point. %s", self._numbers[0], error)
                 points, notes = self._fill(), {"fallback": str(error)}
-        if self._request.pinned.keys() <= set(
-            self._history.context
-        ) and self._encoder.tried.is_repeated_by(points):
+        is_free = len(self._request.pinned) == len(self._encoder.context)
+        if is_free and self._encoder.tried.is_repeated_by(points):
             self._say_once(
                 "exhausted",
                 logging.WARNING,
@@ -106,7 +98,7 @@ class Policy:
         return {name: Setting(chosen[name], d) for name, d in self._encoder.free.items()}
 
     def _choose(self) -> Array:
-        has_roles = self._context or self._shared
+        has_roles = self._encoder.context or self._shared
         if self._options.trust_region and self._search.pool is None and not has_roles:
             return self._in_trust_region()
         if (data := self._training_data()) is None:
@@ -116,10 +108,8 @@ class Policy:
         batch = self._encoder.x[:0] if is_alone else self._global_step(model)
         if is_alone or not (self._shared or (self._constraints and self._constraints.couples)):
             # The other steps rank trials by their scores, which must then be worth comparing.
-            by_rank = (
-                () if self._context or data.has_only_limits else (self._restart, self._local_step)
-            )
-            for step in (self._retry, *by_rank):
+            is_ranked = not (self._encoder.context or data.has_only_limits)
+            for step in [self._retry, *([self._restart, self._local_step] if is_ranked else [])]:
                 if (point := step(model, data, batch[:-1])) is not None:
                     return np.vstack([batch[:-1], point])
         return self._global_step(model) if is_alone else batch
@@ -162,8 +152,11 @@ class Policy:
         """Once the incumbent has stalled, a local step in another basin, or a fresh start."""
         if not (self._has_turn(0, 1, 3) and basins.has_stalled(data)):
             return None
-        explores = self._has_turn(*(0, 3, 1)[: int(basins.convergence(data))])
-        basin = basins.other_basin(model) if self._has_turn(*(3,) if explores else (0, 3)) else None
+        # The longer the incumbent has been at rest, the more turns explore. Turn 3 tries another
+        # basin first in any case, and so does turn 0 until it explores.
+        explores = self._has_turn(*_EXPLORING_TURNS[: int(basins.convergence(data))])
+        tries_a_basin = self._has_turn(3) or (self._has_turn(0) and not explores)
+        basin = basins.other_basin(model) if tries_a_basin else None
         if basin is None and not explores:
             return None
         line = "The best trial has stalled, so some trials now look elsewhere."
@@ -201,7 +194,7 @@ class Policy:
         search, factory = self._prepared(model, whole.log_weight())
         if model.ensemble(0)[0].process.noise > local.RUGGED:
             search = replace(search, effort=replace(search.effort, steps=1))
-        is_guided = model.related is not None and model.trust().sum() > _TRUSTED
+        is_guided = model.related is not None and model.trust().sum() > local.TRUSTED
         widest = local.WIDEST_WITH_SOURCES if is_guided else local.WIDEST
         return self._if_new(local.narrowed(search, near.rows.x, widest), factory, others)
 
@@ -285,19 +278,18 @@ class Policy:
             data = data.scalarised(self._rng)
         if self._options.acquisition not in IMPROVEMENTS:
             data = replace(data, signs={})  # These can only model the distance from a target.
-        options = ModelOptions(**self._options.model_options)
-        model = StudyModel(self._fitter, data.subsample(), self._history.objectives, options, mixed)
-        model = replace(
-            model,
+        if self._encoder.context and self._region:
+            is_inside = self._region.holds(self._encoder.under_the_conditions(data.rows.x))
+            data = replace(data, rows=data.rows._replace(allowed=data.rows.allowed & is_inside))
+        return StudyModel(
+            self._fitter,
+            data.subsample(),
+            self._history.objectives,
+            ModelOptions(**self._options.model_options),
+            afresh=mixed,
             log_cost_weight=self._log_cost_weight,
             related=None if mixed or data.local else self._related,
-            context=self._context,
         )
-        if not (self._context and self._region):
-            return model
-        rows = model.data.rows
-        allowed = rows.allowed & self._region.holds(model.under_the_conditions(rows.x))
-        return replace(model, data=replace(model.data, rows=rows._replace(allowed=allowed)))
 
     @cached_property
     def _related(self) -> Related | None:
@@ -372,9 +364,8 @@ class Policy:
             if len(numbers) > 1 and set(said).isdisjoint(numbers):
                 line = "Trials %s %s. The search avoids that, and retries it ever more rarely."
                 are_outliers = np.isin(numbers, model.data.outliers.numbers).all()
-                _logger.warning(
-                    line, "do very badly" if are_outliers else "fail", region.description()
-                )
+                verb = "do very badly" if are_outliers else "fail"
+                _logger.warning(line, verb, region.description())
                 self._memos["avoided"] = [*said, *numbers]
 
     def _say_once(self, key: str, level: int, text: str) -> None:
