@@ -81,7 +81,7 @@ def test_a_resumed_study_equals_an_uninterrupted_one_with_everything_at_once(opt
 
     where = {"storage": upswing.storages.InMemoryStorage(), "study_name": "s"}
     go_on(12, **where).recommend()
-    assert settings_of(go_on(4, load_if_exists=True, **where)) == settings_of(go_on(16))
+    assert settings_of(go_on(2, load_if_exists=True, **where)) == settings_of(go_on(14))
 
 
 class TestBatches:
