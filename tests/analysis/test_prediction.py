@@ -141,3 +141,17 @@ def test_a_skewed_handful_gives_no_absurd_interval(rng):
     study, *_ = few_rows(rng, 9, lambda x: [90, 89, 88, 87, 85, 80, 70, 40, 2])
     corners = [{"a": a, "b": b, "c": a} for a in (0, 1) for b in (0, 1)]
     assert min(each.value.low for each in study.predict(corners)) > -250
+
+
+@pytest.mark.parametrize("wild", [-9999, -np.inf])
+def test_a_setting_that_gave_only_a_wild_result_is_not_recommended(wild):
+    study, space = (
+        upswing.create_study(direction="maximize"),
+        upswing.distributions.IntDistribution(0, 12),
+    )
+    for n in range(13):
+        value = wild if n == 6 else -((n - 6) ** 2) / 10
+        study.add_trial(
+            upswing.create_trial(params={"n": n}, distributions={"n": space}, value=value)
+        )
+    assert study.recommend().params["n"] in (5, 7)

@@ -46,7 +46,11 @@ def recommend(
     outcomes, known = history.outcomes, history.known_constraints
     is_moved = bool(given) and model is not None
     feasible = outcomes.allowed(len(history.trials)) if is_moved else outcomes.violations() == 0
-    trials = [history.trials[n] for n in np.flatnonzero(feasible & reachable_trials(history))]
+    numbers = np.flatnonzero(feasible & reachable_trials(history))
+    # The model has not learnt from an outlier, so it would credit that setting with its neighbours.
+    if model is not None and len(sound := np.setdiff1d(numbers, model.data.failed.numbers)):
+        numbers = sound
+    trials = [history.trials[number] for number in numbers]
     if model is None:
         options = [_as_measured(history, t) for t in trials if t.params.items() >= given.items()]
     else:
