@@ -109,3 +109,13 @@ def test_a_wrong_key_is_named(text, cause, tmp_path):
     (path := tmp_path / "c.toml").write_text(f"parameters.x = {{ low = 0, high = 1 }}\n{text}")
     with pytest.raises(CampaignError, match=cause):
         Campaign.load(path)
+
+
+def test_an_outcomes_row_counts_as_far_as_its_error_allows():
+    campaign = line(outcomes={"mass": {"min": 40, "max": 50, "error": "sd"}})
+    table = pd.DataFrame({"x": X, "mass": 100 * X, "sd": 0.1})
+    table.loc[6, ["mass", "sd"]] = 45, 20  # It is 54.5, and so outside the limits.
+    study = campaign.study(table)
+    inside, outside = study.predict([{"x": X[5]}, {"x": X[6]}])
+    assert outside.constraints["mass <= 50.0"].estimate == pytest.approx(4.5, abs=0.5)
+    assert outside.chance_feasible < 0.05 < 0.95 < inside.chance_feasible

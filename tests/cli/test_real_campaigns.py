@@ -65,7 +65,8 @@ def test_a_run_keeps_its_sources_and_resumes_without_their_files(cli):
 
 def test_a_run_has_rounds_that_share_a_setting_under_the_given_condition(cli):
     lot = 'parameters.lot = { choices = ["A", "B"], context = true }\n'
-    Path("c.toml").write_text(TUNING + lot + 'objectives.y = { target = 0.3, error = "sd" }')
+    results = 'objectives.y = { target = 0.3 }\noutcomes.y = { max = 2, error = "sd" }'
+    Path("c.toml").write_text(TUNING + lot + results)
     assert "--given lot=VALUE" in cli("run", "c.toml", *ECHO)[1]
     cli("run", "c.toml", "--trials", 3, "--jobs", 3, "--given", "lot=A", *ECHO)
     cli("run", "c.toml", "--trials", 5, "--jobs", 3, "--given", "lot=b", *ECHO)
@@ -73,6 +74,7 @@ def test_a_run_has_rounds_that_share_a_setting_under_the_given_condition(cli):
     assert "".join(trial.params["lot"] for trial in trials) == "AAABB"
     assert [len({t.params["T"] for t in part}) for part in (trials[:3], trials[3:])] == [1, 1]
     assert {trial.standard_errors for trial in trials} == {(0.01,)}
+    assert all(trial.constraint_errors == {"y <= 2.0": 0.01} for trial in trials)
     assert "--given lot=VALUE" in cli("best", "c.db")[1]
     [best] = rows_of(cli("best", "c.db", "--given", "lot=B")[0])
     assert (best["lot"], float(best["y measured"])) == ("B", trials[int(best["trial"])].value)

@@ -64,3 +64,14 @@ def test_a_correction_makes_each_an_ordinary_trial(study):
     assert study.n_counted == 5
     data = study.snapshot().model().data
     assert (len(data.rows.x), len(data.partial.x), len(data.failed.x)) == (5, 0, 0)
+
+
+def test_a_constraints_error_is_checked_stored_and_corrected(sqlite_url):
+    trial = (study := opened(sqlite_url, space=SPACE)).ask()
+    trial.set_constraint("mass", -1)
+    for errors, cause in [({"mas": 1}, "'mas', but no such"), ({"mass": -1}, "from 0 up")]:
+        with pytest.raises(ValueError, match=cause):
+            study.tell(trial, 1, constraint_errors=errors)
+    study.tell(trial, 1, constraints=[3, 4], constraint_errors=[None, 0.5])
+    study.correct_trial(trial, constraint_errors={"mass": 2})
+    assert opened(sqlite_url).trials[0].constraint_errors == {"1": 0.5, "mass": 2}

@@ -272,6 +272,13 @@ class Config(_Strict):
         found = [errors.get(name) for name in self.objectives]
         return found if any(found) else None
 
+    def constraint_errors(
+        self, results: Mapping[str, float], errors: Mapping[str, float]
+    ) -> dict[str, float]:
+        """The standard errors of those of the `misses` that have one."""
+        known = (name for name in self.outcomes if name in results and errors.get(name))
+        return {key: errors[name] for name in known for key in self.outcomes[name].limits(name)}
+
     def misses(self, results: Mapping[str, float]) -> dict[str, float]:
         """A trial's constraints: by how much each measured outcome misses its limits."""
         return {
@@ -302,11 +309,6 @@ class Config(_Strict):
             )
         for name, outcome in self.outcomes.items():
             objective = self.objectives.get(name)
-            if objective is None and outcome.error:
-                raise CampaignError(
-                    f"outcomes.{name}.error: only an objective's rows are weighed by their errors. "
-                    "Remove it: an outcome's noise is learnt from the rows."
-                )
             for key in Result.model_fields if objective else ():
                 own = {getattr(e, key) for e in (objective, outcome)} - {getattr(Result(), key)}
                 if len(own) > 1:
@@ -316,8 +318,9 @@ class Config(_Strict):
                     setattr(outcome, key, value)
         for name, column in self.error_columns.items():
             if column in (*self.parameters, *self.measured, self.cost):
+                section = "objectives" if name in self.objectives else "outcomes"
                 raise CampaignError(
-                    f"objectives.{name}.error: {column!r} is a parameter, a result or the cost. "
+                    f"{section}.{name}.error: {column!r} is a parameter, a result or the cost. "
                     "Name the column of standard errors."
                 )
 

@@ -70,9 +70,15 @@ class Program:
         for key, miss in config.misses(results).items():
             trial.set_constraint(key, miss)
         values = cast(list[float], config.values(results))
-        if errors := config.standard_errors(_standard_errors(trial, config.error_columns)):
+        if errors := _standard_errors(trial, config.error_columns):
             # An objective cannot return errors. The loop leaves a finished trial as it is.
-            trial.study.tell(trial.number, values, standard_error=errors, skip_if_finished=True)
+            trial.study.tell(
+                trial.number,
+                values,
+                standard_error=config.standard_errors(errors),
+                constraint_errors=config.constraint_errors(results, errors),
+                skip_if_finished=True,
+            )
         return values
 
     def close(self) -> None:

@@ -64,6 +64,7 @@ class Experiment:
             standard_errors=config.standard_errors(self.standard_errors),
         )
         trial.user_attrs["row"], trial.cost = self.row, self.cost
+        trial.constraint_errors = config.constraint_errors(self.results, self.standard_errors)
         return trial
 
 

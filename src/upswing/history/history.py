@@ -18,6 +18,7 @@ from upswing.history import events
 from upswing.history.columns import ParameterColumn
 from upswing.history.costs import Costs
 from upswing.history.objective import Objective
+from upswing.history.observation import Observation
 from upswing.history.outcomes import Outcomes
 from upswing.history.source import Source
 from upswing.history.trial import FrozenTrial, Setting, TrialState
@@ -130,7 +131,7 @@ class History:
             self._check_count(event.values)
         elif isinstance(event, events.TrialFinished):
             self.roster.check_open(event.number)
-            self._check_count(event.observation.values)
+            self._check_observation(event.observation, self.trials[event.number])
         elif isinstance(event, events.TrialStarted):
             return
         elif isinstance(event, events.TrialUpdate):
@@ -146,7 +147,7 @@ class History:
         elif isinstance(event, events.TrialCorrected):
             if not self.roster.get(event.number).state.is_finished():
                 raise ValueError(f"Trial {event.number} has not finished; tell() finishes it.")
-            self._check_count(event.observation.values)
+            self._check_observation(event.observation, self.trials[event.number])
         elif isinstance(event, events.SpaceDeclared):
             for name, distribution in event.space.items():
                 self.check_kind(name, distribution)
@@ -155,7 +156,7 @@ class History:
         """Check that these trials fit the study and each other."""
         first: dict[str, BaseDistribution] = {}
         for trial in trials:
-            self._check_count(trial.values or trial.partial_values)
+            self._check_observation(trial.observation, trial)
             for name, distribution in trial.distributions.items():
                 self.check_kind(name, distribution)
                 if (known := first.setdefault(name, distribution)) is not distribution:
@@ -187,6 +188,12 @@ class History:
         if (trial := self._apply(event)) is not None:
             self.costs.note(trial)
             self._changes.pop(trial.number, None)
+    def _check_observation(self, seen: Observation, trial: FrozenTrial) -> None:
+        self._check_count(seen.values)
+        for key in seen.constraint_errors:
+            if key not in seen.constraints and key not in trial.constraints:
+                raise ValueError(f"There is a standard error for {key!r}, but no such constraint.")
+
             self._changes[trial.number] = self.cursor
         return trial
 

@@ -20,3 +20,5 @@ class Observation:
     """Whether some measurement is missing or failed. The rest teach the model, but never win."""
     discarded: bool = False
     """Whether it says nothing about the parameters, as when the trial was cut short."""
+    constraint_errors: Mapping[str, float] = field(default_factory=dict)
+    """The known noise of those constraints that have any."""

@@ -1,6 +1,6 @@
 """The observations of the complete trials as columns, and which trials are best."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -36,7 +36,7 @@ class Outcomes:
         self._trials, self._objectives, self._known = trials, objectives, known
         self._scores = [Column() for _ in objectives]
         self._signs = {k: Column() for k, o in enumerate(objectives) if o.target is not None}
-        self._errors: list[Column] = []
+        self._errors: defaultdict[int | str, Column] = defaultdict(Column)
         self._constraints: dict[str, Column] = {}
         self._reports: Counter[str] = Counter()
         self._allowed = Column()
@@ -53,10 +53,9 @@ class Outcomes:
         """For each objective with a target, 1 for a value below it, and else -1. (count,)"""
         return {k: column.head(count) for k, column in self._signs.items()}
 
-    def standard_errors(self, count: int) -> Array | None:
-        """Their known noise, or zero; partial trials' too. None if no trial has any."""
-        columns = [column.head(count) for column in self._errors]
-        return np.nan_to_num(columns).T if columns else None
+    def standard_errors(self, count: int) -> dict[int | str, Array]:
+        """By objective or constraint, if any is known: each trial's, or zero. (count,)"""
+        return {key: np.nan_to_num(column.head(count)) for key, column in self._errors.items()}
 
     def slacks(self, count: int) -> dict[str, Array]:
         """Each outcome constraint, negated: from 0 up, it is met. (count,)"""
@@ -101,10 +100,10 @@ class Outcomes:
         for k, column in self._signs.items():
             if (values := trial.observation.values) and (value := values[k]) is not None:
                 column[number] = -1 if self._objectives[k].signed_score(value) > 0 else 1
-        if trial.standard_errors is not None:
-            self._errors = self._errors or [Column() for _ in self._objectives]
-            for column, error in zip(self._errors, trial.standard_errors, strict=True):
-                column[number] = error or 0.0
+        for k, error in enumerate(trial.standard_errors or ()):
+            self._errors[k][number] = error or 0.0
+        for key, error in trial.constraint_errors.items():
+            self._errors[key][number] = error
         if trial.state is not TrialState.COMPLETE or trial.values is None:
             return
         self.branches[frozenset(trial.params)] += 1

@@ -83,6 +83,7 @@ class FrozenTrial(BaseTrial):
     # The rest of the `observation`, which Optuna's record has no place for.
     partial_values: tuple[float | None, ...] | None = None
     standard_errors: tuple[float | None, ...] | None = None
+    constraint_errors: dict[str, float] = field(default_factory=dict)
     cost: float | None = None
     discarded: bool = False
 
@@ -102,7 +103,13 @@ class FrozenTrial(BaseTrial):
         values = self.partial_values if self.values is None else tuple(self.values)
         partial = self.values is None and values is not None
         return Observation(
-            values, self.constraints, self.standard_errors, self.cost, partial, self.discarded
+            values,
+            self.constraints,
+            self.standard_errors,
+            self.cost,
+            partial,
+            self.discarded,
+            self.constraint_errors,
         )
 
     def observe(self, seen: Observation) -> None:
@@ -113,6 +120,7 @@ class FrozenTrial(BaseTrial):
         self.constraints.update(seen.constraints)
         self._list_constraints()
         self.standard_errors = seen.standard_errors or self.standard_errors
+        self.constraint_errors.update(seen.constraint_errors)
         self.cost = self.cost if seen.cost is None else seen.cost
         self.discarded = seen.discarded
 
@@ -190,6 +198,7 @@ class FrozenTrial(BaseTrial):
             finished=self.finished,
             partial_values=self.partial_values,
             standard_errors=self.standard_errors,
+            constraint_errors=dict(self.constraint_errors),
             cost=self.cost,
             discarded=self.discarded,
         )

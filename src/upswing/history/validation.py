@@ -49,6 +49,15 @@ def as_standard_errors(errors: Any, count: int) -> tuple[float | None, ...] | No
     return parsed
 
 
+def as_constraint_errors(errors: Any) -> dict[str, float]:
+    """The standard errors of constraints, named as `as_constraints` names those."""
+    if not isinstance(errors, Mapping):
+        errors = {} if errors is None else {str(k): item for k, item in enumerate(_items(errors))}
+    known = as_constraints({key: error for key, error in errors.items() if error is not None})
+    as_standard_errors(list(known.values()), len(known))
+    return known
+
+
 def as_cost(cost: Any) -> float:
     with suppress(ValueError):
         if 0 <= (number := as_value(cost)) < math.inf:

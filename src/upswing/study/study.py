@@ -25,7 +25,7 @@ from upswing.history import (
     now,
 )
 from upswing.history.source import Source
-from upswing.history.validation import as_constraints, as_range, as_standard_errors, as_values
+from upswing.history.validation import as_range
 from upswing.pruners import BasePruner, GPPruner, MedianPruner
 from upswing.samplers import BaseSampler, GPSampler
 from upswing.storages import BaseStorage, get_storage
@@ -361,6 +361,7 @@ class Study:
         *,
         constraints: Mapping[str, float] | Sequence[float] | None = None,
         standard_error: float | Sequence[float | None] | None = None,
+        constraint_errors: Mapping[str, float] | Sequence[float | None] | None = None,
         cost: float | None = None,
     ) -> FrozenTrial:
         """Finish a trial, and return its record. After a bad argument, it can be told again.
@@ -372,6 +373,7 @@ class Study:
             skip_if_finished: Leave a finished trial as it is, and raise no error.
             constraints: Outcomes that must be at most 0, by name or as a list.
             standard_error: The known noise of each value, by which the model weighs it.
+            constraint_errors: The same for any of the constraints.
             cost: What the trial cost in all, in any unit.
 
         Examples:
@@ -381,7 +383,8 @@ class Study:
             >>> trial.value, trial.constraints, trial.standard_errors
             (0.8, {'mass': -1.0}, (0.1,))
         """
-        event = tell.told(self._number_of(trial), values, state, constraints, standard_error, cost)
+        seen = tell.beside_values(constraints, constraint_errors, cost)
+        event = tell.told(self._number_of(trial), values, state, standard_error, seen)
         try:
             return tell.store(self._journal, event, self.sampler.constraints_func)
         except UpdateFinishedTrialError:
@@ -402,6 +405,7 @@ class Study:
         params: Mapping[str, Any] | None = None,
         reason: str | None = None,
         standard_error: float | Sequence[float | None] | None = None,
+        constraint_errors: Mapping[str, float] | Sequence[float | None] | None = None,
     ) -> FrozenTrial:
         """Correct a finished trial, which is then COMPLETE. What is not given stays as it was.
 
@@ -417,14 +421,10 @@ class Study:
                     if (distribution := old.distributions.get(name)) is None:
                         raise ValueError(f"trial {old.number} has only {list(old.params)}")
                     settings[name] = Setting(distribution.cast(value), distribution)
-            result = tuple(as_values(old.values if values is None else values))
-            outcomes = as_constraints({} if constraints is None else constraints)
-            return self._correct(
-                old.number,
-                Observation(result, outcomes, as_standard_errors(standard_error, len(result))),
-                settings,
-                reason,
-            )
+            result = old.values if values is None else values
+            seen = tell.beside_values(constraints, constraint_errors)
+            told = tell.told(old.number, result, TrialState.COMPLETE, standard_error, seen)
+            return self._correct(old.number, told.observation, settings, reason)
 
     def discard_trial(
         self, trial: Trial | FrozenTrial | int, reason: str | None = None

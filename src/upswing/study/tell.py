@@ -8,6 +8,7 @@ from upswing.exceptions import StorageInternalError
 from upswing.history import FrozenTrial, History, Observation, TrialState, now
 from upswing.history.events import TrialFinished
 from upswing.history.validation import (
+    as_constraint_errors,
     as_constraints,
     as_cost,
     as_report,
@@ -21,12 +22,19 @@ from upswing.storages.journal import Journal
 _logger = get_logger(__name__)
 
 
+def beside_values(constraints: Any, constraint_errors: Any, cost: Any = None) -> Observation:
+    """The parts of a result that a trial may have even if it fails."""
+    return Observation(
+        constraints=as_constraints({} if constraints is None else constraints),
+        constraint_errors=as_constraint_errors(constraint_errors),
+        cost=None if cost is None else as_cost(cost),
+    )
+
+
 def told(
-    number: int, result: Any, state: TrialState | None, constraints: Any, errors: Any, cost: Any
+    number: int, result: Any, state: TrialState | None, errors: Any, seen: Observation
 ) -> TrialFinished:
     """The event for the arguments of `Study.tell`. With no ``state``, a non-number fails it."""
-    outcomes = as_constraints({} if constraints is None else constraints)
-    seen = Observation(constraints=outcomes, cost=None if cost is None else as_cost(cost))
     if state in (TrialState.FAIL, TrialState.PRUNED):
         if result is not None:
             raise ValueError(f"Trial {number} cannot be told values along with {state}.")
@@ -39,7 +47,7 @@ def told(
         if state is not None:
             raise
         return TrialFinished(number, TrialState.FAIL, seen, now(), str(error))
-    seen = Observation(values, seen.constraints, as_standard_errors(errors, len(values)), seen.cost)
+    seen = replace(seen, values=values, standard_errors=as_standard_errors(errors, len(values)))
     return TrialFinished(number, TrialState.COMPLETE, seen, now())
 
 
@@ -102,6 +110,8 @@ def _advice(event: TrialFinished) -> str:
         arguments.append(f"constraints={{{', '.join(pairs)}}}")
     if seen.standard_errors:
         arguments.append(f"standard_error={_source(seen.standard_errors)}")
+    if seen.constraint_errors:
+        arguments.append(f"constraint_errors={seen.constraint_errors!r}")
     if seen.cost is not None:
         arguments.append(f"cost={seen.cost!r}")
     return (

@@ -27,15 +27,15 @@ class Rows(NamedTuple):
     x: Array
     scores: Array
     """Larger is better. (n, objectives)"""
-    errors: Array | None
-    """Their standard errors, if any are known. (n, objectives)"""
+    errors: dict[int | str, Array]
+    """The standard errors of each output that has any."""
     slacks: dict[str, Array]
     """Each outcome constraint, met from 0 up. It is NaN where it was not reported."""
     allowed: Mask
     """Which rows are complete, can be reached now, and meet the known constraints."""
 
     def only(self, rows: Mask | Indices) -> "Rows":
-        errors = None if self.errors is None else self.errors[rows]
+        errors = {key: e[rows] for key, e in self.errors.items()}
         slacks = {key: s[rows] for key, s in self.slacks.items()}
         return Rows(
             self.numbers[rows], self.x[rows], self.scores[rows], errors, slacks, self.allowed[rows]
@@ -43,11 +43,7 @@ class Rows(NamedTuple):
 
     def joined(self, other: "Rows") -> "Rows":
         """These rows, and then the others."""
-        errors = (
-            None
-            if self.errors is None or other.errors is None
-            else np.vstack([self.errors, other.errors])
-        )
+        errors = {key: np.append(e, other.errors[key]) for key, e in self.errors.items()}
         slacks = {key: np.append(s, other.slacks[key]) for key, s in self.slacks.items()}
         numbers, x, scores = (
             np.concatenate(pair) for pair in zip(self[:3], other[:3], strict=True)
@@ -110,21 +106,21 @@ class TrainingData:
         ``predicted`` scores and errors stand in for those that trials lack.
         """
         count, numbers, outcomes = len(history.trials), encoder.numbers, history.outcomes
-        is_own, errors = scores is None, None
+        is_own = scores is None
+        errors = outcomes.standard_errors(count) if is_own else {}
         if scores is None:
-            scores, errors = outcomes.scores(count), outcomes.standard_errors(count)
+            scores = outcomes.scores(count)
             if predicted is not None:
-                known, given = ~np.isnan(scores), 0.0 if errors is None else errors
-                scores = np.where(known, scores, predicted[0])
-                errors = np.where(np.isnan(predicted[1]), given, predicted[1])
+                scores = np.where(np.isnan(scores), predicted[0], scores)
+                for k, column in enumerate(predicted[1].T):
+                    errors[k] = np.where(np.isnan(column), errors.get(k, 0.0), column)
         scores = np.column_stack([gp.finite(y) for y in scores[numbers].T])
         slacks = {key: gp.clipped(s[numbers]) for key, s in outcomes.slacks(count).items()}
-        errors = None if errors is None else errors[numbers]
         every = Rows(
             numbers,
             encoder.x,
             scores,
-            errors,
+            {key: e[numbers] for key, e in errors.items()},
             slacks,
             outcomes.allowed(count)[numbers] & encoder.reachable,
         )
@@ -203,9 +199,7 @@ class TrainingData:
             self.rows if self.local or not len(self.partial.x) else self.rows.joined(self.partial)
         )
         known = np.isfinite(y := self.modelled(rows, output))
-        errors = (
-            None if isinstance(output, str) or rows.errors is None else rows.errors[known, output]
-        )
+        errors = rows.errors[output][known] if output in rows.errors else None
         return rows.x[known], y[known], errors
 
     def as_measured(self, objective: int, scores: Array) -> Array:
@@ -288,7 +282,8 @@ class TrainingData:
         gaps = (scores.max(axis=0) - scores) / np.where(span > 0, span, 1)
         gaps *= rng.dirichlet(np.ones(len(span)))
         rows = self.rows._replace(
-            scores=-(gaps.max(axis=1) + 0.05 * gaps.sum(axis=1))[:, None], errors=None
+            scores=-(gaps.max(axis=1) + 0.05 * gaps.sum(axis=1))[:, None],
+            errors={key: e for key, e in self.rows.errors.items() if isinstance(key, str)},
         )
         return replace(self, rows=rows, partial=rows.only(rows.numbers[:0]), signs={})
 

@@ -78,6 +78,7 @@ def _write_observation(seen: Observation) -> dict[str, Any]:
         "cost": seen.cost,
         "partial": seen.partial or None,
         "discarded": seen.discarded or None,
+        "constraint_errors": seen.constraint_errors or None,
     }
     return {key: part for key, part in parts.items() if part is not None}
 
@@ -90,6 +91,7 @@ def _read_observation(data: dict[str, Any]) -> Observation:
         data.get("cost"),
         data.get("partial", False),
         data.get("discarded", False),
+        data.get("constraint_errors", {}),
     )
 
 
