@@ -203,7 +203,7 @@ def test_a_define_by_run_study_says_so_once_it_knows_its_parameters(last_week):
         study.optimize(lambda trial: bowl(trial, names="z"), 3)
     study.set_related([])
     study.optimize(lambda trial: bowl(trial, names="z"), 1)
-    assert study.count_trials([upswing.trial.TrialState.COMPLETE]) == 2
+    assert [trial.state.name for trial in study.trials] == ["COMPLETE"] * 2
 
 
 def test_a_first_batch_is_spread_out_though_its_source_is_sure():
@@ -212,3 +212,40 @@ def test_a_first_batch_is_spread_out_though_its_source_is_sure():
         space=dict.fromkeys(BEST, UNIT), related=[source], seed=0
     ).ask_batch(8)
     assert pdist([list(trial.params.values()) for trial in batch]).min() > 0.05
+
+
+@pytest.mark.parametrize(("scale", "count"), [(1, 1), (0, 10)])
+def test_a_source_whose_results_are_all_equal_changes_no_first_trial(scale, count):
+    source = finished(lambda trial: scale * bowl(trial), count)
+    assert settings_of(informed([source], n_trials=1)) == settings_of(informed([], n_trials=1))
+
+
+def test_partly_measured_rows_teach(rng):
+    source = upswing.create_study(directions=["minimize"] * 2)
+    for k, x in enumerate(rng.random(220)):
+        values = [(x - 0.85) ** 2, None if k else 1]
+        source.add_trial(upswing.trial.measured_trial({"a": x}, {"a": UNIT}, values))
+    assert informed([source], lambda trial: bowl(trial, names="a"), 1).best_value < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        (IntDistribution(1, 30), CategoricalDistribution([2.5, 10.5, 23.5, 29.5])),
+        (CategoricalDistribution(np.array([2.0, 10, 24, 30])), FloatDistribution(1, 30)),
+    ],
+)
+def test_numbers_are_matched_whatever_their_types(theirs, ours):
+    source = finished(lambda trial: abs(trial.suggest("x", theirs) - 24), 20)
+    for seed in range(4):
+        study = upswing.create_study(related=[source], space={"x": ours}, seed=seed)
+        assert 17 <= study.ask().params["x"] <= 27
+
+
+def test_a_constraint_that_only_the_source_has_is_soon_dropped():
+    def limited(trial):
+        trial.set_constraint("mass", trial.suggest_float("a", 0, 1) - 0.3)
+        return bowl(trial, names="a")
+
+    study = informed([finished(limited)], lambda trial: bowl(trial, names="a"), 3)
+    assert study.trials[0].params["a"] <= 0.31 < 0.7 < study.trials[2].params["a"]

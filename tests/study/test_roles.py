@@ -144,3 +144,57 @@ def test_roles_combine_with_known_constraints_a_target_and_another_objective():
 def test_the_first_batch_covers_the_ranges():
     batch = upswing.create_study(space=SPACE).ask_batch(4)
     assert all(np.ptp(list(values(batch, name))) > 0.5 for name in SPACE)
+
+
+@pytest.mark.parametrize("constraint", ["x + wet <= 0.5", "x^2 + wet^2 <= 0.5", "wet <= 0.5"])
+def test_a_condition_that_rules_everything_out_starts_no_trial(constraint):
+    study = upswing.create_study(space=SPACE, parameter_constraints=[constraint])
+    study.enqueue_trial({"heat": 0.25})
+    cursor = study.snapshot().cursor
+    with pytest.raises(ValueError, match=r"given \{'wet': 0.9\}"):
+        study.ask_batch(3, given={"wet": 0.9})
+    assert study.snapshot().cursor == cursor
+    assert study.allows(study.ask(given={"wet": 0.5}).params)
+
+
+def test_a_queued_trial_is_not_lost_to_a_pool_that_lacks_its_shared_value():
+    pool = [{"x": x, "heat": 0.125, "wet": 0.0} for x in (0.0, 0.5, 1.0)]
+    study = upswing.create_study(space=SPACE)
+    study.enqueue_trial({"x": 0.3})
+    assert values(study.ask_batch(2, candidates=pool, shared=["heat"]), "heat") == {0.125}
+    study.enqueue_trial({"heat": 0.75})
+    with pytest.raises(ValueError, match="no candidate that has"):
+        study.ask_batch(2, candidates=pool)
+    assert study.ask().params["heat"] == 0.75
+
+
+def test_a_rerun_keeps_to_the_constraints_under_a_new_condition():
+    def interrupted(trial):
+        raise KeyboardInterrupt
+
+    study = upswing.create_study(space=SPACE, parameter_constraints=["x + wet <= 1"], seed=0)
+    with pytest.raises(KeyboardInterrupt):
+        study.optimize(interrupted, 1, given={"wet": 0})
+    study.optimize(lambda trial: loss(trial.params), 1, given={"wet": 0.9})
+    assert study.trials[1].params["x"] <= 0.1 < study.trials[0].params["x"]
+
+
+def test_convergence_is_judged_under_the_present_conditions():
+    study = upswing.create_study(space=SPACE, seed=0)
+    study.optimize(lambda trial: loss(trial.params), 20, given={"wet": 0})
+    stop = upswing.ConvergenceCallback(tolerance=0.01, patience=3)
+    study.optimize(lambda trial: loss(trial.params), 30, given={"wet": 1}, callbacks=[stop])
+    assert 33 <= len(study.trials) < 50
+    assert min(trial.value for trial in study.trials[20:]) < 3.01
+
+
+def test_a_recommended_branch_gets_no_condition_that_it_lacks():
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        outdoors = trial.suggest_categorical("outdoors", [True, False])
+        return x + (5 + trial.suggest_float("wet", 0, 1) if outdoors else 0)
+
+    study = upswing.create_study(sampler=RandomSampler(0))
+    study.optimize(objective, 12)
+    study.declare_roles(context=["wet"])
+    assert list(study.recommend(given={"wet": 0.5}).params) == ["x", "outdoors"]

@@ -54,7 +54,7 @@ def recommend(
     if model is None:
         options = [_as_measured(history, t) for t in trials if t.params.items() >= given.items()]
     else:
-        rows = [{**trial.params, **given} for trial in trials]
+        rows = [{n: given.get(n, value) for n, value in t.params.items()} for t in trials]
         rows = [row for row in rows if not given or all(c.allows(row) for c in known)]
         options = _modelled(history, model, rows, level)
     if not options:

@@ -1,6 +1,8 @@
 """The stopping criterion: whether further trials are likely to help."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -18,18 +20,27 @@ _SHARE = 0.01
 
 
 def has_converged(
-    history: History, options: ModelOptions, tolerance: float | None, patience: int, chance: float
+    history: History,
+    options: ModelOptions,
+    given: Mapping[str, Any],
+    tolerance: float | None,
+    patience: int,
+    chance: float,
 ) -> bool:
-    """Whether the incumbent has stalled, and the model expects no more than the tolerance."""
+    """Whether the incumbent has stalled, and the model expects no more than the tolerance.
+
+    Only the trials under the ``given`` conditions set the incumbent.
+    """
     if not any(history.branches):
         return False
-    fitter = ModelFitter(encoder := Encoder.whole(history), history.memos)
+    fitter = ModelFitter(encoder := Encoder.whole(history, given), history.memos)
     if not (data := TrainingData.of(history, encoder)).suffices:
         return False
     with one_blas_thread:
         data = without_outliers(data, fitter)
-    scores = data.rows.scores[:, 0]
-    counted = np.where(data.rows.violations() == 0, scores, -np.inf)
+    rows = data.rows.only(encoder.has_the_conditions(data.rows.x))
+    scores = rows.scores[:, 0]
+    counted = np.where(rows.violations() == 0, scores, -np.inf)
     if len(scores) < _FIRST + patience or counted.max() == -np.inf:
         return False
     if tolerance is None:
@@ -59,7 +70,7 @@ def _best_log_chance(history: History, model: StudyModel, score: float) -> float
     search = acq.Search(
         encoder.domain,
         np.random.default_rng(len(history.trials)),
-        around=rows.x[rows.ranked()[:5]],
+        around=encoder.under_the_conditions(rows.x[rows.ranked()[:5]]),
         scales=objective.process.kernel.lengthscales,
         tried=encoder.tried,
     )

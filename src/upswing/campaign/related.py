@@ -17,8 +17,7 @@ from upswing.campaign.sheets import Row, Sheet
 from upswing.campaign.table import RESULT_WORDS, Table, cell_of, is_unmeasured, word_of
 from upswing.distributions import BaseDistribution, FloatDistribution
 from upswing.exceptions import CampaignError, UpswingError, missing_extra
-from upswing.history import FrozenTrial, History, TrialState, events
-from upswing.history.source import Source
+from upswing.history import History
 from upswing.logging import quiet
 from upswing.study import Snapshot, Study, create_study
 from upswing.study.related import sources_of
@@ -50,7 +49,7 @@ def read(config: Config, folder: Path, own: Table | Snapshot | None) -> dict[str
             if name is None or name not in kept:
                 raise CampaignError(f"related.{number}: {cause}") from None
             logger.warning("The study's own copy of %s is used. %s", name, cause)
-            study = _restored(kept[name])
+            study = Snapshot(name, History.of_source(kept[name]), {})
         if name in studies:
             raise CampaignError(f"related.{number}: {name} is listed twice.")
         studies[name] = study
@@ -133,20 +132,6 @@ def _from_optuna(url: str, name: str) -> Any:
         study := optuna.load_study(study_name=name, storage=theirs), theirs.engine.dispose
     )
     return study
-
-
-def _restored(source: Source) -> Snapshot:
-    """A study that gives this source again."""
-    history = History(events.StudyCreated(source.directions, 0, {}))
-    history.metric_names = source.metric_names
-    for params, seen in zip(source.settings, source.observations, strict=True):
-        state = TrialState.COMPLETE if seen.values else TrialState.FAIL
-        trial = FrozenTrial(
-            -1, state, params=params, distributions={n: source.space[n] for n in params}
-        )
-        trial.observe(seen)
-        history.apply(events.TrialAdded(trial))
-    return Snapshot(source.name, history, {})
 
 
 def _from_table(

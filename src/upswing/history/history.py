@@ -69,6 +69,19 @@ class History:
         """How often they have been set."""
         self._declare(created)
 
+    @classmethod
+    def of_source(cls, source: Source) -> Self:
+        """A study whose trials are a source's."""
+        history = cls(events.StudyCreated(source.directions, 0, {}))
+        history.metric_names = source.metric_names
+        for params, seen in zip(source.settings, source.observations, strict=True):
+            state = TrialState.COMPLETE if seen.values else TrialState.FAIL
+            state = TrialState.PRUNED if seen.partial else state
+            kinds = {name: source.space[name] for name in params}
+            (trial := FrozenTrial(-1, state, params=params, distributions=kinds)).observe(seen)
+            history.apply(events.TrialAdded(trial))
+        return history
+
     @property
     def context(self) -> list[str]:
         """The parameters that are measured, and not chosen."""
@@ -175,6 +188,12 @@ class History:
     def _present(self, names: Iterable[str]) -> list[str]:
         return [n for n in names if n in self.columns and not self.columns[n].is_withdrawn]
 
+    def _check_observation(self, seen: Observation, trial: FrozenTrial) -> None:
+        self._check_count(seen.values)
+        for key in seen.constraint_errors:
+            if key not in seen.constraints and key not in trial.constraints:
+                raise ValueError(f"There is a standard error for {key!r}, but no such constraint.")
+
     def _check_count(self, values: Sequence[float | None] | None) -> None:
         if values is not None and len(values) != len(self.directions):
             raise ValueError(
@@ -188,12 +207,6 @@ class History:
         if (trial := self._apply(event)) is not None:
             self.costs.note(trial)
             self._changes.pop(trial.number, None)
-    def _check_observation(self, seen: Observation, trial: FrozenTrial) -> None:
-        self._check_count(seen.values)
-        for key in seen.constraint_errors:
-            if key not in seen.constraints and key not in trial.constraints:
-                raise ValueError(f"There is a standard error for {key!r}, but no such constraint.")
-
             self._changes[trial.number] = self.cursor
         return trial
 

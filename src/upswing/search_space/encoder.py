@@ -86,9 +86,10 @@ class Encoder:
         return cls(history, space | dict(asked), asked, pinned, number)
 
     @classmethod
-    def whole(cls, history: History) -> Self:
-        """Every parameter that a complete trial has had."""
-        return cls(history, _latest(history, frozenset().union(*history.branches)))
+    def whole(cls, history: History, given: Mapping[str, Any] | None = None) -> Self:
+        """Every parameter that a complete trial has had, with the ``given`` ones pinned."""
+        space = _latest(history, frozenset().union(*history.branches))
+        return cls(history, space, pinned=history.foreseen(given or {}))
 
     def in_state(self, state: TrialState) -> Mask:
         """Which of the points are of trials in this state."""
@@ -159,6 +160,10 @@ class Encoder:
             x = x.copy()
             x[:, self.context] = self.domain.bounds[0, self.context]
         return x
+
+    def has_the_conditions(self, x: Array) -> Mask:
+        """Which of these points (m, d) have the measured conditions that are given now."""
+        return np.asarray((self.under_the_conditions(x) == x).all(axis=1))
 
     @property
     def with_prior(self) -> list[int]:

@@ -1,7 +1,9 @@
 """Translation of one study's points into the coordinates of another that shares some parameters."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -69,8 +71,16 @@ class Translation:
 
 def _by_value(own: NumericDistribution, other: NumericDistribution) -> Map:
     """Between a linear and a log scale."""
-    least = other.low / 10 if other.log else -np.inf
-    return lambda shares: other.to_unit(np.maximum(own.from_unit(shares), least))
+    return lambda shares: _shares(other, own.from_unit(shares))
+
+
+def _shares(other: NumericDistribution, numbers: Array) -> Array:
+    """Where any numbers lie in a range, even those that it could not hand out."""
+    return other.to_unit(np.maximum(numbers, other.low / 10 if other.log else -np.inf))
+
+
+def _is_number(choice: Any) -> bool:
+    return isinstance(choice, Real) and not isinstance(choice, bool) and math.isfinite(choice)
 
 
 def _by_choice(history: History, name: str, own: CategoricalDistribution, theirs: Encoder) -> Map:
@@ -78,19 +88,22 @@ def _by_choice(history: History, name: str, own: CategoricalDistribution, theirs
     if column := history.columns.get(name):  # Earlier trials may have choices that are retired.
         past = (c for each in column.variants for c in getattr(each, "choices", ()))
         choices |= {code: c for c in past if (code := column.code(c)) is not None}
-    is_numeric = isinstance(theirs.space[name], NumericDistribution)
+    other = theirs.space[name]
     # The last entry is for -1, which is the code of a parameter that is inactive.
-    table = np.full(max(choices) + 2, 0.5 if is_numeric else _UNKNOWN)
+    table = np.full(max(choices) + 2, 0.5 if isinstance(other, NumericDistribution) else _UNKNOWN)
     for code, choice in choices.items():
-        with suppress(ValueError):
-            table[code] = _coordinate(theirs, name, choice)
+        if not isinstance(other, NumericDistribution):
+            with suppress(ValueError):
+                table[code] = _coordinate(theirs, name, choice)
+        elif _is_number(choice):
+            table[code] = _shares(other, np.array(choice, float))
     return lambda codes: table[codes.astype(int)]
 
 
 def _by_nearest_choice(name: str, own: NumericDistribution, theirs: Encoder) -> Map | None:
     """From a range to a list of numbers. None if the list has no number of that scale."""
     choices = getattr(theirs.space[name], "choices", ())
-    levels = sorted(c for c in choices if type(c) in (int, float) and (c > 0 or not own.log))
+    levels = sorted(c for c in choices if _is_number(c) and (c > 0 or not own.log))
     if not levels:
         return None
     shares = own.to_unit(np.array(levels, float))

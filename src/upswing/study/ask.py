@@ -23,7 +23,7 @@ class Order:
     count: int = 1
     fixed: Mapping[str, BaseDistribution] = field(default_factory=dict)
     candidates: Iterable[Mapping[str, Any]] | None = None
-    given: Mapping[str, Any] = field(default_factory=dict)
+    given: Mapping[str, Any] | None = None
     shared: Sequence[str] | None = None
     lease: str | None = None
 
@@ -39,8 +39,17 @@ def start_trials(
             history.check_kind(name, distribution)
         space = history.space | dict(order.fixed)
         given = roles.conditions(history, order.given, space)
+        roles.check_possible(history, given)
+        shared = history.shared if order.shared is None else order.shared
+        held = _held_values(history, order, given, shared)
         pool = _checked_pool(sampler, history, space, order.candidates, given)
-        held = _settle_roles(journal, history, order, given)
+        if pool and count > len(history.roster.queue) and not _having(pool, held):
+            raise ValueError(f"There is no candidate that has {held}.")
+        if given or order.shared is not None or history.roles.context or history.roles.shared:
+            _declare_roles(journal, history, order, given, shared)
+        if history.sources and _is_wholly_known(history):
+            for source in history.sources:
+                source.check_overlap([*history.columns, *order.fixed])
         started = journal.record(*[events.TrialStarted(now(), order.lease)] * count)
         # Starting has read the log to its end, with any space that another worker has declared.
         space = history.space | dict(order.fixed)
@@ -61,20 +70,24 @@ def start_trials(
         return trials
 
 
-def _settle_roles(
-    journal: Journal, history: History, order: Order, given: dict[str, Any]
+def _held_values(
+    history: History, order: Order, given: dict[str, Any], shared: Sequence[str]
 ) -> dict[str, Any]:
-    """Check and log the roles that an order names. Returns the values that all its trials get."""
-    if not (given or order.shared is not None or history.roles.context or history.roles.shared):
-        return {}
+    """What all the trials get: the given values, and the shared ones that were queued."""
     queued = [history.trials[n].fixed_params for n in islice(history.roster.queue, order.count)]
     if not (order.lease and history.roster.retries):
         for own in [*queued, {}][: order.count]:
             roles.check_given(history, {*given, *own})
-    shared, held = history.shared if order.shared is None else order.shared, dict(given)
+    held = dict(given)
     for name, value in ((name, own[name]) for own in queued for name in shared if name in own):
         if held.setdefault(name, value) != value:
             raise ValueError(f"A batch shares {name!r}, but its queued trials differ in that.")
+    return held
+
+
+def _declare_roles(
+    journal: Journal, history: History, order: Order, given: dict[str, Any], shared: Sequence[str]
+) -> None:
     known = {*history.columns, *order.fixed}
     # A define-by-run objective has yet to name its parameters, if no trial has completed.
     is_new = not (history.space or history.branches)
@@ -82,7 +95,13 @@ def _settle_roles(
         roles.check_names(shared, known)
     context = [*history.context, *given]
     roles.declare(journal, history, context, shared, known.union(given) if is_new else known)
-    return held
+
+
+def _is_wholly_known(history: History) -> bool:
+    """Whether a trial has completed, and no choice is left that could lead to more parameters."""
+    columns = history.columns.values()
+    choices = ((c, choice) for c in columns for choice in getattr(c.distribution, "choices", ()))
+    return any(history.branches) and all(c.code(choice) is not None for c, choice in choices)
 
 
 def _hold(journal: Journal, history: History, trials: list[Trial], held: dict[str, Any]) -> None:
@@ -90,6 +109,10 @@ def _hold(journal: Journal, history: History, trials: list[Trial], held: dict[st
     for trial in trials if held else ():
         values = {**history.trials[trial.number].fixed_params, **held}
         journal.record(events.TrialAttrSet(trial.number, "fixed_params", values, system=True))
+        if trial.number in history.roster.reruns:  # Its old values may not go with these.
+            setting = {n: each.value for n, each in history.plans[trial.number].items()} | values
+            if not all(constraint.allows(setting) for constraint in history.known_constraints):
+                journal.record(events.TrialPlanned(trial.number, {}, {}, {}))
 
 
 def _plan_together(
@@ -105,6 +128,8 @@ def _plan_together(
     shared = {n: known[n] for n in history.roles.shared if n in space or n in history.shared}
     queued = [t for t in trials if history.trials[t.number].fixed_params]
     fresh, companions = [trial for trial in trials if trial not in queued], []
+    if pool and fresh and not shared.keys() <= held.keys():
+        queued = []  # They wait for shared values that the pool has.
     for trial in queued:
         _hold(journal, history, [trial], held)
         companions.append(values := trial.suggest_all(space | shared))
@@ -115,9 +140,7 @@ def _plan_together(
         asked = (space or _latest_opening(history, held)) | shared
         if not (fresh and (wanted := {n: d for n, d in asked.items() if n not in held})):
             return []
-        rows = [row for row in pool if all(row[name] == held[name] for name in held)]
-        if pool and not rows:
-            raise ValueError(f"There is no candidate that has {held}.")
+        rows = _having(pool, held)
         requests = [Request(trial.number, wanted, pinned, companions, rows) for trial in fresh]
         return planning.make_plans(journal, sampler, requests, ahead=True)
 
@@ -126,7 +149,7 @@ def _plan_together(
         # A sampler that knows nothing of sharing plans again, around its first trial's values.
         if any(plan[name].value != held[name] for plan in planned for name in names):
             plans()
-    _hold(journal, history, fresh, held)
+    _hold(journal, history, [trial for trial in trials if trial not in queued], held)
 
 
 def _checked_pool(
@@ -150,6 +173,12 @@ def _checked_pool(
     if not (pool := [row for row in pool if all(c.allows(row) for c in history.known_constraints)]):
         raise ValueError("There is no candidate that meets the parameter constraints.")
     return pool
+
+
+def _having(
+    pool: Sequence[Mapping[str, Any]], values: Mapping[str, Any]
+) -> list[Mapping[str, Any]]:
+    return [row for row in pool if all(row.get(name) == values[name] for name in values)]
 
 
 def _latest_opening(history: History, held: Container[str]) -> dict[str, BaseDistribution]:

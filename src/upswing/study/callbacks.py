@@ -52,6 +52,7 @@ class ConvergenceCallback:
         if len((snapshot := study.snapshot()).directions) > 1:
             raise ValueError("ConvergenceCallback needs a study with one objective.")
         options = ModelOptions(**snapshot.model_options)
-        if has_converged(snapshot.history, options, self.tolerance, self.patience, self.chance):
+        history, given = snapshot.history, snapshot.latest_conditions
+        if has_converged(history, options, given, self.tolerance, self.patience, self.chance):
             _logger.info("Stopping, because further trials are unlikely to help.")
             study.stop()

@@ -31,15 +31,17 @@ Related = Iterable[Any] | Mapping[str, Any]
 def sources_of(related: Related, space: Collection[str]) -> tuple[Source, ...]:
     """Copies of the results of these studies, each of which must have some of the space."""
     if isinstance(related, str) or not isinstance(related, Iterable):
-        raise TypeError(f"related must be a list of studies, not {related!r}.")
+        raise TypeError(f"related must be a list of studies, not a {type(related).__name__}.")
     studies: list[Any] = list(related.values() if isinstance(related, Mapping) else related)
     if len(studies) > MOST_SOURCES:
         raise ValueError(f"There are {len(studies)} related studies. The limit is {MOST_SOURCES}.")
     histories = list(map(_history_of, studies))
-    names = list(related) if isinstance(related, Mapping) else [s.study_name for s in studies]
+    names = [
+        *map(str, related if isinstance(related, Mapping) else (s.study_name for s in studies))
+    ]
     sources = []
     for k, (name, history) in enumerate(zip(names, histories, strict=True)):
-        label = f"{name} ({k + 1})" if names.count(name) > 1 else str(name)
+        label = f"{name} ({k + 1})" if names.count(name) > 1 else name
         sources.append(source := _source(label, history))
         source.check_overlap(space or source.space)
     return tuple(sources)
@@ -50,7 +52,7 @@ def _history_of(study: Any) -> History:
         history: History = study.snapshot().history
         return history
     if not hasattr(study, "get_trials"):
-        raise TypeError(f"A related study is an Upswing or an Optuna study, not {study!r}.")
+        raise TypeError(f"A related study is an Upswing or an Optuna study, not {study!r:.80}.")
     directions = tuple(StudyDirection[direction.name] for direction in study.directions)
     history = History(events.StudyCreated(directions, 0, {}))
     history.metric_names = tuple(study.metric_names or ()) or None
@@ -82,11 +84,11 @@ def _source(name: str, history: History) -> Source:
         # One that ended before it had asked for everything has no place in the space.
         if not trial.params or frozenset(trial.params) not in history.branches or trial.discarded:
             continue
-        if trial.state is TrialState.COMPLETE:
+        if trial.state is TrialState.COMPLETE or trial.observation.partial:
             rows.append((trial.params, replace(trial.observation, cost=None)))
         elif trial.number in ends:
             rows.append((trial.params, ends[trial.number]))
-        elif trial.state.is_finished() and not trial.observation.partial:
+        elif trial.state.is_finished():
             rows.append((trial.params, Observation()))
     kept = _thinned(history, [seen for _, seen in rows])
     settings = tuple(dict(rows[k][0]) for k in kept)
@@ -106,9 +108,8 @@ def _predicted_ends(history: History) -> dict[int, Observation]:
     from upswing.surrogate.fitting import ModelFitter
 
     with one_blas_thread:
-        if (
-            curves := CurveModel.if_needed(history, ModelFitter(Encoder.whole(history), {}))
-        ) is None:
+        fitter = ModelFitter(Encoder.whole(history), {})
+        if (curves := CurveModel.if_needed(history, fitter)) is None:
             return {}
         scores, errors = curves.predicted_scores()
     return {
@@ -128,7 +129,9 @@ def _thinned(history: History, observations: list[Observation]) -> list[int]:
     unknown = (math.nan,) * len(history.objectives)
     scores = scores_of(history.objectives, [seen.values or unknown for seen in observations])
     is_met = [all(value <= 0 for value in seen.constraints.values()) for seen in observations]
-    order = ranking.ranked(scores, np.where(np.isnan(scores[:, 0]), 2.0, 1.0 - np.array(is_met)))
+    order = ranking.ranked(
+        scores, np.where(np.isnan(scores).any(axis=1), 2.0, 1.0 - np.array(is_met))
+    )
     best = MOST_TRIALS // 4
     spread = np.linspace(best, len(order) - 1, MOST_TRIALS - best).astype(int)
     return sorted(np.append(order[:best], order[spread]).tolist())

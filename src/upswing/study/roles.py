@@ -4,9 +4,11 @@ import difflib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from upswing.distributions import BaseDistribution
 from upswing.distributions.base import naming
-from upswing.history import History, events
+from upswing.history import History, Setting, events
 from upswing.storages.journal import Journal
 
 
@@ -37,9 +39,11 @@ def check_names(names: Iterable[str], known: Collection[str]) -> None:
 
 
 def conditions(
-    history: History, given: Mapping[str, Any], space: Mapping[str, BaseDistribution]
+    history: History, given: Mapping[str, Any] | None, space: Mapping[str, BaseDistribution]
 ) -> dict[str, Any]:
     """The given values, each as its distribution hands it out, if it has one yet."""
+    if given is None:
+        return {}
     if not isinstance(given, Mapping):
         raise TypeError(f"given must be a dict of names and values, not {given!r}.")
     values = dict(given)
@@ -51,6 +55,24 @@ def conditions(
                     raise ValueError(f"the given {value} lies outside {distribution}; widen that")
             values[name] = value
     return values
+
+
+def check_possible(history: History, given: Mapping[str, Any]) -> None:
+    """Raise ``ValueError`` if no setting meets the known constraints under these conditions."""
+    touched = [c for c in history.known_constraints if not c.names.isdisjoint(given)]
+    if not touched:
+        return
+    from upswing.search_space.encoder import Encoder
+    from upswing.search_space.known_constraints import KnownConstraints
+
+    for constraint in touched:
+        if constraint.names <= given.keys() and not constraint.allows(given):
+            raise ValueError(f"The given {dict(given)} breaks the constraint {constraint.text!r}.")
+    pinned = {name: Setting(given[name], d) for name, d in history.space.items() if name in given}
+    encoder = Encoder(history, history.space, history.space, pinned)
+    known = KnownConstraints.of(history.known_constraints, encoder, ())
+    if region := known and known.of_one_member(encoder.domain):
+        region.sample(32, np.random.default_rng(0))
 
 
 def check_given(history: History, given: Collection[str]) -> None:

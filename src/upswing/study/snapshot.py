@@ -133,7 +133,7 @@ class Snapshot:
         """The tried settings that the model believes best: `Study.recommend`, always as a list."""
         from upswing.analysis.prediction import recommend
 
-        history, given = self.history, {} if given is None else given
+        history = self.history
         conditions = roles.conditions(history, given, history.space)
         roles.check_names(conditions, history.columns)
         roles.check_given(history, conditions)

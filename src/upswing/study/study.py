@@ -293,7 +293,7 @@ class Study:
             loop.Budget(n_trials, timeout, max_cost),
             [partial(hook, self) for hook in hooks],
         )
-        start = partial(self._start_next, given=given or {})
+        start = partial(self._start_next, given=given)
         run = loop.Loop(self._journal, start, self.tell, budget, catch, bound)
         self._loops.append(run)
         try:
@@ -319,7 +319,7 @@ class Study:
         It arrives with values for the declared space and for ``fixed_distributions``. ``given``
         holds the measured conditions, as in `ask_batch`.
         """
-        return self._start(Order(1, fixed_distributions or {}, given=given or {}))[0]
+        return self._start(Order(1, fixed_distributions or {}, given=given))[0]
 
     def ask_batch(
         self,
@@ -350,7 +350,7 @@ class Study:
             >>> [len({trial.params[name] for trial in plate}) for name in names]
             [8, 1, 1]
         """
-        return self._start(Order(q, fixed_distributions or {}, candidates, given or {}, shared))
+        return self._start(Order(q, fixed_distributions or {}, candidates, given, shared))
 
     def tell(
         self,
@@ -578,7 +578,7 @@ class Study:
         trial_of = partial(Trial, self, self._journal)
         return start_trials(self._journal, self.sampler, trial_of, order)
 
-    def _start_next(self, lease: str, given: Mapping[str, Any]) -> Trial | None:
+    def _start_next(self, lease: str, given: Mapping[str, Any] | None) -> Trial | None:
         """A trial for `optimize`, unless the sampler has nothing left to try."""
         with self._journal.reading(fresh=False) as history:
             waiting = history.roster.queue or history.roster.retries

@@ -12,7 +12,7 @@ from upswing import gp
 from upswing.acquisition.fantasies import folded
 from upswing.gp.model import Trend
 from upswing.gp.transfer import with_trend
-from upswing.history import FrozenTrial, History, Target, TrialState, events
+from upswing.history import History, Target
 from upswing.history.source import Source
 from upswing.numerics import Array
 from upswing.search_space.encoder import Encoder
@@ -38,12 +38,7 @@ class SourceModel:
         self._targets = {k for k in self._places if isinstance(history.directions[k], Target)}
         for k in self._targets:
             directions[self._places[k]] = history.directions[k]
-        own = History(events.StudyCreated(tuple(directions), 0, {}))
-        for params, seen in zip(source.settings, source.observations, strict=True):
-            state = TrialState.COMPLETE if seen.values else TrialState.FAIL
-            kinds = {name: source.space[name] for name in params}
-            (trial := FrozenTrial(-1, state, params=params, distributions=kinds)).observe(seen)
-            own.apply(events.TrialAdded(trial))
+        own = History.of_source(replace(source, directions=tuple(directions)))
         self.fitter = ModelFitter(Encoder.whole(own), history.memos)
         self.data = TrainingData.of(own, self.fitter.encoder)
         rows = self.data.rows
@@ -64,8 +59,12 @@ class SourceModel:
         place = output if isinstance(output, str) else self._places[output]
         x, y, errors = (replace(data, signs={}) if is_score else data).observed(place)
         if is_score and (failures := len(data.failed.x)) >= _FEWEST_FAILURES * (len(x) + failures):
-            x, y = np.vstack([x, data.failed.x]), np.pad(y, (0, failures), "minimum")
+            worst = y.min() if np.ptp(y) else y.min() - max(abs(y.min()), 1)
+            x, y = np.vstack([x, data.failed.x]), np.append(y, np.full(failures, worst))
             errors = None if errors is None else np.pad(errors, (0, failures))
+        # Equal values would only lead to the corners. Within limits, they keep trials apart.
+        if not np.ptp(y) and not (is_score and data.has_only_limits and data.suffices):
+            return None
         role, threshold = f"{self._role} {place!r} {is_score}", None if is_score else 0.0
         return self.fitter.model(role, data, (x, y, errors), PriorOptions(), threshold)
 
@@ -131,7 +130,9 @@ class Related:
         ours = replace(gp.GaussianProcess.given(x, np.zeros(len(x)), kernel, 1e-6), trend=mean)
         best = float(folded(mean.value(x), target).max())
         rule = acq.LogEI(best) if target is None else acq.NearTarget(acq.LogEI, target, best)
-        gates = filter(None, (self._model(index, key) for key in source.data.constraints))
+        # Until a trial has completed, this study is taken to have the source's constraints.
+        keys = self.history.outcomes.slacks(0) if self.history.branches else source.data.constraints
+        gates = filter(None, (self._model(index, key) for key in keys))
         chances = [acq.Pointwise(gate.process, acq.LogPI(gate.level)) for gate in gates]
         gain = acq.Pointwise(ours, rule)
         return acq.total([gain, *chances]) if chances else gain

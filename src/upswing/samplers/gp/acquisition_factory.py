@@ -35,7 +35,7 @@ class AcquisitionFactory:
     ) -> None:
         pending = model.data.pending
         # What a trial finds under other conditions is nothing that this one has to beat.
-        is_rival = (model.encoder.under_the_conditions(pending) == pending).all(axis=1)
+        is_rival = model.encoder.has_the_conditions(pending)
         avoided = np.vstack([avoided, pending[~is_rival]])
         self._parts = [
             _MemberFactory(options, model, each, search, avoided) for each in model.model_lists()

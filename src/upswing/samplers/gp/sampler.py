@@ -51,9 +51,6 @@ class GPSampler(GPOptions):
                 f"{len(self.reference_point)} and the study has {objectives} objective(s)."
             )
         request = requests[0]
-        if history.sources and _is_wholly_known(history):
-            for source in history.sources:
-                source.check_overlap(history.columns)
         is_first_sight = not (history.branches or request.wanted.keys() & history.columns.keys())
         if is_first_sight and not (
             history.known_constraints or history.sources or request.candidates
@@ -61,10 +58,3 @@ class GPSampler(GPOptions):
             # Nothing is known of what is wanted, so what the trial has already plays no part.
             requests = [replace(each, pinned={}) for each in requests]
         return Policy(self, history, requests).plans()
-
-
-def _is_wholly_known(history: History) -> bool:
-    """Whether a trial has completed, and no choice is left that could lead to more parameters."""
-    columns = history.columns.values()
-    choices = ((c, choice) for c in columns for choice in getattr(c.distribution, "choices", ()))
-    return any(history.branches) and all(c.code(choice) is not None for c, choice in choices)
