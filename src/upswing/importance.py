@@ -30,6 +30,7 @@ def get_param_importances(
     Args:
         params: Only these.
         target: The quantity to explain; by default the objective, or the mean over several.
+            If there are only limits to meet, it is the mean over those.
         normalize: Scale the shares to add up to 1. Interactions make them add up to more.
     """
     if evaluator is not None:
@@ -37,11 +38,9 @@ def get_param_importances(
     if len((study := study.snapshot()).get_trials(False, [TrialState.COMPLETE])) < 2:
         raise ValueError("Importances need at least two complete trials.")
     names = checked_names(study, params)
-    objectives = range(len(study.directions) if target is None else 1)
-    effects = (
-        [total_effects(model, k) for k in objectives] if (model := study.model(target)) else []
-    )
-    shares = {n: sum(each.get(n, 0.0) for each in effects) / len(objectives) for n in names}
+    model = study.model(target)
+    effects = [total_effects(model, goal) for goal in model.data.goals] if model else []
+    shares = {n: sum(each.get(n, 0.0) / len(effects) for each in effects) for n in names}
     return ordered_shares(shares, normalize)
 
 

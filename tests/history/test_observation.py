@@ -14,7 +14,7 @@ OBSERVATIONS = [
     Observation((1.0, 2.0), standard_errors=(0.5, None)),
     Observation(discarded=True),
     Observation(),
-    Observation((0.0, None), {"c": -1.0}, (0.25, None), partial=True),
+    Observation((0.0, None), {"c": -1.0}, (0.25, None), partial=True, constraint_errors={"c": 2}),
     Observation((-9.0, 9.0), partial=True),
 ]
 
@@ -24,7 +24,14 @@ def original(storage=None):
     study.tell(study.ask(), [1, 2], standard_error=[0.5, None])
     study.discard_trial(study.tell(study.ask(), [-5, 5]))
     study.tell(study.ask(), None)
-    partial = measured_trial({"x": 0.5}, SPACE, [0, None], {"c": -1}, standard_errors=[0.25, None])
+    partial = measured_trial(
+        {"x": 0.5},
+        SPACE,
+        [0, None],
+        {"c": -1},
+        standard_errors=[0.25, None],
+        constraint_errors={"c": 2},
+    )
     study.add_trials([partial, measured_trial({"x": 1}, SPACE, [-9, 9], failed=True)])
     return study
 

@@ -8,7 +8,7 @@ import pytest
 import upswing
 from upswing.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from upswing.history import Setting
-from upswing.samplers import GPSampler, RandomSampler, TPESampler
+from upswing.samplers import BruteForceSampler, GPSampler, GridSampler, RandomSampler, TPESampler
 from upswing.search_space.encoder import Encoder
 
 UNIT = FloatDistribution(0, 1)
@@ -198,3 +198,25 @@ def test_a_recommended_branch_gets_no_condition_that_it_lacks():
     study.optimize(objective, 12)
     study.declare_roles(context=["wet"])
     assert list(study.recommend(given={"wet": 0.5}).params) == ["x", "outdoors"]
+
+
+@pytest.mark.parametrize("sampler", [GridSampler({"n": [0, 1, 2]}), BruteForceSampler(0)])
+def test_an_exhaustive_search_tries_each_setting_once_under_a_condition(sampler):
+    study = upswing.create_study(space={"wet": UNIT, "n": IntDistribution(0, 2)}, sampler=sampler)
+    study.optimize(lambda trial: trial.params["n"], 9, given={"wet": 0.5})
+    assert sorted(trial.value for trial in study.trials) == [0, 1, 2]
+
+
+def test_a_trial_is_not_pruned_for_trailing_those_under_kinder_conditions():
+    def train(trial):
+        for step in range(8):
+            trial.report(loss(trial.params) + 1 / (step + 1) - 1 / 8, step)
+            if trial.should_prune():
+                raise upswing.TrialPruned
+        return loss(trial.params)
+
+    study = upswing.create_study(space=SPACE, seed=0)
+    study.optimize(train, 15, given={"wet": 0})
+    study.optimize(train, 20, given={"wet": 1})
+    complete = study.get_trials(states=[upswing.trial.TrialState.COMPLETE])
+    assert min(trial.value for trial in complete if trial.params["wet"] == 1) < 3.01

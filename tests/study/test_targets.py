@@ -124,3 +124,13 @@ def test_no_prediction_leaves_the_range_and_a_result_outside_it_is_named(sqlite_
 def test_a_bad_range_is_refused(ranges):
     with pytest.raises(ValueError, match="low"):
         upswing.create_study().set_metric_ranges(ranges)
+
+
+def test_with_only_limits_importances_are_those_for_the_limits():
+    def limited(trial):
+        trial.suggest_float("idle", 0, 1)
+        trial.set_constraint("mass", trial.suggest_float("x", 0, 1) - 0.5)
+        return 0
+
+    (study := upswing.create_study(seed=0)).optimize(limited, 10)
+    assert upswing.importance.get_param_importances(study)["x"] > 0.95

@@ -27,7 +27,7 @@ from upswing.study.lifecycle import check_name
 from upswing.trial.create import checked_copy
 
 PREFIX = "upswing:"
-_STATUS = ("partial_values", "standard_errors", "cost", "discarded")
+_STATUS = ("partial_values", "standard_errors", "constraint_errors", "cost", "discarded")
 """The parts of an observation that Optuna can hold only as system attributes."""
 
 

@@ -30,7 +30,9 @@ class BruteForceSampler(BaseSampler):
 
     def plan(self, history: History, request: Request) -> Plan:
         rng, settings = self.rng(history, request), {}
-        node = _tree(history, request.number).descend(history.trials[request.number].settings)
+        node = _tree(history, request.number).descend(
+            _chosen(history, history.trials[request.number].settings)
+        )
         for name, distribution in request.wanted.items():
             if distribution.size > _MOST_VALUES:
                 raise ValueError(f"Parameter {name!r} has too many values to try; give it a step.")
@@ -93,13 +95,20 @@ def _tree(history: History, own: int = -1) -> _Node:
     root = _Node()
     for trial in history.trials:
         if trial.number != own and trial.state is not TrialState.WAITING and not trial.discarded:
-            leaf = root.descend({**trial.settings, **history.plans.get(trial.number, {})})
+            leaf = root.descend(
+                _chosen(history, {**trial.settings, **history.plans.get(trial.number, {})})
+            )
             leaf.running += trial.state is TrialState.RUNNING
             # A trial that crashed before it asked for anything says nothing of the space.
             leaf.finished |= trial.state.is_finished() and (
                 leaf is not root or trial.values is not None
             )
     return root
+
+
+def _chosen(history: History, settings: Mapping[str, Setting]) -> dict[str, Setting]:
+    """Without the measured conditions, whose other values the search cannot reach."""
+    return {name: each for name, each in settings.items() if name not in history.roles.context}
 
 
 def _values(distribution: BaseDistribution) -> dict[ChoiceKey, Any]:

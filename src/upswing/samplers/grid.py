@@ -38,14 +38,14 @@ class GridSampler(BaseSampler):
             raise ValueError(f"The grid has no values for {sorted(missing)}.")
         settings = {n: Setting(given_value(n, d, values), d) for n, d in request.wanted.items()}
         # A queued trial need not lie on the grid, so it uses up no combination.
-        is_queued = history.trials[request.number].fixed_params
+        is_queued = _is_queued(history, request.number)
         return Plan(settings, system_attrs={} if is_queued else {self._key: cell})
 
     def is_exhausted(self, study: Any) -> bool:
         """Whether every combination is taken in a study, or in its history."""
         history = history_of(study)
         undecided = sum(
-            self._inherited(history, number) is None and not history.trials[number].fixed_params
+            self._inherited(history, number) is None and not _is_queued(history, number)
             for number in history.roster.leases
         )
         return len(self._taken(history)) + undecided >= self._size
@@ -76,3 +76,8 @@ class GridSampler(BaseSampler):
             _logger.warning("The grid is exhausted, so trial %d repeats a combination.", number)
             return (first + number * stride) % size
         return cell
+
+
+def _is_queued(history: History, number: int) -> bool:
+    """Whether the trial came with any values but its measured conditions."""
+    return bool(history.trials[number].fixed_params.keys() - history.roles.context)

@@ -56,7 +56,12 @@ class Forecaster:
             return None
         scores = history.outcomes.scores(len(history.trials))[encoder.numbers]
         counts = (history.outcomes.violations()[encoder.numbers] == 0) & encoder.reachable
-        front = scores[ranking.pareto_set(scores, counts & np.isfinite(scores).all(axis=1))]
+        counts &= np.isfinite(scores).all(axis=1)
+        if history.context and counts.any():
+            x = _under_its_conditions(model, number, encoder.numbers[counts].tolist())
+            ends = [each.warp.inverse(each.process.predict(x)[0]) for each in model.surrogates]
+            scores[counts] = np.transpose(ends)
+        front = scores[ranking.pareto_set(scores, counts)]
         return cls(model, number, front) if len(front) else None
 
     def forecast(self, trial: FrozenTrial) -> Forecast | None:
@@ -129,7 +134,7 @@ class Forecaster:
         The sampler chose them, so unlike any other points they meet all that it has to mind.
         """
         numbers = [self.number, *self.model.unfinished[-_RIVALS:]]
-        x = self.model.points(numbers)
+        x = _under_its_conditions(self.model, self.number, numbers)
         means, sds = np.transpose([m.process.predict(x) for m in self.model.surrogates], (1, 2, 0))
         return numbers, self._log_improvement(means, sds)
 
@@ -146,6 +151,14 @@ class Forecaster:
         costs = np.where(np.isnan(costs), cost / done, costs)
         worths = worths - cost_exponent(history) * np.log(costs / (cost / done))
         return float(worths.max(where=costs <= history.costs.left, initial=-np.inf))
+
+
+def _under_its_conditions(model: CurveModel, number: int, others: list[int]) -> Array:
+    """The ends of other trials' settings, under the measured conditions of this one."""
+    x, context = model.points(others), model.history.context
+    columns = [k for k, name in enumerate(model.fitter.encoder.space) if name in context]
+    x[:, columns] = model.points([number])[:, columns]
+    return x
 
 
 def _cost_so_far(history: History, trial: FrozenTrial) -> float | None:

@@ -128,9 +128,7 @@ class StudyModel:
     def trust(self) -> Array:
         """Each related study's share in the objectives' GPs or, with only limits, in theirs."""
         count = len(self.related.sources) if self.related else 0
-        objectives = range(self.data.rows.scores.shape[1])
-        outputs = self.data.constraints if self.data.has_only_limits else objectives
-        trends = [member.process.trend for k in outputs for member in self.ensemble(k)]
+        trends = [member.process.trend for k in self.data.goals for member in self.ensemble(k)]
         shares = [t.shares if isinstance(t, WeightedSum) else np.zeros(count) for t in trends]
         return np.asarray(np.mean(shares, axis=0))
 

@@ -176,6 +176,11 @@ class TrainingData:
         """Whether the objective is constant, so that all that matters is to be feasible."""
         return bool(self.constraints) and not np.ptp(self.rows.scores, axis=0).any()
 
+    @property
+    def goals(self) -> list[int | str]:
+        """The objectives or, where there are only limits, the constraints."""
+        return [*(self.constraints if self.has_only_limits else range(self.rows.scores.shape[1]))]
+
     def windows(self) -> dict[str, tuple[str, float]]:
         """Where two constraints limit one outcome from both sides: by the first, the second and
         the distance between the limits, which their slacks add up to."""

@@ -7,6 +7,7 @@ from upswing.distributions import BaseDistribution
 from upswing.distributions.base import check_is_distribution, naming
 from upswing.history import FrozenTrial, LearningCurve, Observation, TrialState, now
 from upswing.history.validation import (
+    as_constraint_errors,
     as_constraints,
     as_cost,
     as_report,
@@ -69,13 +70,15 @@ def measured_trial(
     failed: bool = False,
     *,
     standard_errors: Sequence[float | None] | None = None,
+    constraint_errors: Mapping[str, float] | None = None,
 ) -> FrozenTrial:
     """A trial for `Study.add_trial` from a row of a table, whose numbers may lie out of range.
 
     A value that is not measured is None. With all of them, the trial is COMPLETE. With some result
     but not all, it is PRUNED: it is never best, but the default sampler learns from what it has.
     With no result at all, it is RUNNING. A ``failed`` trial is FAIL, and whatever was measured in
-    it still informs the model. ``standard_errors`` are the known noise of the values.
+    it still informs the model. ``standard_errors`` are the known noise of the values, and
+    ``constraint_errors`` that of any of the constraints.
 
     Examples:
         >>> from upswing.distributions import FloatDistribution
@@ -93,6 +96,7 @@ def measured_trial(
             as_standard_errors(standard_errors, len(numbers)),
         )
         trial.observe(Observation(numbers, constraints or {}, errors, partial=partial))
+        trial.constraint_errors = as_constraint_errors(constraint_errors)
         trial.state = TrialState.PRUNED if partial else TrialState.COMPLETE
     if failed:
         trial.state = TrialState.FAIL
