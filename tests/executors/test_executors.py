@@ -1,6 +1,7 @@
 """One call of optimize, with trials in threads, in processes or on a Dask cluster."""
 
 import ctypes
+import logging
 import os
 import re
 import signal
@@ -194,7 +195,13 @@ def test_a_timeout_stops_the_trial_and_its_children(request, on_dask):
         until(lambda pid=pid: is_gone(pid))
 
 
-def test_a_dask_task_waits_for_a_slow_answer_but_not_for_a_study_that_has_ended(client, tmp_path):
+def test_a_dask_task_waits_for_a_slow_answer_but_not_for_a_study_that_has_ended(
+    client, tmp_path, caplog, monkeypatch
+):
+    # Dask keeps its log to itself.
+    monkeypatch.setattr(logging.getLogger("distributed.core"), "handlers", [caplog.handler])
+    caplog.set_level("ERROR", "distributed.core")
+
     class Slow(upswing.pruners.BasePruner):
         def prune(self, study, trial):
             time.sleep(6)
@@ -219,6 +226,8 @@ def test_a_dask_task_waits_for_a_slow_answer_but_not_for_a_study_that_has_ended(
 
     study = upswing.create_study(pruner=Slow())
     study.optimize(objective, 1, executor=client)
+    assert not [each for each in caplog.records if each.levelname == "ERROR"]
+    until(lambda: not client.cluster.scheduler.extensions["queues"].queues)
     with pytest.raises(ZeroDivisionError):
         study.optimize(objective, 2, executor=client)
     until(lambda: not any(client.processing().values()))
@@ -236,6 +245,15 @@ def test_a_choice_is_the_objectives_own_object_wherever_it_runs(executor):
     study = upswing.create_study()
     study.optimize(objective, 1, n_jobs=2, executor=executor)
     assert study.best_value == 1
+
+
+def test_a_dask_client_that_closes_is_named_as_the_cause(client):
+    study, own = upswing.create_study(), distributed.Client(client.cluster, set_as_default=False)
+    with pytest.raises(ConnectionError, match="Dask client has closed"):
+        study.optimize(
+            lambda trial: 1, 3, n_jobs=1, executor=own, callbacks=[lambda *_: own.close()]
+        )
+    assert states(study) == ["COMPLETE"]
 
 
 def test_a_dask_worker_that_is_killed_loses_no_trial(client, tmp_path):

@@ -14,6 +14,8 @@ from upswing.executors.base import Executor, Lost, ObjectiveFunc, RunningTrial
 from upswing.executors.processes import Processes
 
 _POLL = 1.0
+_SILENCE = 60.0
+"""Seconds after which a wait ends even if nothing could be put in its queue."""
 
 
 class Cluster(Executor):
@@ -29,6 +31,8 @@ class Cluster(Executor):
 
     def capacity(self) -> int:
         """At least 1, so that a cluster which starts workers on demand sees a task."""
+        if self._client.scheduler is None:
+            raise ConnectionError("The Dask client has closed, or has lost its scheduler.")
         return self._size or max(sum(self._client.nthreads().values()), 1)
 
     def call(self, trial: RunningTrial) -> Any:
@@ -58,14 +62,15 @@ class _Inbox:
         self._queues[self._sender].put(message)
 
     def receive(self, timeout: float | None = None) -> bytes:
+        requests = self._queues[self.name]
         while not self._closed.is_set():
             ended = self.task.done()
-            with suppress(TimeoutError):
-                self._sender, message = self._queues[self.name].get(timeout=_POLL)
+            if (item := _next(requests, _POLL)) is not None:
+                self._sender, message = item
                 if self._sender not in self._queues:
                     self._queues[self._sender] = distributed.Queue(self._sender, self._client)
                 return bytes(message)
-            if ended:
+            if ended and not requests.qsize():
                 raise self._failure()
         raise Lost.interrupted()
 
@@ -97,11 +102,37 @@ class _Outbox:
     def receive(self, timeout: float | None = None) -> bytes:
         address = distributed.get_worker().address
         while True:
-            with suppress(TimeoutError):
-                return bytes(self._replies.get(timeout=5 * _POLL))
+            if (reply := _next(self._replies, 5 * _POLL)) is not None:
+                return bytes(reply)
             # The scheduler drops a task that is cancelled, or whose client has gone.
             if self._task not in distributed.get_client().processing().get(address, ()):
                 raise Lost.interrupted()
+
+    def close(self) -> None:
+        """The scheduler keeps a queue until both of its ends have closed it."""
+        self._requests.close()
+        self._replies.close()
+
+
+def _next(queue: Any, seconds: float) -> Any:
+    """The queue's next item, or None after at most so long.
+
+    The scheduler logs an error for each wait that times out, so a timer ends it with a None. One
+    that comes just too late ends the next wait early.
+    """
+
+    def wake() -> None:
+        with suppress(OSError, RuntimeError):  # The cluster may be gone.
+            queue.put(None)
+
+    (timer := threading.Timer(seconds, wake)).start()
+    try:
+        return queue.get(timeout=_SILENCE)
+    except TimeoutError:
+        return None
+    finally:
+        timer.cancel()
+        timer.join()
 
 
 def _work(objective: bytes, number: int, name: str, timeout: float | None) -> None:
@@ -114,4 +145,5 @@ def _work(objective: bytes, number: int, name: str, timeout: float | None) -> No
     def load() -> Any:
         return pickle.loads(objective) if timeout is None else in_own_process
 
-    remote.work(load, number, _Outbox(name))
+    with closing(_Outbox(name)) as outbox:
+        remote.work(load, number, outbox)
