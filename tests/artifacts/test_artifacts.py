@@ -126,3 +126,9 @@ def test_what_cannot_be_done_is_refused_and_leaves_nothing_behind(store, file, t
 def test_an_objective_with_artifacts_runs_on_a_fixed_trial(store, file):
     artifact_id = upload_artifact(trial := upswing.trial.FixedTrial({}), file, store)
     assert [meta.artifact_id for meta in get_all_artifact_meta(trial)] == [artifact_id]
+
+
+def test_a_download_to_a_missing_folder_names_that_folder(store, file, tmp_path):
+    kept = upload_artifact(upswing.create_study(), file, store)
+    with pytest.raises(FileNotFoundError, match=r"no folder .*absent to"):
+        download_artifact(artifact_store=store, file_path=tmp_path / "absent/a", artifact_id=kept)

@@ -165,6 +165,12 @@ def test_a_database_that_cannot_be_used_is_refused_without_its_password(monkeypa
             assert "s3cret" not in error
 
 
+def test_an_output_that_cannot_be_a_file_is_refused_by_its_name(monkeypatch, sqlite_url, tmp_path):
+    (folder := tmp_path / "a.html").mkdir()
+    for output, cause in ((folder, f"{folder} exists"), (folder / "b/c.html", "no folder")):
+        assert cause in error_of(monkeypatch, "report", sqlite_url, "-o", output)
+
+
 def test_a_port_in_use_and_a_missing_extra_are_explained(monkeypatch, sqlite_url):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

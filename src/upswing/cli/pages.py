@@ -33,7 +33,9 @@ def report(
     from upswing.report.feed import Feed
     from upswing.report.sources import NotYet
 
-    if output.exists() and output.suffix.lower() not in (".html", ".htm"):
+    if not output.parent.is_dir():
+        raise CampaignError(f"There is no folder {output.parent}.")
+    if output.is_dir() or (output.exists() and output.suffix.lower() not in (".html", ".htm")):
         raise CampaignError(f"{output} exists and is no HTML file, so it was left as it is.")
     opened = _open(source, table, study, sheet, must_exist=not watch)
     feed = Feed(opened.title)
