@@ -53,7 +53,7 @@ class Dashboard:
         self._feeds: dict[str, Feed] = {}
         self._entries: dict[str, _Entry] = {}
         if len(names := self._names()) == 1:  # Its page is about to be opened, so get that ready.
-            follow(source, names[0], self._feed(names[0]))
+            self._update({"study": names[0]})
             self._page({"study": names[0]})
 
     def app(self) -> Starlette:

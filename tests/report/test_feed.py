@@ -3,6 +3,8 @@
 import json
 import math
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,9 @@ import pytest
 from oracles import bowl, opened, run
 
 import upswing
+from upswing.report import contents
 from upswing.report.feed import Feed
+from upswing.report.page import as_json
 from upswing.report.sources import DatabaseSource, TableSource, follow
 from upswing.samplers import RandomSampler
 from upswing.storages import RDBStorage
@@ -33,7 +37,7 @@ def followed(source, feed):
 
 
 def whole(feed):
-    update = json.loads(json.dumps(feed.since(), allow_nan=False))
+    update = json.loads(as_json(feed.since()))
     return update["parts"] | {"rows": sorted(update["rows"], key=lambda row: row["number"])}
 
 
@@ -108,6 +112,57 @@ def test_a_feed_that_follows_every_step_ends_as_a_fresh_one():
     assert [row["params"][0] for row in data["rows"] if row["number"] in (0, 6)] == ["1", "'1'"]
     assert data["totals"]["counts"] == {"complete": 5, "discarded": 1, "pruned": 1}
     assert [row["number"] for row in data["rows"] if row.get("infeasible")] == [0, 2, 4, 6]
+
+
+@pytest.mark.parametrize("directions", [["maximize"], ["minimize", upswing.Target(2)]])
+def test_the_best_trials_are_kept_right_through_ties_limits_and_a_narrowed_range(directions, rng):
+    study = upswing.create_study(directions=directions, sampler=RandomSampler(0))
+    feed = fed(study)
+    for number in range(45):
+        trial = study.ask()
+        trial.suggest_float("x", 0, 1 if number < 40 else 0.1)
+        for _ in range(2):  # While it runs, and then with its result.
+            feed.take(study.snapshot())
+            data, fresh = whole(feed), whole(fed(study))
+            assert (data["standing"], data["scales"]) == (fresh["standing"], fresh["scales"])
+            values = rng.integers(0, 3 + number // 5, len(directions)).tolist()
+            study.tell(trial, values, constraints={"c": rng.normal(-0.5)}, skip_if_finished=True)
+
+
+def test_curves_that_are_followed_are_thinned_as_they_age(monkeypatch):
+    monkeypatch.setattr(contents, "_ALL_REPORTS", 1200)
+    feed = fed(study := upswing.create_study())
+    for number in range(130):
+        reports = dict.fromkeys(range(12), 1.0)
+        study.add_trial(upswing.create_trial(value=number, intermediate_values=reports))
+        feed.take(study.snapshot())
+    study.discard_trial(0)
+    feed.take(study.snapshot())
+    lengths = [len(row["curve"]["steps"]) for row in whole(feed)["rows"]]
+    assert lengths == [9, 12] + [9] * 28 + [12] * 100
+
+
+def test_a_users_own_attributes_are_not_taken_for_a_campaigns_or_a_pruners():
+    study = upswing.create_study()
+    study.set_user_attr("results", "in the wiki")
+    study.set_user_attr("artifacts:7", json.dumps({"filename": "plan.pdf"}))
+    notes = {"user_attrs": {"row": 7}, "system_attrs": {"pruned": {"predicted": 3}}}
+    study.add_trials([upswing.create_trial(value=1, cost=1e308, **notes)] * 2)
+    data = whole(fed(study))
+    assert data["layout"]["attrs"] == [["results", "in the wiki"], ["artifact", "plan.pdf (7)"]]
+    assert [(row["id"], row["attrs"]) for row in data["rows"]] == [
+        (k, [["row", 7]]) for k in (0, 1)
+    ]
+    assert (data["layout"]["unit"], data["totals"]["cost"]["spent"]) == ("Trial", "inf")
+
+
+def test_a_model_stays_as_a_table_grows_but_not_once_its_rows_have_moved(lab, tmp_path):
+    follow(lab, None, feed := Feed(""))
+    feed.fit(wait=True)
+    head, *rows = (table := tmp_path / "results.csv").read_text().splitlines()
+    for kept, has_model in (([*rows, rows[0]], True), (rows[1:], False)):
+        table.write_text("\n".join([head, *kept]))
+        assert bool(followed(lab, feed)["model"]) is has_model
 
 
 def test_running_and_pruned_trials_get_ends_that_are_near_the_truth():
@@ -188,6 +243,18 @@ def test_a_stored_study_keeps_to_its_edited_campaign(sqlite_url, tmp_path):
         numbers = [*data["standing"]["best"], data["model"]["predictions"][0]["number"]]
         assert [data["rows"][number]["params"] for number in numbers] == [[low], [low]]
     assert data["rows"][data["standing"]["ruledOut"]]["params"] == [1]
+
+
+def test_another_log_that_takes_a_studys_place_is_not_joined_to_it(sqlite_url, tmp_path):
+    source, feed = DatabaseSource(lambda: RDBStorage(sqlite_url), None, None), Feed("")
+    for count in (2, 1, 3):
+        opened(f"sqlite:///{tmp_path}/{count}.db").optimize(lambda _, count=count: count, count)
+        with (
+            closing(sqlite3.connect(tmp_path / f"{count}.db")) as backup,
+            closing(sqlite3.connect(tmp_path / "study.db")) as database,
+        ):
+            backup.backup(database)
+        assert [row["values"] for row in followed(source, feed)["rows"]] == [[count]] * count
 
 
 def test_a_database_is_awaited_and_may_be_made_anew(sqlite_url, tmp_path):

@@ -1,6 +1,7 @@
 """The report, in a browser."""
 
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -131,16 +132,18 @@ def test_on_a_phone_it_fits_is_dark_if_asked_and_a_swipe_scrolls(browser, study,
 def test_a_notebook_shows_a_long_study_without_drawing_every_dot_and_row(page):
     study = upswing.create_study()
     study.add_trials(upswing.create_trial(value=math.sin(k)) for k in range(2000))
+    study.add_trials(upswing.create_trial(value=each) for each in (sys.float_info.max, -math.inf))
     report = render(study)
     assert len(repr(report)) < 100
     page.set_content(report._repr_html_())
     frame = page.frame_locator("iframe")
     assert 100 < drawn(frame, "progress 0").locator(".point").count() < 2000
     frame.locator("#trials").evaluate("table => table.scrollTop = 1e9")
-    expect(last := frame.locator("#trials td button").last).to_have_text("1999")
+    expect(last := frame.locator("#trials td button").last).to_have_text("2001")
+    assert frame.locator("#trials td:nth-child(2)").all_inner_texts()[-2:] == ["1.7977e308", "-inf"]
     assert frame.locator("#trials tr").count() < 100
     last.click()
-    expect(frame.locator("dialog h2")).to_have_text("Trial 1999")
+    expect(frame.locator("dialog h2")).to_have_text("Trial 2001")
 
 
 def test_a_viewer_that_runs_no_script_gets_the_gist():

@@ -3,15 +3,19 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from upswing.artifacts.transfer import PREFIX as ARTIFACT
 from upswing.distributions.categorical import choice_key
-from upswing.history import FrozenTrial, TrialState
-from upswing.report.results import has_only_limits, is_table, results_of
+from upswing.history import FrozenTrial, History, TrialState
+from upswing.history.objective import scores_of
+from upswing.numerics import Array
+from upswing.report.results import has_only_limits, is_campaign, is_table, results_of
 from upswing.study import Snapshot
 from upswing.visualization.common import Axis
 from upswing.visualization.labels import (
@@ -35,6 +39,14 @@ _STATES = {"FAIL": "failed", "WAITING": "queued"}
 _SHOWN_APART = {"fail_reason", "traceback", "pruned"}
 
 
+class Row(Json):
+    """All that is shown of a trial. It never changes, so it is written as JSON only once."""
+
+    @cached_property
+    def text(self) -> str:
+        return compact_json(self)
+
+
 class Contents:
     """Turns one snapshot into data. It only reads the trials, so another thread may too."""
 
@@ -56,17 +68,52 @@ class Contents:
         measured = list(history.outcomes.slacks(0))
         return self.results, labels, history.parameter_constraints, measured, self._is_table
 
+    @property
+    def older_reports(self) -> int:
+        """How many reports an older curve keeps. It moves in steps, so few rows are sent again."""
+        count = len(self.study.history.trials) or 1
+        rounded = count - count % 2 ** max(count.bit_length() - 4, 0)
+        return min(max(_ALL_REPORTS // rounded, 8), _MOST_REPORTS)
+
+    def extends(self, earlier: "Contents") -> bool:
+        """Whether a model of the earlier contents is about these results and these trials."""
+        trials = self.study.history.trials
+        return self.results == earlier.results and all(
+            old.number < len(trials) and old.params == trials[old.number].params
+            for old in earlier.study.get_trials(False, [TrialState.COMPLETE])
+        )
+
+    def stands_as(self, earlier: "Contents", best: Sequence[int]) -> bool:
+        """Whether the `standing` of an earlier snapshot, with these best trials, is sure to hold.
+
+        It looks only at the trials that have changed since.
+        """
+        history, before = self.study.history, earlier.study.history
+        if _reach(history) != _reach(before):
+            return False
+        changed = history.changed_since(earlier.study.cursor)
+        if any(before.trials[n].state.is_finished() for n in changed if n < len(before.trials)):
+            return False
+        if not (new := [n for n in changed if history.trials[n].state is TrialState.COMPLETE]):
+            return True
+        # With branches or ranges that vary, a trial can change what else is within reach.
+        if len(history.branches) > 1 or any(len(c.variants) > 1 for c in history.columns.values()):
+            return False
+        front = [history.trials[number].values for number in best]
+        rivals = (history.trials[n] for n in new if self.study.is_feasible(history.trials[n]))
+        return all(front and _is_beaten(history, each.values, front) for each in rivals)
+
     def layout(self) -> Json:
         """What is varied and measured."""
         history = self.study.history
-        notes = {k: v for k, v in history.user_attrs.items() if k != "results"}
+        own = "results" if is_campaign(self.study) else None
         return {
             "unit": "Row" if self._is_table else "Trial",
             "results": [each.description() for each in self.results],
             "hasOnlyLimits": has_only_limits(self.study),
             "params": list(map(self._parameter, self._axes)),
             "rules": list(history.parameter_constraints),
-            "attrs": _pairs(notes),
+            "attrs": [_pair(k, v) for k, v in history.user_attrs.items() if k != own],
         }
 
     def standing(self) -> Json:
@@ -81,22 +128,19 @@ class Contents:
 
     def totals(self) -> Json:
         costs = self.study.history.costs
-        cost = {"spent": costs.spent, "limit": cell(costs.limit or 0), "isTime": costs.is_time}
+        spent, limit = cell(costs.spent), cell(costs.limit or 0)
+        cost = {"spent": spent, "limit": limit, "isTime": costs.is_time}
         return {"counts": counts(self.study), "cost": cost if costs.count else None}
-
-    def scales(self, rows: Sequence[Json]) -> list[Json | None]:
-        """For each result, an axis that suits its complete trials."""
-        complete = [row["values"] for row in rows if row["state"] == "complete"]
-        return [_scale([each[k] for each in complete]) for k in range(len(self.results))]
 
     def curve_scales(self, rows: Sequence[Json]) -> list[Json | None]:
         """For each objective, an axis that suits the latest learning curves."""
         curves = [row["curve"]["values"] for row in rows[-LATEST_CURVES:] if "curve" in row]
         objectives = range(len(self.study.objectives))
-        return [_scale([value for each in curves for value in each[k]]) for k in objectives]
+        cells = ([v for each in curves for v in each[k] if type(v) is float] for k in objectives)
+        return [scale(np.array(each)) for each in cells]
 
-    def row(self, trial: FrozenTrial, is_best: bool = False) -> Json:
-        """All that is shown of a trial. What it lacks is left out, or is None in a list."""
+    def row(self, trial: FrozenTrial, is_best: bool = False) -> Row:
+        """What the trial lacks is left out, or is None in a list."""
         notes, attrs = trial.system_attrs, trial.user_attrs
         pruned = note if isinstance(note := notes.get("pruned"), dict) else {}
         values = [each.measured(trial) for each in self.results]
@@ -112,20 +156,15 @@ class Contents:
             "errors": list(trial.standard_errors or ()),
             "started": trial.started and round(trial.started.timestamp(), 3),
             "ended": trial.finished and round(trial.finished.timestamp(), 3),
-            "attrs": _pairs({k: v for k, v in attrs.items() if k != "row" or not self._is_table}),
+            "attrs": [_pair(k, v) for k, v in attrs.items() if k != "row" or not self._is_table],
             "reason": str(notes.get("fail_reason") or pruned.get("reason", ""))[:_LONGEST_TEXT],
             "traceback": str(notes.get("traceback") or "")[-_LONGEST_TRACEBACK:],
-            "end": [
-                list(map(cell, each))
-                for each in zip(
-                    *(pruned.get(k, ()) for k in ("predicted", "low", "high")), strict=False
-                )
-            ],
-            "notes": notes and list(_notes(notes)),
+            "end": _predicted_end(pruned, len(self.study.objectives)),
+            "notes": [_note(k, v) for k, v in notes.items() if k not in _SHOWN_APART],
             "curve": trial.intermediate_values and self._curve(trial, is_best),
         }
         cost = {} if trial.cost is None else {"cost": cell(trial.cost)}
-        return row | cost | {key: value for key, value in others.items() if value}
+        return Row(row | cost | {key: value for key, value in others.items() if value})
 
     def setting(self, name: str, value: Any) -> Any:
         """A parameter's value: a number, or the text of a choice."""
@@ -149,19 +188,23 @@ class Contents:
         if labels := list(self.labels[axis.name].values()):
             return described | {"choices": labels, "ticks": list(enumerate(short_labels(labels)))}
         ends = [float(min(axis.ends)), float(max(axis.ends))]
-        scale = {"log": True, "ticks": _ticks(*ends)} if axis.is_log and ends[0] > 0 else {}
-        return described | {"range": ends, "whole": axis.is_whole} | scale
+        log = {"log": True, "ticks": _ticks(*ends)} if axis.is_log and ends[0] > 0 else {}
+        return described | {"range": ends, "whole": axis.is_whole} | log
 
     def _curve(self, trial: FrozenTrial, is_best: bool) -> Json:
         reports, count = trial.intermediate_values, len(self.study.history.trials)
         is_whole = is_best or trial.number >= count - LATEST_CURVES
-        most = _MOST_REPORTS if is_whole else min(max(_ALL_REPORTS // count, 8), _MOST_REPORTS)
+        most = _MOST_REPORTS if is_whole else self.older_reports
         if len(steps := sorted(reports)) > most:
             steps = [steps[k * (len(steps) - 1) // (most - 1)] for k in range(most)]
         values = [reports[step] for step in steps]
         columns = zip(*values, strict=True) if len(self.study.objectives) > 1 else [values]
         short = [[cell(float(f"{value:.7g}")) for value in column] for column in columns]
         return {"steps": steps, "values": short, "count": len(reports)}
+
+
+def compact_json(data: object) -> str:
+    return json.dumps(data, separators=(",", ":"), allow_nan=False, check_circular=False)
 
 
 def cell(value: Any) -> float | str:
@@ -199,30 +242,49 @@ def counts(study: Snapshot) -> dict[str, int]:
     return dict(sorted((+found).items()))
 
 
-def _pairs(attrs: dict[str, Any]) -> list[list[Any]]:
-    return [[str(key), cell(value)] for key, value in attrs.items()]
+def _is_beaten(history: History, values: object, front: object) -> bool:
+    """Whether one of the front is better in every objective."""
+    ours, theirs = (scores_of(history.objectives, each) for each in (values, front))
+    return bool((theirs > ours).all(axis=1).any())
 
 
-def _notes(system_attrs: dict[str, Any]) -> Iterator[list[Any]]:
-    for key, value in system_attrs.items():
-        if key.startswith("artifacts:"):
-            with suppress(KeyError, TypeError, ValueError):
-                value = json.loads(value)["filename"]
-            yield ["artifact", cell(f"{value} ({key.removeprefix('artifacts:')})")]
-        elif key not in _SHOWN_APART:
-            yield [key.replace("_", " "), cell(value)]
+def _reach(history: History) -> object:
+    """What decides which settings are allowed, beside the known constraints."""
+    asked = [(column.distribution, len(column.variants)) for column in history.columns.values()]
+    return history.space, asked, set(history.branches)
+
+
+def _pair(key: object, value: Any) -> list[Any]:
+    """An attribute's name and value. An artifact's record gives way to its file name and id."""
+    if (name := str(key)).startswith(ARTIFACT):
+        with suppress(KeyError, TypeError, ValueError):
+            filename = json.loads(value)["filename"]
+            return ["artifact", cell(f"{filename} ({name.removeprefix(ARTIFACT)})")]
+    return [name, cell(value)]
+
+
+def _note(key: object, value: Any) -> list[Any]:
+    return _pair(str(key).replace("_", " "), value)
+
+
+def _predicted_end(pruned: Json, objectives: int) -> list[list[Any]] | None:
+    """The pruner's estimate and interval for each objective. A user's own note may have none."""
+    columns = [pruned.get(key) for key in ("predicted", "low", "high")]
+    if all(isinstance(each, list | tuple) and len(each) == objectives for each in columns):
+        return [list(map(cell, each)) for each in zip(*columns, strict=True)]
+    return None
 
 
 def _ticks(low: float, high: float) -> list[tuple[float, str]]:
     return [(tick, number_text(tick)) for tick in log_ticks(low, high)]
 
 
-def _scale(cells: Sequence[Any]) -> Json | None:
-    """The usual range, and ticks if it can be logarithmic. It is if the values crowd at 0."""
-    values = np.array([each for each in cells if isinstance(each, int | float)], float)
+def scale(values: Array) -> Json | None:
+    """An axis: the usual range, and ticks if it can be logarithmic. It is if values crowd at 0."""
+    values = values[np.isfinite(values)]
     if (usual := usual_range(values)) is None:
         return None
-    (low, high), scale = usual, {"range": usual, "all": [values.min(), values.max()]}
+    (low, high), axis = usual, {"range": usual, "all": [values.min(), values.max()]}
     if values.min() <= 0 or high < 10 * low:
-        return scale
-    return scale | {"ticks": _ticks(low, high), "log": bool(high > 50 * np.median(values))}
+        return axis
+    return axis | {"ticks": _ticks(low, high), "log": bool(high > 50 * np.median(values))}

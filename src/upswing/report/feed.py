@@ -1,13 +1,15 @@
 """A feed of a study's changes, from which any number of open pages keep themselves current."""
 
 import itertools
+import math
 import secrets
 import threading
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
-from upswing.report.contents import Contents, Json
+from upswing.history.columns import Column
+from upswing.report.contents import LATEST_CURVES, Contents, Json, Row, scale
 from upswing.report.findings import findings
 from upswing.study import Snapshot
 
@@ -27,7 +29,9 @@ class Feed:
         """Tells its versions from those of an earlier process."""
         self.version = 0
         self._parts: dict[str, tuple[int, Any]] = {}
-        self._rows: list[Json] = []
+        self._rows: list[Row] = []
+        self._values: list[Column] = []
+        """Each result of the complete trials, so that its scale takes no pass over the rows."""
         self._changes: dict[int, int] = {}
         """The version of each row, in rising order."""
         self._contents: Contents | None = None
@@ -48,22 +52,23 @@ class Feed:
         if old is not None and old.study.cursor == study.cursor:
             return
         new, trials = Contents(study), study.history.trials
-        if self._contents is not None and self._contents.results != new.results:
+        if old is None:  # Its file has been saved, so the models are wanted at once.
+            self._rest_until = 0.0
+        elif old.row_format != new.row_format:
+            old = None
+        if old is None and self._contents is not None and not new.extends(self._contents):
             self.set("model", None)
-        is_continued = old is not None and old.row_format == new.row_format
-        numbers = range(len(trials))
-        changed = study.history.changed_since(old.study.cursor) if old and is_continued else numbers
-        may_rank_anew = not (
-            old and is_continued and old.study.history.space == study.history.space
-        ) or any(trials[number].state.is_finished() for number in changed)
-        if may_rank_anew:
+        former = self._parts["standing"][1]["best"] if old else []
+        if old is None or not new.stands_as(old, former):
             self.set("standing", new.standing())
-        best = set(self._parts["standing"][1]["best"][:1])
-        del self._rows[len(trials) :]
-        for number in changed:
+        best = self._parts["standing"][1]["best"][:1]
+        if old is None:
+            del self._rows[len(trials) :]
+            self._values = [Column() for _ in new.results]
+        outdated = self._outdated(old, new) if old else range(len(trials))
+        for number in sorted({*outdated, *former[:1], *best}):  # The best keeps its whole curve.
             self._put(number, new.row(trials[number], number in best))
-        if may_rank_anew:
-            self.set("scales", new.scales(self._rows))
+        self.set("scales", [scale(column.head(len(trials))) for column in self._values])
         self.set("curveScales", new.curve_scales(self._rows))
         self.set("title", study.study_name)
         self.set("layout", new.layout())
@@ -93,7 +98,19 @@ class Feed:
             "rows": [self._rows[number] for number, _ in latest if number < len(self._rows)],
         }
 
-    def _put(self, number: int, row: Json) -> None:
+    def _outdated(self, old: Contents, new: Contents) -> Iterable[int]:
+        """The trials that have changed, and those whose curves may now be thinned further."""
+        yield from new.study.history.changed_since(old.study.cursor)
+        ends = (max(len(each.study.history.trials) - LATEST_CURVES, 0) for each in (old, new))
+        yield from range(*ends)
+        if (most := new.older_reports) != old.older_reports:
+            curved = (row for row in self._rows if "curve" in row)
+            yield from (row["number"] for row in curved if row["curve"]["count"] > most)
+
+    def _put(self, number: int, row: Row) -> None:
+        for column, value in zip(self._values, row["values"], strict=True):
+            is_counted = row["state"] == "complete" and isinstance(value, int | float)
+            column[number] = value if is_counted else math.nan
         if self._rows[number : number + 1] != [row]:
             self._rows[number : number + 1] = [row]
             self.version += 1
@@ -105,10 +122,10 @@ class Feed:
             return
         fitting.join(None if wait else 0)
         if not fitting.is_alive():
-            if self._contents and fitting.contents.results == self._contents.results:
+            if self._contents and self._contents.extends(fitting.contents):
                 self.set("model", fitting.found)
-            # One slow fit may only have been compiling.
-            self._rest_until = fitting.ended + _REST * min(fitting.took, self._took)
+                # One slow fit may only have been compiling.
+                self._rest_until = fitting.ended + _REST * min(fitting.took, self._took)
             self._fitting, self._took = None, fitting.took
 
 

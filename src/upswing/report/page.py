@@ -12,7 +12,7 @@ from string import Template
 
 from plotly.offline import get_plotlyjs
 
-from upswing.report.contents import Json
+from upswing.report.contents import Json, compact_json
 from upswing.report.feed import Feed
 from upswing.study import Snapshot, Study
 
@@ -84,7 +84,8 @@ def assemble(update: Json, link: Mapping[str, str | float] | None = None, data: 
 
 
 def as_json(update: Json) -> str:
-    return json.dumps(update, separators=(",", ":"), allow_nan=False, check_circular=False)
+    head = compact_json({key: value for key, value in update.items() if key != "rows"})
+    return f'{head[:-1]},"rows":[{",".join(row.text for row in update["rows"])}]}}'
 
 
 def packed(update: Json) -> str:

@@ -63,10 +63,22 @@ class Result:
         return described | {"max" if each.sign > 0 else "min": each.at for each in self.limits}
 
 
+def is_campaign(study: Snapshot) -> bool:
+    """Whether the attribute ``results`` is a campaign's `records.note`, and not the user's own."""
+    noted = study.history.user_attrs.get("results")
+    return isinstance(noted, dict) and "outcomes" in noted
+
+
 def is_table(study: Snapshot) -> bool:
     """Whether the trials are the rows of a campaign's table."""
     trials = study.history.trials
-    return bool(trials) and "row" in trials[0].user_attrs and "row" in trials[-1].user_attrs
+    rows = [trial.user_attrs.get("row") for trial in trials[:1] + trials[-1:]]
+    # A campaign's program may print a "row" too, but its trials have an output folder.
+    return (
+        is_campaign(study)
+        and set(map(type, rows)) == {int}
+        and "output" not in trials[0].user_attrs
+    )
 
 
 def has_only_limits(study: Snapshot) -> bool:

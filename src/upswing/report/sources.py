@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Protocol
 
 from upswing.campaign import Campaign
-from upswing.exceptions import CampaignError, UpswingError
+from upswing.exceptions import CampaignError, StorageInternalError, UpswingError
 from upswing.report.feed import Feed
 from upswing.storages import RDBStorage
-from upswing.study import Snapshot, Study, load_study
+from upswing.study import Snapshot, load_study
 
 TROUBLES = (UpswingError, OSError, ValueError, KeyError)
 """What reading may raise while a file is half edited, or a database is away."""
@@ -56,7 +56,7 @@ class TableSource:
 
 
 class DatabaseSource:
-    """The studies of a database. It notices a file or a study that is deleted and made anew.
+    """The studies of a database. It notices one that is made anew, or restored from a backup.
 
     Args:
         connect: Gives the database, which need not exist yet.
@@ -74,9 +74,9 @@ class DatabaseSource:
         url = make_url(self._storage.url)
         self._file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
         self.title = self._file.name if self._file else url.database or "PostgreSQL"
-        self._inode, self._opened = self._present_inode(), 0
-        self._studies: dict[int, Study] = {}
-        self._latest: dict[int, tuple[Snapshot, Hashable]] = {}
+        self._inode = self._present_inode()
+        self._followed: dict[tuple[str, int], _Followed] = {}
+        """By the study's name and id."""
 
     def names(self) -> list[str]:
         return [name for name in self._ids() if self._only in (None, name)]
@@ -88,24 +88,32 @@ class DatabaseSource:
                 self._storage.check_not_optunas(name)
                 which, others = f" {name!r}" if name else "", f", only {[*ids][:20]}" * bool(ids)
                 raise NotYet(f"{self.title} has no study{which}{others}.")
-            key = ids[name or next(iter(ids))]
-            if key not in self._studies:
-                self._studies[key] = load_study(study_name=name, storage=self._storage)
-            snapshot = self._studies[key].snapshot()
-        if name is None:  # Another study may join it, which must not make the choice ambiguous.
-            self._default = snapshot.study_name
-        origin = self._opened, key, self._campaign and _stamp(self._campaign)
-        old, old_origin = self._latest.get(key, (snapshot, None))
-        if (old.cursor, old_origin) != (snapshot.cursor, origin):
-            self._latest[key] = self._as_declared(snapshot), origin
-        return self._latest[key]
+            name = name or self._only_one(ids)
+            key = name, ids[name]
+            if key not in self._followed or not self._followed[key].is_continued():
+                self._followed[key] = _Followed(self._storage, *key)
+            snapshot = (followed := self._followed[key]).snapshot()
+        origin = followed.identity, self._campaign and _stamp(self._campaign)
+        old, old_origin = followed.shown or (snapshot, None)
+        if followed.shown is None or (old.cursor, old_origin) != (snapshot.cursor, origin):
+            followed.shown = self._as_declared(snapshot), origin
+        return followed.shown
+
+    def _only_one(self, ids: dict[str, int]) -> str:
+        """The only study's name. Another may join it, which must not make the choice ambiguous."""
+        if len(ids) > 1:
+            raise CampaignError(f"{self.title} has several studies. Give --study: {[*ids][:20]}.")
+        (self._default,) = ids
+        return self._default
 
     def _ids(self) -> dict[str, int]:
         if (inode := self._present_inode()) != self._inode:
-            self._storage, self._inode, self._opened = self._connect(), inode, self._opened + 1
-            self._studies, self._latest, self._default = {}, {}, self._only
+            self._storage, self._inode = self._connect(), inode
+            self._followed, self._default = {}, self._only
         with self._storage.impatient():
-            return self._storage.study_ids()
+            ids = self._storage.study_ids()
+        self._followed = {key: each for key, each in self._followed.items() if key in ids.items()}
+        return ids
 
     def _present_inode(self) -> int | None:
         return self._file.stat().st_ino if self._file and self._file.exists() else None
@@ -117,6 +125,34 @@ class DatabaseSource:
         declared = campaign.space, tuple(campaign.config.parameter_constraints)
         is_unchanged = declared == (history.space, history.parameter_constraints)
         return study if is_unchanged else study.within(*declared)
+
+
+class _Followed:
+    """A stored study. Another log may take its name and id, as when the tables are made anew."""
+
+    def __init__(self, storage: RDBStorage, name: str, study_id: int) -> None:
+        self.identity = object()
+        self.shown: tuple[Snapshot, Hashable] | None = None
+        self._storage, self._id = storage, study_id
+        self._study = load_study(study_name=name, storage=storage)
+        self._position, self._event = 0, ""
+
+    def snapshot(self) -> Snapshot:
+        snapshot = self._study.snapshot()
+        if not self._event or self._position != snapshot.cursor - 1:
+            self._position, self._event = snapshot.cursor - 1, self._event_at(snapshot.cursor - 1)
+        return snapshot
+
+    def is_continued(self) -> bool:
+        """Whether the log still has the event that was last seen, in its place."""
+        try:
+            return self._event_at(self._position) == self._event
+        except StorageInternalError:  # It is shorter, or else loading it anew gives the cause.
+            return False
+
+    def _event_at(self, position: int) -> str:
+        """As text, since NaN is not equal to itself."""
+        return repr(next(iter(self._storage.read(self._id, position)), None))
 
 
 def follow(source: Source, name: str | None, feed: Feed) -> str | None:

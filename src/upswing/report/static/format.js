@@ -21,7 +21,7 @@ function text(value, digits = 5) {
   const size = Math.abs(value);
   if (Number.isSafeInteger(value) && size < 1e12) return String(value);
   if (size >= 1e9 || size < 1e-4)
-    return Number(value.toPrecision(digits)).toExponential().replace("+", "");
+    return value.toExponential(digits - 1).replace(/\.?0*e\+?/, "e");
   return size >= 10 ** (digits - 1) ? value.toFixed(0) : String(Number(value.toPrecision(digits)));
 }
 

@@ -147,16 +147,12 @@ async function start() {
     poll();
   }
   if (unpacking) {
-    // Plotly takes a second to start, so the rest is painted first. A hidden page never paints.
-    await new Promise((painted) => {
-      requestAnimationFrame(() => setTimeout(painted));
-      setTimeout(painted, 300);
-    });
+    await painted(); // Plotly takes a second to start, so the rest comes first.
     document.head.append(
       Object.assign(document.createElement("script"), { text: await unpacking }),
     );
     plotly = window.Plotly;
-    plots.forEach(draw);
+    drawInTurn();
   }
 }
 

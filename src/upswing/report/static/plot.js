@@ -11,8 +11,9 @@ const nearScreen = new IntersectionObserver(
   (entries) => {
     for (const { target, isIntersecting } of entries) {
       const plot = plots.get(target.dataset.plot);
-      if (plot?.element === target) draw(Object.assign(plot, { isNear: isIntersecting }));
+      if (plot?.element === target) plot.isNear = isIntersecting;
     }
+    drawInTurn();
   },
   { rootMargin: "200px" },
 );
@@ -66,6 +67,21 @@ function adopt(state, element) {
     true,
   );
 }
+
+/** Draws what has come near the screen, with a pause after each plot for it to be painted. */
+async function drawInTurn() {
+  for (const state of [...plots.values()].filter(({ isNear }) => isNear && plotly)) {
+    draw(state);
+    await painted();
+  }
+}
+
+/** A hidden page never paints, so this does not wait long. */
+const painted = () =>
+  new Promise((resolve) => {
+    requestAnimationFrame(() => setTimeout(resolve));
+    setTimeout(resolve, 300);
+  });
 
 function draw(state) {
   const { element } = state;
@@ -186,7 +202,8 @@ function inPlotlysTerms(figure, zoom, size) {
     ...size,
     xaxis: axis({ x, y }[across], (figure.isTurned ? 0.3 : 0.8) * size.width),
     yaxis: axis({ x, y }[up], 1.3 * size.height),
-    margin: { l: 36, r: 10, t: 6, b: 24 },
+    // Plotly draws everything twice if it has to widen a margin.
+    margin: { l: figure.y.title ? 60 : 44, r: 10, t: 6, b: figure.x.title ? 46 : 24 },
     showlegend: false,
     hovermode: "closest",
     hoverdistance: 16,
@@ -235,7 +252,7 @@ function trace(layer, x, y, size) {
   const points = layer.dots ? visible(layer.dots, x, y, size) : layer.line;
   const common = {
     x: points.map((p) => p[0]),
-    y: points.map((p) => (isNumber(p[1]) ? within(p[1]) : null)),
+    y: points.map((p) => (Number.isNaN(numeric(p[1])) ? null : within(numeric(p[1])))),
     customdata: points.map((p) => p[2] ?? null),
     hoverinfo: points.some((p) => p[2] != null) ? "none" : "skip",
     opacity: layer.opacity ?? 1,

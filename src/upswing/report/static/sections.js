@@ -308,6 +308,7 @@ function curves() {
         ...["complete", "pruned", "running", "failed"].map(has),
         rows.some((row) => bestNumbers().has(row.number)) && ["stroke", "best", "best"],
         study.parts.model?.ends?.inSameUnits[k] && ["diamond ring", "pruned", "predicted end"],
+        hasOffScale(key),
       ]),
     );
   });
