@@ -147,7 +147,7 @@ def against_botorch(family: list[Task], seeds: int, data: Path) -> None:
         theirs = _multi_task(task, past, seed, data)
         stamps.append(time.process_time())
         rows.append([won(ours, theirs), -ours, -theirs, *np.diff(stamps) / [TRIALS, 10]])
-        print(task.name, seed, np.round(rows[-1], 3), flush=True)
+        print(task.name, seed, *(f"{figure:.4g}" for figure in rows[-1]), flush=True)
     print(
         "Won {:.2f}; best yield {:.1f} against {:.1f}; {:.3f} s a trial against {:.2f}".format(
             *np.mean(rows, axis=0)
