@@ -17,15 +17,15 @@ from upswing.samplers.base import checked_seed
 from upswing.storages import BaseStorage, get_storage
 from upswing.storages.base import duplicate
 from upswing.storages.journal import Journal
-from upswing.study.related import Related, sources_of
-from upswing.study.study import (
-    Study,
+from upswing.study.checks import (
     check_constraints,
     check_learns_from,
     check_pruner,
     check_sampler,
     declaration,
 )
+from upswing.study.related import Related, sources_of
+from upswing.study.study import Study
 
 _logger = get_logger(__name__)
 

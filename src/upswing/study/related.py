@@ -43,7 +43,8 @@ def sources_of(related: Related, space: Collection[str]) -> tuple[Source, ...]:
     for k, (name, history) in enumerate(zip(names, histories, strict=True)):
         label = f"{name} ({k + 1})" if names.count(name) > 1 else name
         sources.append(source := _source(label, history))
-        source.check_overlap(space or source.space)
+        if space:
+            source.check_overlap(space)
     return tuple(sources)
 
 

@@ -9,9 +9,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from upswing.analysis.estimates import Prediction
-from upswing.constraints import parse_constraints
 from upswing.distributions import BaseDistribution
-from upswing.distributions.base import check_is_distribution, naming
+from upswing.distributions.base import naming
 from upswing.exceptions import UpdateFinishedTrialError
 from upswing.executors import executor_for
 from upswing.history import (
@@ -24,7 +23,6 @@ from upswing.history import (
     events,
     now,
 )
-from upswing.history.source import Source
 from upswing.history.validation import as_range
 from upswing.pruners import BasePruner, GPPruner, MedianPruner
 from upswing.samplers import BaseSampler, GPSampler
@@ -32,6 +30,13 @@ from upswing.storages import BaseStorage, get_storage
 from upswing.storages.journal import Journal
 from upswing.study import dataframe, loop, roles, tell
 from upswing.study.ask import Order, start_trials
+from upswing.study.checks import (
+    check_constraints,
+    check_learns_from,
+    check_pruner,
+    check_sampler,
+    declaration,
+)
 from upswing.study.params_index import ParamsIndex
 from upswing.study.related import Related, sources_of
 from upswing.study.snapshot import Snapshot
@@ -585,47 +590,6 @@ class Study:
             if not waiting and self.sampler.is_exhausted(history):
                 return None
         return self._start(Order(given=given, lease=lease))[0]
-
-
-def check_pruner(pruner: BasePruner | None) -> None:
-    if not isinstance(pruner, BasePruner | None):
-        raise TypeError(f"pruner must be one of upswing.pruners, not {pruner!r}.")
-
-
-def check_sampler(sampler: BaseSampler | None, constrained: bool, objectives: int) -> None:
-    if not isinstance(sampler, BaseSampler | None):
-        raise TypeError(f"sampler must be one of upswing.samplers, not {sampler!r}.")
-    if constrained and sampler is not None and not sampler.honours_parameter_constraints:
-        raise ValueError(f"{type(sampler).__name__} cannot keep to parameter_constraints.")
-    if sampler is not None and objectives > sampler.most_objectives:
-        raise ValueError(f"{type(sampler).__name__} cannot handle {objectives} objectives.")
-
-
-def check_learns_from(sources: Sequence[Source], sampler: BaseSampler | None) -> None:
-    if sources and not isinstance(sampler, GPSampler | None):
-        raise ValueError(f"{type(sampler).__name__} cannot learn from related studies.")
-
-
-def declaration(
-    space: Mapping[str, BaseDistribution], texts: Sequence[str]
-) -> events.SpaceDeclared:
-    """The event that declares a space, once the types of its parts are checked."""
-    for name, distribution in space.items():
-        with naming(name):
-            check_is_distribution(distribution)
-    if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
-        raise TypeError(f"parameter_constraints must be a list of strings, not {texts!r}.")
-    if texts and not space:
-        raise ValueError("parameter_constraints need their parameters declared in space.")
-    return events.SpaceDeclared(dict(space), tuple(texts))
-
-
-def check_constraints(event: events.SpaceDeclared, retired: Mapping[str, Sequence[Any]]) -> None:
-    """Raise ``ValueError`` for constraints that are misspelt or cannot be met."""
-    if texts := event.parameter_constraints:
-        from upswing.constraints.linear import check_satisfiable
-
-        check_satisfiable(parse_constraints(texts, event.space), event.space, retired)
 
 
 def _collect_garbage(study: Study, trial: FrozenTrial) -> None:
