@@ -1,8 +1,11 @@
 """Independent processes on one database, some of which die."""
 
 import signal
+import sqlite3
 import time
+from contextlib import ExitStack, closing
 
+import psutil
 import pytest
 from oracles import bowl, opened, settings_of, states, succeeded, until
 
@@ -67,10 +70,22 @@ def test_a_trial_whose_worker_is_stopped_is_run_again(spawn, url, cause):
     assert study.trials[1].params["x0"] == first != study.trials[2].params["x0"]
 
 
+def pause_between_commits(worker, url):
+    """Paused in mid-commit, it would keep SQLite's lock for good. PostgreSQL takes its own back."""
+    with ExitStack() as stack:
+        if url.startswith("sqlite"):
+            other = stack.enter_context(
+                closing(sqlite3.connect(url.removeprefix("sqlite:///"), 60))
+            )
+            other.execute("BEGIN EXCLUSIVE")
+        worker.send_signal(signal.SIGSTOP)
+        until(lambda: psutil.Process(worker.pid).status() == psutil.STATUS_STOPPED)
+
+
 def test_a_paused_workers_result_is_kept_beside_its_rerun(spawn, url):
     worker = spawn(SLOW, url)
     worker.stdout.readline()
-    worker.send_signal(signal.SIGSTOP)
+    pause_between_commits(worker, url)
     study = opened(url)
     until(lambda: has_lapsed(study))
     study.optimize(bowl, 1)
