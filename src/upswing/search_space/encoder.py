@@ -51,7 +51,7 @@ class Encoder:
         pinned: Mapping[str, Setting] | None = None,
         number: int | None = None,
     ) -> None:
-        self._history, self._is_planning, self.pinned = history, number is not None, pinned or {}
+        self.history, self._is_planning, self.pinned = history, number is not None, pinned or {}
         self._dependences = {n: each for n in space if (each := Dependence.infer(history, n))}
         guessed = {name: each for name, each in self._dependences.items() if name not in asked}
         self.space = dict(space) | {name: self._widest(each) for name, each in guessed.items()}
@@ -93,11 +93,11 @@ class Encoder:
 
     def in_state(self, state: TrialState) -> Mask:
         """Which of the points are of trials in this state."""
-        return self._history.roster.in_state(state)[self.numbers]
+        return self.history.roster.in_state(state)[self.numbers]
 
     @cached_property
     def tried(self) -> Tried:
-        return Tried(self.x[~self._history.roster.discarded[self.numbers]])
+        return Tried(self.x[~self.history.roster.discarded[self.numbers]])
 
     @cached_property
     def reachable(self) -> Mask:
@@ -106,7 +106,7 @@ class Encoder:
         Pinned values count too, unless no complete trial has them. Measured conditions do not,
         since every tried setting is judged under the given ones.
         """
-        history, x, domain = self._history, self.x, self.domain
+        history, x, domain = self.history, self.x, self.domain
         if self.pinned or domain.conditions or self._dependences:
             domain = Domain([*map(self._axis, self.space), *domain.axes[len(self.space) :]])
         if (fits := np.abs(domain.snap(x) - x) < 1e-9).all() and domain is self.domain:
@@ -145,13 +145,13 @@ class Encoder:
     @cached_property
     def context(self) -> list[int]:
         """The coordinates of the measured conditions that are pinned at a given value."""
-        given = self.pinned.keys() & set(self._history.roles.context)
+        given = self.pinned.keys() & set(self.history.roles.context)
         return [k for k, name in enumerate(self.space) if name in given]
 
     @cached_property
     def shared(self) -> list[int]:
         """The free coordinates that have one value in a whole batch."""
-        names = self.free.keys() & set(self._history.roles.shared)
+        names = self.free.keys() & set(self.history.roles.shared)
         return [k for k, name in enumerate(self.space) if name in names]
 
     def under_the_conditions(self, x: Array) -> Array:
@@ -246,7 +246,7 @@ class Encoder:
 
     def _variant_codec(self, name: str, variant: BaseDistribution) -> Codec:
         """If codes have positions, an untried choice needs the same code in every list."""
-        codec, hull = Codec(self._history, name, variant), self._codecs[name]
+        codec, hull = Codec(self.history, name, variant), self._codecs[name]
         if isinstance(variant, CategoricalDistribution) and positions_by_code(hull):
             codec.codes = [int(hull.encode(choice)) for choice in variant.choices]
         return codec
@@ -254,12 +254,12 @@ class Encoder:
     @cached_property
     def withdrawn(self) -> set[str]:
         """The parameters that have left the declared space."""
-        columns = self._history.columns
+        columns = self.history.columns
         return {name for name in self.space if name in columns and columns[name].is_withdrawn}
 
     def _embedded(self, x: Array, asked: Collection[str]) -> tuple[Conditions, Array]:
         """The conditions that the trials suggest, and the trials with their gaps filled."""
-        complete, lacking = self._history.roster.in_state(TrialState.COMPLETE), self._lacking
+        complete, lacking = self.history.roster.in_state(TrialState.COMPLETE), self._lacking
         categorical = np.array([bool(codec.codes) for codec in self._codecs.values()])
         sizes, sometimes = (
             [d.size for d in self.space.values()],
@@ -272,7 +272,7 @@ class Encoder:
                 activity, sometimes[k] = Activity(None, ~lacking[:, k]), True
             elif not sometimes[k]:
                 continue
-            elif name in self._history.space:
+            elif name in self.history.space:
                 activity = Activity([], lacking[:, k])
             else:
                 if (key := lacking[:, k].tobytes()) not in inferred:

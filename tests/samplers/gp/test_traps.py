@@ -185,6 +185,17 @@ class TestFailures:
         assert failed[-1] > 60
         assert log.text.count("Trials fail where kind is 'c'") == 1
 
+    def test_a_failing_branch_with_choices_of_its_own_is_named_and_avoided(self, log):
+        def objective(trial):
+            kind = trial.suggest_categorical("kind", [*"abc"])
+            solvers = {"a": "uv", "b": "vw", "c": "yz"}[kind]
+            solver = trial.suggest_categorical("solver", [*solvers])
+            loss = bowl(trial, (0.3,)) + (solver == "v")
+            return None if kind == "c" else loss
+
+        assert run(objective, 30).best_value < 1e-4
+        assert "Trials fail where kind is 'c'" in log.text
+
     def test_a_campaign_finds_a_choice_again(self):
         share = {"low": 0, "high": 1}
         parameters = {"kind": {"choices": [*"abcd"]}, "x0": share, "x1": share}

@@ -76,7 +76,8 @@ class AvoidedRegion:
         inside = (bad.min(axis=0) <= good) & (good <= bad.max(axis=0))
         for k in np.flatnonzero(encoder.domain.categorical).tolist():
             inside[:, k] = np.isin(good[:, k], bad[:, k])
-        settings = [encoder.decode(point) for point in bad]
+        # A failure may have a choice that no complete trial has offered, and cannot be decoded.
+        settings = [encoder.history.trials[n].params for n in self.failures.numbers.tolist()]
         scales = self.success.model.kernel.lengthscales
         ranked = [
             (inside[:, k].sum(), scales[k], k, n)
@@ -86,7 +87,7 @@ class AvoidedRegion:
         if not ranked:
             return f"near trial {self.failures.numbers[0]}"
         *_, k, name = min(ranked)
-        values = [each[name].value for each in settings]
+        values = [each[name] for each in settings]
         if encoder.domain.categorical[k]:
             return f"where {name} is {' or '.join(dict.fromkeys(map(repr, values)))}"
         return f"where {name} is from {min(values):.3g} to {max(values):.3g}"
