@@ -64,6 +64,14 @@ def test_the_posterior_is_that_of_a_gp_with_that_prior_mean(rng):
     assert np.mean(draws, axis=0) == pytest.approx(mean, abs=0.6 * variance.max() ** 0.5)
 
 
+def test_a_sampled_pareto_front_has_the_trend(rng):
+    x, _, model = informed(rng, WAVES[1].value)
+    goal = acq.Goal.of([model, informed(rng, WAVES[0].value)[2]], x, rng)
+    sample = acq.ParetoSample.draw(goal, acq.Search(acq.Domain([acq.Interval()] * 3), rng))
+    mean, sd = model.predict(sample.x)
+    assert (np.abs(sample.front[:, 0] - mean) < 5 * sd).all()
+
+
 @pytest.mark.parametrize("kind", ["analytic", "fantasies", "batch", "thompson"])
 def test_gradients_through_the_trend_match_finite_differences(rng, kind):
     x, _, model = informed(rng, WAVES[1].value, 8)

@@ -33,15 +33,5 @@ def thompson(
     return Combined(paths, penalised, logarithmic=False)
 
 
-class _Draw(Acquisition):
+class _Draw(Path, Acquisition):
     logarithmic = False
-
-    def __init__(self, model: GaussianProcess, rng: np.random.Generator) -> None:
-        self._terms = [Path(model, rng), *([model.trend] if model.trend else [])]
-
-    def value(self, x: Array) -> Array:
-        return np.asarray(sum(term.value(x) for term in self._terms))
-
-    def value_and_grad(self, x: Array) -> tuple[Array, Array]:
-        values, gradients = zip(*(term.value_and_grad(x) for term in self._terms), strict=True)
-        return np.sum(values, axis=0), np.sum(gradients, axis=0)

@@ -12,13 +12,14 @@ _FEATURES = 512
 class Path:
     """One function from the posterior: a prior draw of random Fourier features, plus an update.
 
-    ``f(x) = m + p(x) + k(x, X) K^-1 (y - m - p(X) - noise)``. The frequencies of a Matérn-5/2 or
-    Matérn-3/2 kernel follow a Student distribution with 5 or 3 degrees of freedom.
+    ``f(x) = m(x) + p(x) + k(x, X) K^-1 (y - m(X) - p(X) - noise)``, where m is the prior mean with
+    any trend. The frequencies of a Matérn-5/2 or Matérn-3/2 kernel follow a Student distribution
+    with 5 or 3 degrees of freedom.
     """
 
     def __init__(self, model: GaussianProcess, rng: np.random.Generator) -> None:
         kernel = self._kernel = model.kernel
-        self._columns, self._mean = model.columns, model.prior_mean
+        self._columns, self._mean, self._trend = model.columns, model.prior_mean, model.trend
         smoothness = np.where(rng.random(_FEATURES) < kernel.roughness, 1.5, 2.5)
         self._rates = 1 / np.outer(kernel.plain.lengthscales, np.sqrt(rng.gamma(smoothness, 0.4)))
         numeric = ~kernel.plain.categorical[:, None]
@@ -26,17 +27,17 @@ class Path:
         self._phases = rng.uniform(0, 2 * np.pi, _FEATURES)
         self._amplitudes = rng.rayleigh(np.sqrt(kernel.variance / _FEATURES), _FEATURES)
         self._seed = int(rng.integers(2**62))
-        self._turns: dict[tuple[int, int], Array] = {}
+        self._shifts: dict[tuple[int, int], Array] = {}
         drawn = np.cos(self._angles(model.columns.T)) @ self._amplitudes
         drawn += np.sqrt(model.noises) * rng.standard_normal(len(drawn))
-        self._weights = (
-            model.whitened_residuals - model.inverse_factor @ drawn
-        ) @ model.inverse_factor
+        residuals = model.whitened_residuals - model.inverse_factor @ drawn
+        self._weights = residuals @ model.inverse_factor
 
     def value(self, x: Array) -> Array:
         """(m, d) to (m,)"""
-        waves = np.cos(self._angles(self._kernel.warped(x))) @ self._amplitudes
-        return self._mean + waves + self._kernel(x, self._columns) @ self._weights
+        prior = np.cos(self._angles(self._kernel.warped(x))) @ self._amplitudes
+        value = self._mean + prior + self._kernel(x, self._columns) @ self._weights
+        return value if self._trend is None else value + self._trend.value(x)
 
     def value_and_grad(self, x: Array) -> tuple[Array, Array]:
         stretches = self._kernel.stretches
@@ -46,20 +47,23 @@ class Path:
         value = self._mean + np.cos(angles) @ self._amplitudes + covariance @ self._weights
         gradient = self._kernel.input_gradient(x, self._columns, slope * self._weights)
         frequencies = self._frequencies[: x.shape[1]]
-        return value, gradient - (np.sin(angles) * self._amplitudes) @ frequencies.T * slopes
+        gradient -= (np.sin(angles) * self._amplitudes) @ frequencies.T * slopes
+        if self._trend is None:
+            return value, gradient
+        trend, trend_gradient = self._trend.value_and_grad(x)
+        return value + trend, gradient + trend_gradient
 
     def _angles(self, x: Array) -> Array:
         angles = self._kernel.embedded(x) @ self._frequencies + self._phases
         for k in np.flatnonzero(self._kernel.categorical).tolist():
             codes, rows = np.unique(x[:, k].astype(int), return_inverse=True)
-            angles += np.array([self._turn(k, code) for code in codes.tolist()])[rows]
+            angles += np.array([self._shift(k, code) for code in codes.tolist()])[rows]
         return angles
 
-    def _turn(self, axis: int, code: int) -> Array:
-        """A category is a corner of a simplex with sides of 1, which has its own frequencies."""
-        if (axis, code) not in self._turns:
-            normal = np.random.default_rng([self._seed, axis, code % 2**32]).standard_normal(
-                _FEATURES
-            )
-            self._turns[axis, code] = self._rates[axis] * normal / np.sqrt(2)
-        return self._turns[axis, code]
+    def _shift(self, axis: int, code: int) -> Array:
+        """The phase shifts of a category: a corner of a unit simplex, on an axis of its own."""
+        if (axis, code) not in self._shifts:
+            rng = np.random.default_rng([self._seed, axis, code % 2**32])
+            normal = rng.standard_normal(_FEATURES)
+            self._shifts[axis, code] = self._rates[axis] * normal / np.sqrt(2)
+        return self._shifts[axis, code]
