@@ -77,3 +77,30 @@ def test_with_several_objectives_only_a_trial_that_trails_in_all_is_pruned(name)
     study.optimize(objective, 9)
     assert states(study) == [*["COMPLETE"] * 5, "PRUNED", *["COMPLETE"] * 3]
     assert study.trials[5].values == [9, 0]
+
+
+@pytest.mark.parametrize("objectives", [1, 2])
+@pytest.mark.parametrize("name", ["median, as it comes", "halving", "hyperband", "wilcoxon"])
+def test_a_constant_handicap_of_a_measured_condition_changes_no_decision(name, objectives):
+    def outcome(handicap):
+        def objective(trial):
+            x = trial.suggest_float("x", 0, 1)
+            for step in range(5):
+                loss = x * (1 + 1 / (step + 1)) + handicap * trial.params["wet"]
+                trial.report([loss] * objectives if objectives > 1 else loss, step)
+                if trial.should_prune():
+                    raise upswing.TrialPruned
+            return [loss] * objectives
+
+        study = upswing.create_study(
+            directions=["minimize"] * objectives,
+            space={"wet": upswing.distributions.IntDistribution(0, 1)},
+            sampler=upswing.samplers.RandomSampler(0),
+            pruner=PRUNERS[name](upswing.pruners),
+        )
+        for wet in (0, 1):
+            study.optimize(objective, 12, given={"wet": wet})
+        return states(study)[12:]
+
+    assert (harder := outcome(10)) == outcome(-10)
+    assert {*harder} == {"COMPLETE", "PRUNED"}

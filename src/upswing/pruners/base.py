@@ -123,12 +123,34 @@ class _SingleObjectiveView:
         )
 
 
+def comparable(
+    study: StudyView, trial: FrozenTrial, states: Container[TrialState] | None = None
+) -> list[FrozenTrial]:
+    """The trials in these states that ran under the same measured conditions as this one.
+
+    Compared with all, every trial under harder conditions would be pruned, however good.
+    """
+    with study.reading() as history:
+        names = history.context
+    trials = study.get_trials(False, states)
+    if not names:
+        return trials
+
+    def conditions(number: int) -> list[object]:
+        # The study's own record: a given value is among its `fixed_params` until it is asked for.
+        record = history.trials[number]
+        return [record.params.get(name, record.fixed_params.get(name)) for name in names]
+
+    own = conditions(trial.number)
+    return [other for other in trials if conditions(other.number) == own]
+
+
 def _is_a_new_trade_off(study: StudyView, trial: FrozenTrial) -> bool:
     if (step := trial.last_step) is None:
         return False
     objectives = list(map(Objective, study.directions))
     own = scores_of(objectives, trial.intermediate_values[step])
-    others = (t.intermediate_values.get(step) for t in study.get_trials(False, COMPLETE))
+    others = (t.intermediate_values.get(step) for t in comparable(study, trial, COMPLETE))
     is_matched = any((scores_of(objectives, theirs) >= own).all() for theirs in others if theirs)
     return not np.isnan(own).any() and not is_matched
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from upswing.history import FrozenTrial, Objective
-from upswing.pruners.base import COMPLETE, BasePruner, StudyView, at_least
+from upswing.pruners.base import COMPLETE, BasePruner, StudyView, at_least, comparable
 
 
 class SuccessiveHalvingPruner(BasePruner):
@@ -43,22 +43,15 @@ class SuccessiveHalvingPruner(BasePruner):
             unit = max(length // 100, 1)
         if unit is None:
             return False
-        rivals = study.get_trials(deepcopy=False)
-        return self._falls(
-            trial, rivals, unit * self._factor**self._rate, Objective(study.direction)
-        )
+        return self._falls(study, trial, comparable(study, trial), unit * self._factor**self._rate)
 
     def _falls(
-        self,
-        trial: FrozenTrial,
-        rivals: Sequence[FrozenTrial],
-        first_rung: int,
-        objective: Objective,
+        self, study: StudyView, trial: FrozenTrial, rivals: Sequence[FrozenTrial], first_rung: int
     ) -> bool:
         """Whether the trial fails at a rung that it has newly reached. Its value there is noted."""
         if (step := trial.last_step) is None:
             return False
-        value, rung = trial.intermediate_values[step], 0
+        value, rung, score = trial.intermediate_values[step], 0, Objective(study.direction).score
         while step >= first_rung * self._factor**rung:
             key, rung = f"completed_rung_{rung}", rung + 1
             if key in trial.system_attrs:
@@ -67,7 +60,7 @@ class SuccessiveHalvingPruner(BasePruner):
                 return True
             others = [t.system_attrs[key] for t in rivals if key in t.system_attrs]
             trial.system_attrs[key], field = value, len(others) + 1
-            ahead = sum(objective.score(other) > objective.score(value) for other in others)
+            ahead = sum(score(other) > score(value) for other in others)
             if field <= self._bootstrap_count or ahead >= max(field // self._factor, 1):
                 return True
         return False
@@ -111,10 +104,8 @@ class HyperbandPruner(SuccessiveHalvingPruner):
             return bisect.bisect(edges, zlib.crc32(f"{name}_{number}".encode()) % edges[-1])
 
         own = bracket(trial.number)
-        rivals = [t for t in study.get_trials(deepcopy=False) if bracket(t.number) == own]
-        return self._falls(
-            trial, rivals, self._unit * self._factor**own, Objective(study.direction)
-        )
+        rivals = [t for t in comparable(study, trial) if bracket(t.number) == own]
+        return self._falls(study, trial, rivals, self._unit * self._factor**own)
 
 
 def _resource(name: str, value: str | int, bootstrap_count: int) -> int | None:
@@ -132,9 +123,5 @@ def _resource(name: str, value: str | int, bootstrap_count: int) -> int | None:
 def _first_length(study: StudyView) -> int | None:
     """The last step of the first trial that completed with reports."""
     reported = [t for t in study.get_trials(False, COMPLETE) if t.intermediate_values]
-    first = min(
-        reported,
-        key=lambda trial: trial.finished.timestamp() if trial.finished else 0,
-        default=None,
-    )
+    first = min(reported, key=lambda t: t.finished.timestamp() if t.finished else 0, default=None)
     return None if first is None else first.last_step

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from upswing.history import FrozenTrial, Objective
-from upswing.pruners.base import COMPLETE, BasePruner, StudyView, at_least, is_due
+from upswing.pruners.base import COMPLETE, BasePruner, StudyView, at_least, comparable, is_due
 
 
 class PercentilePruner(BasePruner):
@@ -36,7 +36,7 @@ class PercentilePruner(BasePruner):
         self._n_startup_trials, self._schedule = n_startup_trials, (n_warmup_steps, interval_steps)
 
     def prune(self, study: StudyView, trial: FrozenTrial) -> bool:
-        complete = study.get_trials(False, COMPLETE)
+        complete = comparable(study, trial, COMPLETE)
         if len(complete) < max(self._n_startup_trials, 1) or not is_due(trial, *self._schedule):
             return False
         objective, curve = Objective(study.direction), trial.learning_curve

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from upswing.history import FrozenTrial, Objective
-from upswing.pruners.base import BasePruner, StudyView, at_least
+from upswing.pruners.base import COMPLETE, BasePruner, StudyView, at_least, comparable
 
 
 class WilcoxonPruner(BasePruner):
@@ -27,11 +27,13 @@ class WilcoxonPruner(BasePruner):
     def prune(self, study: StudyView, trial: FrozenTrial) -> bool:
         from scipy.stats import wilcoxon
 
-        try:
-            best = study.best_trial.intermediate_values
-        except ValueError:
+        with study.reading() as history:
+            violations = history.outcomes.violations()
+            feasible = [t for t in comparable(study, trial, COMPLETE) if violations[t.number] == 0]
+        if not feasible:
             return False
         own, score = trial.intermediate_values, Objective(study.direction).score
+        best = max(feasible, key=lambda other: score(other.value or 0.0)).intermediate_values
         if not np.isfinite([*own.values(), *best.values()]).all():
             warnings.warn("WilcoxonPruner cannot judge by infinity or NaN.", stacklevel=4)
             return False
