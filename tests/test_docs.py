@@ -64,6 +64,18 @@ def test_every_paper_that_the_source_cites_is_in_the_bibliography():
     assert cited - set(listed) == set()
 
 
+def test_the_changelog_describes_this_version():
+    headings = re.findall(r"^## (.+)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.MULTILINE)
+    assert next(each for each in headings if each != "Unreleased") == upswing.__version__
+
+
+def test_each_row_of_a_table_has_as_many_cells_as_its_header():
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
+        for table in re.findall(r"(?:^\|.*\n)+", page.read_text("utf-8"), re.MULTILINE):
+            bars = {len(re.findall(r"(?<!\\)\|", row)) for row in table.splitlines()}
+            assert len(bars) == 1, f"{page.name}: {table}"
+
+
 def test_the_example_tunes_xgboost(capsys):
     study = runpy.run_path(str(ROOT / "examples/tune_xgboost.py"), run_name="__main__")["study"]
     printed = capsys.readouterr()
