@@ -1,6 +1,6 @@
 """The ask half of ask-and-tell: starting trials, alone or as a batch."""
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from numbers import Integral
@@ -10,7 +10,7 @@ from upswing.distributions import BaseDistribution
 from upswing.history import History, Setting, events, now
 from upswing.samplers import BaseSampler, Request
 from upswing.storages.journal import Journal
-from upswing.study import roles, tell
+from upswing.study import feasibility, roles, tell
 from upswing.trial import Trial, planning
 
 MAX_BATCH = 500
@@ -34,16 +34,19 @@ def start_trials(
     """Start trials, with values for the declared and the fixed space. If one fails, all do."""
     if not isinstance(count := order.count, Integral) or not 1 <= count <= MAX_BATCH:
         raise ValueError(f"q must be a whole number from 1 to {MAX_BATCH}, not {count!r}.")
+    # Other workers may have changed the roles, the space or the queue, and a refusal must come
+    # before any trial starts. A loop has just read the log, when it stored a result.
     with journal.reading(fresh=order.lease is None) as history:
         for name, distribution in order.fixed.items():
             history.check_kind(name, distribution)
         space = history.space | dict(order.fixed)
         given = roles.conditions(history, order.given, space)
-        roles.check_possible(history, given)
         shared = history.shared if order.shared is None else order.shared
-        held = _held_values(history, order, given, shared)
+        queued = _queued_values(history, order, given)
+        held = _held_values(given, shared, queued)
+        feasibility.check_batch(history, count, given, held, queued)
         pool = _checked_pool(sampler, history, space, order.candidates, given)
-        if pool and count > len(history.roster.queue) and not _having(pool, held):
+        if pool and count > len(queued) and not _having(pool, held):
             raise ValueError(f"There is no candidate that has {held}.")
         if given or order.shared is not None or history.roles.context or history.roles.shared:
             _declare_roles(journal, history, order, given, shared)
@@ -54,11 +57,12 @@ def start_trials(
         # Starting has read the log to its end, with any space that another worker has declared.
         space = history.space | dict(order.fixed)
         trials = [trial_of(record.number) for record in started]
+        batch = _Batch(journal, sampler, history, space, pool, held)
         try:
             if count > 1 or pool:
-                _plan_together(journal, sampler, history, trials, space, pool, held)
+                batch.plan(trials)
             else:
-                _hold(journal, history, trials, held)
+                batch.hold(trials)
             for trial in trials if space else ():
                 trial.suggest_all(space)
         except BaseException as error:
@@ -70,14 +74,22 @@ def start_trials(
         return trials
 
 
+def _queued_values(
+    history: History, order: Order, given: Collection[str]
+) -> list[Mapping[str, Any]]:
+    """The values of the queued trials that are about to start. None may lack a condition."""
+    if order.lease and history.roster.retries:
+        return []  # A rerun goes first, and has the conditions of the trial that it repeats.
+    queued = [history.trials[n].fixed_params for n in islice(history.roster.queue, order.count)]
+    for own in [*queued, {}][: order.count]:
+        roles.check_given(history, {*given, *own})
+    return queued
+
+
 def _held_values(
-    history: History, order: Order, given: dict[str, Any], shared: Sequence[str]
+    given: dict[str, Any], shared: Sequence[str], queued: Sequence[Mapping[str, Any]]
 ) -> dict[str, Any]:
     """What all the trials get: the given values, and the shared ones that were queued."""
-    queued = [history.trials[n].fixed_params for n in islice(history.roster.queue, order.count)]
-    if not (order.lease and history.roster.retries):
-        for own in [*queued, {}][: order.count]:
-            roles.check_given(history, {*given, *own})
     held = dict(given)
     for name, value in ((name, own[name]) for own in queued for name in shared if name in own):
         if held.setdefault(name, value) != value:
@@ -104,52 +116,89 @@ def _is_wholly_known(history: History) -> bool:
     return any(history.branches) and all(c.code(choice) is not None for c, choice in choices)
 
 
-def _hold(journal: Journal, history: History, trials: list[Trial], held: dict[str, Any]) -> None:
-    """Give these values to the trials, as if they had been queued with them."""
-    for trial in trials if held else ():
-        values = {**history.trials[trial.number].fixed_params, **held}
-        journal.record(events.TrialAttrSet(trial.number, "fixed_params", values, system=True))
-        if trial.number in history.roster.reruns:  # Its old values may not go with these.
-            setting = {n: each.value for n, each in history.plans[trial.number].items()} | values
-            if not all(constraint.allows(setting) for constraint in history.known_constraints):
-                journal.record(events.TrialPlanned(trial.number, {}, {}, {}))
+@dataclass
+class _Batch:
+    """Plans trials that have started together."""
 
+    journal: Journal
+    sampler: BaseSampler
+    history: History
+    space: dict[str, BaseDistribution]
+    pool: Sequence[Mapping[str, Any]]
+    held: dict[str, Any]
+    """The values that all the trials get. Shared ones join them as they are decided."""
 
-def _plan_together(
-    journal: Journal,
-    sampler: BaseSampler,
-    history: History,
-    trials: list[Trial],
-    space: dict[str, BaseDistribution],
-    pool: Sequence[Mapping[str, Any]],
-    held: dict[str, Any],
-) -> None:
-    known = {name: column.distribution for name, column in history.columns.items()} | space
-    shared = {n: known[n] for n in history.roles.shared if n in space or n in history.shared}
-    queued = [t for t in trials if history.trials[t.number].fixed_params]
-    fresh, companions = [trial for trial in trials if trial not in queued], []
-    if pool and fresh and not shared.keys() <= held.keys():
-        queued = []  # They wait for shared values that the pool has.
-    for trial in queued:
-        _hold(journal, history, [trial], held)
-        companions.append(values := trial.suggest_all(space | shared))
-        held |= {name: values[name] for name in shared}
+    def plan(self, trials: list[Trial]) -> None:
+        """Fill in the queued trials one by one, and then plan the others around them."""
+        queued = [trial for trial in trials if self._is_planned_alone(trial)]
+        others = [trial for trial in trials if trial not in queued]
+        if self.pool and others and self._undecided():
+            # The shared values must be some candidate's, so the queued trials wait for them.
+            self._plan_jointly(others, [])
+            self.hold(trials)
+        else:
+            self._plan_jointly(others, [self._fill_in(trial) for trial in queued])
+            self.hold(others)
 
-    def plans() -> list[dict[str, Setting]]:
-        pinned = {n: Setting(known[n].cast(v), known[n]) for n, v in held.items() if n in known}
-        asked = (space or _latest_opening(history, held)) | shared
-        if not (fresh and (wanted := {n: d for n, d in asked.items() if n not in held})):
+    def hold(self, trials: list[Trial]) -> None:
+        """Give the held values to these trials, as if they had been queued with them."""
+        history, record = self.history, self.journal.record
+        for number in [trial.number for trial in trials] if self.held else ():
+            values = {**history.trials[number].fixed_params, **self.held}
+            record(events.TrialAttrSet(number, "fixed_params", values, system=True))
+            if number in history.roster.reruns:  # Its old values may not go with these.
+                setting = {n: each.value for n, each in history.plans[number].items()} | values
+                if not all(constraint.allows(setting) for constraint in history.known_constraints):
+                    record(events.TrialPlanned(number, {}, {}, {}))
+
+    def _is_planned_alone(self, trial: Trial) -> bool:
+        """Whether it was queued with values of its own, which its plan must start from.
+
+        Planned alone, it would have to meet a ``sum(...)`` by itself. So one that lacks a summed
+        value is planned with the others, unless its own values bear on a constraint.
+        """
+        own = self.history.trials[trial.number].fixed_params.keys() - self.held.keys()
+        if feasibility.summed_names(self.history) <= own | self.held.keys():
+            return bool(own)
+        return any(own & constraint.names for constraint in self.history.known_constraints)
+
+    def _fill_in(self, trial: Trial) -> dict[str, Any]:
+        """All the values of a queued trial. The first one decides the shared values."""
+        self.hold([trial])
+        values = trial.suggest_all(self.space | (shared := self._shared()))
+        self.held |= {name: values[name] for name in shared}
+        return values
+
+    def _plan_jointly(self, trials: list[Trial], companions: list[dict[str, Any]]) -> None:
+        undecided = self._undecided()
+        if plans := self._make_plans(trials, companions):
+            self.held |= {name: plans[0][name].value for name in undecided}
+            # A sampler that knows nothing of sharing plans again, around its first trial's values.
+            if any(plan[name].value != self.held[name] for plan in plans for name in undecided):
+                self._make_plans(trials, companions)
+
+    def _make_plans(
+        self, trials: list[Trial], companions: list[dict[str, Any]]
+    ) -> list[dict[str, Setting]]:
+        known, held = self._known(), self.held
+        asked = (self.space or _latest_opening(self.history, held)) | self._shared()
+        wanted = {name: d for name, d in asked.items() if name not in held}
+        if not (trials and wanted):
             return []
-        rows = _having(pool, held)
-        requests = [Request(trial.number, wanted, pinned, companions, rows) for trial in fresh]
-        return planning.make_plans(journal, sampler, requests, ahead=True)
+        pinned = {n: Setting(known[n].cast(v), known[n]) for n, v in held.items() if n in known}
+        rows = _having(self.pool, held)
+        requests = [Request(trial.number, wanted, pinned, companions, rows) for trial in trials]
+        return planning.make_plans(self.journal, self.sampler, requests, ahead=True)
 
-    if (planned := plans()) and (names := [name for name in shared if name not in held]):
-        held |= {name: planned[0][name].value for name in names}
-        # A sampler that knows nothing of sharing plans again, around its first trial's values.
-        if any(plan[name].value != held[name] for plan in planned for name in names):
-            plans()
-    _hold(journal, history, [trial for trial in trials if trial not in queued], held)
+    def _known(self) -> dict[str, BaseDistribution]:
+        return {name: c.distribution for name, c in self.history.columns.items()} | self.space
+
+    def _shared(self) -> dict[str, BaseDistribution]:
+        history, known = self.history, self._known()
+        return {n: known[n] for n in history.roles.shared if n in self.space or n in history.shared}
+
+    def _undecided(self) -> list[str]:
+        return [name for name in self._shared() if name not in self.held]
 
 
 def _checked_pool(
@@ -181,7 +230,7 @@ def _having(
     return [row for row in pool if all(row.get(name) == values[name] for name in values)]
 
 
-def _latest_opening(history: History, held: Container[str]) -> dict[str, BaseDistribution]:
+def _latest_opening(history: History, held: Collection[str]) -> dict[str, BaseDistribution]:
     """What a define-by-run objective will probably ask for first. A sampler expects the rest."""
     for trial in reversed(history.trials):
         for name, distribution in trial.distributions.items():
