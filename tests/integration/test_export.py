@@ -1,6 +1,7 @@
 """Exports to Optuna that are refreshed, and optuna-dashboard following them."""
 
 import json
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from wsgiref.util import setup_testing_defaults
 
@@ -135,11 +136,28 @@ def test_an_export_that_has_gone_on_in_optuna_is_left_alone(memory, queued):
     assert facts(theirs) == before
 
 
-def test_workers_may_refresh_at_once(database):
-    (study := opened(None)).optimize(objective, 5)
+def test_workers_may_refresh_at_once_and_leave_no_file(database, tmp_path, monkeypatch):
+    def work(_):
+        study.optimize(objective, 1)
+        return to_optuna(study, storage=database)
+
+    (folder := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    study = opened(None)
     with ThreadPoolExecutor(3) as pool:
-        exports = list(pool.map(lambda _: to_optuna(study, storage=database), range(3)))
+        exports = list(pool.map(work, range(6)))
     assert facts(exports[0]) == facts(to_optuna(study))
+    assert list(folder.iterdir()) == []
+
+
+def test_an_export_that_is_imported_again_keeps_its_best_trial_and_its_costs():
+    space = {"x": upswing.distributions.FloatDistribution(0, 1)}
+    study = opened(None, space=space, parameter_constraints=["x <= 0.5"])
+    for x in (0.25, 0.75):
+        study.enqueue_trial({"x": x})
+        study.tell(study.ask(), x, cost=0)
+    best = from_optuna(to_optuna(study)).best_trial
+    assert (best.value, best.cost) == (0.25, 0)
 
 
 def test_a_target_becomes_the_distance_from_it():

@@ -249,3 +249,17 @@ def test_a_constraint_that_only_the_source_has_is_soon_dropped():
 
     study = informed([finished(limited)], lambda trial: bowl(trial, names="a"), 3)
     assert study.trials[0].params["a"] <= 0.31 < 0.7 < study.trials[2].params["a"]
+
+
+def test_a_source_that_was_exported_to_optuna_teaches_what_the_original_does():
+    source = finished(bowl, 4)
+    source.correct_trial(0, standard_error=0.25, constraints={"c": -1}, constraint_errors={"c": 1})
+    source.discard_trial(1)
+    row = source.trials[2]
+    source.add_trial(upswing.trial.measured_trial(row.params, row.distributions, [3], failed=True))
+    ours, theirs = (
+        upswing.create_study(related=[each]).snapshot().history.sources
+        for each in (source, upswing.integration.to_optuna(source))
+    )
+    assert ours == theirs
+    assert [seen.partial for seen in theirs[0].observations] == [False, False, False, True]

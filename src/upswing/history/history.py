@@ -28,6 +28,8 @@ _RECENT_PLANS = 256
 
 
 class _Scratch(dict[str, Any]):
+    """A dict whose copies and pickles are empty."""
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _Scratch, ()
 
@@ -70,6 +72,15 @@ class History:
         self._declare(created)
 
     @classmethod
+    def of_events(cls, created: events.StudyCreated, log: Iterable[events.Event]) -> Self:
+        """The history after these events. Raises if one of them cannot apply."""
+        history = cls(created)
+        for event in log:
+            history.check(event)
+            history.apply(event)
+        return history
+
+    @classmethod
     def of_source(cls, source: Source) -> Self:
         """A study whose trials are a source's."""
         history = cls(events.StudyCreated(source.directions, 0, {}))
@@ -108,19 +119,10 @@ class History:
         running = np.flatnonzero(roster.in_state(TrialState.RUNNING)).tolist()
         for number in [*running, *roster.queue, *roster.lapsed]:
             trials[number] = trials[number].copy()
-        # Events replace what these hold, and never change it in place.
-        flat: list[Any] = [
-            self.user_attrs,
-            self.plans,
-            self.recent_plans,
-            self.memos,
-            self._changes,
-        ]
-        flat += [
-            self.known_constraints,
-            roster.reruns,
-            *(c.variants for c in self.columns.values()),
-        ]
+        # Events replace what these hold and never change it in place, so a shallow copy will do.
+        flat: list[Any] = [self.user_attrs, self.plans, self.recent_plans, self.memos]
+        flat += [self._changes, self.known_constraints, roster.reruns]
+        flat += [column.variants for column in self.columns.values()]
         return copy.deepcopy(self, {id(self.trials): trials} | {id(f): copy.copy(f) for f in flat})
 
     def foreseen(self, values: Mapping[str, Any]) -> dict[str, Setting]:
@@ -129,9 +131,8 @@ class History:
         for name, column in self.columns.items() if values else ():
             # A value that does not fit may yet fit what the objective asks for this time.
             with suppress(KeyError, ValueError):
-                settings[name] = Setting(
-                    column.distribution.cast(values[name]), column.distribution
-                )
+                value = column.distribution.cast(values[name])
+                settings[name] = Setting(value, column.distribution)
         return settings
 
     def check(self, event: events.Event) -> None:
@@ -222,10 +223,8 @@ class History:
             case events.TrialPlanned():
                 self._plan(trial := self.trials[event.number], event)
             case events.ValueReported(number, step, values):
-                trial = self.trials[number]
-                trial.intermediate_values.setdefault(
-                    step, values[0] if len(values) == 1 else values
-                )
+                report = values[0] if len(values) == 1 else values
+                (trial := self.trials[number]).intermediate_values.setdefault(step, report)
             case events.TrialAdded():
                 self._add(trial := event.trial.copy())
             case events.TrialAttrSet(number, key, value, system):
@@ -326,7 +325,7 @@ class History:
 
     def _set_param(self, trial: FrozenTrial, name: str, setting: Setting) -> None:
         value, distribution = setting
-        column = self.columns.get(name) or self._column(name, distribution)
+        column = self._column(name, distribution)
         # One shared object per range, not one per trial, keeps long studies small.
         if column.distribution is not distribution and column.distribution != distribution:
             column.distribution = distribution

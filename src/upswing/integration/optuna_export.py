@@ -4,7 +4,8 @@ import hashlib
 import re
 import tempfile
 import warnings
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,9 @@ from optuna.trial import FrozenTrial, TrialState
 
 from upswing.artifacts import transfer
 from upswing.exceptions import DuplicatedStudyError
-from upswing.integration.optuna_studies import PREFIX, all_choices, plain, their_trial
+from upswing.integration.optuna_studies import all_choices, plain, their_trial
 from upswing.study import Snapshot, Study
+from upswing.trial.from_optuna import PREFIX
 
 _MARK = PREFIX + "export"
 """The system attribute by which an exported study, and each of its trials, is known."""
@@ -46,11 +48,9 @@ def to_optuna(
     options.pop("load_if_exists", None)
     name, source = study.study_name if study_name is None else study_name, study.snapshot()
     identity = _digest(source.study_name, source.history.seed, source.directions)
-    # Optuna has no transactions, and each of a study's workers may call this after every trial.
-    lock = Path(tempfile.gettempdir(), f"upswing-export-{identity}.lock")
-    with nullcontext() if storage is None else FileLock(lock):
+    with nullcontext() if storage is None else _in_turn(identity):
         export = _Export(optuna.storages.get_storage(storage), name, identity)
-        export.refresh(source := study.snapshot())
+        export.refresh(source := study.snapshot())  # Another may have exported a later one.
         theirs = optuna.load_study(study_name=name, storage=export.storage, **options)
         if (names := _metric_names(source)) and names != theirs.metric_names:
             with warnings.catch_warnings(
@@ -58,6 +58,18 @@ def to_optuna(
             ):
                 theirs.set_metric_names(names)
     return theirs
+
+
+@contextmanager
+def _in_turn(identity: str) -> Iterator[None]:
+    """Optuna has no transactions, and each of a study's workers may export it after every trial."""
+    with FileLock(path := Path(tempfile.gettempdir(), f"upswing-export-{identity}.lock")):
+        try:
+            yield
+        finally:
+            # Its holder may remove it: FileLock starts again if the file that it got has gone.
+            with suppress(OSError):  # Windows refuses, and FileLock removes it there.
+                path.unlink()
 
 
 @dataclass(frozen=True)

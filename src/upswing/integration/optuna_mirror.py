@@ -6,18 +6,18 @@ from typing import Any
 
 import optuna
 
-from upswing.history import History, Setting, TrialState, events, now
-from upswing.integration.optuna_studies import directions_of, our_trial
+from upswing.history import History, Setting, events, now
 from upswing.samplers import GPSampler, Request
 from upswing.storages.lock import Lock
+from upswing.trial.from_optuna import our_directions, our_trial
 
 
 class Mirror:
-    """A history that follows an Optuna study."""
+    """The trials of one Optuna study, as far as they have been seen."""
 
     def __init__(self, study: optuna.Study) -> None:
         self._name = study.study_name
-        self.history = History(events.StudyCreated(directions_of(study), 0, {}))
+        self.history = History(events.StudyCreated(our_directions(study), 0, {}))
         self._numbers: dict[int, int] = {}
         """Ours by theirs. Under Hyperband, Optuna shows a sampler one bracket at a time."""
 
@@ -68,12 +68,7 @@ class Mirror:
         for step in sorted(reports.keys() - history.trials[number].intermediate_values.keys()):
             history.apply(events.ValueReported(number, step, (reports[step],)))
         if trial.state.is_finished():
-            state = (
-                TrialState.FAIL
-                if trial.state is TrialState.COMPLETE and not trial.values
-                else trial.state
-            )
-            history.apply(events.TrialFinished(number, state, trial.observation, now()))
+            history.apply(events.TrialFinished(number, trial.state, trial.observation, now()))
 
 
 class Mirrors:

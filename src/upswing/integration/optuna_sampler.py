@@ -6,9 +6,9 @@ from typing import Any
 import optuna
 
 from upswing.integration.optuna_mirror import Mirrors
-from upswing.integration.optuna_studies import our_distribution
 from upswing.samplers import GPSampler
 from upswing.samplers.base import unsupported
+from upswing.trial.from_optuna import our_distribution
 
 
 class OptunaSampler(optuna.samplers.BaseSampler):

@@ -1,34 +1,26 @@
-"""Optuna's studies and trials as ours, and our trials as Optuna's."""
+"""Optuna's studies as ours, and our trials as Optuna's."""
 
 import json
-import math
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any
 
 import optuna
 
 from upswing.distributions import (
-    BaseDistribution,
     CategoricalDistribution,
-    FloatDistribution,
     IntDistribution,
     NumericDistribution,
 )
 from upswing.distributions.categorical import choice_key
-from upswing.history import FrozenTrial, History, Objective, StudyDirection, TrialState, events
+from upswing.history import FrozenTrial, History, Objective, TrialState, events
 from upswing.pruners import BasePruner
 from upswing.samplers import BaseSampler
 from upswing.storages import BaseStorage, get_storage
 from upswing.study import Snapshot, Study
-from upswing.study.lifecycle import check_name
-from upswing.trial.create import checked_copy
-
-PREFIX = "upswing:"
-_STATUS = ("partial_values", "standard_errors", "constraint_errors", "cost", "discarded")
-"""The parts of an observation that Optuna can hold only as system attributes."""
+from upswing.study.checks import check_name
+from upswing.trial.from_optuna import INFEASIBLE, NOTED, PREFIX, our_directions, our_events
 
 
 def from_optuna(
@@ -40,61 +32,12 @@ def from_optuna(
     pruner: BasePruner | None = None,
 ) -> Study:
     """A new study with all the trials and attributes of Optuna's, which is not changed."""
-    created = events.StudyCreated(directions_of(study), secrets.randbits(63), {})
-    trials = [checked_copy(our_trial(trial)) for trial in study.get_trials(deepcopy=False)]
-    History(created).check_additions(trials)
-    log: list[events.Event] = [
-        created,
-        *(events.StudyAttrSet(*a) for a in study.user_attrs.items()),
-    ]
-    if study.metric_names:
-        log.append(events.MetricsNamed(tuple(study.metric_names)))
+    created = events.StudyCreated(our_directions(study), secrets.randbits(63), {})
+    History.of_events(created, log := our_events(study))  # Raises if the trials do not fit.
     storage = get_storage(storage)
     check_name(name := study.study_name if study_name is None else study_name)
-    storage.create(name, [*log, *map(events.TrialAdded, trials)])
+    storage.create(name, [created, *log])
     return Study(name, storage, sampler, pruner)
-
-
-def directions_of(study: optuna.Study) -> tuple[StudyDirection, ...]:
-    return tuple(StudyDirection[direction.name] for direction in study.directions)
-
-
-def our_distribution(theirs: Any) -> BaseDistribution:
-    if isinstance(theirs, optuna.distributions.CategoricalDistribution):
-        return CategoricalDistribution(theirs.choices)
-    if isinstance(theirs, optuna.distributions.IntDistribution):
-        return IntDistribution(theirs.low, theirs.high, theirs.log, theirs.step)
-    return FloatDistribution(theirs.low, theirs.high, theirs.log, theirs.step)
-
-
-def our_trial(theirs: optuna.trial.FrozenTrial) -> FrozenTrial:
-    state = TrialState[theirs.state.name]
-    has_values = state in (TrialState.COMPLETE, TrialState.PRUNED) and theirs.values is not None
-    notes = {name: theirs.system_attrs.get(PREFIX + name) for name in _STATUS}
-    status: dict[str, Any] = {
-        n: tuple(v) if isinstance(v, list) else v for n, v in notes.items() if v
-    }
-    started, finished = theirs.datetime_start, theirs.datetime_complete
-    if state.is_finished() and (times := theirs.system_attrs.get(PREFIX + "times")):
-        started, finished = map(datetime.fromisoformat, times)
-    return FrozenTrial(
-        theirs.number,
-        state,
-        values=theirs.values if has_values and not any(map(math.isnan, theirs.values)) else None,
-        started=started and started.astimezone(UTC),
-        finished=finished and finished.astimezone(UTC),
-        params=theirs.params,
-        distributions={name: our_distribution(d) for name, d in theirs.distributions.items()},
-        user_attrs=theirs.user_attrs,
-        system_attrs={
-            k: v
-            for k, v in theirs.system_attrs.items()
-            if not k.startswith(("constraints", PREFIX))
-        },
-        constraints={k: math.inf if math.isnan(v) else v for k, v in theirs.constraints.items()},
-        intermediate_values=theirs.intermediate_values,
-        **status,
-    )
 
 
 def all_choices(trials: Iterable[FrozenTrial]) -> dict[str, dict[Any, Any]]:
@@ -144,7 +87,9 @@ def their_trial(
     reports = dict(ours.intermediate_values)
     if len(study.directions) > 1 and reports:
         notes["intermediate_values"], reports = reports, {}
-    notes |= {PREFIX + name: note for name in _STATUS if (note := getattr(ours, name))}
+    for name in NOTED:
+        if (note := getattr(ours, name)) or isinstance(note, float):  # A cost may be zero.
+            notes[PREFIX + name] = note
     if ours.started and ours.finished:  # Optuna puts its own clock on a trial that it finishes.
         notes[PREFIX + "times"] = [ours.started.isoformat(), ours.finished.isoformat()]
     # Those that were given as a list are among the notes, where optuna-dashboard reads them.
@@ -152,7 +97,7 @@ def their_trial(
     constraints = {key: value for key, value in ours.constraints.items() if key not in listed}
     looks_feasible = all(value <= 0 for value in ours.constraints.values())
     if ours.state is TrialState.COMPLETE and looks_feasible and not study.is_feasible(ours):
-        constraints["infeasible in Upswing"] = 1.0
+        constraints[INFEASIBLE] = 1.0
     theirs = optuna.create_trial(
         state=optuna.trial.TrialState[ours.state.name],
         values=ours.values,

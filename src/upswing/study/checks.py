@@ -1,4 +1,4 @@
-"""Checks of what a study is made with: its sampler, pruner, space and known constraints."""
+"""Checks of what a study is made with: its name, sampler, pruner, space and known constraints."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,6 +10,11 @@ from upswing.history import events
 from upswing.history.source import Source
 from upswing.pruners import BasePruner
 from upswing.samplers import BaseSampler, GPSampler
+
+
+def check_name(study_name: str) -> None:
+    if not isinstance(study_name, str) or not study_name.isprintable() or len(study_name) > 512:
+        raise ValueError(f"A study's name is a line of up to 512 characters, not {study_name!r}.")
 
 
 def check_pruner(pruner: BasePruner | None) -> None:

@@ -5,11 +5,12 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
 from typing import Any, Literal
 
 from upswing.distributions import BaseDistribution
 from upswing.exceptions import DuplicatedStudyError
-from upswing.history import Direction, FrozenTrial, StudyDirection, Target, events, now
+from upswing.history import Direction, FrozenTrial, History, StudyDirection, Target, events
 from upswing.logging import get_logger
 from upswing.pruners import BasePruner
 from upswing.samplers import BaseSampler
@@ -20,6 +21,7 @@ from upswing.storages.journal import Journal
 from upswing.study.checks import (
     check_constraints,
     check_learns_from,
+    check_name,
     check_pruner,
     check_sampler,
     declaration,
@@ -119,23 +121,31 @@ def create_study(
     except DuplicatedStudyError:
         if not load_if_exists:
             raise
-        study = Study(study_name, storage, sampler, pruner)
-        stored = study.snapshot().history
-        given = {"directions": parsed, "seed": seed, "space": space, "parameter_constraints": texts}
-        for name, value in given.items():
-            if value is not None and value != getattr(stored, name):
-                hint = " Study.declare_space changes that." * (name not in ("directions", "seed"))
-                raise ValueError(
-                    f"The study {study_name!r} was created with {name}={getattr(stored, name)}, "
-                    f"and cannot be resumed with {name}={value}.{hint}"
-                ) from None
+    else:
+        return Study(study_name, storage, sampler, pruner)
+
+    study, changes = Study(study_name, storage, sampler, pruner), list[events.Event]()
+    given = {"directions": parsed, "seed": seed, "space": space, "parameter_constraints": texts}
+    with study.reading() as stored:
+        _check_is_as_stored(study_name, stored, given)
         if cost and not stored.costs.is_time:
-            Journal(storage, storage.study_id(study_name)).record(events.TimeMadeCost())
+            changes.append(events.TimeMadeCost())
         if related is not None and sources != stored.sources:
-            Journal(storage, storage.study_id(study_name)).record(events.SourcesSet(sources))
-        _logger.info("Resuming the study with name: %s", study_name)
-        return study
-    return Study(study_name, storage, sampler, pruner)
+            changes.append(events.SourcesSet(sources))
+    if changes:
+        Journal(storage, storage.study_id(study_name)).record(*changes)
+    _logger.info("Resuming the study with name: %s", study_name)
+    return study
+
+
+def _check_is_as_stored(study_name: str, stored: History, given: Mapping[str, Any]) -> None:
+    for name, value in given.items():
+        if value is not None and value != getattr(stored, name):
+            hint = " Study.declare_space changes that." * (name not in ("directions", "seed"))
+            raise ValueError(
+                f"The study {study_name!r} was created with {name}={getattr(stored, name)}, "
+                f"and cannot be resumed with {name}={value}.{hint}"
+            )
 
 
 def load_study(
@@ -194,9 +204,7 @@ def get_all_study_summaries(
 def _summary(study: Study, include_best_trial: bool) -> StudySummary:
     history = study.snapshot().history
     best = include_best_trial and len(history.directions) == 1 and history.outcomes.best
-    first = min(
-        (t for t in history.trials if t.started), key=lambda t: t.started or now(), default=None
-    )
+    first = min((t for t in history.trials if t.started), key=attrgetter("started"), default=None)
     return StudySummary(
         study.study_name,
         study.directions,
@@ -205,11 +213,6 @@ def _summary(study: Study, include_best_trial: bool) -> StudySummary:
         len(history.trials),
         first.datetime_start if first else None,
     )
-
-
-def check_name(study_name: str) -> None:
-    if not isinstance(study_name, str) or not study_name.isprintable() or len(study_name) > 512:
-        raise ValueError(f"A study's name is a line of up to 512 characters, not {study_name!r}.")
 
 
 def _parse_directions(

@@ -7,18 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from upswing.distributions.serial import CLASSES
-from upswing.history import (
-    FrozenTrial,
-    History,
-    Observation,
-    StudyDirection,
-    TrialState,
-    events,
-    ranking,
-    scores_of,
-)
+from upswing.history import History, Observation, TrialState, events, ranking, scores_of
 from upswing.history.source import Source
+from upswing.trial.from_optuna import our_directions, our_events
 
 MOST_SOURCES = 50
 MOST_TRIALS = 200
@@ -54,27 +45,7 @@ def _history_of(study: Any) -> History:
         return history
     if not hasattr(study, "get_trials"):
         raise TypeError(f"A related study is an Upswing or an Optuna study, not {study!r:.80}.")
-    directions = tuple(StudyDirection[direction.name] for direction in study.directions)
-    history = History(events.StudyCreated(directions, 0, {}))
-    history.metric_names = tuple(study.metric_names or ()) or None
-    for trial in map(_from_optuna, study.get_trials(deepcopy=False)):
-        history.check(event := events.TrialAdded(trial))
-        history.apply(event)
-    return history
-
-
-def _from_optuna(theirs: Any) -> FrozenTrial:
-    """Optuna's classes have our names and attributes, so this needs no import of them."""
-    state, kinds = TrialState[theirs.state.name], theirs.distributions.items()
-    return FrozenTrial(
-        theirs.number,
-        state,
-        values=theirs.values if state is TrialState.COMPLETE else None,
-        params=theirs.params,
-        distributions={name: CLASSES[type(d).__name__](**vars(d)) for name, d in kinds},
-        constraints={k: math.inf if math.isnan(v) else v for k, v in theirs.constraints.items()},
-        intermediate_values=theirs.intermediate_values,
-    )
+    return History.of_events(events.StudyCreated(our_directions(study), 0, {}), our_events(study))
 
 
 def _source(name: str, history: History) -> Source:

@@ -1,0 +1,75 @@
+"""Optuna's trials as ours. They are read by their attributes, so Optuna is not imported."""
+
+import math
+from datetime import UTC, datetime
+from typing import Any
+
+from upswing.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from upswing.history import FrozenTrial, StudyDirection, TrialState, events
+from upswing.trial.create import checked_copy
+
+PREFIX = "upswing:"
+"""It starts the keys of the attributes that an export adds."""
+NOTED = ("partial_values", "standard_errors", "constraint_errors", "cost", "discarded")
+"""The parts of an observation that Optuna can hold only as system attributes."""
+INFEASIBLE = "infeasible in Upswing"
+"""The constraint that an export gives a trial which Optuna would take to be feasible."""
+
+
+def our_events(study: Any) -> list[events.Event]:
+    """What follows `StudyCreated` in the log of a study with the same attributes and trials."""
+    log: list[events.Event] = [events.StudyAttrSet(*item) for item in study.user_attrs.items()]
+    if study.metric_names:
+        log.append(events.MetricsNamed(tuple(study.metric_names)))
+    trials = map(our_trial, study.get_trials(deepcopy=False))
+    return [*log, *(events.TrialAdded(checked_copy(trial)) for trial in trials)]
+
+
+def our_directions(study: Any) -> tuple[StudyDirection, ...]:
+    return tuple(StudyDirection[direction.name] for direction in study.directions)
+
+
+def our_distribution(theirs: Any) -> BaseDistribution:
+    if hasattr(theirs, "choices"):
+        return CategoricalDistribution(theirs.choices)
+    kind = IntDistribution if isinstance(theirs.low, int) else FloatDistribution
+    return kind(theirs.low, theirs.high, theirs.log, theirs.step)
+
+
+def our_trial(theirs: Any) -> FrozenTrial:
+    """The trial, with whatever our own export has noted beside it."""
+    state, values, attrs = TrialState[theirs.state.name], theirs.values, theirs.system_attrs
+    if state not in (TrialState.COMPLETE, TrialState.PRUNED) or any(map(math.isnan, values or ())):
+        values = None
+    noted: dict[str, Any] = {
+        name: tuple(note) if isinstance(note, list) else note
+        for name in NOTED
+        if (note := attrs.get(PREFIX + name)) is not None
+    }
+    started, finished = theirs.datetime_start, theirs.datetime_complete
+    if state.is_finished() and (times := attrs.get(PREFIX + "times")):
+        started, finished = map(datetime.fromisoformat, times)
+    return FrozenTrial(
+        theirs.number,
+        TrialState.FAIL if state is TrialState.COMPLETE and values is None else state,
+        values=values,
+        started=started and started.astimezone(UTC),
+        finished=finished and finished.astimezone(UTC),
+        params=theirs.params,
+        distributions={name: our_distribution(d) for name, d in theirs.distributions.items()},
+        user_attrs=theirs.user_attrs,
+        system_attrs={k: v for k, v in attrs.items() if not k.startswith(("constraints", PREFIX))},
+        # Here, every trial that lacked the export's own constraint would be infeasible.
+        constraints={
+            key: math.inf if math.isnan(value) else value
+            for key, value in theirs.constraints.items()
+            if key != INFEASIBLE
+        },
+        intermediate_values=theirs.intermediate_values,
+        **noted,
+    )
