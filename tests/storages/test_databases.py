@@ -5,7 +5,7 @@ import shutil
 import socket
 import sqlite3
 import threading
-import time
+import zlib
 from contextlib import closing, suppress
 
 import psycopg
@@ -27,6 +27,18 @@ def test_a_newer_format_is_refused_and_left_alone(url, sql):
     assert sql(url, "SELECT * FROM upswing_events") == before
 
 
+def test_an_attached_worker_writes_and_then_stops_at_an_event_of_a_newer_format(url, sql):
+    trial, body = opened(url).ask(), '["novelty",0]'
+    sql(
+        url,
+        f"INSERT INTO upswing_events VALUES (1, 2, '{body}', {zlib.crc32(body.encode())}, 0)",
+        "UPDATE upswing_studies SET length = 3, format = 3",
+    )
+    with pytest.raises(StorageInternalError, match="'novelty'.*Upgrade Upswing"):
+        trial.set_cost(0.125)
+    assert sql(url, "SELECT body FROM upswing_events WHERE position = 3") == [('["cost",0,0.125]',)]
+
+
 @pytest.mark.parametrize(
     "damage",
     [
@@ -42,11 +54,10 @@ def test_an_altered_or_missing_event_is_noticed(url, sql, damage):
 
 
 @pytest.mark.parametrize("keep", [0, 6000])
-def test_a_damaged_file_is_refused_and_left_alone(spawn, sqlite_url, tmp_path, keep):
-    code = "upswing.create_study(storage=sys.argv[1], study_name='s').optimize(lambda t: 1, 50)"
-    succeeded(spawn(code, sqlite_url))
+def test_a_damaged_file_is_refused_and_left_alone(sqlite_url, tmp_path, keep):
+    opened(f"sqlite:///{(sound := tmp_path / 'sound.db')}").optimize(lambda trial: 1, 50)
     path = tmp_path / "study.db"
-    path.write_bytes(damaged := path.read_bytes()[:keep] + b"rubbish" * 300)
+    path.write_bytes(damaged := sound.read_bytes()[:keep] + b"rubbish" * 300)
     with pytest.raises(StorageInternalError, match="not a database|malformed"):
         opened(sqlite_url)
     assert path.read_bytes() == damaged
@@ -129,26 +140,18 @@ def test_sqlite_in_memory_works():
 
 
 def test_a_result_waits_out_a_lock(url, tmp_path):
-    def hold(connection, statement):
-        with closing(connection):
-            connection.execute(statement)
-            locked.set()
-            time.sleep(10 if url.startswith("sqlite") else 1)
-
     def objective(trial):
         if url.startswith("sqlite"):
-            lock = (
-                sqlite3.connect(tmp_path / "study.db", check_same_thread=False),
-                "BEGIN EXCLUSIVE",
-            )
+            other = sqlite3.connect(tmp_path / "study.db", check_same_thread=False)
+            other.execute("BEGIN EXCLUSIVE")
         else:
-            lock = psycopg.connect(url), "LOCK TABLE upswing_studies"
-        threading.Thread(target=hold, args=lock).start()
-        locked.wait()
+            (other := psycopg.connect(url)).execute("LOCK TABLE upswing_studies")
+        threading.Timer(0.5, other.close).start()
         return 1.0
 
-    locked = threading.Event()
-    opened(url).optimize(objective, 1)
+    # SQLite itself is to give up long before that.
+    options = {"connect_args": {"timeout": 0.01}} if url.startswith("sqlite") else {}
+    opened(RDBStorage(url, options)).optimize(objective, 1)
     assert [trial.value for trial in opened(url).trials] == [1.0]
 
 
@@ -173,7 +176,6 @@ class Relay:
         threading.Thread(target=self.serve, daemon=True).start()
 
     def serve(self):
-
         with suppress(OSError):
             while True:
                 address = self.server.host, self.server.port or 5432

@@ -1,10 +1,17 @@
 """A stored database of format 2, which write_sample.py wrote, pins what is on the wire."""
 
+import json
 import math
+import re
 import shutil
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from http import HTTPStatus
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
 import pytest
 from oracles import states
 
@@ -22,16 +29,54 @@ def sample(sqlite_url, tmp_path):
 
 
 def test_it_holds_every_kind_of_event_and_each_is_still_written_the_same(sample, url, sql):
-    storage = upswing.storages.RDBStorage(sample)
-    log = list(storage.read(storage.study_id("sample"), 0))
-    assert set(map(type, log)) == set(get_args(events.Event))
-    original = sql(sample, BODIES)
-    upswing.storages.RDBStorage(url).create("copy", log)
-    assert sql(url, BODIES)[-len(log) :] == original
+    storage, original, kinds = upswing.storages.RDBStorage(sample), sql(sample, BODIES), set()
+    for name, study_id in storage.study_ids().items():
+        kinds |= set(map(type, log := list(storage.read(study_id, 0))))
+        upswing.storages.RDBStorage(url).create(f"copy of {name}", log)
+    assert kinds == set(get_args(events.Event))
+    assert sql(url, BODIES)[-len(original) :] == original
+
+
+def test_it_holds_every_tag_and_key_that_the_page_on_the_format_lists(sample, sql):
+    page = (Path(__file__).parents[2] / "docs" / "format.md").read_text()
+    page = re.sub(r"(?s)### Reading format 1.*?\n## ", "", page.partition("## Events")[2])
+    first_cells = "".join(re.findall(r"(?m)^\| (`.*?) \|", page))
+    listed = {*re.findall(r"`(\w+)`", first_cells), *re.findall(r'\["([A-Z]\w+)"', page)}
+    stored = "".join(body for [body] in sql(sample, BODIES))
+    assert {word for word in listed if not re.search(rf'[\[{{,]"{word}"[,:\]]', stored)} == set()
+    assert {json.loads(body)[0] for [body] in sql(sample, BODIES)} <= listed
+
+
+def test_every_part_of_an_event_is_read_as_it_was_written(sample):
+    study = upswing.load_study(study_name="parts", storage=sample)
+    history, (first, added, *lapsed) = study.snapshot().history, study.trials
+    assert study.directions == ["minimize", upswing.Target(7)]
+    assert history.space["wet"] == FloatDistribution(0, 1, step=0.25)
+    np.testing.assert_equal(history.space["ligand"].descriptors, [[0.5, math.nan], [1.5, 2]])
+    values = [None, True, -(2**70), math.nan, "é", [1], (1,), {1}, frozenset([1]), {(1,): b"a"}]
+    values += [
+        np.eye(2, dtype="<f4"),
+        np.int16(3),
+        1 + 2j,
+        Decimal("0.10"),
+        Path("a"),
+        HTTPStatus.OK,
+    ]
+    values += [date(2020, 1, 2), datetime(2020, 1, 2, tzinfo=UTC), timedelta(1, 2, 3)]
+    assert repr(study.user_attrs["values"]) == repr(values)
+    seen = Observation((1, 6), {"mass": -1}, (None, 0.5), 2, constraint_errors={"mass": 0.25})
+    assert (first.observation, first.params) == (seen, {"ligand": "B", "wet": 0.75})
+    assert repr(first.intermediate_values) == "{2: (1.0, nan)}"
+    assert repr(replace(added, number=0)) == repr(first)
+    assert [trial.discarded for trial in lapsed] == [True, True, True, False]
+    assert (history.context, history.costs.limit) == (["wet"], None)
+    [source] = history.sources
+    assert (source.metric_names, source.settings) == (("loss", "pH"), (first.params,) * 2)
+    assert source.observations == (replace(seen, cost=None),) * 2
 
 
 def test_it_opens_whole_and_carries_on(sample):
-    study = upswing.load_study(storage=sample)
+    study = upswing.load_study(study_name="sample", storage=sample)
     ends = ["PRUNED", "FAIL", "FAIL", "FAIL", "COMPLETE", "WAITING", "FAIL"]
     assert states(study) == ["COMPLETE"] * 12 + ends
     assert (study.metric_names, study.user_attrs) == (["score"], {"batch": (1, b"a")})
@@ -50,4 +95,4 @@ def test_it_opens_whole_and_carries_on(sample):
     study.optimize(lambda trial: trial.params["x"], 3)
     assert study.trials[19].system_attrs["rerun_of"] == 15
     assert study.trials[17].value == 0.5
-    assert upswing.load_study(storage=sample).trials == study.trials
+    assert upswing.load_study(study_name="sample", storage=sample).trials == study.trials

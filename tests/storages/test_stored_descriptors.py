@@ -57,3 +57,12 @@ def test_a_write_that_fails_does_not_count_as_having_stored_the_descriptors(tmp_
     study.add_trial(upswing.trial.create_trial(**made))
     [trial] = upswing.load_study(storage=url, study_name="s").trials
     assert trial.distributions == {"ligand": LIGAND}
+
+
+def test_a_copy_of_a_study_holds_descriptors_once(sqlite_url, sql):
+    memory = upswing.storages.InMemoryStorage()
+    study = upswing.create_study(storage=memory, study_name="s", space={"ligand": LIGAND})
+    study.ask_batch(3)
+    upswing.copy_study(from_study_name="s", from_storage=memory, to_storage=sqlite_url)
+    assert len(sql(sqlite_url, "SELECT 1 FROM upswing_events WHERE length(body) > 10000")) == 1
+    assert upswing.load_study(storage=sqlite_url).trials == study.trials

@@ -1,4 +1,4 @@
-"""Writes a sample database with every kind of event. Run it once for each new format.
+"""Writes a sample database with every kind of event and value. Run it once for each new format.
 
 python tests/storages/write_sample.py tests/storages/format_2.db
 """
@@ -6,9 +6,15 @@ python tests/storages/write_sample.py tests/storages/format_2.db
 import math
 import sys
 from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from http import HTTPStatus
+from pathlib import Path
+
+import numpy as np
 
 import upswing
-from upswing.distributions import FloatDistribution, NormalDistribution
+from upswing.distributions import CategoricalDistribution, FloatDistribution, NormalDistribution
 from upswing.trial import measured_trial
 
 
@@ -27,36 +33,75 @@ def objective(trial):
     return None if trial.number == 13 else x + 1 / size
 
 
-study = upswing.create_study(
-    storage=f"sqlite:///{sys.argv[1]}",
-    study_name="sample",
-    direction="maximize",
-    seed=0,
-    space={"x": FloatDistribution(0, 1)},
-    parameter_constraints=["x <= 0.9"],
-)
-study.set_metric_names(["score"])
-study.set_user_attr("batch", (1, b"a"))
-study.enqueue_trial({"x": 0.25, "n": 4, "kind": None})
-with suppress(KeyboardInterrupt):
-    study.optimize(objective, 16)
-study.correct_trial(3, 7.5, reason="Misread")
-study.discard_trial(14)
-study.ask()
-study.enqueue_trial({"x": 0.5})
+def write_events(url):
+    study = upswing.create_study(
+        storage=url,
+        study_name="sample",
+        direction="maximize",
+        seed=0,
+        space={"x": FloatDistribution(0, 1)},
+        parameter_constraints=["x <= 0.9"],
+    )
+    study.set_metric_names(["score"])
+    study.set_user_attr("batch", (1, b"a"))
+    study.enqueue_trial({"x": 0.25, "n": 4, "kind": None})
+    with suppress(KeyboardInterrupt):
+        study.optimize(objective, 16)
+    study.correct_trial(3, 7.5, reason="Misread")
+    study.discard_trial(14)
+    study.ask()
+    study.enqueue_trial({"x": 0.5})
 
-space = {"x": FloatDistribution(0, 2), "y": NormalDistribution(1, 0.5, log=True)}
-study.declare_space(space, ["x <= 1.5"])
-study.tell(16, -math.inf, constraints={"mass": 0}, standard_error=0.125)
-partial = measured_trial({"x": 3}, {"x": space["x"]}, [9], failed=True, standard_errors=[2])
-partial.cost = 1.5
-study.add_trial(partial)
-study.set_metric_ranges([(0, None)])
-study.declare_roles(shared=["x"])
-earlier = upswing.create_study(study_name="earlier", direction=upswing.Target(1), seed=0)
-earlier.optimize(lambda trial: trial.suggest_float("x", 0, 2) if trial.number else None, 3)
-study.set_related([earlier])
-study.optimize(objective, 0, max_cost=100)
-upswing.create_study(
-    storage=f"sqlite:///{sys.argv[1]}", study_name="sample", load_if_exists=True, cost="time"
-)
+    space = {"x": FloatDistribution(0, 2), "y": NormalDistribution(1, 0.5, log=True)}
+    study.declare_space(space, ["x <= 1.5"])
+    study.tell(16, -math.inf, constraints={"mass": 0}, standard_error=0.125)
+    partial = measured_trial({"x": 3}, {"x": space["x"]}, [9], failed=True, standard_errors=[2])
+    partial.cost = 1.5
+    study.add_trial(partial)
+    study.set_metric_ranges([(0, None)])
+    study.declare_roles(shared=["x"])
+    earlier = upswing.create_study(study_name="earlier", direction=upswing.Target(1), seed=0)
+    earlier.optimize(lambda trial: trial.suggest_float("x", 0, 2) if trial.number else None, 3)
+    study.set_related([earlier])
+    study.optimize(objective, 0, max_cost=100)
+    upswing.create_study(storage=url, study_name="sample", load_if_exists=True, cost="time")
+
+
+def write_parts(url):
+    """A second study, with the forms that the first one's events lack."""
+    ligand = CategoricalDistribution(["A", "B"], [[0.5, math.nan], [1.5, 2]])
+    space = {"ligand": ligand, "wet": FloatDistribution(0, 1, step=0.25)}
+    study = upswing.create_study(
+        storage=url,
+        study_name="parts",
+        directions=["minimize", upswing.Target(7)],
+        seed=0,
+        space=space,
+    )
+    study.set_metric_names(["loss", "pH"])
+    values = [None, True, -(2**70), math.nan, "é", [1], (1,), {1}, frozenset([1]), {(1,): b"a"}]
+    values += [
+        np.eye(2, dtype="<f4"),
+        np.int16(3),
+        1 + 2j,
+        Decimal("0.10"),
+        Path("a"),
+        HTTPStatus.OK,
+    ]
+    values += [date(2020, 1, 2), datetime(2020, 1, 2, tzinfo=UTC), timedelta(1, 2, 3)]
+    study.set_user_attr("values", values)
+    study.enqueue_trial({"ligand": "B"}, {"by": "hand"})
+    (trial := study.ask(given={"wet": 0.5})).report([1, math.nan], 2)
+    errors = {"standard_error": [None, 0.5], "constraint_errors": {"mass": 0.25}}
+    study.tell(trial, [1, 6], constraints={"mass": -1}, cost=2, **errors)
+    study.add_trial(study.correct_trial(0, params={"wet": 0.75}))
+    study.set_related({"itself": study})
+    for _ in range(4):  # The last attempt is not run again.
+        with suppress(SystemExit):
+            study.optimize(sys.exit, 1, given={"wet": 0}, max_cost=9)
+    study.optimize(sys.exit, 0)
+
+
+if __name__ == "__main__":
+    write_events(f"sqlite:///{sys.argv[1]}")
+    write_parts(f"sqlite:///{sys.argv[1]}")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from upswing.exceptions import StorageInternalError
 from upswing.history import (
     Direction,
     FrozenTrial,
@@ -226,6 +227,11 @@ def decode(texts: Sequence[str]) -> Iterator[events.Event]:
     """The events of these bodies, each of format 2 or format 1."""
     for body in json.loads(f"[{','.join(texts)}]"):
         tag, *data = body if body[0] in _READERS else format_1.upgraded(*body)
+        if tag not in _READERS:
+            raise StorageInternalError(
+                f"A newer Upswing has written the event {tag!r} to this study. Upgrade Upswing to "
+                "go on with it."
+            )
         kind, readers = _READERS[tag]
         for k, read in readers:
             data[k] = read(data[k])

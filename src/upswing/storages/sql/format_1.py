@@ -19,7 +19,7 @@ _SAME_FIELDS = {
 
 
 def upgraded(tag: str, *fields: Any) -> list[Any]:
-    """The body of format 2 that means the same as this one."""
+    """The body of format 2 that means the same as this one. Any other body stays as it is."""
     if tag == "TrialFinished":
         number, state, result, time, reason, discarded, constraints = fields
         observation = {"values": result, "constraints": constraints, "discarded": discarded}
@@ -30,7 +30,7 @@ def upgraded(tag: str, *fields: Any) -> list[Any]:
         return ["correct", number, observation, *rest]
     if tag == "TrialAdded":
         return ["add", _trial(*fields)]
-    return [_SAME_FIELDS[tag], *fields]
+    return [_SAME_FIELDS.get(tag, tag), *fields]
 
 
 def _trial(old: dict[str, Any]) -> list[Any]:

@@ -93,7 +93,7 @@ class RDBStorage(BaseStorage):
         return copy, (self._database.dialect.url, options)
 
     def create(self, study_name: str, events: Sequence[Event]) -> int:
-        bodies, write = [codec.encode(event) for event in events], secrets.randbits(63)
+        bodies, write = _encoded(events, {}), secrets.randbits(63)
         named = sa.select(studies.c.id).where(studies.c.name == study_name)
 
         def start_log(connection: sa.Connection) -> int:
@@ -130,9 +130,7 @@ class RDBStorage(BaseStorage):
         return self._between(study_id, start, self._checked(length, start))
 
     def append(self, study_id: int, events: Sequence[Event], start: int) -> Iterable[Event]:
-        # A copy, since the log gains nothing if the write fails.
-        with distributions.defining(dict(self._definitions.get(study_id, {}))):
-            bodies, write = [codec.encode(event) for event in events], secrets.randbits(63)
+        bodies, write = _encoded(events, self._definitions.get(study_id, {})), secrets.randbits(63)
         study, tried = {"study": study_id}, False
 
         def add(connection: sa.Connection) -> int:
@@ -304,6 +302,12 @@ class RDBStorage(BaseStorage):
                 f"{stop - start - len(sound)} are missing or altered. Restore it from a backup."
             )
         return list(map(schema.without_notice, sound))
+
+
+def _encoded(events: Sequence[Event], defined: distributions.Definitions) -> list[str]:
+    # A copy, since the log gains nothing if the write fails.
+    with distributions.defining(dict(defined)):
+        return [codec.encode(event) for event in events]
 
 
 def _insert(
