@@ -142,3 +142,9 @@ def test_a_program_prints_its_cost_and_keeps_its_result_without(tmp_path, printe
     [trial] = run(program, 1).trials
     program.close()
     assert (trial.value, trial.cost) == (0.5, cost)
+
+
+def test_costs_that_add_up_to_the_budget_end_it_in_spite_of_rounding():
+    study = upswing.create_study()
+    study.optimize(lambda trial: trial.set_cost(0.1) or 1.0, max_cost=1)
+    assert len(study.trials) == 10

@@ -12,9 +12,6 @@ from upswing.history.objective import Objective
 from upswing.history.trial import FrozenTrial, TrialState
 from upswing.numerics import Array, Mask
 
-_NONE = 2**62
-"""In place of a trial's number."""
-
 
 class Outcomes:
     """Columns by trial number, NaN where a trial is not complete.
@@ -40,8 +37,8 @@ class Outcomes:
         self._constraints: dict[str, Column] = {}
         self._reports: Counter[str] = Counter()
         self._allowed = Column()
-        self._best: tuple[float, int] | None = None
-        """The best score with minus its trial's number, or None if it must be looked for."""
+        self._best: int | None = None
+        self._is_best_known = False
         for trial in trials:
             self.add(trial)
 
@@ -86,11 +83,10 @@ class Outcomes:
     @property
     def best(self) -> FrozenTrial | None:
         """With one objective, the first trial of the Pareto front. It is kept up to date."""
-        if self._best is None:
-            self._best = (
-                self._merit(front[0]) if (front := self.pareto_front()) else (-np.inf, -_NONE)
-            )
-        return None if self._best[1] == -_NONE else self._trials[-self._best[1]]
+        if not self._is_best_known:
+            self._best = next((trial.number for trial in self.pareto_front()), None)
+            self._is_best_known = True
+        return None if self._best is None else self._trials[self._best]
 
     def add(self, trial: FrozenTrial) -> None:
         """Count a trial that has finished, or been corrected."""
@@ -113,12 +109,12 @@ class Outcomes:
             column[number] = objective.score(value)
         for key, value in trial.constraints.items():
             if key not in self._constraints:
-                self._constraints[key], self._best = Column(), None
+                self._constraints[key], self._is_best_known = Column(), False
             self._constraints[key][number] = value
             self._reports[key] += 1
         self._allowed[number] = all(c.allows(trial.params) for c in self._known)
-        if self._best is not None and self._merit(trial) > self._best and self.is_feasible(trial):
-            self._best = self._merit(trial)
+        if self._is_best_known and self._beats_the_best(trial) and self.is_feasible(trial):
+            self._best = number
 
     def remove(self, trial: FrozenTrial) -> None:
         """Undo `add`."""
@@ -130,7 +126,11 @@ class Outcomes:
         self._constraints = {k: c for k, c in self._constraints.items() if k in self._reports}
         for column in [*self._scores, *self._constraints.values(), self._allowed]:
             column[trial.number] = np.nan
-        self._best = None
+        self._is_best_known = False
 
-    def _merit(self, trial: FrozenTrial) -> tuple[float, int]:
-        return self._objectives[0].score((trial.values or [])[0]), -trial.number
+    def _beats_the_best(self, trial: FrozenTrial) -> bool:
+        """Of two equal scores, the earlier trial's wins."""
+        if (best := self._best) is None:
+            return True
+        scores = self._scores[0].head(len(self._trials))
+        return bool((scores[trial.number], best) > (scores[best], trial.number))

@@ -43,10 +43,11 @@ def as_standard_errors(errors: Any, count: int) -> tuple[float | None, ...] | No
     """One standard error for each of so many values, or None where it is unknown."""
     if errors is None:
         return None
-    parsed = tuple(None if item is None else as_value(item) for item in _items(errors))
-    if len(parsed) != count or not all(0 <= (error or 0) < math.inf for error in parsed):
-        raise ValueError(f"Give {count} finite standard error(s) from 0 up, not {errors!r}.")
-    return parsed
+    with suppress(ValueError):
+        parsed = tuple(None if item is None else as_value(item) for item in _items(errors))
+        if len(parsed) == count and all(0 <= (error or 0) < math.inf for error in parsed):
+            return parsed
+    raise ValueError(f"Give {count} finite standard error(s) from 0 up, not {errors!r}.")
 
 
 def as_constraint_errors(errors: Any) -> dict[str, float]:

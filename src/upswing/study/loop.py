@@ -26,12 +26,14 @@ _logger = get_logger(__name__)
 
 ObjectiveFunc = Callable[[Trial], float | Sequence[float]]
 
-_LOOK_AROUND = 1.0
+_POLL = 1.0
 """Seconds between looks for dead workers, and for new ones in a cluster."""
-_LAST_WORDS = 0.3
+_GRACE = 0.3
 """Seconds that running trials get to store their results, when the loop ends early."""
 _SIGNAL_LAG = 0.5
 """The most seconds by which a signal to all of a job's processes may reach this one late."""
+_ROUNDING = 1e-12
+"""Ten costs of 0.1 add up to a little less than 1, which must not pay for one more trial."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Loop:
         finish: Callable[..., FrozenTrial],
         budget: Budget,
         catch: Iterable[type[Exception]] | type[Exception],
-        callbacks: Sequence[Callable[[FrozenTrial], None]],
+        callbacks: Sequence[Callable[[FrozenTrial], object]],
     ) -> None:
         self.stopped = False
         self._journal, self._start, self._tell = journal, start, finish
@@ -105,11 +107,12 @@ class Loop:
                 raise
 
     def _declare_budget(self) -> None:
-        """The sampler and the pruner plan by what is left of it."""
-        limit = self._budget.max_cost
+        """Log ``max_cost``, since the sampler and the pruner plan by what is left of it."""
+        most = self._budget.max_cost
+        limit = None if most is None or most == math.inf else float(most)
         with self._journal.reading(fresh=limit is not None) as history:
-            if history.costs.limit != (limit := None if limit in (None, math.inf) else limit):
-                self._journal.record(BudgetSet(None if limit is None else float(limit)))
+            if history.costs.limit != limit:
+                self._journal.record(BudgetSet(limit))
             if limit and history.costs.spent >= limit:
                 line = "The study has already cost %g, and max_cost=%g counts all its trials."
                 _logger.warning(line, history.costs.spent, limit)
@@ -180,7 +183,7 @@ class Loop:
                 if not running:
                     return
                 try:
-                    number, outcome = ended.get(timeout=_LOOK_AROUND)
+                    number, outcome = ended.get(timeout=_POLL)
                 except queue.Empty:
                     continue
                 if isinstance(outcome, threading.Event):
@@ -198,16 +201,16 @@ class Loop:
         finally:
             closed.set()
             executor.close()
-            deadline = time.monotonic() + _LAST_WORDS
+            deadline = time.monotonic() + _GRACE
             for thread in running.values():
                 thread.join(max(deadline - time.monotonic(), 0))
 
     def _next_trial(self) -> Trial | None:
         """A new trial, unless it is time to stop."""
-        if (now := time.monotonic()) - self._looked > _LOOK_AROUND:
+        if (now := time.monotonic()) - self._looked > _POLL:
             self._looked = now
             leases.lapse_abandoned(self._journal, self._lease)
-        if self.stopped or self._spent(self._started) >= 1:
+        if self.stopped or self._spent(self._started) >= 1 - _ROUNDING:
             return None
         trial = self._start(self._lease)
         self._started += trial is not None

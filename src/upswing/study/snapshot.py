@@ -9,8 +9,9 @@ import numpy as np
 
 from upswing.analysis.estimates import Prediction
 from upswing.distributions import BaseDistribution
-from upswing.history import FrozenTrial, History, Objective, StudyDirection, TrialState, events
+from upswing.history import FrozenTrial, History, Objective, StudyDirection, TrialState
 from upswing.study import roles
+from upswing.study.checks import declaration
 
 if TYPE_CHECKING:
     from upswing.surrogate import StudyModel
@@ -94,11 +95,8 @@ class Snapshot:
         self, space: Mapping[str, BaseDistribution], parameter_constraints: Sequence[str] = ()
     ) -> "Snapshot":
         """The same trials, as if `Study.declare_space` had been called. Nothing is stored."""
-        history, event = (
-            self.history.copy(),
-            events.SpaceDeclared(dict(space), tuple(parameter_constraints)),
-        )
-        history.check(event)
+        history = self.history.copy()
+        history.check(event := declaration(space, parameter_constraints))
         history.apply(event)
         history.cursor = self.cursor
         return Snapshot(self.study_name, history, self.model_options)

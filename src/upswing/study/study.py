@@ -291,15 +291,12 @@ class Study:
         """
         if not callable(func):
             raise TypeError(f"func must be a function that takes a trial, not {func!r}.")
-        hooks = list(callbacks or ())
+        budget = loop.Budget(n_trials, timeout, max_cost)
+        hooks: list[Callable[[FrozenTrial], object]] = [partial(c, self) for c in callbacks or ()]
         if gc_after_trial:
-            hooks.append(_collect_garbage)
-        budget, bound = (
-            loop.Budget(n_trials, timeout, max_cost),
-            [partial(hook, self) for hook in hooks],
-        )
+            hooks.append(lambda _: gc.collect())
         start = partial(self._start_next, given=given)
-        run = loop.Loop(self._journal, start, self.tell, budget, catch, bound)
+        run = loop.Loop(self._journal, start, self.tell, budget, catch, hooks)
         self._loops.append(run)
         try:
             run.run(func, executor_for(func, executor, n_jobs, trial_timeout), show_progress_bar)
@@ -574,10 +571,10 @@ class Study:
         self, number: int, seen: Observation, settings: dict[str, Setting], reason: str | None
     ) -> FrozenTrial:
         why = None if reason is None else str(reason)
+        event = events.TrialCorrected(number, seen, settings, now(), why)
         with self._journal.reading():
-            return self._journal.record(events.TrialCorrected(number, seen, settings, now(), why))[
-                0
-            ].copy()
+            [trial] = self._journal.record(event)
+            return trial.copy()
 
     def _start(self, order: Order) -> list[Trial]:
         trial_of = partial(Trial, self, self._journal)
@@ -590,7 +587,3 @@ class Study:
             if not waiting and self.sampler.is_exhausted(history):
                 return None
         return self._start(Order(given=given, lease=lease))[0]
-
-
-def _collect_garbage(study: Study, trial: FrozenTrial) -> None:
-    gc.collect()

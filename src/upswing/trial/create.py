@@ -91,10 +91,8 @@ def measured_trial(
     )
     numbers = tuple(None if value is None else as_value(value) for value in values)
     if constraints or any(number is not None for number in numbers):
-        partial, errors = (
-            failed or None in numbers,
-            as_standard_errors(standard_errors, len(numbers)),
-        )
+        partial = failed or None in numbers
+        errors = as_standard_errors(standard_errors, len(numbers))
         trial.observe(Observation(numbers, constraints or {}, errors, partial=partial))
         trial.constraint_errors = as_constraint_errors(constraint_errors)
         trial.state = TrialState.PRUNED if partial else TrialState.COMPLETE

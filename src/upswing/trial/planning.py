@@ -1,6 +1,7 @@
 """Asking a sampler for plans and logging them, while other processes do the same."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from upswing.storages.journal import Journal
 
 _MOST_ROUNDS = 32
 _CLOSE = 0.1
-"""As a share of each range."""
+"""Two plans clash if they differ by less than this share of every range."""
 
 
 def make_plans(
@@ -61,10 +62,7 @@ def make_plans(
 
 
 def _since(known: TrialPlanned | None, history: History) -> Iterator[TrialPlanned]:
-    for plan in reversed(history.recent_plans):
-        if plan is known:
-            return
-        yield plan
+    return takewhile(lambda plan: plan is not known, reversed(history.recent_plans))
 
 
 def _says_no_more(plan: Plan, request: Request) -> bool:

@@ -100,10 +100,8 @@ class Trial(BaseTrial):
 
     def suggest(self, name: str, distribution: BaseDistribution) -> Any:
         with self._journal.reading(fresh=False) as history:
-            trial, planned = (
-                history.trials[self.number],
-                history.plans.get(self.number, {}).get(name),
-            )
+            trial = history.trials[self.number]
+            planned = history.plans.get(self.number, {}).get(name)
             is_open = name not in trial.params and not trial.fixed_params
             # The usual case, which is worth a short cut: the objective follows its plan.
             if is_open and planned is not None and planned.distribution is distribution:
@@ -144,11 +142,9 @@ class Trial(BaseTrial):
         wanted = {name: space[name] for name in space if name not in queued}
         planned = history.plans.get(self.number, {})
         if any(n not in planned or planned[n].distribution != d for n, d in wanted.items()):
-            pinned = (
-                {**history.foreseen(queued), **trial.settings, **given}
-                if queued
-                else trial.settings
-            )
+            pinned = trial.settings
+            if queued:
+                pinned = {**history.foreseen(queued), **pinned, **given}
             request = Request(self.number, wanted, pinned)
             [planned] = planning.make_plans(self._journal, self.study.sampler, [request])
         chosen = given | {n: Setting(d.cast(planned[n].value), d) for n, d in wanted.items()}
