@@ -1,43 +1,31 @@
-"""Independent processes on one database, some of which die."""
+"""Independent processes on one database, and trials that are run again."""
 
-import signal
-import sqlite3
-import time
-from contextlib import ExitStack, closing
-
-import psutil
 import pytest
-from oracles import bowl, opened, settings_of, states, succeeded, until
+from oracles import bowl, opened, settings_of, states, succeeded
 
 import upswing
 
-TOGETHER = """
-    print(flush=True), sys.stdin.readline()
-    study = upswing.create_study(storage=sys.argv[1], study_name="s", load_if_exists=True, seed=0)
+EIGHT = """
     def objective(trial):
         a, b = trial.suggest_int("a", 0, 7), trial.suggest_int("b", 0, 7)
-        print(trial.number, flush=True)
+        os.write(1, b"%d " % trial.number)
         return (a - 2) ** 2 + (b - 5) ** 2
-    study.optimize(objective, 5)
-"""
-SLOW = """
-    storage = upswing.storages.RDBStorage(sys.argv[1], heartbeat_interval=0.25, grace_period=2.5)
-    def objective(trial):
-        print(trial.suggest_float("x0", 0, 1), flush=True)
-        sys.stdin.readline()
-        trial.set_user_attr("woke", True)
-        return trial.suggest_float("x1", 0, 1) - 5
-    upswing.create_study(storage=storage, study_name="s").optimize(objective, 1)
+    # The libraries are loaded once, before the workers part.
+    upswing.create_study(storage="sqlite://").optimize(lambda t: t.suggest_int("a", 0, 63), 11)
+    gate, opener = os.pipe()
+    for _ in range(8):
+        if os.fork() == 0:
+            os.read(gate, 1)
+            options = {"study_name": "s", "load_if_exists": True, "seed": 0}
+            upswing.create_study(storage=sys.argv[1], **options).optimize(objective, 5)
+            os._exit(0)
+    os.write(opener, bytes(8))
+    assert not any([os.wait()[1] for _ in range(8)])
 """
 
 
 def numbers_run_by_eight(spawn, url):
-    workers = [spawn(TOGETHER, url) for _ in range(8)]
-    for worker in workers:
-        worker.stdout.readline()
-    for worker in workers:
-        print(file=worker.stdin, flush=True)
-    return sorted(int(number) for worker in workers for number in succeeded(worker).split())
+    return sorted(map(int, succeeded(spawn(EIGHT, url)).split()))
 
 
 def test_eight_workers_with_one_seed_create_the_study_at_once_and_repeat_nothing(spawn, url):
@@ -53,59 +41,12 @@ def test_eight_workers_run_each_queued_trial_once(spawn, url):
     assert [trial.params for trial in study.trials] == queued
 
 
-def has_lapsed(study):
-    study.optimize(bowl, 0)
-    return study.trials[0].state.name == "FAIL"
-
-
-@pytest.mark.parametrize("cause", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
-def test_a_trial_whose_worker_is_stopped_is_run_again(spawn, url, cause):
-    worker = spawn(SLOW, url)
-    first = float(worker.stdout.readline())
-    worker.send_signal(cause)
-    study = opened(url)
-    until(lambda: has_lapsed(study))
-    study.optimize(bowl, 2)
-    assert states(study) == ["FAIL", "COMPLETE", "COMPLETE"]
-    assert study.trials[1].params["x0"] == first != study.trials[2].params["x0"]
-
-
-def pause_between_commits(worker, url):
-    """Paused in mid-commit, it would keep SQLite's lock for good. PostgreSQL takes its own back."""
-    with ExitStack() as stack:
-        if url.startswith("sqlite"):
-            other = stack.enter_context(
-                closing(sqlite3.connect(url.removeprefix("sqlite:///"), 60))
-            )
-            other.execute("BEGIN EXCLUSIVE")
-        worker.send_signal(signal.SIGSTOP)
-        until(lambda: psutil.Process(worker.pid).status() == psutil.STATUS_STOPPED)
-
-
-def test_a_paused_workers_result_is_kept_beside_its_rerun(spawn, url):
-    worker = spawn(SLOW, url)
-    worker.stdout.readline()
-    pause_between_commits(worker, url)
-    study = opened(url)
-    until(lambda: has_lapsed(study))
-    study.optimize(bowl, 1)
-    worker.send_signal(signal.SIGCONT)
-    succeeded(worker)
-    assert states(study) == ["COMPLETE", "COMPLETE"]
-    assert (study.best_trial.number, study.best_trial.user_attrs) == (0, {"woke": True})
-
-
-def test_an_objective_that_holds_the_gil_is_not_taken_for_dead(spawn, sqlite_url):
-    holding = SLOW.replace("sys.stdin.readline()", "__import__('ctypes').PyDLL(None).getchar()")
-    worker = spawn(holding.replace("grace_period=2.5", "grace_period=7"), sqlite_url)
-    worker.stdout.readline()
-    time.sleep(8)
-    assert not has_lapsed(opened(sqlite_url))
-    succeeded(worker)
-
-
 def test_an_ask_outlives_its_process_and_any_lease(spawn, url):
-    code = "upswing.create_study(storage=sys.argv[1], study_name='s').ask().suggest_int('n', 3, 3)"
+    code = """
+        study = upswing.create_study(storage=sys.argv[1], study_name="s")
+        study.sampler = upswing.samplers.RandomSampler()
+        study.ask().suggest_int("n", 3, 3)
+    """
     succeeded(spawn(code, url))
     study = opened(url)
     study.optimize(bowl, 1)

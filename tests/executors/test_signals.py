@@ -26,6 +26,7 @@ WAITING = """
         return float("inf")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     study = upswing.create_study(storage=sys.argv[1], study_name="s")
+    study.sampler = upswing.samplers.RandomSampler()
     study.optimize(objective, n_jobs=3, executor=sys.argv[2], catch=Exception)
 """
 
@@ -52,7 +53,7 @@ def test_a_failure_is_not_believed_while_ctrl_c_may_be_waiting_to_be_seen(tmp_pa
     def objective(trial):
         trial.suggest_float("x", 0, 1)
         if trial.number == 0:
-            return 1.0
+            return until(lambda: len(study.trials) == 3)
         until((tmp_path / "busy").exists)
         raise ZeroDivisionError
 

@@ -164,7 +164,8 @@ def test_an_attached_old_worker_keeps_its_lease_and_result_and_is_told_to_upgrad
             print(trial.suggest_float("x0", 0, 1), flush=True)
             sys.stdin.readline()
             return -1.0
-        upswing.create_study(storage=storage, study_name="s").optimize(objective, 5)
+        options = {"study_name": "s", "sampler": upswing.samplers.RandomSampler()}
+        upswing.create_study(storage=storage, **options).optimize(objective, 5)
     """
     worker = spawn_released(code, url)
     assert worker.stdout.readline()

@@ -35,7 +35,7 @@ RESULTS = {
 def told_in_spite_of_a_lock(path, result, **options):
     """What the advised call stores, and what a healthy storage does."""
     count = np.size(result.get("values"))
-    storage = RDBStorage(f"sqlite:///{path}", patience=0.01)
+    storage = RDBStorage(f"sqlite:///{path}", {"connect_args": {"timeout": 0}}, patience=0.01)
     studies = [opened(s, directions=["minimize"] * count, **options) for s in (storage, None)]
     for study in studies:
         study.enqueue_trial({"x": 0.25})
