@@ -38,8 +38,11 @@ def get_param_importances(
     if len((study := study.snapshot()).get_trials(False, [TrialState.COMPLETE])) < 2:
         raise ValueError("Importances need at least two complete trials.")
     names = checked_names(study, params)
-    model = study.model(target)
-    effects = [total_effects(model, goal) for goal in model.data.goals] if model else []
+    index = None if target is None else objective_index(study, target)
+    effects = []
+    if model := study.model(target if index is None else None):
+        outputs = model.data.goals if index is None else [index]
+        effects = [total_effects(model, output) for output in outputs]
     shares = {n: sum(each.get(n, 0.0) / len(effects) for each in effects) for n in names}
     return ordered_shares(shares, normalize)
 
@@ -55,6 +58,14 @@ def ordered_shares(effects: dict[str, float], normalize: bool = True) -> dict[st
 
 def objective_target(index: int) -> Target:
     return lambda trial: (trial.values or [])[index]
+
+
+def objective_index(study: Snapshot, target: Target) -> int | None:
+    """The objective that a target picks out, if any. Its direction and its model then apply."""
+    trials = study.get_trials(False, [TrialState.COMPLETE])
+    values = [target(trial) for trial in trials]
+    objectives = range(len(study.objectives))
+    return next((k for k in objectives if list(map(objective_target(k), trials)) == values), None)
 
 
 def checked_names(study: Snapshot, params: Iterable[str] | None) -> list[str]:

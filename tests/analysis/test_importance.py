@@ -52,6 +52,20 @@ def test_several_objectives_are_averaged_unless_there_is_a_target():
     assert get_param_importances(study, target=lambda trial: trial.values[1])["x1"] > 0.98
 
 
+def test_a_target_that_is_an_objective_is_explained_by_that_objectives_model():
+    """Read in the first objective's direction, the glitch would be the best result."""
+
+    def objective(trial):
+        a, b = unit_point(trial, 2)
+        return a, -9999 if trial.number == 5 else a + 3 * b, 1.0
+
+    study = filled(objective, 24, directions=["minimize", "maximize", "minimize"])
+    found = get_param_importances(study, target=lambda trial: trial.values[1])
+    assert found == pytest.approx({"x0": 0.1, "x1": 0.9}, abs=0.03)
+    constant = get_param_importances(study, target=lambda trial: trial.values[2])
+    assert constant == {"x0": 0.5, "x1": 0.5}
+
+
 def test_too_little_to_go_by():
     with pytest.raises(ValueError, match="at least two"):
         get_param_importances(filled(lambda trial: 0, 1))

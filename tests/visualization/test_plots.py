@@ -1,16 +1,18 @@
 """Figures: what they hold, and that a browser draws them."""
 
 import math
+import re
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracles import bowl, run
+from oracles import bowl, run, unit_point
 
 import upswing
 from upswing import visualization as vis
 from upswing.distributions import FloatDistribution
+from upswing.samplers import RandomSampler
 from upswing.visualization import labels
 
 FOR_SEVERAL = {"plot_pareto_front": {}, "plot_hypervolume_history": {"reference_point": [9, 9]}}
@@ -34,8 +36,9 @@ def awkward(trial):
     return (loss, 1 - trial.params["drop"]) if several else loss
 
 
-def figures(count, objective=awkward):
-    one, two = (run(objective, count, directions=["minimize"] * k) for k in (1, 2))
+def figures(count):
+    options = [{"directions": ["minimize"] * k, "sampler": RandomSampler(0)} for k in (1, 2)]
+    one, two = (run(awkward, count, **each) for each in options)
     return {
         n: getattr(vis, n)(two if n in FOR_SEVERAL else one, **FOR_SEVERAL.get(n, {}))
         for n in PLOTS
@@ -65,7 +68,7 @@ def test_a_browser_draws_every_figure_and_keeps_text_as_text(page, tmp_path):
     (path := tmp_path / "all.html").write_text("".join(parts))
     page.goto(path.as_uri())
     page.wait_for_function(f"document.querySelectorAll('.gtitle').length == {len(PLOTS)}")
-    assert "Too few" not in page.locator(".main-svg").first.text_content()
+    assert page.locator(".annotation-text", has_text=re.compile("Too few|No trial")).count() == 0
     assert page.locator(".main-svg a").count() == 0
     assert page.locator("svg text", has_text="<a h").count() > 0
 
@@ -105,13 +108,57 @@ def test_the_front_and_its_volume():
         vis.plot_slice(study)
 
 
+@pytest.mark.parametrize(("direction", "best"), [("maximize", 1), (upswing.Target(0.5), 0.5)])
+def test_a_target_that_is_an_objective_is_drawn_by_its_own_direction_and_model(direction, best):
+    def objective(trial):
+        x, y = unit_point(trial, 2)
+        return y, x
+
+    study = run(objective, 16, directions=["minimize", direction], sampler=RandomSampler())
+    study.set_metric_names(["y", "x"])
+    options = {"target": lambda trial: trial.values[1]}
+    line = (figure := vis.plot_model(study, ["x1"], **options)).data[-1]
+    incumbent = min((trial.params["x0"] for trial in study.trials), key=lambda x: abs(x - best))
+    predictions = study.predict({"x0": incumbent, "x1": y} for y in line.x)
+    assert line.y == pytest.approx([each.values[1].estimate for each in predictions])
+    assert figure.layout.yaxis.title.text == "x"
+    curve = vis.plot_acquisition(study, ["x0"], **options).data[0]
+    assert curve.x[np.argmax(curve.y)] == pytest.approx(best, abs=0.1)
+    shades = vis.plot_parallel_coordinate(study, **options).data[0].line.colorscale
+    assert shades[1][1] == "#1e3a8a"
+
+
+def test_another_target_gets_a_model_of_its_own():
+    study = run(bowl, 12, sampler=RandomSampler())
+    line = vis.plot_model(study, ["x1"], target=lambda trial: 5 * trial.params["x1"]).data[-1]
+    assert line.y == pytest.approx(5 * np.array(line.x), abs=0.2)
+
+
+def test_an_empty_figure_of_a_study_with_trials_says_what_it_lacks():
+    study = run(lambda trial: bowl(trial, (0.3,)), 2)
+    for plot, lack in [
+        (vis.plot_contour, "two of the parameters"),
+        (vis.plot_rank, "two of the parameters"),
+        (vis.plot_intermediate_values, "reported"),
+    ]:
+        assert lack in plot(study).layout.annotations[0].text
+    with pytest.raises(ValueError, match="from 0 to 0, not 1"):
+        vis.plot_intermediate_values(study, objective=1)
+
+
+def test_a_lone_surrogate_is_spelled_out_so_that_a_notebook_can_send_the_figure():
+    study = run(lambda trial: len(trial.suggest_categorical("\ud800", ["\udce9"])), 1)
+    axis = vis.plot_slice(study).layout.xaxis
+    assert (axis.title.text, axis.ticktext) == (r"\ud800", (r"\udce9",))
+
+
 def test_a_log_parameter_gets_a_log_axis():
     layout = vis.plot_slice(run(awkward, 8), ["rate", "drop"]).layout
     assert (layout.xaxis.type, layout.xaxis2.type) == ("log", None)
 
 
 def test_the_models_line_follows_the_function():
-    study = run(bowl, 40, sampler=upswing.samplers.RandomSampler())
+    study = run(bowl, 40, sampler=RandomSampler())
     line = vis.plot_model(study, ["x0"]).data[-1]
     assert np.ptp(line.y - (np.array(line.x) - 0.3) ** 2) < 0.05
 
@@ -160,7 +207,7 @@ def test_one_wild_value_is_named_and_flattens_nothing(plot):
     def objective(trial):
         return bowl(trial, (0.3,)) if trial.number != 4 else -9999 + bowl(trial, (0,)) * 0
 
-    layout = plot(run(objective, 9, sampler=upswing.samplers.RandomSampler())).layout
+    layout = plot(run(objective, 9, sampler=RandomSampler())).layout
     assert -0.2 < layout.yaxis.range[0] < layout.yaxis.range[1] < 0.7
     assert layout.annotations[-1].text == "Off the scale: -9999"
 

@@ -4,7 +4,7 @@ import html
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import plotly.graph_objects as go
@@ -13,8 +13,8 @@ from plotly.subplots import make_subplots
 
 from upswing.distributions import CategoricalDistribution, IntDistribution, NumericDistribution
 from upswing.distributions.categorical import ChoiceKey, choice_key
-from upswing.history import FrozenTrial, Objective, TrialState
-from upswing.importance import Target, objective_target
+from upswing.history import FrozenTrial, Objective, StudyDirection, TrialState
+from upswing.importance import Target, objective_index, objective_target
 from upswing.study import Snapshot
 from upswing.visualization.labels import (
     choice_labels,
@@ -26,6 +26,7 @@ from upswing.visualization.labels import (
 
 OBJECTIVE = "Objective Value"
 BLUE, ORANGE, GREY, RED, SHADE = "#2563eb", "#ea580c", "#a3a3a3", "#dc2626", "rgba(37,99,235,0.18)"
+_ON_PAPER = {"xref": "paper", "yref": "paper", "showarrow": False}
 _ACROSS = 3
 _MOST_IN_HOVER = 12
 """Plotly shows no hover label at all if it is taller than the figure."""
@@ -33,40 +34,49 @@ _MOST_IN_HOVER = 12
 
 @dataclass(frozen=True)
 class Quantity:
-    """A number for each complete trial where it is finite."""
+    """What a figure draws: a number for each complete trial where it is finite."""
 
     name: str
+    index: int | None
+    """Which of the study's objectives it is, if any."""
     objective: Objective
+    """Which way is better. A quantity that is no objective goes the way of `Snapshot.model`."""
     trials: list[FrozenTrial]
     values: list[float]
     feasible: list[bool]
 
     @classmethod
-    def of(cls, study: Snapshot, target: Target | None, name: str, objective: int = 0) -> Self:
+    def of(cls, study: Snapshot, target: Target | None, name: str) -> Self:
         if target is None and len(study.directions) > 1:
             raise ValueError(
                 "With several objectives, pass a target such as lambda t: t.values[0]."
             )
-        if target is None and name == OBJECTIVE and study.metric_names:
-            name = study.metric_names[0]
-        value_of = target or objective_target(objective)
-        pairs = ((t, float(value_of(t))) for t in study.get_trials(False, [TrialState.COMPLETE]))
+        target = target or objective_target(0)
+        if (index := objective_index(study, target)) is None:
+            is_up = study.objectives[0].maximises
+            objective = Objective(StudyDirection.MAXIMIZE if is_up else StudyDirection.MINIMIZE)
+        else:
+            objective = study.objectives[index]
+            if name == OBJECTIVE and study.metric_names:
+                name = study.metric_names[index]
+        pairs = ((t, float(target(t))) for t in study.get_trials(False, [TrialState.COMPLETE]))
         drawn = {trial: value for trial, value in pairs if math.isfinite(value)}
         feasible = list(map(study.is_feasible, drawn))
-        return cls(
-            title(name), study.objectives[objective], list(drawn), [*drawn.values()], feasible
-        )
+        return cls(title(name), index, objective, list(drawn), list(drawn.values()), feasible)
 
     @property
     def usual(self) -> tuple[float, float]:
         """The range of the values, less any wild ones."""
         return usual_range(self.values) or (0.0, 1.0)
 
-    def having(self, *names: str) -> "Quantity":
+    def having(self, *names: str) -> Self:
+        """Only the trials that have these parameters."""
         rows = [k for k, trial in enumerate(self.trials) if all(n in trial.params for n in names)]
-        columns: list[Any] = [self.trials, self.values, self.feasible]
-        return Quantity(
-            self.name, self.objective, *([column[k] for k in rows] for column in columns)
+        return replace(
+            self,
+            trials=[self.trials[k] for k in rows],
+            values=[self.values[k] for k in rows],
+            feasible=[self.feasible[k] for k in rows],
         )
 
     def dots(self, x: Sequence[Any], y: Sequence[Any], **marker: Any) -> Any:
@@ -117,22 +127,16 @@ class Axis:
 
     @property
     def style(self) -> dict[str, Any]:
+        style = {"title": self.title, "zeroline": False}
         if self.choices:
             edges = [-0.5, len(self.choices) - 0.5]
-            return {
-                "title": self.title,
-                "range": edges,
-                "zeroline": False,
-                "autotickangles": [0, 90],
-            } | self.ticks
-        return {"title": self.title, "zeroline": False} | (
-            {"type": "log"} | self.ticks if self.is_log else {}
-        )
+            return style | {"range": edges, "autotickangles": [0, 90]} | self.ticks
+        return style | {"type": "log"} | self.ticks if self.is_log else style
 
 
 def text(content: object) -> str:
-    """Plotly reads tags in labels, so users' words are escaped."""
-    return html.escape(str(content), quote=False)
+    """Users' words for a label. Plotly reads tags, and a notebook cannot send a lone surrogate."""
+    return html.escape(str(content), quote=False).encode(errors="backslashreplace").decode()
 
 
 def title(name: object) -> str:
@@ -158,25 +162,19 @@ def without_wild(figure: Figure, values: Sequence[float], axis: str = "y") -> Fi
     if wild := sorted({v for v in values if math.isfinite(v) and not low <= v <= high}):
         edges = [low - (high - low) / 10, high + (high - low) / 10]
         getattr(figure, f"update_{axis}axes")(range=edges)
-        listed = ", ".join(map(number_text, wild[:3])) + f" and {len(wild) - 3} more" * (
-            len(wild) > 3
-        )
-        corner = {
-            "x": float(axis == "y"),
-            "y": 1,
-            "xref": "paper",
-            "yref": "paper",
-            "yanchor": "bottom",
-        }
-        figure.add_annotation(text=f"Off the scale: {listed}", showarrow=False, **corner)
+        listed = ", ".join(map(number_text, wild[:3]))
+        rest = f" and {len(wild) - 3} more" if len(wild) > 3 else ""
+        corner = {"x": 1 if axis == "y" else 0, "y": 1, "yanchor": "bottom"}
+        figure.add_annotation(text=f"Off the scale: {listed}{rest}", **corner, **_ON_PAPER)
     return figure
 
 
-def styled(figure: Figure, heading: str, **layout: Any) -> Figure:
+def styled(figure: Figure, heading: str, lack: str | None = None, **layout: Any) -> Figure:
+    """The finished figure. If it is empty, it says that it lacks trials, or else this."""
     figure.update_layout(title=heading, template="plotly_white", **layout)
     if not any(len(getattr(t, "x", getattr(t, "dimensions", None)) or ()) for t in figure.data):
-        middle = {"xref": "paper", "yref": "paper", "x": 0.5, "y": 0.5, "showarrow": False}
-        figure.add_annotation(text="Too few trials to draw yet", font_size=16, **middle)
+        note = lack or "Too few trials to draw yet"
+        figure.add_annotation(text=note, font_size=16, x=0.5, y=0.5, **_ON_PAPER)
         figure.update_xaxes(visible=False).update_yaxes(visible=False)
     return figure
 

@@ -42,14 +42,15 @@ def plot_model(
     """
     study = study.snapshot()
     quantity, names = Quantity.of(study, target, target_name), checked_names(study, params)
-    slices, (figure, places) = slices_of(study, target), panels(len(names))
+    slices = slices_of(study, quantity, target)
+    figure, places = panels(len(names))
     for name, place in zip(names, places, strict=True):
         axis, part = Axis(study, name), quantity.having(name)
         figure.add_trace(part.dots(axis.of(part.trials), part.values, color=GREY, size=5), **place)
         figure.update_xaxes(**axis.style, **place)
-        for values, points in slices.segments(name, _POINTS) if slices else ():
-            assert slices is not None
-            _draw_segment(figure, place, axis, values, slices.predict(points))
+        if slices is not None:
+            for values, points in slices.segments(name, _POINTS):
+                _draw_segment(figure, place, axis, values, slices.predict(points))
     figure.update_yaxes(range=_around(quantity.values)).update_yaxes(title=quantity.name, col=1)
     without_wild(figure, quantity.values)
     return styled(figure, "The model along each parameter", showlegend=False)
@@ -64,8 +65,8 @@ def plot_acquisition(
 ) -> Figure:
     """LogEI along each parameter, with the others at their best. It leaves outcomes aside."""
     study = study.snapshot()
-    Quantity.of(study, target, target_name)
-    slices, names = slices_of(study, target), checked_names(study, params)
+    quantity, names = Quantity.of(study, target, target_name), checked_names(study, params)
+    slices = slices_of(study, quantity, target)
     figure, places = panels(len(names))
     if slices is not None and names:
         parts = [
@@ -79,9 +80,8 @@ def plot_acquisition(
             axis, place = Axis(study, name), places[names.index(name)]
             mode = "markers" if axis.choices or len(values) == 1 else "lines"
             line = {"x": axis.places(values), "y": np.maximum(logs, floor).tolist(), "mode": mode}
-            figure.add_scatter(**line, line_color=ORANGE, **place).update_xaxes(
-                **axis.style, **place
-            )
+            figure.add_scatter(**line, line_color=ORANGE, **place)
+            figure.update_xaxes(**axis.style, **place)
     figure.update_yaxes(title="Log expected improvement", col=1)
     return styled(figure, "Acquisition", showlegend=False)
 
@@ -93,8 +93,8 @@ def plot_leave_one_out(
     study = study.snapshot()
     quantity = Quantity.of(study, target, target_name)
     figure, edges = Figure(), None
-    if model := study.model(target):
-        validation = leave_one_out(model)
+    if slices := slices_of(study, quantity, target):
+        validation = leave_one_out(slices.model, slices.output)
         observed, interval = validation.observed.tolist(), validation.predicted
         edges = _around(observed)
         figure.add_scatter(x=edges, y=edges, mode="lines", line={"color": GREY, "dash": "dot"})
@@ -111,9 +111,10 @@ def plot_leave_one_out(
     return styled(figure, "Leave one out", xaxis_title=quantity.name, yaxis=y, showlegend=False)
 
 
-def slices_of(study: Snapshot, target: Target | None) -> Slices | None:
-    model = study.model(target)
-    return Slices(model, 0, study.history.known_constraints) if model else None
+def slices_of(study: Snapshot, quantity: Quantity, target: Target | None) -> Slices | None:
+    """From the study's own model for an objective, and else from a model of the target."""
+    model = study.model(target if quantity.index is None else None)
+    return Slices(model, quantity.index or 0, study.history.known_constraints) if model else None
 
 
 def _draw_segment(

@@ -1,6 +1,7 @@
 """Multi-objective plots: the Pareto front and its hypervolume."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
@@ -43,24 +44,24 @@ def plot_pareto_front(
     figure = Figure()
     for name, colour, members in groups:
         if trials := sorted(members):
-            columns = dict(
-                zip("xyz", zip(*map(points.__getitem__, trials), strict=True), strict=False)
-            )
+            columns = {axis: [points[t][k] for t in trials] for k, axis in enumerate("xyz"[:count])}
             marker = {"color": colour, "size": 8 if count == 2 else 4}
             labels = {"hovertext": list(map(describe, trials)), "hoverinfo": "text", "name": name}
             kind = go.Scatter if count == 2 else go.Scatter3d
             figure.add_trace(kind(**columns, mode="markers", marker=marker, **labels))
-    for axis, values in zip("xy", zip(*points.values(), strict=True), strict=False):
-        without_wild(figure, values if count == 2 else (), axis)
+    if count == 2:
+        for k, axis in enumerate("xy"):
+            without_wild(figure, [point[k] for point in points.values()], axis)
     titles = {f"{axis}axis_title": title(name) for axis, name in zip("xyz", names, strict=False)}
-    return styled(figure, "Pareto front", **(titles if count == 2 else {"scene": titles}))
+    layout: dict[str, Any] = titles if count == 2 else {"scene": titles}
+    return styled(figure, "Pareto front", **layout)
 
 
 def plot_hypervolume_history(study: Study | Snapshot, reference_point: Sequence[float]) -> Figure:
     """The volume that the feasible trials so far dominate, up to the reference point."""
-    study = study.snapshot()
     import moocore
 
+    study = study.snapshot()
     if not 1 < len(objectives := study.objectives) == len(reference_point):
         raise ValueError("It needs several objectives, and a reference value for each.")
     reference, front = scores_of(objectives, reference_point), np.empty((0, len(objectives)))

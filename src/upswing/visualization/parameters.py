@@ -35,6 +35,7 @@ from upswing.visualization.model import slices_of
 
 _MOST_PAIRED = 6
 _GRID = 30
+_NO_PAIR = "No trial has two of the parameters"
 
 
 def plot_slice(
@@ -70,8 +71,8 @@ def plot_contour(
     With no ``params``, the pairs are those of the six parameters that matter most.
     """
     study = study.snapshot()
-    quantity, slices = Quantity.of(study, target, target_name), slices_of(study, target)
-    pairs = _pairs(study, quantity, params, target)
+    quantity = Quantity.of(study, target, target_name)
+    pairs, slices = _pairs(study, quantity, params, target), slices_of(study, quantity, target)
     figure, places = panels(len(pairs), shared=False)
     scale = {
         "colorscale": _darker_if_better(quantity, "#eff6ff", "#1e3a8a"),
@@ -85,7 +86,7 @@ def plot_contour(
                 _surface(slices, x, y).update(scale, showscale=not figure.data), **place
             )
         _draw_pair(figure, place, x, y, quantity, color="#f97316", size=5)
-    return styled(figure, "Contours")
+    return styled(figure, "Contours", _NO_PAIR if quantity.trials else None)
 
 
 def plot_rank(
@@ -109,7 +110,8 @@ def plot_rank(
         "tickvals": marks,
         "ticktext": [number_text(v, 3) for v in ordered[marks]],
     }
-    return styled(figure, "Ranks", coloraxis={"colorscale": "Viridis", "colorbar": bar})
+    scale = {"colorscale": "Viridis", "colorbar": bar}
+    return styled(figure, "Ranks", _NO_PAIR if quantity.trials else None, coloraxis=scale)
 
 
 def plot_parallel_coordinate(
@@ -152,8 +154,10 @@ def plot_param_importances(
         targets = {name: objective_target(k) for k, name in enumerate(names)}
     shares = {}
     if len(study.get_trials(False, [TrialState.COMPLETE])) > 1:
-        options: dict[str, Any] = {"evaluator": evaluator, "params": params}
-        shares = {n: get_param_importances(study, target=t, **options) for n, t in targets.items()}
+        shares = {
+            name: get_param_importances(study, evaluator=evaluator, params=params, target=each)
+            for name, each in targets.items()
+        }
     figure = Figure()
     for name, each in shares.items():
         figure.add_bar(
@@ -219,7 +223,7 @@ def _draw_pair(
 
 
 def _dimension(axis: Axis, quantity: Quantity) -> dict[str, Any]:
-    """Trials that lack the parameter pass below its range."""
+    """One axis of parallel coordinates. Trials that lack the parameter pass below its range."""
     places = np.array(axis.of(quantity.having(axis.name).trials) or [1], float)
     places = np.log10(places) if axis.is_log else places
     marks = np.linspace(places.min(), places.max(), 5).tolist()

@@ -1,12 +1,14 @@
 """How a study went, trial by trial."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from plotly.graph_objects import Figure
 
-from upswing.history import TrialState, now
+from upswing.history import FrozenTrial, TrialState, now
 from upswing.importance import Target
+from upswing.numerics import Array
 from upswing.study import Snapshot, Study
 from upswing.visualization.common import (
     BLUE,
@@ -44,9 +46,11 @@ def plot_optimization_history(
     figure = Figure()
     if error_bar:
         _draw_spread(figure, quantities, with_best=target is None)
-    for each, quantity in zip(studies, [] if error_bar else quantities, strict=False):
-        _draw_history(figure, each, quantity, target is None, len(studies) > 1, by_cost)
-    without_wild(figure, [value for t in figure.data if not t.visible for value in t.y])
+    else:
+        for each, quantity in zip(studies, quantities, strict=True):
+            _draw_history(figure, each, quantity, target is None, len(studies) > 1, by_cost)
+    shown = (trace for trace in figure.data if trace.visible != "legendonly")
+    without_wild(figure, [value for trace in shown for value in trace.y])
     name = quantities[0].name if quantities else target_name
     return styled(
         figure, "Optimization history", xaxis_title="Cost" if by_cost else "Trial", yaxis_title=name
@@ -61,42 +65,43 @@ def _draw_history(
     named: bool,
     by_cost: bool,
 ) -> None:
-    count, suffix = len(study.history.trials), f" of {text(study.study_name)}" * named
+    count, suffix = len(study.history.trials), f" of {text(study.study_name)}" if named else ""
     places = np.nancumsum(study.history.costs.head(count)).tolist() if by_cost else range(count)
-    x = [places[trial.number] for trial in quantity.trials]
+
+    def mark(trials: list[FrozenTrial], y: Sequence[Any], name: str, **style: Any) -> None:
+        figure.add_scatter(
+            x=[places[trial.number] for trial in trials],
+            y=y,
+            mode="markers",
+            name=name + suffix,
+            hovertext=list(map(describe, trials)),
+            hoverinfo="text",
+            **style,
+        )
+
+    x, (low, high) = [places[trial.number] for trial in quantity.trials], quantity.usual
     dots = quantity.dots(x, quantity.values, color=None if named else BLUE)
     figure.add_trace(dots.update(name=quantity.name + suffix, showlegend=True))
     if with_best:
         line = {"shape": "hv", "color": None if named else ORANGE}
         best = _best_so_far(quantity).tolist()
         figure.add_scatter(x=x, y=best, mode="lines", line=line, name="Best Value" + suffix)
-    low, high = quantity.usual
-    for state, colour in (("PRUNED", GREY), ("RUNNING", _COLOURS["RUNNING"])) if with_best else ():
-        trials = [t for t in study.get_trials(False, [TrialState[state]]) if t.intermediate_values]
-        if reports := [trial.intermediate_values[trial.last_step or 0] for trial in trials]:
-            # Early reports can be far enough from the results to flatten them.
-            is_far = bool(x) and abs(sorted(reports)[len(reports) // 2] - low) > 4 * (high - low)
-            figure.add_scatter(
-                x=[places[trial.number] for trial in trials],
-                y=reports,
-                mode="markers",
-                marker={"symbol": "diamond", "color": colour},
-                name=f"{state.capitalize()}, last report{suffix}",
-                hovertext=list(map(describe, trials)),
-                hoverinfo="text",
-                visible="legendonly" if is_far else None,
-            )
+        for state, colour in (("PRUNED", GREY), ("RUNNING", _COLOURS["RUNNING"])):
+            if trials := _with_reports(study, state):
+                reports = [trial.intermediate_values[trial.last_step or 0] for trial in trials]
+                # Early reports can be far enough from the results to flatten them.
+                is_far = x and abs(sorted(reports)[len(reports) // 2] - low) > 4 * (high - low)
+                mark(
+                    trials,
+                    reports,
+                    f"{state.capitalize()}, last report",
+                    marker={"symbol": "diamond", "color": colour},
+                    visible="legendonly" if is_far else None,
+                )
     if failed := study.get_trials(False, [TrialState.FAIL]):
-        worst = min(quantity.usual, key=quantity.objective.score)
-        figure.add_scatter(
-            x=[places[trial.number] for trial in failed],
-            y=[worst] * len(failed),
-            mode="markers",
-            marker={"symbol": "x-thin-open", "color": RED},
-            name="Failed" + suffix,
-            hovertext=list(map(describe, failed)),
-            hoverinfo="text",
-        )
+        worst = min(low, high, key=quantity.objective.score)
+        cross = {"symbol": "x-thin-open", "color": RED}
+        mark(failed, [worst] * len(failed), "Failed", marker=cross)
 
 
 def plot_edf(
@@ -121,10 +126,11 @@ def plot_edf(
 def plot_intermediate_values(study: Study | Snapshot, *, objective: int = 0) -> Figure:
     """What each trial reported, step by step, coloured by how it ended."""
     study = study.snapshot()
+    if objective not in range(count := len(study.objectives)):
+        raise ValueError(f"objective must be an index from 0 to {count - 1}, not {objective!r}.")
     figure = Figure()
     for state, colour in _COLOURS.items():
-        trials = [t for t in study.get_trials(False, [TrialState[state]]) if t.intermediate_values]
-        for trial in trials:
+        for trial in (trials := _with_reports(study, state)):
             steps, reports = zip(*sorted(trial.intermediate_values.items()), strict=True)
             figure.add_scatter(
                 x=steps,
@@ -138,7 +144,9 @@ def plot_intermediate_values(study: Study | Snapshot, *, objective: int = 0) -> 
                 hovertext=describe(trial),
             )
     without_wild(figure, [float(value) for curve in figure.data for value in curve.y])
-    return styled(figure, "Intermediate values", xaxis_title="Step", yaxis_title="Reported value")
+    lack = "No trial has reported an intermediate value" if study.history.trials else None
+    titles = {"xaxis_title": "Step", "yaxis_title": "Reported value"}
+    return styled(figure, "Intermediate values", lack, **titles)
 
 
 def plot_timeline(study: Study | Snapshot, n_recent_trials: int | None = None) -> Figure:
@@ -171,7 +179,11 @@ def _snapshots(study: Study | Snapshot | Sequence[Study | Snapshot]) -> list[Sna
     return [each.snapshot() for each in ([study] if isinstance(study, Study | Snapshot) else study)]
 
 
-def _best_so_far(quantity: Quantity) -> np.ndarray:
+def _with_reports(study: Snapshot, state: str) -> list[FrozenTrial]:
+    return [t for t in study.get_trials(False, [TrialState[state]]) if t.intermediate_values]
+
+
+def _best_so_far(quantity: Quantity) -> Array:
     values = np.where(quantity.feasible, quantity.values, np.nan)
     scores = quantity.objective.score(values)
     leaders = np.where(scores == np.fmax.accumulate(scores), np.arange(len(scores)), 0)
