@@ -48,6 +48,12 @@ def test_json_written_by_optuna_is_read():
         json_to_distribution('{"name": "eval", "attributes": {}}')
 
 
+@pytest.mark.parametrize("kind", [FloatDistribution, IntDistribution])
+def test_a_bound_beyond_every_float_is_named(kind):
+    with pytest.raises(ValueError, match="high is too large"):
+        kind(0, 10**400)
+
+
 def shares(distribution, count=6000):
     drawn = Counter(distribution.quantile(u) for u in (np.arange(count) + 0.5) / count)
     return {value: times / count for value, times in drawn.items()}

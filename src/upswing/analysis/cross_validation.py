@@ -44,10 +44,11 @@ class CrossValidation:
         return self.explained < 0.2
 
     def __str__(self) -> str:
+        caution = ". That is little better than guessing the mean, so do not rely on it"
         return (
             f"R² {self.explained:.2f} on settings left out, typical error {self.error:.3g}, "
             f"{self.covered:.0%} of results inside their 95% intervals"
-        ) + ". That is little better than guessing the mean, so do not rely on it" * self.is_poor
+        ) + (caution if self.is_poor else "")
 
 
 def leave_one_out(model: StudyModel, output: int | str = 0) -> CrossValidation:
@@ -58,7 +59,9 @@ def leave_one_out(model: StudyModel, output: int | str = 0) -> CrossValidation:
     """
     data, classifier = model.data, outlier_classifier(model, output)
     parts = [data.rows.only(np.isfinite(data.rows.column(output)))]
-    parts, members = parts + [data.outliers] * (classifier is not None), []
+    if classifier:
+        parts.append(data.outliers)
+    members = []
     for member in model.ensemble(output):
         inside, count = Predictive.left_out(member), len(parts[0].x)
         moments = np.array([inside.mean[:count], inside.variance[:count]])

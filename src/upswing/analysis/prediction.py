@@ -44,8 +44,10 @@ def recommend(
     """
     _check_level(level)
     outcomes, known = history.outcomes, history.known_constraints
-    is_moved = bool(given) and model is not None
-    feasible = outcomes.allowed(len(history.trials)) if is_moved else outcomes.violations() == 0
+    if given and model is not None:
+        feasible = outcomes.allowed(len(history.trials))
+    else:
+        feasible = outcomes.violations() == 0
     numbers = np.flatnonzero(feasible & reachable_trials(history))
     # The model has not learnt from an outlier, so it would credit that setting with its neighbours.
     if model is not None and len(sound := np.setdiff1d(numbers, model.data.failed.numbers)):
@@ -92,6 +94,7 @@ def _modelled(
 
 
 def _as_measured(history: History, trial: FrozenTrial) -> Prediction:
+    """With no model, a trial's own results, with intervals that rule nothing out."""
     return Prediction(
         detached(trial.params),
         [

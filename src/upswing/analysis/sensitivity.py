@@ -57,7 +57,10 @@ def _estimates(model: StudyModel, output: int | str) -> Iterator[Array]:
 def _medians(
     model: gp.Surrogate, domain: acq.Domain, first: Array, second: Array
 ) -> Iterator[Array]:
-    """Only the terms of the distances that change are worked out again, so d of them cost O(d)."""
+    """One GP's medians at the first points, and then with each coordinate taken from the second.
+
+    Only the terms of the distances that change are worked out again, so d of them cost O(d).
+    """
     process, kernel, alpha = model.process, model.process.kernel, model.process.alpha
     points, redrawn = domain.spread(first), acq.Domain(domain.axes).spread(second)
     base, axes = kernel.warped(points), np.arange(len(domain.axes))

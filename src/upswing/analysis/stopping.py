@@ -17,6 +17,7 @@ from upswing.surrogate.outliers import without_outliers
 
 _FIRST = 10
 _SHARE = 0.01
+"""The default tolerance is this share of the gain over the median of the first trials."""
 
 
 def has_converged(

@@ -36,9 +36,5 @@ class NormalDistribution(NumericDistribution):
             raise ValueError(f"mu={mu} and sigma={sigma} are too large: they describe the log")
         self._set_range(math.exp(low) if log else low, math.exp(high) if log else high, log, None)
 
-    @property
-    def kind(self) -> str:
-        return "a float on a log scale" if self.log else "a float"
-
     def coordinate(self, share: float) -> float:
         return 0.5 + NormalDist().inv_cdf(min(max(share, 1e-9), 1 - 1e-9)) / (2 * REACH)

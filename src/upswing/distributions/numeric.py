@@ -1,6 +1,7 @@
 """Ranges of floats and integers: linear or logarithmic, continuous or in steps."""
 
 import math
+import sys
 import warnings
 from dataclasses import dataclass
 from fractions import Fraction
@@ -68,6 +69,11 @@ class NumericDistribution(BaseDistribution):
             start = math.log(max(self.low - half, self.low / 2))
             return start, math.log(self.high + half) - start or 1.0
         return self.low - half, self.high - self.low + 2 * half or 1.0
+
+    @property
+    def kind(self) -> str:
+        number = "an integer" if isinstance(self.low, int) else "a float"
+        return f"{number} on a log scale" if self.log else number
 
     @property
     def size(self) -> int | float:
@@ -174,10 +180,6 @@ class FloatDistribution(NumericDistribution):
         step = None if step is None else finite("step", step)
         self._set_range(finite("low", low), finite("high", high), log, step)
 
-    @property
-    def kind(self) -> str:
-        return "a float on a log scale" if self.log else "a float"
-
 
 @dataclass(frozen=True, init=False)
 class IntDistribution(NumericDistribution):
@@ -197,10 +199,6 @@ class IntDistribution(NumericDistribution):
     def __init__(self, low: int, high: int, log: bool = False, step: int = 1) -> None:
         self._set_range(_whole("low", low), _whole("high", high), log, _whole("step", step))
 
-    @property
-    def kind(self) -> str:
-        return "an integer on a log scale" if self.log else "an integer"
-
 
 def _decimal(number: float | None) -> Fraction | int:
     """A number as the user wrote it: the float 0.1 becomes exactly one tenth."""
@@ -208,8 +206,11 @@ def _decimal(number: float | None) -> Fraction | int:
 
 
 def finite(what: str, number: Any) -> float:
+    """A user's number as a float. ``what`` names it in the error if it is not a finite one."""
     if isinstance(number, str) or not hasattr(number, "__float__"):
         raise ValueError(f"{what} must be a number, not {number!r}")
+    if isinstance(number, int) and abs(number) > sys.float_info.max:
+        raise ValueError(f"{what} is too large: a number must lie within ±1.8e308")
     if not math.isfinite(number):
         raise ValueError(f"{what} must be finite, not {number}")
     return float(number)
