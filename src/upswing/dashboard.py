@@ -68,6 +68,8 @@ class Dashboard:
     def _in_turn(
         self, answer: Callable[[Mapping[str, str]], Response]
     ) -> Callable[[Request], Response]:
+        """An endpoint that answers one request at a time, as sources and feeds need."""
+
         def endpoint(request: Request) -> Response:
             if not self._lock.acquire(timeout=_PATIENCE):
                 raise HTTPException(503, "The database does not answer.")
@@ -88,15 +90,16 @@ class Dashboard:
         )
 
     def _page(self, query: Mapping[str, str]) -> Response:
-        """It comes without its data, so that the browser gets ready while that is being read."""
-        study = {"study": query["study"]} if "study" in query else {}
-        link = {"poll": f"update?{urlencode(study)}"} | ({"home": "page"} if study else {})
-        if study:
-            self._feed(study["study"])
-        title = query.get("study", self._source.title)
+        """A study's page or the list. It has no data yet, so a browser starts up meanwhile."""
+        if (title := query.get("study")) is None:
+            title, link = self._source.title, {"poll": "update?"}
+        else:
+            self._feed(title)  # Refuses an unknown study.
+            link = {"poll": f"update?{urlencode({'study': title})}", "home": "page"}
         return Response(assemble(Feed(title).since(), link), media_type="text/html")
 
     def _update(self, query: Mapping[str, str]) -> Response:
+        """What a page lacks since its version, or everything if that is not one of this feed's."""
         if (name := query.get("study")) is None:
             self._list_studies()
             feed = self._list
@@ -158,15 +161,16 @@ class _Entry:
 
 def _summary(study: Snapshot) -> Json:
     best, only_limits = study.pareto_front(reachable=True), has_only_limits(study)
-    headline: tuple[float | str, str]
-    headline = len(best), "within every limit" if only_limits else "on the Pareto front"
-    if best and len(study.objectives) == 1 and not only_limits:
+    headline: tuple[float | str, str] | None = None
+    if best and (only_limits or len(study.objectives) > 1):
+        headline = len(best), "within every limit" if only_limits else "on the Pareto front"
+    elif best:
         headline = cell(best[0].value), "best so far"
     times = [trial.finished or trial.started for trial in study.history.trials[-100:]]
     return {
         "results": [each.description() for each in results_of(study)[only_limits:]],
         "counts": counts(study),
-        "headline": headline if best else None,
+        "headline": headline,
         "active": max((each.timestamp() for each in times if each), default=None),
     }
 

@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -74,6 +75,11 @@ def test_edits_to_a_campaign_are_followed_and_a_broken_one_loses_nothing(lab, tm
     campaign.write_text(text + "[")
     assert follow(lab, None, feed).startswith("campaign.toml: ")
     assert whole(feed)["rows"] == after["rows"]
+
+
+def test_a_table_whose_name_is_not_utf_8_can_be_named_in_an_address(tmp_path):
+    (name,) = TableSource(tmp_path / "c.toml", tmp_path / "r\udce9sultats.csv", None).names()
+    assert quote(name) == "r%3Fsultats.csv"
 
 
 def test_an_update_holds_only_what_is_new():
@@ -201,6 +207,16 @@ def test_under_measured_conditions_it_recommends_for_the_latest_and_aims_at_the_
     assert data["standing"]["best"] == [np.argmin([abs(t.value - 7) for t in study.trials])]
 
 
+def test_of_one_setting_the_trial_under_the_latest_conditions_is_recommended():
+    space = {name: upswing.distributions.FloatDistribution(0, 1) for name in ("acid", "damp")}
+    study = upswing.create_study(space=space)
+    study.declare_roles(context=["damp"])
+    for acid, damp in [(0, 1), (0, 0), (0.5, 0), (1, 0), (0.5, 1), (1, 1)]:
+        params = {"acid": acid, "damp": damp}
+        study.add_trial(upswing.create_trial(params=params, distributions=space, value=acid + damp))
+    assert whole(fed(study, fit=True))["model"]["predictions"][0]["number"] == 0
+
+
 def test_a_related_study_has_its_share():
     related = run(bowl, 30, sampler=RandomSampler(0), study_name="last week")
     study = run(bowl, 8, related=[related])
@@ -213,6 +229,29 @@ def test_an_objective_that_is_always_zero_beside_limits_is_only_a_stand_in():
     for value, expected in ((0, True), (1, False)):
         study.tell(study.ask(), value, constraints={"mass": -1})
         assert whole(fed(study))["layout"]["hasOnlyLimits"] is expected
+
+
+def test_a_target_that_is_always_hit_is_no_stand_in():
+    study = upswing.create_study(direction=upswing.Target(7))
+    study.tell(study.ask(), 7, constraints={"mass": -1})
+    assert not whole(fed(study))["layout"]["hasOnlyLimits"]
+
+
+def test_an_outcome_has_its_standard_error():
+    campaign = upswing.campaign.Campaign(
+        parameters={"x": {"low": 0, "high": 1}},
+        objectives={"y": "minimize"},
+        outcomes={"purity": {"min": 90, "error": "sd"}},
+    )
+    table = pd.DataFrame({"x": [0.5], "y": [1], "purity": [95], "sd": [0.25]})
+    assert whole(fed(campaign.study(table)))["rows"][0]["errors"] == [None, 0.25]
+
+
+def test_the_records_of_trials_have_their_costs():
+    study = upswing.create_study()
+    for cost in (0, 2.5, None):
+        study.tell(study.ask(), 1, cost=cost)
+    assert [record["cost"] for record in upswing.report.trial_records(study)] == [0, 2.5, None]
 
 
 def test_a_campaign_with_only_limits_is_predicted_within_its_outcomes_range():
@@ -255,6 +294,17 @@ def test_another_log_that_takes_a_studys_place_is_not_joined_to_it(sqlite_url, t
         ):
             backup.backup(database)
         assert [row["values"] for row in followed(source, feed)["rows"]] == [[count]] * count
+
+
+def test_a_stored_study_is_copied_only_when_its_log_has_grown(sqlite_url, monkeypatch):
+    (study := opened(sqlite_url)).optimize(bowl, 1)
+    source, copies = DatabaseSource(lambda: RDBStorage(sqlite_url), None, None), []
+    copy = upswing.Study.snapshot
+    monkeypatch.setattr(upswing.Study, "snapshot", lambda self: copies.append(1) or copy(self))
+    assert [len(source.read(None)[0].trials) for _ in range(3)] == [1, 1, 1]
+    study.ask()
+    assert [len(source.read(None)[0].trials) for _ in range(3)] == [2, 2, 2]
+    assert len(copies) == 2
 
 
 def test_a_database_is_awaited_and_may_be_made_anew(sqlite_url, tmp_path):

@@ -5,6 +5,7 @@ import json
 import re
 import signal
 import socket
+import sqlite3
 import sys
 from contextlib import closing
 from urllib.parse import urlsplit
@@ -12,12 +13,11 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 from bs4 import BeautifulSoup
-from oracles import bowl, opened, succeeded, until
+from oracles import bowl, opened, run, succeeded, until
 from playwright.sync_api import expect
 from sqlalchemy import make_url
 
 import upswing
-from upswing.cli import main
 
 CAMPAIGN = 'objectives.loss = "minimize"\nparameters.x = { low = 0, high = 1 }'
 GATED = 'until [ "$UPSWING_TRIAL" -lt 3 ] || [ -e go ]; do sleep 0.2; done; echo "$0"'
@@ -25,30 +25,26 @@ GATED = 'until [ "$UPSWING_TRIAL" -lt 3 ] || [ -e go ]; do sleep 0.2; done; echo
 expect.set_options(timeout=30_000)
 
 
-@pytest.fixture
-def command(spawn):
-    return lambda *arguments: spawn("from upswing.cli import main; main()", *arguments)
-
-
 def address_of(server):
-    """Where a dashboard says that it is."""
+    """Where a dashboard says that it is. It must not have said the password on the way."""
     for line in server.stderr:
+        assert "s3cret" not in line
         if found := re.search(r"http://\S+/", line):
             return found[0]
     pytest.fail("The dashboard has ended.")
 
 
 def get(address, path, method="GET", **headers):
-    with closing(http.client.HTTPConnection(urlsplit(address).netloc)) as connection:
+    with closing(http.client.HTTPConnection(urlsplit(address).netloc, timeout=60)) as connection:
         connection.request(method, path, headers=headers)
         return (response := connection.getresponse()).status, response.read().decode()
 
 
 def rearrange(page):
     """Zoom, sort, scroll and focus. Returns a function that says how all of that stands."""
-    expect(
-        (plot := page.locator("[data-plot='progress 0']")).locator(".point").first
-    ).to_be_attached()
+    expect(page.locator("#recommended")).to_be_attached()  # A late model would move the page.
+    plot = page.locator("[data-plot='progress 0']")
+    expect(plot.locator(".point").first).to_be_attached()
     box = plot.bounding_box()
     page.mouse.move(box["x"] + 100, box["y"] + 40)
     page.mouse.down()
@@ -67,18 +63,20 @@ def rearrange(page):
     )
 
 
-def test_the_dashboard_follows_a_run_in_place_and_only_reads(page, command, url, tmp_path):
+def dump(path):
+    """A database's content. Its bytes change whenever the last connection makes a checkpoint."""
+    with closing(sqlite3.connect(path)) as database:
+        return list(database.iterdump())
+
+
+def test_the_dashboard_follows_a_run_in_place_and_only_reads(page, command, sqlite_url, tmp_path):
     (tmp_path / "c.toml").write_text(CAMPAIGN)
-    reader = url
-    if (parsed := make_url(url)).host:
-        options = f"{parsed.query['options']} -cdefault_transaction_read_only=on"
-        parsed = parsed.set(password=parsed.password or "s3cret")
-        reader = parsed.update_query_dict({"options": options}).render_as_string(False)
-    address = address_of(server := command("dashboard", reader, "--port", 0))
+    address = address_of(server := command("dashboard", sqlite_url, "--port", 0))
     page.route(f"{address}**", lambda route: route.continue_())
     page.goto(address)
     expect(page.locator("main")).to_contain_text("no study yet")
-    run = command("run", "c.toml", "--storage", url, "--trials", 6, "--", "sh", "-c", GATED, "{x}")
+    program = ["sh", "-c", GATED, "{x}"]
+    worker = command("run", "c.toml", "--storage", sqlite_url, "--trials", 6, "--", *program)
     expect(page.locator(".study")).to_contain_text("3 complete")
     page.locator(".study").click()
     expect(page.locator(".tally")).to_contain_text("1 running")
@@ -86,27 +84,44 @@ def test_the_dashboard_follows_a_run_in_place_and_only_reads(page, command, url,
     before = (arrangement := rearrange(page))()
 
     (tmp_path / "go").touch()
-    succeeded(run)
+    succeeded(worker)
     expect(page.locator(".tally")).to_have_text("6 complete")
-    expect(page.locator("#recommended")).to_be_attached()
+    expect(page.locator("#model > header")).to_have_text("Model")  # It no longer says "As of".
     assert arrangement() == before
-    values = sorted(trial.value for trial in upswing.load_study(storage=url).trials)
+    values = sorted(trial.value for trial in upswing.load_study(storage=sqlite_url).trials)
     shown = page.locator("#trials td:nth-child(2)").all_inner_texts()
     assert list(map(float, shown)) == pytest.approx(values, rel=1e-4)
 
-    stored = {path: path.read_bytes() for path in tmp_path.glob("*.db")}
+    stored = dump(tmp_path / "study.db")
     assert get(address, "/update?study=c", Host="elsewhere.example")[0] == 400
     assert get(address, "/update?study=c", "POST")[0] == 405
     assert get(address, "/page?study=unknown")[0] == 404
-    answers = [get(address, f"/update?{query}") for query in ("", "study=c&since=x")]
-    assert [status for status, _ in answers] == [200, 200]
+    assert get(address, "/update?study=c&since=x")[0] == 200
     sockets = psutil.Process(server.pid).net_connections()
     assert [each.laddr.ip for each in sockets if each.status == "LISTEN"] == ["127.0.0.1"]
     server.send_signal(signal.SIGTERM)
     expect(page.locator("#status")).to_contain_text("Lost touch")
-    assert (parsed.password or "s3cret") not in str([answers, server.communicate()])
+    succeeded(server)
+    assert dump(tmp_path / "study.db") == stored
+
+
+def test_the_dashboard_follows_postgres_read_only_and_never_shows_its_password(
+    command, postgres_url
+):
+    url = make_url(postgres_url)
+    options = f"{url.query['options']} -cdefault_transaction_read_only=on"
+    url = url.set(password=url.password or "s3cret").update_query_dict({"options": options})
+    address = address_of(server := command("dashboard", url.render_as_string(False), "--port", 0))
+    answers = [get(address, "/update"), get(address, "/page")]
+    assert json.loads(answers[0][1])["parts"]["studies"] == []
+    for count in (1, 2):
+        opened(postgres_url).optimize(bowl, 1)
+        answers += [get(address, "/update"), get(address, "/update?study=s")]
+        listed, shown = (json.loads(text)["parts"] for _, text in answers[-2:])
+        assert listed["studies"][0]["counts"] == shown["totals"]["counts"] == {"complete": count}
+    server.send_signal(signal.SIGTERM)
+    assert url.password not in str([answers, server.communicate(timeout=60)])
     assert server.returncode == 0
-    assert stored == {path: path.read_bytes() for path in stored}
 
 
 def test_a_watched_report_awaits_its_study_follows_it_and_ends(
@@ -118,7 +133,8 @@ def test_a_watched_report_awaits_its_study_follows_it_and_ends(
     expect(page.get_by_role("alert")).to_have_text("study.db has no study.")
     study = opened(sqlite_url, seed=0)
     study.set_user_attr("results", {"outcomes": {"mass": {"min": None, "max": 2.0}}})
-    study.optimize(lambda trial: 0 * bowl(trial, (0.3,)) + 1 + rng.random(), 40)
+    noise = run(lambda t: 0 * bowl(t, (0.3,)) + 1 + rng.random(), 40, sampler=study.sampler)
+    study.add_trials(noise.trials)  # All at once, so that there is only one model to wait for.
     expect(page.locator(".tally")).to_have_text("40 complete")
     expect(page.locator("main > .notice")).to_contain_text("No complete trial has a value for mass")
     expect(page.locator("#model .notice")).to_contain_text("Do not rely")
@@ -132,7 +148,13 @@ def test_a_watched_report_awaits_its_study_follows_it_and_ends(
             }"""
         )
 
-    page.locator("#trials").evaluate("table => (table.scrollIntoView(), table.scrollTop = 200)")
+    page.locator("#trials").evaluate(
+        """table => new Promise(done => {
+            table.addEventListener("scroll", () => done());
+            table.scrollIntoView();
+            table.scrollTop = 200;
+        })"""
+    )
     row = top_row()
     study.optimize(lambda trial: bowl(trial, (0.3,)), 3)  # These sort above that row.
     expect(page.locator(".tally")).to_have_text("43 complete")
@@ -148,33 +170,26 @@ def test_a_watched_report_awaits_its_study_follows_it_and_ends(
     assert left.noscript.pre.text.startswith("43 complete")
 
 
-def error_of(monkeypatch, *arguments):
-    monkeypatch.setattr(sys, "argv", ["upswing", *map(str, arguments)])
-    with pytest.raises(SystemExit) as end:
-        main()
-    return end.value.code
-
-
 @pytest.mark.parametrize("address", ["postgresql://me:s3cret@{}/db", "me:s3cret@{}"])
-def test_a_database_that_cannot_be_used_is_refused_without_its_password(monkeypatch, address):
+def test_a_database_that_cannot_be_used_is_refused_without_its_password(cli, address):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = address.format(f"127.0.0.1:{closed.getsockname()[1]}")
         for words in (["dashboard", address], ["report", address, "--watch"]):
-            assert (error := error_of(monkeypatch, *words)).startswith("Error")
-            assert "s3cret" not in error
+            assert "Error" in (said := "".join(cli(*words)))
+            assert "s3cret" not in said
 
 
-def test_an_output_that_cannot_be_a_file_is_refused_by_its_name(monkeypatch, sqlite_url, tmp_path):
+def test_an_output_that_cannot_be_a_file_is_refused_by_its_name(cli, sqlite_url, tmp_path):
     (folder := tmp_path / "a.html").mkdir()
     for output, cause in ((folder, f"{folder} exists"), (folder / "b/c.html", "no folder")):
-        assert cause in error_of(monkeypatch, "report", sqlite_url, "-o", output)
+        assert cause in cli("report", sqlite_url, "-o", output)[1]
 
 
-def test_a_port_in_use_and_a_missing_extra_are_explained(monkeypatch, sqlite_url):
+def test_a_port_in_use_and_a_missing_extra_are_explained(cli, monkeypatch, sqlite_url):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        assert "--port" in error_of(monkeypatch, "dashboard", sqlite_url, "--port", port)
+        assert "--port" in cli("dashboard", sqlite_url, "--port", port)[1]
     monkeypatch.delitem(sys.modules, "upswing.dashboard")
     monkeypatch.setitem(sys.modules, "uvicorn", None)
-    assert "pip install 'upswing[dashboard]'" in error_of(monkeypatch, "dashboard", sqlite_url)
+    assert "pip install 'upswing[dashboard]'" in cli("dashboard", sqlite_url)[1]

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
-from oracles import run
+from oracles import run, until
 from playwright.sync_api import expect
 
 import upswing
@@ -52,9 +52,17 @@ def address(study, tmp_path_factory):
     return path.as_uri()
 
 
+def settle(element):
+    """Waits for two frames, by when the browser has laid out and shown the last change."""
+    element.evaluate(
+        "() => new Promise(f => requestAnimationFrame(() => requestAnimationFrame(f)))"
+    )
+
+
 def drawn(page, key):
     (plot := page.locator(f"[data-plot='{key}']")).scroll_into_view_if_needed()
     expect(plot.locator(".point").first).to_be_attached()
+    settle(plot)
     return plot
 
 
@@ -107,6 +115,8 @@ def test_on_a_laptop_points_lead_to_trials_tables_sort_and_text_stays_text(page,
     expect(page.locator("dialog .notice")).to_contain_text("onerror=alert(1)")
     expect(page.locator("dialog pre")).to_contain_text("raise RuntimeError(TAG)")
     assert page.locator("img, a").count() == 0
+    page.locator("dialog pre").press("Escape")  # The traceback must not swallow the keys.
+    expect(page.locator("dialog")).to_be_hidden()
 
 
 def test_on_a_phone_it_fits_is_dark_if_asked_and_a_swipe_scrolls(browser, study, address):
@@ -119,13 +129,15 @@ def test_on_a_phone_it_fits_is_dark_if_asked_and_a_swipe_scrolls(browser, study,
         page.touchscreen.tap(*middle(plot.locator(".point").last))
         expect(page.locator("dialog h2")).to_have_text(f"Trial {study.best_trials[-1].number}")
         page.get_by_role("button", name="Close").tap()
+        expect(page.locator("dialog")).to_be_hidden()
+        settle(plot)
 
         touch, (x, y) = page.context.new_cdp_session(page), middle(plot)
         before = page.evaluate("scrollY"), plot.evaluate("plot => plot.layout.yaxis.range")
         for kind, up in [("Start", 0), ("Move", 40), ("Move", 80), ("Move", 120), ("End", None)]:
             points = [] if up is None else [{"x": x, "y": y - up}]
             touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
-        assert page.evaluate("scrollY") > before[0]
+        until(lambda: page.evaluate("scrollY") > before[0])
         assert plot.evaluate("plot => plot.layout.yaxis.range") == before[1]
 
 
@@ -144,6 +156,24 @@ def test_a_notebook_shows_a_long_study_without_drawing_every_dot_and_row(page):
     assert frame.locator("#trials tr").count() < 100
     last.click()
     expect(frame.locator("dialog h2")).to_have_text("Trial 2001")
+
+
+def test_what_was_not_measured_looks_like_no_good_result_and_a_poor_model_is_named(page, rng):
+    space = {"x": upswing.distributions.FloatDistribution(0, 1)}
+    study = upswing.create_study(space=space, sampler=RandomSampler(0))
+    for miss in rng.normal(size=30).tolist():
+        study.tell(trial := study.ask(), trial.params["x"], constraints={"mass": miss})
+    study.tell(study.ask(), state=upswing.trial.TrialState.FAIL)
+    study.ask().report(0.5, 0)
+    study.tell(31, state=upswing.trial.TrialState.PRUNED)
+    page.set_content(render(study))
+    expect(page.locator("#recommended")).to_contain_text("it predicts mass poorly")
+    expect(page.locator("[data-card='progress 0'] .legend")).to_contain_text("pruned")
+    expect(page.locator("[data-card='progress 1'] .legend")).not_to_contain_text("pruned")
+    (failed,) = drawn(page, "progress 1").evaluate(
+        "plot => plot.data.find(trace => trace.customdata[0] === 30).y"
+    )
+    assert failed > max(trial.constraints["mass"] for trial in study.trials[:30])
 
 
 def test_a_viewer_that_runs_no_script_gets_the_gist():

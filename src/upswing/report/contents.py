@@ -32,7 +32,7 @@ LATEST_CURVES = 100
 """How many learning curves are drawn together."""
 _MOST_REPORTS = 400
 _ALL_REPORTS = 200_000
-"""What the curves of a long study share, apart from the latest and the best."""
+"""How many reports the older curves of a long study keep between them."""
 _LONGEST_TEXT = 2000
 _LONGEST_TRACEBACK = 20_000
 _STATES = {"FAIL": "failed", "WAITING": "queued"}
@@ -140,10 +140,11 @@ class Contents:
         return [scale(np.array(each)) for each in cells]
 
     def row(self, trial: FrozenTrial, is_best: bool = False) -> Row:
-        """What the trial lacks is left out, or is None in a list."""
+        """One trial as data. What it lacks is left out, or is None in a list."""
         notes, attrs = trial.system_attrs, trial.user_attrs
         pruned = note if isinstance(note := notes.get("pruned"), dict) else {}
         values = [each.measured(trial) for each in self.results]
+        errors = [each.standard_error(trial) for each in self.results]
         row = {
             "number": trial.number,
             "id": cell(attrs.get("row", trial.number)) if self._is_table else trial.number,
@@ -153,7 +154,7 @@ class Contents:
         }
         others = {
             "infeasible": trial.state is TrialState.COMPLETE and not self.study.is_feasible(trial),
-            "errors": list(trial.standard_errors or ()),
+            "errors": any(errors) and errors,
             "started": trial.started and round(trial.started.timestamp(), 3),
             "ended": trial.finished and round(trial.finished.timestamp(), 3),
             "attrs": [_pair(k, v) for k, v in attrs.items() if k != "row" or not self._is_table],
@@ -181,10 +182,8 @@ class Contents:
 
     def _parameter(self, axis: Axis) -> Json:
         history = self.study.history
-        role = "measured" * (axis.name in history.context) or "shared" * (
-            axis.name in history.shared
-        )
-        described = {"name": axis.name, "role": role}
+        roles = dict.fromkeys(history.shared, "shared") | dict.fromkeys(history.context, "measured")
+        described = {"name": axis.name, "role": roles.get(axis.name, "")}
         if labels := list(self.labels[axis.name].values()):
             return described | {"choices": labels, "ticks": list(enumerate(short_labels(labels)))}
         ends = [float(min(axis.ends)), float(max(axis.ends))]
@@ -264,6 +263,9 @@ def _pair(key: object, value: Any) -> list[Any]:
 
 
 def _note(key: object, value: Any) -> list[Any]:
+    """One of Upswing's own notes on a trial, in words."""
+    if isinstance(value, dict):
+        value = ", ".join(f"{name} = {each}" for name, each in value.items())
     return _pair(str(key).replace("_", " "), value)
 
 
@@ -280,7 +282,10 @@ def _ticks(low: float, high: float) -> list[tuple[float, str]]:
 
 
 def scale(values: Array) -> Json | None:
-    """An axis: the usual range, and ticks if it can be logarithmic. It is if values crowd at 0."""
+    """An axis for these values: their usual range, and their whole one.
+
+    If it could be logarithmic it has ticks for that, and it starts so if the values crowd near 0.
+    """
     values = values[np.isfinite(values)]
     if (usual := usual_range(values)) is None:
         return None

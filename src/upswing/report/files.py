@@ -5,9 +5,11 @@ beside it: one with the last few seconds' changes, and one with everything, for 
 fallen further behind.
 """
 
+import os
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 from urllib.parse import quote
@@ -33,7 +35,7 @@ def write(path: Path, feed: Feed) -> None:
 def watch(path: Path, source: Source, feed: Feed, remark: Callable[[str], None]) -> NoReturn:
     """Keep a page current until interrupted, and then leave one that will not change."""
     recent, whole = (path.with_name(f"{path.name}.{part}.js") for part in ("recent", "all"))
-    link = {"script": quote(path.name)}
+    link = {"script": quote(os.fsencode(path.name))}
     versions, written, rest_until, said = deque[int](maxlen=_RECENT), 0, 0.0, None
     try:
         while True:
@@ -59,11 +61,13 @@ def watch(path: Path, source: Source, feed: Feed, remark: Callable[[str], None])
             said = problem
             time.sleep(_PAUSE)
     finally:
+        # These go first, since a second Ctrl-C may cut the last fit short.
+        for script in (recent, whole):
+            with suppress(OSError):
+                script.unlink()
         if written:
             follow(source, None, feed)
             write(path, feed)
-        recent.unlink(missing_ok=True)
-        whole.unlink(missing_ok=True)
 
 
 def _script(data: str) -> bytes:

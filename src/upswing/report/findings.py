@@ -47,8 +47,11 @@ def _predictions(contents: Contents, given: dict[str, Any]) -> list[Json]:
         recommended = study.recommendations(given=given)
     except ValueError:  # No trial is feasible.
         return []
-    # Of replicates, a feasible one stands for the setting.
-    trials = sorted(study.get_trials(False, [TrialState.COMPLETE]), key=study.is_feasible)
+    # Of the trials with one setting, the last in this order stands for it, as in `upswing best`.
+    trials = sorted(
+        study.get_trials(False, [TrialState.COMPLETE]),
+        key=lambda trial: (trial.params.items() >= given.items(), study.is_feasible(trial)),
+    )
 
     def key(params: dict[str, Any]) -> frozenset[Any]:
         return frozenset((n, contents.setting(n, v)) for n, v in params.items() if n not in given)
@@ -78,7 +81,7 @@ def _predicted(prediction: Prediction, result: Result) -> list[Any] | None:
 
 
 def _modelled(contents: Contents, model: StudyModel, result: Result) -> Json | None:
-    """None for a result that has too few different values to learn from."""
+    """A result's importances, slices and cross-validation; None if too few values differ."""
     if result.output not in model.data.outputs:
         return None
     if len(values := model.data.observed(result.output)[1]) < 3 or not np.ptp(values):

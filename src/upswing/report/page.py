@@ -62,9 +62,11 @@ def assemble(update: Json, link: Mapping[str, str | float] | None = None, data: 
     """
     link, parts = link or {}, update["parts"]
     (script, script_hash), (plotly, plotly_hash) = _script(), _plotly()
+    watched = " 'self' file:" if "script" in link else ""
+    is_list = "poll" in link and "home" not in link  # The list of studies draws no plot.
     policy = {
         "default-src": "'none'",
-        "script-src": f"{script_hash} {plotly_hash}" + " 'self' file:" * ("script" in link),
+        "script-src": f"{script_hash} {plotly_hash}{watched}",
         "connect-src": "'self'" if "poll" in link else "'none'",
         "style-src": "'unsafe-inline'",
         "img-src": "data:",
@@ -77,13 +79,14 @@ def assemble(update: Json, link: Mapping[str, str | float] | None = None, data: 
         summary=html.escape(_in_words(update)),
         link=html.escape(json.dumps(link)),
         update=data or packed(update),
-        plotly="" if "poll" in link and "home" not in link else plotly,
+        plotly="" if is_list else plotly,
         script=script,
     )
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
 def as_json(update: Json) -> str:
+    """An update from a `Feed`, in which each row brings the text that it already has."""
     head = compact_json({key: value for key, value in update.items() if key != "rows"})
     return f'{head[:-1]},"rows":[{",".join(row.text for row in update["rows"])}]}}'
 

@@ -50,6 +50,11 @@ class Result:
         miss = trial.constraints.get(self.limits[0].key)
         return None if miss is None else self.limits[0].outcome(miss)
 
+    def standard_error(self, trial: FrozenTrial) -> float | None:
+        if self.index is None:
+            return trial.constraint_errors.get(self.limits[0].key)
+        return trial.standard_errors[self.index] if trial.standard_errors else None
+
     def interval(self, estimate: Sequence[float]) -> list[float]:
         """The model's estimate, low and high, in the result's own units."""
         values = map(self.limits[0].outcome, estimate) if self.index is None else estimate
@@ -86,7 +91,8 @@ def has_only_limits(study: Snapshot) -> bool:
     if records.has_only_limits(study.history.user_attrs):
         return True
     outcomes = study.history.outcomes
-    if study.objective_names != ["value"] or not outcomes.slacks(0):
+    is_plain = study.objective_names == ["value"] and study.objectives[0].target is None
+    if not is_plain or not outcomes.slacks(0):
         return False
     return not np.nan_to_num(outcomes.scores(len(study.history.trials))).any()
 

@@ -1,6 +1,7 @@
 """Where a page's studies come from: a database, or a campaign's table. Both are only read."""
 
 from collections.abc import Callable, Hashable
+from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
@@ -38,7 +39,7 @@ class TableSource:
     """A campaign file and its table, which are read again when either is saved."""
 
     def __init__(self, campaign: Path, table: Path, sheet: str | None) -> None:
-        self.title = table.name
+        self.title = table.name.encode(errors="replace").decode()  # It goes into a URL.
         self._files, self._sheet = (campaign, table), sheet
         self._latest: tuple[Snapshot, Hashable] | None = None
 
@@ -77,6 +78,8 @@ class DatabaseSource:
         self._inode = self._present_inode()
         self._followed: dict[tuple[str, int], _Followed] = {}
         """By the study's name and id."""
+        self._loaded: tuple[Campaign, Hashable] | None = None
+        """The campaign, with its file's stamp."""
 
     def names(self) -> list[str]:
         return [name for name in self._ids() if self._only in (None, name)]
@@ -84,20 +87,20 @@ class DatabaseSource:
     def read(self, name: str | None) -> tuple[Snapshot, Hashable]:
         ids, name = self._ids(), name or self._default
         with self._storage.impatient():
-            if not (name in ids if name else ids):
+            if not ids or (name and name not in ids):
                 self._storage.check_not_optunas(name)
-                which, others = f" {name!r}" if name else "", f", only {[*ids][:20]}" * bool(ids)
+                which = f" {name!r}" if name else ""
+                others = f", only {[*ids][:20]}" if ids else ""
                 raise NotYet(f"{self.title} has no study{which}{others}.")
             name = name or self._only_one(ids)
             key = name, ids[name]
-            if key not in self._followed or not self._followed[key].is_continued():
+            if key not in self._followed or not self._followed[key].catch_up():
                 self._followed[key] = _Followed(self._storage, *key)
-            snapshot = (followed := self._followed[key]).snapshot()
-        origin = followed.identity, self._campaign and _stamp(self._campaign)
-        old, old_origin = followed.shown or (snapshot, None)
-        if followed.shown is None or (old.cursor, old_origin) != (snapshot.cursor, origin):
-            followed.shown = self._as_declared(snapshot), origin
-        return followed.shown
+        followed, stamp = self._followed[key], self._campaign and _stamp(self._campaign)
+        origin, shown = (followed.identity, stamp), followed.shown
+        if shown is None or (shown[0].cursor, shown[1]) != (followed.snapshot.cursor, origin):
+            shown = followed.shown = self._as_declared(followed.snapshot, stamp), origin
+        return shown
 
     def _only_one(self, ids: dict[str, int]) -> str:
         """The only study's name. Another may join it, which must not make the choice ambiguous."""
@@ -118,10 +121,13 @@ class DatabaseSource:
     def _present_inode(self) -> int | None:
         return self._file.stat().st_ino if self._file and self._file.exists() else None
 
-    def _as_declared(self, study: Snapshot) -> Snapshot:
-        if self._campaign is None or not self._campaign.exists():
+    def _as_declared(self, study: Snapshot, stamp: Hashable) -> Snapshot:
+        """The study within the ranges and constraints of the campaign file, if there is one."""
+        if self._campaign is None or not stamp:
             return study
-        campaign, history = Campaign.load(self._campaign), study.history
+        if self._loaded is None or self._loaded[1] != stamp:
+            self._loaded = Campaign.load(self._campaign), stamp
+        campaign, history = self._loaded[0], study.history
         declared = campaign.space, tuple(campaign.config.parameter_constraints)
         is_unchanged = declared == (history.space, history.parameter_constraints)
         return study if is_unchanged else study.within(*declared)
@@ -133,26 +139,30 @@ class _Followed:
     def __init__(self, storage: RDBStorage, name: str, study_id: int) -> None:
         self.identity = object()
         self.shown: tuple[Snapshot, Hashable] | None = None
+        """What `DatabaseSource.read` last gave."""
         self._storage, self._id = storage, study_id
         self._study = load_study(study_name=name, storage=storage)
-        self._position, self._event = 0, ""
+        self._take_snapshot()
 
-    def snapshot(self) -> Snapshot:
-        snapshot = self._study.snapshot()
-        if not self._event or self._position != snapshot.cursor - 1:
-            self._position, self._event = snapshot.cursor - 1, self._event_at(snapshot.cursor - 1)
-        return snapshot
-
-    def is_continued(self) -> bool:
-        """Whether the log still has the event that was last seen, in its place."""
+    def catch_up(self) -> bool:
+        """Take a new snapshot if the log has grown. False if another log has taken its place."""
         try:
-            return self._event_at(self._position) == self._event
+            events = self._events_from(self.snapshot)
         except StorageInternalError:  # It is shorter, or else loading it anew gives the cause.
             return False
+        if events[:1] != self._last_seen:
+            return False
+        if events[1:]:
+            self._take_snapshot()
+        return True
 
-    def _event_at(self, position: int) -> str:
-        """As text, since NaN is not equal to itself."""
-        return repr(next(iter(self._storage.read(self._id, position)), None))
+    def _take_snapshot(self) -> None:
+        snapshot = self._study.snapshot()
+        self.snapshot, self._last_seen = snapshot, self._events_from(snapshot)[:1]
+
+    def _events_from(self, snapshot: Snapshot) -> list[str]:
+        """The event at a snapshot's cursor and the next. As text, as NaN is not equal to itself."""
+        return list(map(repr, islice(self._storage.read(self._id, snapshot.cursor - 1), 2)))
 
 
 def follow(source: Source, name: str | None, feed: Feed) -> str | None:
@@ -173,5 +183,5 @@ def cause_of(error: Exception) -> str:
 
 
 def _stamp(path: Path) -> Hashable:
-    """What changes when a file is saved."""
+    """What changes when a file is saved. It is False if there is no such file."""
     return path.exists() and ((status := path.stat()).st_mtime_ns, status.st_size, status.st_ino)

@@ -31,8 +31,9 @@ def _cells(trial: FrozenTrial, names: list[str]) -> dict[tuple[str, str], Any]:
     is_partial = trial.observation.partial and trial.state is TrialState.PRUNED
     state = "PARTIAL" if is_partial else trial.state.name
     notes = {
+        "cost": trial.cost,
         "started": trial.datetime_start and trial.datetime_start.isoformat(" ", "seconds"),
-        "seconds": trial.duration and round(trial.duration.total_seconds(), 3),
+        "seconds": None if trial.duration is None else round(trial.duration.total_seconds(), 3),
         "reason": trial.system_attrs.get("fail_reason"),
     }
     parts: dict[str, Mapping[str, Any]] = {
@@ -41,6 +42,6 @@ def _cells(trial: FrozenTrial, names: list[str]) -> dict[tuple[str, str], Any]:
         "param": trial.params,
         "constraint": {f"miss of {key}": value for key, value in trial.constraints.items()},
         "attr": trial.user_attrs,
-        "note": {name: note for name, note in notes.items() if note},
+        "note": {name: note for name, note in notes.items() if note is not None},
     }
     return {(kind, str(name)): v for kind, part in parts.items() for name, v in part.items()}

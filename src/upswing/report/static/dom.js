@@ -51,7 +51,8 @@ function update(node, child) {
   const { key, patched, unmanaged, ...props } = child.props;
   for (const name of Object.keys({ ...before, ...props })) {
     const value = props[name];
-    if (name.startsWith("on")) node[name] = value;
+    // A handler that returned false would cancel its event.
+    if (name.startsWith("on")) node[name] = value && ((event) => void value(event));
     else if (value === before[name] || ["key", "patched", "unmanaged"].includes(name)) continue;
     else if (value == null) node.removeAttribute(name);
     else node.setAttribute(name, value);

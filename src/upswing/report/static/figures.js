@@ -33,11 +33,16 @@ const resultAxis = (k, choices = {}, others = []) =>
     ...others,
   ]);
 
-/** A result's limits and target, as lines across an axis. */
-function levels(result, { range: [low, high], log }) {
-  const across = log ? [low / 1e3, high * 1e3] : [2 * low - high - 1, 2 * high - low + 1];
+/** A result's limits and target, as lines along the other axis: across, or else upright. */
+function levels(result, { range: [low, high], log }, isUpright = false) {
+  const ends = log ? [low / 1e3, high * 1e3] : [2 * low - high - 1, 2 * high - low + 1];
   const line = (level, colour) =>
-    isNumber(level) && { line: across.map((x) => [x, level]), colour, dash: "dash", width: 1.25 };
+    isNumber(level) && {
+      line: ends.map((end) => (isUpright ? [level, end] : [end, level])),
+      colour,
+      dash: "dash",
+      width: 1.25,
+    };
   return [line(result.min, "failed"), line(result.max, "failed"), line(result.target, "best")];
 }
 
@@ -54,6 +59,8 @@ function trialDots(rows, place, style = { colour: "complete", opacity: 0.8 }) {
 
 const lastReport = (row, k) => row.curve?.values[k]?.at(-1);
 const endOf = (row, k) => predictedEnd(row)?.values[k]?.[0];
+/** Where a trial that is not complete stands in a result, if anything tells. */
+const standsAt = (row, k) => endOf(row, k) ?? row.values[k] ?? lastReport(row, k);
 
 function progressFigure(k, choices) {
   const result = study.parts.layout.results[k],
@@ -73,7 +80,7 @@ function progressFigure(k, choices) {
     title: view.byCost ? costTitle : unit(),
     margin: 0.025,
   };
-  const reached = (row) => endOf(row, k) ?? row.values[k] ?? lastReport(row, k);
+  const reached = (row) => standsAt(row, k);
   // The scale is that of the complete trials, widened to show half of the pruned ones' ends.
   const ends = inState("pruned")
     .map((row) => endOf(row, k))
@@ -89,7 +96,9 @@ function progressFigure(k, choices) {
     if (!records.length || score(result, row.values[k]) > score(result, records.at(-1)[1]))
       records.push([places[row.number], row.values[k]]);
   }
-  const poorEnd = scaled(y).at(result.goal === "minimize" ? 0.97 : 0.03);
+  // A trial with no value stands at the poor edge, where it cannot be taken for a good one.
+  const isHighPoor = result.goal ? result.goal === "minimize" : result.max != null;
+  const poorEnd = scaled(y).at(isHighPoor ? 0.97 : 0.03);
   return {
     x,
     y,
@@ -130,12 +139,17 @@ function frontFigure(first, second) {
   const front = study.parts.standing.best
     .map((number) => place(study.rows[number]))
     .sort((a, b) => a[0] - b[0]);
+  const { results } = study.parts.layout,
+    [x, y] = [resultAxis(first), resultAxis(second)];
+  // With a target, the front lies on both sides of it, and a line would jump between them.
+  const isTradeOff = objectives().length === 2 && objectives().every(({ target }) => target == null);
   return {
-    x: resultAxis(first),
-    y: resultAxis(second),
+    x,
+    y,
     layers: [
-      levels(study.parts.layout.results[second], resultAxis(first)),
-      objectives().length === 2 && { line: front, colour: "best", width: 1, opacity: 0.5 },
+      levels(results[first], y, true),
+      levels(results[second], x),
+      isTradeOff && { line: front, colour: "best", width: 1, opacity: 0.5 },
       trialDots(inState("complete"), place),
     ],
   };
@@ -194,7 +208,7 @@ function curvesFigure(k, rows, choices) {
       { dots: rows.map(tip), colour, size: isBold ? 7 : 5, opacity: isAlone ? 1 : opacity },
     ];
   };
-  const having = (state) => rows.filter((row) => row.state === state && !isBest(row));
+  const having = (...states) => rows.filter((row) => states.includes(row.state) && !isBest(row));
   const steps = rows.flatMap((row) => [row.curve.steps[0], row.curve.steps.at(-1), end(row)?.[0]]);
   const own = isAlone
     ? [...rows[0].curve.values[k], ...(end(rows[0])?.filter((_, j) => j === 1 || j > 2) ?? [])]
@@ -208,7 +222,7 @@ function curvesFigure(k, rows, choices) {
       scale || isAlone ? own : rows.flatMap((row) => row.curve.values[k]),
     ),
     layers: [
-      group([...having("pruned"), ...having("discarded")], "pruned", 1, 0.6),
+      group(having("pruned", "partly measured", "discarded"), "pruned", 1, 0.6),
       group(having("failed"), "failed", 1, 0.6),
       group(having("complete"), "complete", 1.25, 0.55),
       group(rows.filter(isBest), "best", 2.5, 1),

@@ -112,14 +112,16 @@ const dot = (state) => h("span.dot", { "data-state": state });
 
 /** A trial's state, and how it stands. */
 function marks(row) {
+  const { results } = study.parts.layout;
+  const isUnknown =
+    row.values.includes(null) && !results.some((result, k) => misses(result, row.values[k]));
   return [
     h("span.state", dot(row.state), row.state),
     bestNumbers().has(row.number) &&
       !hasOnlyLimits() &&
       h("span.badge.best", objectives().length > 1 ? "front" : "best"),
     predictions().get(row.number)?.isRecommended && h("span.badge.pick", "recommended"),
-    row.infeasible &&
-      h("span.badge", row.values.includes(null) ? "limit not measured" : "infeasible"),
+    row.infeasible && h("span.badge", isUnknown ? "limit not measured" : "infeasible"),
   ];
 }
 

@@ -109,7 +109,7 @@ function draw(state) {
     });
   }
   if (!state.isWired) wire(state);
-  const hasOffScale = drawn.includes('"triangle-');
+  const hasOffScale = figure.data.some(({ marker }) => Array.isArray(marker?.symbol));
   if (hasOffScale !== Boolean(state.hasOffScale)) queueMicrotask(show);
   Object.assign(state, { inputs, drawn, hasOffScale, isWired: true });
 }
@@ -274,6 +274,7 @@ function trace(layer, x, y, size) {
       color,
       size: (layer.size ?? 8) * (isCrowded ? 0.6 : 1),
       line: { color, width: layer.hollow ? 1.5 : 0 },
+      // Only a trace with dots off the scale has a list of symbols.
       symbol: points.some((p) => p.edge)
         ? points.map((p) => (p.edge ? `triangle-${p.edge}` : symbol) + open)
         : symbol + open,

@@ -22,7 +22,17 @@ const legend = (entries) =>
       ),
   );
 
-const hasOffScale = (key) => plotState(key).hasOffScale && ["triangle", "pruned", "off the scale"];
+const offScaleKey = (key) => plotState(key).hasOffScale && ["triangle", "pruned", "off the scale"];
+const infeasibleKey = () =>
+  memo("infeasible", [study.rows], () => study.rows.some((row) => row.infeasible)) && [
+    "ring",
+    "complete",
+    "infeasible",
+  ];
+const levelKeys = (...results) => [
+  results.some(({ target }) => isNumber(target)) && ["stroke dashed", "best", "target"],
+  results.some(limitText) && ["stroke dashed", "failed", "limit"],
+];
 
 function tally(counts) {
   return STATES.filter((state) => counts[state]).map((state) =>
@@ -124,6 +134,13 @@ const conditions = () =>
     ? `, at ${study.parts.model.given.map(([name, value]) => `${name} = ${text(value)}`).join(", ")}`
     : "";
 
+/** Goes with a recommendation, if the model predicts any of its results poorly. */
+function caution() {
+  const poor = shownResults().filter(({ k }) => study.parts.model.results?.[k]?.check.isPoor);
+  const names = poor.map(({ name }) => name).join(" and ");
+  return names && h("p.caution", `So far it predicts ${names} poorly, so do not rely on this.`);
+}
+
 function bestCard() {
   const { layout, standing } = study.parts,
     [pick] = recommendations();
@@ -176,8 +193,7 @@ function bestCard() {
           ),
           pick.chance != null && ["chance feasible", percent(pick.chance)],
         ]),
-        study.parts.model.results[0]?.check.isPoor &&
-          h("p.caution", "So far it predicts poorly, so do not rely on this."),
+        caution(),
       ),
   );
 }
@@ -202,8 +218,8 @@ function progressCard(result) {
     for (const each of shownResults()) plotState(`progress ${each.k}`).zoom = {};
     choose(view, { byCost: !view.byCost })();
   };
-  const hasInfeasible = memo("infeasible", [study.rows], () =>
-    study.rows.some((row) => row.infeasible),
+  const hasPruned = memo(key, [study.version, study.feed], () =>
+    inState("pruned").some((row) => standsAt(row, k) != null),
   );
   return card(
     key,
@@ -213,15 +229,14 @@ function progressCard(result) {
     legend([
       counts.complete && ["disc", "complete", "complete"],
       objectives().length > 1 && counts.complete && ["disc", "best", "Pareto front"],
-      hasInfeasible && ["ring", "complete", "infeasible"],
-      counts.pruned && ["diamond", "pruned", "pruned, at its predicted end or last report"],
+      infeasibleKey(),
+      hasPruned && ["diamond", "pruned", "pruned, at its predicted end or last report"],
       counts["partly measured"] && ["diamond", "pruned", "partly measured"],
       ...["running", "pending"].map((state) => counts[state] && ["diamond ring", "running", state]),
       counts.failed && ["cross", "failed", "failed"],
       result.goal && counts.complete && ["stroke", "best", "best so far"],
-      isNumber(result.target) && ["stroke dashed", "best", "target"],
-      limitText(result) && ["stroke dashed", "failed", "limit"],
-      hasOffScale(key),
+      ...levelKeys(result),
+      offScaleKey(key),
     ]),
   );
 }
@@ -274,8 +289,9 @@ function front() {
       legend([
         ["disc", "best", "Pareto front"],
         ["disc", "complete", "dominated"],
-        study.parts.layout.results.length > names.length && ["ring", "complete", "infeasible"],
-        hasOffScale(`front ${first} ${second}`),
+        infeasibleKey(),
+        ...levelKeys(objectives()[first], objectives()[second]),
+        offScaleKey(`front ${first} ${second}`),
       ]),
     );
   return [
@@ -284,11 +300,13 @@ function front() {
     rows.length
       ? table("front", columns.filter(Boolean), rows, { key: "result 0", sign: 1 })
       : noBest(),
-    picks.size > 0 &&
+    picks.size > 0 && [
       h(
         "p.note",
-        `The front is as measured. The model recommends the settings that it expects to be on the front again${conditions()}.`,
+        `The front is as measured. The model recommends the settings that it expects to be on the front${conditions()}.`,
       ),
+      caution(),
+    ],
   ];
 }
 
@@ -308,7 +326,7 @@ function curves() {
         ...["complete", "pruned", "running", "failed"].map(has),
         rows.some((row) => bestNumbers().has(row.number)) && ["stroke", "best", "best"],
         study.parts.model?.ends?.inSameUnits[k] && ["diamond ring", "pruned", "predicted end"],
-        hasOffScale(key),
+        offScaleKey(key),
       ]),
     );
   });
@@ -336,11 +354,11 @@ function model() {
   const { params, check } = found.results[k];
   const shown =
     view.allParams || params.length <= FIRST_PARAMS + 3 ? params : params.slice(0, FIRST_PARAMS);
-  const roles = new Map(study.parts.layout.params.map((param) => [param.name, param]));
-  const label = (param) => paramName(roles.get(param.name) ?? param);
+  const byName = new Map(study.parts.layout.params.map((param) => [param.name, param]));
+  const label = (param) => paramName(byName.get(param.name) ?? param);
   const heightFor = (param) => isTurned(param) && 40 + 17 * Math.min(param.choices.length, 32);
   const slice = (param) =>
-    roles.has(param.name) &&
+    byName.has(param.name) &&
     card(
       param.name,
       label(param),
@@ -349,7 +367,7 @@ function model() {
         `slice ${k} ${param.name}`,
         `${name} along ${param.name}`,
         () => sliceFigure(k, param),
-        heightFor(roles.get(param.name)),
+        heightFor(byName.get(param.name)),
       ),
     );
   const stat = (value, words) => h("span", h("b", value), ` ${words}`);
@@ -395,7 +413,7 @@ function model() {
     h("h3.between", `${name} along each parameter`),
     h(
       "p.note",
-      `The estimate and its 95% interval, with the other parameters at their best${study.parts.layout.rules.length ? ", as far as the constraints allow" : ""}. The dots are all ${noun()}s, whatever their other settings.`,
+      `The estimate and its 95% interval, with the other parameters as in the ${noun()} that the model finds best${study.parts.layout.rules.length ? ", as far as the constraints allow" : ""}. The dots are all ${noun()}s, whatever their other settings.`,
     ),
     h(".grid.narrow", shown.map(slice)),
     shown.length < params.length &&
