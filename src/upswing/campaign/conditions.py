@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from upswing.campaign.names import hint, normalise
 from upswing.campaign.numbers import Numbers
 from upswing.campaign.table import matching_choices
+from upswing.constraints.spelling import hint, normalise
 from upswing.distributions import BaseDistribution, CategoricalDistribution, NumericDistribution
 from upswing.exceptions import CampaignError
 

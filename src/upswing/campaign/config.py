@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
-from upswing.campaign.names import hint
+from upswing.constraints.spelling import hint
 from upswing.distributions import (
     BaseDistribution,
     CategoricalDistribution,

@@ -10,11 +10,11 @@ import numpy as np
 from upswing.campaign import sheets
 from upswing.campaign.config import File, Parameter
 from upswing.campaign.infer import LABEL
-from upswing.campaign.names import escape_formula, hint, normalise
 from upswing.campaign.numbers import Numbers, meanings
 from upswing.campaign.remarks import logger
-from upswing.campaign.sheets import Row, Sheet, Uncalculated, is_blank
+from upswing.campaign.sheets import Row, Sheet, Uncalculated, escape_formula, is_blank
 from upswing.campaign.table import RESULT_WORDS, cell_of, word_of
+from upswing.constraints.spelling import hint, normalise
 from upswing.distributions import CategoricalDistribution
 from upswing.distributions.descriptors import MAX_COLUMNS
 from upswing.exceptions import CampaignError

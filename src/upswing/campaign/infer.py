@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from upswing.campaign.names import normalise
 from upswing.campaign.numbers import meanings
 from upswing.campaign.sheets import Row, Sheet, is_blank
 from upswing.campaign.table import AMBIGUOUS_WORDS, RESULT_WORDS, Table, cell_of, word_of
+from upswing.constraints.spelling import normalise
 from upswing.exceptions import CampaignError
 
 # These match a column's name in lower case, with spaces for underscores.

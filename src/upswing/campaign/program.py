@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from upswing.campaign.campaign import Campaign
-from upswing.campaign.names import normalise
+from upswing.constraints.spelling import normalise
 from upswing.exceptions import CampaignError
 from upswing.executors import Lost
 from upswing.executors.process_tree import ProcessTrees

@@ -11,10 +11,10 @@ from urllib.parse import quote
 from upswing.campaign import sheets
 from upswing.campaign.config import Config, Parameter, Related
 from upswing.campaign.descriptors import described
-from upswing.campaign.names import hint, normalise
 from upswing.campaign.remarks import listed, logger
 from upswing.campaign.sheets import Row, Sheet
 from upswing.campaign.table import RESULT_WORDS, Table, cell_of, is_unmeasured, word_of
+from upswing.constraints.spelling import hint, normalise
 from upswing.distributions import BaseDistribution, FloatDistribution
 from upswing.exceptions import CampaignError, UpswingError, missing_extra
 from upswing.history import History

@@ -15,7 +15,7 @@ from typing import Any
 
 from bs4.dammit import UnicodeDammit
 
-from upswing.campaign.names import hint
+from upswing.constraints.spelling import hint
 from upswing.exceptions import CampaignError
 
 MOST_ROWS = 100_000
@@ -93,6 +93,12 @@ class Sheet:
 
 def is_blank(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def escape_formula(text: str) -> str:
+    """The text with a quote in front, if a spreadsheet would run it as a formula."""
+    is_formula = len(text) > 1 and text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_formula else text
 
 
 def is_workbook(content: bytes) -> bool:

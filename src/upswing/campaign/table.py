@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from upswing.campaign.config import Config, Parameter
-from upswing.campaign.names import escape_formula, hint, normalise
 from upswing.campaign.numbers import Measurement, Numbers, meanings
-from upswing.campaign.sheets import Row, Sheet, Uncalculated, is_blank
+from upswing.campaign.sheets import Row, Sheet, Uncalculated, escape_formula, is_blank
 from upswing.campaign.tolerance import DOSING_ERROR
+from upswing.constraints.spelling import hint, normalise
 from upswing.distributions import BaseDistribution
 from upswing.exceptions import CampaignError
 from upswing.history import FrozenTrial

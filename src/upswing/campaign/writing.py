@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from upswing.campaign import workbook
-from upswing.campaign.names import escape_formula, normalise
 from upswing.campaign.numbers import meanings
-from upswing.campaign.sheets import MOST_BYTES, MOST_ROWS, is_workbook, text_of
+from upswing.campaign.sheets import MOST_BYTES, MOST_ROWS, escape_formula, is_workbook, text_of
 from upswing.campaign.table import Table
 from upswing.campaign.workbook import CannotAppend
+from upswing.constraints.spelling import normalise
 from upswing.exceptions import CampaignError
 
 _LOCK_SECONDS = 10

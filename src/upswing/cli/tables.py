@@ -9,10 +9,10 @@ from typer import Argument, Option
 from upswing.campaign import Campaign, sheets, writing
 from upswing.campaign.campaign import MOST_PENDING, Batch, count_rows, is_same_table
 from upswing.campaign.infer import infer_config
-from upswing.campaign.names import normalise
 from upswing.campaign.table import Table
 from upswing.cli.logins import no_login
 from upswing.cli.output import emit, plain_remarks, remark, show
+from upswing.constraints.spelling import normalise
 from upswing.exceptions import CampaignError
 from upswing.study import Study
 from upswing.study.ask import MAX_BATCH

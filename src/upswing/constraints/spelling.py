@@ -1,6 +1,7 @@
-"""Messages for a name or a choice that a space does not have."""
+"""Matching names and choices as people type them, and messages for those that match nothing."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,13 +11,33 @@ from upswing.distributions import BaseDistribution
 _MOST_LISTED = 20
 
 
+def normalise(text: object) -> str:
+    """A key for comparing names: no letter case, invisible characters, spaces or underscores."""
+    visible = (
+        c for c in unicodedata.normalize("NFKC", str(text)) if unicodedata.category(c) != "Cf"
+    )
+    return "".join("".join(visible).casefold().replace("_", " ").split())
+
+
+def nearest(word: object, options: Iterable[Any]) -> Any:
+    """The option that the word may be a misspelling of, or None."""
+    by_key = {normalise(option): option for option in options}
+    near = difflib.get_close_matches(normalise(word)[:200], by_key, n=1)
+    return by_key[near[0]] if near else None
+
+
+def hint(word: object, options: Iterable[Any]) -> str:
+    """A question that names the nearest option, after a space. Empty if none is near."""
+    return "" if (near := nearest(word, options)) is None else f" Did you mean {near!r}?"
+
+
 def unknown_name(
     name: str, space: Mapping[str, BaseDistribution], compared_with: str | None = None
 ) -> str:
     """A word that is compared with a parameter may be one of its choices, without the quotes."""
     choices = getattr(space.get(compared_with or ""), "choices", ())
-    if near := _nearest(name, [choice for choice in choices if isinstance(choice, str)]):
-        return f"{name} is no parameter. A choice goes in quotes, as in {near[0]!r}"
+    if near := nearest(name, [choice for choice in choices if isinstance(choice, str)]):
+        return f"{name} is no parameter. A choice goes in quotes, as in {near!r}"
     return f"{name!r} is not in the declared space, which has {_options(name, list(space))}"
 
 
@@ -34,9 +55,4 @@ def check_choices(mention: Among, offered: Sequence[Any], retired: Iterable[Any]
 
 def _options(word: str, options: Sequence[Any]) -> str:
     listed = ", ".join(map(repr, options[:_MOST_LISTED])) + ", ..." * (len(options) > _MOST_LISTED)
-    return f"[{listed}]" + "".join(f". Did you mean {near!r}?" for near in _nearest(word, options))
-
-
-def _nearest(word: str, options: Sequence[Any]) -> list[Any]:
-    by_text = {str(option).casefold(): option for option in options}
-    return [by_text[text] for text in difflib.get_close_matches(word[:200].casefold(), by_text, 1)]
+    return f"[{listed}].{hint(word, options)}".removesuffix(".")

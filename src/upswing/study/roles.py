@@ -1,11 +1,11 @@
 """The roles of parameters: conditions that are measured, and settings that a batch shares."""
 
-import difflib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from upswing.constraints.spelling import hint
 from upswing.distributions import BaseDistribution
 from upswing.distributions.base import naming
 from upswing.history import History, Setting, events
@@ -31,11 +31,11 @@ def declare(
 
 
 def check_names(names: Iterable[str], known: Collection[str]) -> None:
+    """Raise ``ValueError`` for a name that is no known parameter's."""
     for name in names:
         if name not in known:
-            near = difflib.get_close_matches(str(name), known, n=1)
-            fix = f"Did you mean {near[0]!r}?" if near else "Declare it in the study's space."
-            raise ValueError(f"The study has no parameter {name!r}. {fix}")
+            fix = hint(name, known) or " Declare it in the study's space."
+            raise ValueError(f"The study has no parameter {name!r}.{fix}")
 
 
 def conditions(
