@@ -85,3 +85,8 @@ def test_a_mixture_with_rounded_amounts_adds_up_exactly(total, rng):
 def test_columns_that_stay_near_100_by_themselves_are_no_mixture(rng):
     columns = {"T": rng.uniform(98, 100, 12), "time": rng.uniform(0.5, 1, 12), "yield": YIELD}
     assert "parameter_constraints" not in inferred(columns)[1]
+
+
+def test_labels_that_are_mostly_numbers_do_not_stop_the_draft():
+    text, _ = inferred({"Sample_ID": [*range(1, 12), "11b"], **PLAIN, "yield": YIELD})
+    assert "# Sample_ID is left out: it only labels the rows." in text

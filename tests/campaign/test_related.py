@@ -132,3 +132,34 @@ def test_the_table_of_results_is_no_source(tmp_path):
     table = pd.read_csv(io.StringIO("x,solvent,loading,y\n0.1,THF,1,2\n"))
     with pytest.raises(CampaignError, match="the campaign's own results"):
         campaign_with(tmp_path, table).suggest(table)
+
+
+def test_a_choice_in_another_case_is_the_campaigns_own(tmp_path, log):
+    text = OLD.replace("water", "DMF")
+    clean = source_in(tmp_path, text)
+    assert source_in(tmp_path, text.replace("THF", "thf").replace("8,DMF", "8,D M F")) == clean
+    assert "lacks" not in log.text
+
+
+def test_a_choice_that_the_campaign_lacks_is_named_until_it_is_retired(tmp_path, log):
+    source_in(tmp_path, OLD.replace("DMF", "DMFF"))
+    assert "lacks: 'DMFF' (in row 4; did you mean 'DMF'?), 'water'. " in log.text
+    log.clear()
+    solvent = {"solvent": {"choices": ["THF", "DMF"], "retired": ["water"]}}
+    assert (
+        source_in(tmp_path, OLD, parameters=PARAMETERS | solvent).settings[1]["solvent"] == "water"
+    )
+    assert "lacks" not in log.text
+
+
+def test_other_levels_are_read_as_numbers_or_refused_as_in_the_main_table(tmp_path):
+    source = source_in(tmp_path, "loading,y\n2.01,1\n2.05,2\n5,3\n")
+    assert [each["loading"] for each in source.settings] == [2.01, 2.05, 5]
+    with pytest.raises(CampaignError, match="row 3, column 'loading': '3%' is ambiguous"):
+        source_in(tmp_path, "loading,y\n2,1\n3%,2\n")
+
+
+def test_the_errors_of_a_result_that_a_table_lacks_are_ignored(tmp_path):
+    objectives = {"y": "maximize", "z": {"direction": "maximize", "error": "sd"}}
+    source = source_in(tmp_path, "x,y,sd\n0.1,1,n.d.\n0.2,2,0.5\n", objectives=objectives)
+    assert [each.values for each in source.observations] == [(1,), (2,)]

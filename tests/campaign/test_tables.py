@@ -145,7 +145,7 @@ def test_a_result_is_read_as_chemists_type_it(cell, value, error):
 
 def test_a_bound_at_a_limit_falls_on_its_own_side():
     def miss(cell):
-        return CAMPAIGN.misses(experiment(viscosity=cell).results)["viscosity <= 55.0"]
+        return CAMPAIGN.config.misses(experiment(viscosity=cell).results)["viscosity <= 55.0"]
 
     assert miss(">55") > 0 == miss("55") == miss("<55")
 

@@ -3,13 +3,14 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from upswing.campaign import records, related, remarks, sheets
 from upswing.campaign.conditions import read_conditions
 from upswing.campaign.config import Config, parse_toml
-from upswing.campaign.descriptors import described
+from upswing.campaign.descriptors import choice_distribution
 from upswing.campaign.pool import choose_from
 from upswing.campaign.records import Record
 from upswing.campaign.remarks import logger
@@ -17,9 +18,11 @@ from upswing.campaign.table import Experiment, Table
 from upswing.campaign.tolerance import Bounds
 from upswing.distributions import CategoricalDistribution
 from upswing.exceptions import CampaignError
-from upswing.history import Direction
+from upswing.history import Direction, TrialState
 from upswing.logging import quiet
 from upswing.study import Prediction, Study, create_study
+from upswing.study.ask import MAX_BATCH
+from upswing.study.roles import check_possible
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
 Source: TypeAlias = "pd.DataFrame | str | os.PathLike[str] | Table"
 
 MOST_PENDING = 1000
+_LEFT_OUT = "pending rows left out"
+"""The user attribute of a study whose table has too many of them."""
 
 
 class Batch(NamedTuple):
@@ -67,10 +72,11 @@ class Campaign:
         self.folder = Path(folder).absolute()
         self.space = {name: each.distribution() for name, each in config.parameters.items()}
         self.measured = list(config.measured)
-        self._known_space = dict(self.space)
+        self._with_retired = dict(self.space)
         for name, each in config.parameters.items():
             if each.choices is not None:
-                self._known_space[name] = known = described(self.folder, name, each, each.retired)
+                known = choice_distribution(self.folder, name, each, each.retired)
+                self._with_retired[name] = known
                 rows = None if known.descriptors is None else known.descriptors[: len(each.choices)]
                 self.space[name] = CategoricalDistribution(each.choices, rows)
         try:
@@ -92,11 +98,16 @@ class Campaign:
         Example:
             >>> campaign = Campaign.load("campaign.toml")
         """
-        text = sheets.text_of(sheets.content_of(Path(path)))[0]
+        if (path := Path(path)).suffix.lower() in sheets.SUFFIXES:
+            raise CampaignError(
+                f"{path.name} is a table. The campaign file comes first, and `upswing init` "
+                "drafts one."
+            )
+        text = sheets.text_of(sheets.content_of(path))[0]
         try:
-            return cls(Path(path).parent, **parse_toml(text))
+            return cls(path.parent, **parse_toml(text))
         except CampaignError as error:
-            raise CampaignError(f"{Path(path).name}: {error}") from None
+            raise CampaignError(f"{path.name}: {error}") from None
 
     def suggest(
         self,
@@ -125,8 +136,8 @@ class Campaign:
         Example:
             >>> batch = campaign.suggest("results.csv", n=4)
         """
-        given, is_pool = self.conditions(given), False
-        if results is not None and (is_pool := is_same_table(results, candidates)):
+        given, is_pool = self.conditions(given), is_same_table(results, candidates)
+        if results is not None and is_pool:
             results = candidates = self.table(results)
         study = self.study(results, seed, review=True, pending=not is_pool)
         return _frame(self.next_batch(study, n, candidates, given).records)
@@ -186,12 +197,12 @@ class Campaign:
             logger.warning("Row %d is passed over, as it holds units or types.", number)
         waiting = sum(each.is_pending for each in rows) if pending else 0
         if waiting > MOST_PENDING:
-            study.set_user_attr("pending rows left out", waiting)
+            study.set_user_attr(_LEFT_OUT, waiting)
         if not pending or waiting > MOST_PENDING:
             rows = [each for each in rows if not each.is_pending]
         settings, trials = list(self._settings(rows)), []
         for each, setting in zip(rows, settings, strict=True):
-            trials.append(each.trial(config, setting, self._known_space))
+            trials.append(each.trial(config, setting, self._with_retired))
             if moved := [f"{n} = {v:g}" for n, v in each.params.items() if v != setting[n]]:
                 trials[-1].user_attrs["as written"] = ", ".join(moved)
         study.add_trials(trials)
@@ -218,16 +229,26 @@ class Campaign:
         if study.user_attrs.get("results") != (note := records.note(config)):
             study.set_user_attr("results", note)
 
-    def conditions(self, given: Mapping[str, Any] | Sequence[str] | None) -> dict[str, Any]:
+    def conditions(
+        self, given: Mapping[str, Any] | Sequence[str] | None, n: int | None = None
+    ) -> dict[str, Any]:
         """Check the values of the parameters that have ``context``.
 
         Args:
             given: The values by name, or texts such as ``"humidity=41"``.
+            n: Also check that a batch of this size can meet the constraints under them.
 
         Returns:
             Each condition's number or choice.
         """
-        return read_conditions(given or {}, self.space, self.config.context)
+        values = read_conditions(given or {}, self.space, self.config.context)
+        if values and n is not None:
+            history = self._empty_study(self.config.goals, 0).snapshot().history
+            try:
+                check_possible(history, values, n)
+            except ValueError as error:
+                raise CampaignError(f"--given: {error}") from None
+        return values
 
     def table(self, source: Source, results: bool = True, sheet: str | None = None) -> Table:
         """Find the campaign's columns in a source, to read it once and use it many times.
@@ -265,21 +286,6 @@ class Campaign:
         """
         return self._find(sheets.readings(label, content, sheet), label, results)
 
-    def misses(self, results: Mapping[str, float]) -> dict[str, float]:
-        """Turn measured outcomes into a trial's constraints.
-
-        Args:
-            results: Measured values by name. Outcomes that it lacks are left out.
-
-        Returns:
-            By how much each limit is missed, so that 0 and below meet it.
-
-        Example:
-            >>> campaign.misses({"viscosity": 50.0})
-            {'viscosity <= 55.0': -5.0}
-        """
-        return self.config.misses(results)
-
     def next_batch(
         self,
         study: Study,
@@ -298,13 +304,14 @@ class Campaign:
         Returns:
             The batch, both with predictions and as rows to add to the table.
         """
-        if waiting := study.user_attrs.get("pending rows left out"):
+        if waiting := study.user_attrs.get(_LEFT_OUT):
             raise CampaignError(
                 f"{waiting:,} rows have no result, and at most {MOST_PENDING:,} may be pending. "
                 "If they are settings to choose from, use the table as a pool: name it after "
                 "--candidates as well."
             )
-        config, given = self.config, self.conditions(given)
+        is_size = isinstance(n, Integral) and 1 <= n <= MAX_BATCH  # The study refuses any other.
+        config, given = self.config, self.conditions(given, n if is_size else None)
         blanks = dict.fromkeys(config.result_columns)
         if candidates is None:
             asked = [trial.params for trial in study.ask_batch(n, given=given)]
@@ -336,7 +343,14 @@ class Campaign:
         Returns:
             A record for each recommended setting, with its predictions and measurements.
         """
-        found = records.recommended(snapshot := study.snapshot(), self.conditions(given), "row")
+        given, snapshot = self.conditions(given), study.snapshot()
+        if not snapshot.get_trials(False, [TrialState.COMPLETE]):
+            raise CampaignError("No row has all its results yet, so none is best.")
+        if not given and not snapshot.pareto_front(reachable=True):
+            raise CampaignError(
+                "No row with all its results is within the ranges, constraints and limits yet."
+            )
+        found = records.recommended(snapshot, given, "row")
         known = {
             key for trial in snapshot.get_trials(False) if trial.values for key in trial.constraints
         }
@@ -368,18 +382,18 @@ class Campaign:
         return study
 
 
-def is_same_table(first: "Source", second: "Source | None") -> bool:
+def is_same_table(first: "Source | None", second: "Source | None") -> bool:
     """Whether two sources are one object, or paths of one file."""
     if isinstance(first, str | os.PathLike) and isinstance(second, str | os.PathLike):
         return Path(first).exists() and Path(first).samefile(second)
-    return first is second
+    return first is not None and first is second
 
 
 def count_rows(study: Study) -> Counter[str]:
     """How many rows of a campaign's study are measured, partly measured, failed and pending."""
     words = {"COMPLETE": "measured", "PRUNED": "partly measured", "FAIL": "failed"}
     counts = Counter(words.get(t.state.name, "pending") for t in study.get_trials(deepcopy=False))
-    return counts + Counter(pending=study.user_attrs.get("pending rows left out", 0))
+    return counts + Counter(pending=study.user_attrs.get(_LEFT_OUT, 0))
 
 
 def _frame(rows: list[Record]) -> "pd.DataFrame":

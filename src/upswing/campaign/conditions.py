@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from upswing.campaign.numbers import Numbers
-from upswing.campaign.table import matching_choices
+from upswing.campaign.table import matching_choices, only_match
 from upswing.constraints.spelling import hint, normalise
 from upswing.distributions import BaseDistribution, CategoricalDistribution, NumericDistribution
 from upswing.exceptions import CampaignError
@@ -45,7 +45,7 @@ def read_conditions(
 
 
 def _pairs(texts: Sequence[str], space: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """A name may hold an equals sign, and so may a value, as a SMILES does."""
+    """Split each NAME=VALUE. Either may hold an equals sign, as a SMILES does."""
     for text in [texts] if isinstance(texts, str) else texts:
         splits = [(text[:k].strip(), text[k + 1 :]) for k, sign in enumerate(text) if sign == "="]
         if not splits:
@@ -61,11 +61,9 @@ def _value(name: str, value: Any, distribution: BaseDistribution) -> Any:
     if isinstance(distribution, CategoricalDistribution):
         if distribution.contains(value):
             return distribution.cast(value)
-        choices, text = list(distribution.choices), str(value).strip()
-        if len(matches := matching_choices(text, choices)) == 1:
-            return matches[0]
-        advice = hint(text, map(str, choices)) or " If it is new, add it to them."
-        raise ValueError(f"{text[:80]!r} is not one of the choices {choices[:20]}.{advice}")
+        choices = list(distribution.choices)
+        matches = matching_choices(str(value).strip(), choices)
+        return only_match(value, matches, choices, "add it to choices")
     if isinstance(value, str):
         value = Numbers({name: [value]}, None, {name} if "%" in name else set()).read(value, name)
     value = distribution.cast(value)

@@ -113,6 +113,7 @@ class Parameter(_Strict):
 
     @property
     def known(self) -> list[Any]:
+        """The choices that a row may have: the present ones, and then the retired."""
         return [*(self.choices or ()), *self.retired]
 
     def distribution(self) -> BaseDistribution:
@@ -217,8 +218,8 @@ class Config(_Strict):
         except pydantic.ValidationError as error:
             causes = dict.fromkeys(map(_explained, error.errors()[:10]))
             raise CampaignError("\n".join(causes)) from None
-        cls._check_parameters(config)
-        cls._check_results(config)
+        _check_parameters(config)
+        _check_results(config)
         return config
 
     @property
@@ -236,7 +237,7 @@ class Config(_Strict):
 
     @property
     def measured(self) -> dict[str, Result]:
-        """The objectives, and then the other outcomes."""
+        """The objectives, and then the other outcomes. A name in both gives its objective."""
         return {**self.objectives, **self.outcomes, **self.objectives}
 
     @property
@@ -288,41 +289,42 @@ class Config(_Strict):
             if name in results
         }
 
-    def _check_parameters(self) -> None:
-        if both := sorted(self.parameters.keys() & self.measured.keys()):
-            raise CampaignError(f"parameters.{both[0]}: it is listed as a result too. Remove one.")
-        if self.context == list(self.parameters):
-            raise CampaignError("parameters: all have context = true. Add one that is chosen.")
-        parameter = self.parameters.get(self.cost or "")
-        if parameter and not all(
-            type(level) in (int, float) and level >= 0
-            for level in parameter.known or [parameter.low]
-        ):
-            raise CampaignError(f"cost: the parameter {self.cost!r} is not a number from 0 up.")
 
-    def _check_results(self) -> None:
-        """A result that is both an objective and an outcome may have its keys in either place."""
-        if not self.measured:
+def _check_parameters(config: Config) -> None:
+    if both := sorted(config.parameters.keys() & config.measured.keys()):
+        raise CampaignError(f"parameters.{both[0]}: it is listed as a result too. Remove one.")
+    if config.context == list(config.parameters):
+        raise CampaignError("parameters: all have context = true. Add one that is chosen.")
+    parameter = config.parameters.get(config.cost or "")
+    if parameter and not all(
+        type(level) in (int, float) and level >= 0 for level in parameter.known or [parameter.low]
+    ):
+        raise CampaignError(f"cost: the parameter {config.cost!r} is not a number from 0 up.")
+
+
+def _check_results(config: Config) -> None:
+    """A result that is both an objective and an outcome may have its keys in either place."""
+    if not config.measured:
+        raise CampaignError(
+            "objectives: a section [objectives] or [outcomes] with at least one entry is "
+            f"needed. For example: {_EXAMPLES['objectives']}"
+        )
+    for name, outcome in config.outcomes.items():
+        objective = config.objectives.get(name)
+        for key in Result.model_fields if objective else ():
+            own = {getattr(e, key) for e in (objective, outcome)} - {getattr(Result(), key)}
+            if len(own) > 1:
+                raise CampaignError(f"outcomes.{name}.{key}: the objective has another.")
+            for value in own:
+                setattr(objective, key, value)
+                setattr(outcome, key, value)
+    for name, column in config.error_columns.items():
+        if column in (*config.parameters, *config.measured, config.cost):
+            section = "objectives" if name in config.objectives else "outcomes"
             raise CampaignError(
-                "objectives: a section [objectives] or [outcomes] with at least one entry is "
-                f"needed. For example: {_EXAMPLES['objectives']}"
+                f"{section}.{name}.error: {column!r} is a parameter, a result or the cost. "
+                "Name the column of standard errors."
             )
-        for name, outcome in self.outcomes.items():
-            objective = self.objectives.get(name)
-            for key in Result.model_fields if objective else ():
-                own = {getattr(e, key) for e in (objective, outcome)} - {getattr(Result(), key)}
-                if len(own) > 1:
-                    raise CampaignError(f"outcomes.{name}.{key}: the objective has another.")
-                for value in own:
-                    setattr(objective, key, value)
-                    setattr(outcome, key, value)
-        for name, column in self.error_columns.items():
-            if column in (*self.parameters, *self.measured, self.cost):
-                section = "objectives" if name in self.objectives else "outcomes"
-                raise CampaignError(
-                    f"{section}.{name}.error: {column!r} is a parameter, a result or the cost. "
-                    "Name the column of standard errors."
-                )
 
 
 _SCHEMAS: dict[str, type[_Strict]] = {

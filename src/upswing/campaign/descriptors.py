@@ -10,9 +10,9 @@ import numpy as np
 from upswing.campaign import sheets
 from upswing.campaign.config import File, Parameter
 from upswing.campaign.infer import LABEL
-from upswing.campaign.numbers import Numbers, meanings
+from upswing.campaign.numbers import NotANumber, Numbers, meanings
 from upswing.campaign.remarks import logger
-from upswing.campaign.sheets import Row, Sheet, Uncalculated, escape_formula, is_blank
+from upswing.campaign.sheets import Row, Sheet, escape_formula, is_blank
 from upswing.campaign.table import RESULT_WORDS, cell_of, word_of
 from upswing.constraints.spelling import hint, normalise
 from upswing.distributions import CategoricalDistribution
@@ -35,10 +35,10 @@ class _Match(NamedTuple):
     by_choice: list[list[Row]]
 
 
-def described(
+def choice_distribution(
     folder: Path, name: str, parameter: Parameter, others: Sequence[Any]
 ) -> CategoricalDistribution:
-    """A parameter's choices and then some others, with any descriptors. The others need no row."""
+    """A parameter's choices and then the others, with any descriptors. The others need no row."""
     choices = [*(own := parameter.choices or []), *others]
     if parameter.descriptors is None:
         return CategoricalDistribution(choices)
@@ -171,7 +171,7 @@ def _number(sheet: Sheet, row: Row, title: str, numbers: Numbers, cell: Any) -> 
         return _FLAGS.get(word, math.nan)
     try:
         return numbers.measurement(cell, title).value
-    except ValueError as error:
-        if isinstance(cell, Uncalculated) or "is ambiguous" in str(error):
-            raise sheet.error(row[0], title.strip(), str(error)) from None
+    except NotANumber:
         return None
+    except ValueError as error:
+        raise sheet.error(row[0], title.strip(), str(error)) from None

@@ -161,10 +161,11 @@ def _column(table: Table, name: str) -> _Column:
                 numbers.append(table.numbers.measurement(cell, name).value)
             except ValueError as error:
                 errors.append(table.sheet.error(row[0], name, str(error)))
-    is_label = LABEL.fullmatch(name.lower()) or _REMARK.fullmatch(name.lower())
+    column = _Column(name, cells, numbers if numbers and not errors else None)
+    is_label = LABEL.fullmatch(column.words) or _REMARK.fullmatch(column.words)
     if errors and len(numbers) > 4 * len(errors) and not is_label:
         raise errors[0]
-    return _Column(name, cells, numbers if numbers and not errors else None)
+    return column
 
 
 def _why_unused(column: _Column) -> str | None:

@@ -29,6 +29,13 @@ _RESULT = re.compile(
 """A result as chemists type it: 83.1, 83.1 ± 0.5, <0.1 or ~80."""
 
 
+class NotANumber(ValueError):
+    """A cell holds something else, as opposed to a number that is ambiguous or not worked out."""
+
+    def __init__(self, cell: Any) -> None:
+        super().__init__(f"{str(cell).strip()[:80]!r} is not a number.")
+
+
 class Measurement(NamedTuple):
     """The number in a result's cell, and what was written around it."""
 
@@ -50,10 +57,6 @@ def meanings(text: str) -> Mapping[str, float]:
             plain = re.sub(rf"[^\deE+\-{mark}]", "", text).replace(",", ".")
             found[mark] = int(plain) if plain.lstrip("+-").isdigit() else float(plain)
     return found
-
-
-def has_percent_sign(cell: Any) -> bool:
-    return isinstance(cell, Percent) or (isinstance(cell, str) and cell.rstrip().endswith("%"))
 
 
 def _parts(text: str) -> tuple[str, str, str | None]:
@@ -102,8 +105,8 @@ class Numbers:
         else:
             value = cell if isinstance(cell, Real) and not isinstance(cell, bool) else None
         if value is None or abs(value) == math.inf or math.isnan(value):
-            raise ValueError(f"{str(cell).strip()[:80]!r} is not a number.")
-        if has_percent_sign(cell) and column not in self.in_percent:
+            raise NotANumber(cell)
+        if str(cell).rstrip().endswith("%") and column not in self.in_percent:
             raise ValueError(
                 f"{str(cell).strip()!r} is ambiguous: it could be {value:g} or {value / 100:g}. "
                 "Put % in the column's name, or write plain numbers."
@@ -116,7 +119,7 @@ class Numbers:
             return Measurement(float(self.read(cell, column)))
         bound, value, error = _parts(cell)
         if not all(meanings(part.strip(" %")) for part in (value, error or "0")):
-            raise ValueError(f"{cell.strip()[:80]!r} is not a number.")
+            raise NotANumber(cell)
         return Measurement(
             float(self.read(value, column)),
             None if error is None else abs(float(self.read(error, column))),

@@ -87,6 +87,7 @@ class Results:
         return record | {"chance feasible": chance}
 
     def measured(self, trial: FrozenTrial) -> Record:
+        """Each result's value in a trial. An outcome's is worked back from its constraint."""
         values: dict[str, float] = {}
         for name, outcome in self.outcomes.items():
             key, (sign, limit) = outcome.limits(name).popitem()

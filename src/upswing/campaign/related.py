@@ -1,7 +1,7 @@
 """The tables and databases that a campaign lists under ``related``. They are only read."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,11 +10,12 @@ from urllib.parse import quote
 
 from upswing.campaign import sheets
 from upswing.campaign.config import Config, Parameter, Related
-from upswing.campaign.descriptors import described
+from upswing.campaign.descriptors import choice_distribution
+from upswing.campaign.numbers import NotANumber
 from upswing.campaign.remarks import listed, logger
 from upswing.campaign.sheets import Row, Sheet
 from upswing.campaign.table import RESULT_WORDS, Table, cell_of, is_unmeasured, word_of
-from upswing.constraints.spelling import hint, normalise
+from upswing.constraints.spelling import hint, nearest, normalise
 from upswing.distributions import BaseDistribution, FloatDistribution
 from upswing.exceptions import CampaignError, UpswingError, missing_extra
 from upswing.history import History
@@ -23,18 +24,21 @@ from upswing.study import Snapshot, Study, create_study
 from upswing.study.related import sources_of
 
 _DATABASES = (".db", ".sqlite", ".sqlite3")
+_MOST_NAMED = 10
 _WIDE = 100
 """Levels whose ends differ by this factor lie on a log scale."""
 
+Own = Table | Snapshot | None
+"""The campaign's own results, which are no source."""
 
-def read(config: Config, folder: Path, own: Table | Snapshot | None) -> dict[str, Any]:
+
+def read(config: Config, folder: Path, own: Own) -> dict[str, Any]:
     """The related studies, by names that hold no password.
 
     Args:
         config: The campaign.
         folder: What its paths are relative to.
-        own: Its own results, which are no source. A stored study also has a copy of each source,
-            which stands in for one that cannot be read now.
+        own: If it is a stored study, its copy of a source stands in for one that cannot be read.
     """
     kept = {each.name: each for each in own.history.sources} if isinstance(own, Snapshot) else {}
     studies: dict[str, Any] = {}
@@ -69,7 +73,7 @@ def _name(entry: Related, number: int) -> str:
     return name + "".join(f" ({part})" for part in (entry.study, entry.sheet) if part)
 
 
-def _open(entry: Related, name: str, config: Config, folder: Path, own: Any) -> Any:
+def _open(entry: Related, name: str, config: Config, folder: Path, own: Own) -> Any:
     if entry.is_study:
         return entry.source
     if not isinstance(source := entry.source, str):
@@ -94,7 +98,7 @@ def _is_sqlite(path: Path) -> bool:
         return file.read(16) == b"SQLite format 3\0"
 
 
-def _from_database(url: str, entry: Related, own: Any) -> Any:
+def _from_database(url: str, entry: Related, own: Own) -> Any:
     from upswing.storages import RDBStorage
 
     if entry.sheet:
@@ -109,17 +113,15 @@ def _from_database(url: str, entry: Related, own: Any) -> Any:
             f"The database holds the studies {names[:20]}.{advice or ' ' + example}"
         )
     if name not in ours:
-        return _from_optuna(storage.url, str(name))
-    study = Study(str(name), storage).snapshot()
-    if isinstance(own, Snapshot) and (name, study.history.seed) == (
-        own.study_name,
-        own.history.seed,
-    ):
+        return optuna_study(storage.url, str(name))
+    seed = (study := Study(str(name), storage).snapshot()).history.seed
+    if isinstance(own, Snapshot) and own.study_name == name and own.history.seed == seed:
         raise CampaignError(f"The study {name!r} is this campaign's own. Name another, or none.")
     return study
 
 
-def _from_optuna(url: str, name: str) -> Any:
+def optuna_study(url: str, name: str) -> Any:
+    """One of Optuna's studies, from a database that is left as it is."""
     try:
         import optuna
     except ImportError as error:
@@ -135,11 +137,11 @@ def _from_optuna(url: str, name: str) -> Any:
 
 
 def _from_table(
-    readings: Sequence[Sheet], label: str, config: Config, folder: Path, own: Any
+    readings: Sequence[Sheet], label: str, config: Config, folder: Path, own: Own
 ) -> Study:
     """The rows that have results, in whichever of the campaign's columns the table has."""
-    names = [*config.parameters, *config.measured, *config.error_columns.values()]
-    table = Table.find(readings, names := list(dict.fromkeys(names)), label, config, names)
+    names = [*config.parameters, *config.measured, *dict.fromkeys(config.error_columns.values())]
+    table = Table.find(readings, names, label, config, optional=names)
     if isinstance(own, Table) and own.rows and own.rows == table.rows:
         raise CampaignError(f"{label} has the campaign's own results. Name another table, or none.")
     table = _usable(table, config)
@@ -169,7 +171,7 @@ def _from_table(
     for name, each in config.parameters.items():
         if name in parameters:
             values, others = [row.params[name] for row in rows], parameters[name].retired
-            space[name] = _spanning(each, values) or described(folder, name, each, others)
+            space[name] = _spanning(each, values) or choice_distribution(folder, name, each, others)
     with quiet():
         study = create_study(directions=list(theirs.goals.values()), seed=0)
     study.set_metric_names(list(theirs.goals))
@@ -190,11 +192,11 @@ def _usable(table: Table, config: Config) -> Table:
     spare = [text for k, text in enumerate(header) if k not in table.columns.values()]
     measured = [name for name in config.measured if name in table.columns]
     rows = [row for row in table.rows if any(is_filled(row, name) for name in measured)]
-    columns = {
-        name: k
-        for name, k in table.columns.items()
-        if sum(is_filled(row, name) for row in rows) > len(rows) / 2 * (name in config.parameters)
-    }
+    filled = {name: sum(is_filled(row, name) for row in rows) for name in table.columns}
+    varied = [name for name in config.parameters if filled.get(name, 0) > len(rows) / 2]
+    measured = [name for name in measured if filled[name]]
+    kept = {*varied, *measured, *(config.error_columns.get(name) for name in measured)}
+    columns = {name: k for name, k in table.columns.items() if name in kept}
     for kind, names in (("result", config.measured), ("parameter", config.parameters)):
         if columns.keys().isdisjoint(names):
             advice = next(filter(None, (hint(name, spare) for name in names)), "")
@@ -205,7 +207,6 @@ def _usable(table: Table, config: Config) -> Table:
     for name in [*config.parameters, *config.measured]:
         if name not in table.columns and (near := hint(name, spare)):
             logger.warning("%s has no column %r.%s If so, rename it.", label, name, near)
-    varied = [name for name in config.parameters if name in columns]
     gaps = {row[0] for row in rows if not all(is_filled(row, name) for name in varied)}
     if gaps:
         logger.warning(
@@ -216,15 +217,48 @@ def _usable(table: Table, config: Config) -> Table:
 
 def _other_choices(table: Table, name: str, parameter: Parameter) -> list[Any]:
     """The retired choices, and then those that only this table has, each in one spelling."""
-    others: dict[Any, Any] = {}
+    rows_of: dict[Any, list[int]] = {}
+    for row in table.rows:
+        rows_of.setdefault(cell_of(row, table.columns[name]), []).append(row[0])
     are_numbers = all(type(choice) in (int, float) for choice in parameter.known)
-    for cell in dict.fromkeys(cell_of(row, table.columns[name]) for row in table.rows):
-        if not table.choices_for(cell, name, parameter.known):
+    others: dict[Any, tuple[Any, list[int]]] = {}
+    known = parameter.known
+    # Another level narrows the gaps, so that a number near a known one may no longer count as it.
+    while cells := [cell for cell in rows_of if not table.choices_for(cell, name, known)]:
+        for cell in cells:
             choice: Any = str(cell).strip()
-            with suppress(ValueError):
-                choice = table.numbers.read(cell, name) if are_numbers else choice
-            others.setdefault(normalise(choice) if isinstance(choice, str) else choice, choice)
-    return [*parameter.retired, *others.values()]
+            rows = rows_of.pop(cell)
+            try:
+                with suppress(NotANumber):
+                    choice = table.numbers.read(cell, name) if are_numbers else choice
+            except ValueError as error:
+                raise table.sheet.error(rows[0], name, str(error)) from None
+            key = normalise(choice) if isinstance(choice, str) else choice
+            others.setdefault(key, (choice, []))[1].extend(rows)
+        known = [*parameter.known, *(choice for choice, _ in others.values())]
+    if words := {choice: rows for choice, rows in others.values() if isinstance(choice, str)}:
+        _remark_on_choices(table.sheet.label, name, words, parameter.known)
+    return known[len(parameter.choices or ()) :]
+
+
+def _remark_on_choices(
+    label: str, name: str, rows_of: Mapping[str, list[int]], known: Sequence[Any]
+) -> None:
+    """Only the user can tell a misspelling from a neighbour: SPhos is as near to XPhos as XPho."""
+    near = {word: nearest(word, known) for word in rows_of}
+    named = [
+        f"{word[:80]!r}"
+        if near[word] is None
+        else f"{word[:80]!r} (in {listed(sorted(rows_of[word]))}; did you mean {near[word]!r}?)"
+        for word in sorted(near, key=lambda word: near[word] is None)[:_MOST_NAMED]
+    ]
+    logger.warning(
+        "%s has choices of %r that the campaign lacks: %s. Each counts as another choice. "
+        "Correct any that is misspelt, and list the rest under retired.",
+        label,
+        name,
+        ", ".join(named + ["..."] * (len(near) > _MOST_NAMED)),
+    )
 
 
 def _spanning(parameter: Parameter, values: Sequence[Any]) -> BaseDistribution | None:

@@ -105,4 +105,4 @@ def _on_rows(remarks: Iterable[tuple[int, str]]) -> None:
     for row, remark in found[:_MOST_NAMED]:
         logger.warning("Row %d %s.", row, remark)
     if rest := [row for row, _ in found[_MOST_NAMED:]]:
-        logger.warning("The like holds for %d more: %s.", len(rest), listed(rest))
+        logger.warning("The same goes for %d more: %s.", len(rest), listed(rest))

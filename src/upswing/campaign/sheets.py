@@ -22,6 +22,7 @@ MOST_ROWS = 100_000
 MOST_COLUMNS = 2_000
 MOST_CELLS = 5_000_000
 MOST_BYTES = 100_000_000
+SUFFIXES = (".csv", ".tsv", ".xlsx")
 TOP = 50
 """The header is among this many rows that are not empty."""
 _SEPARATORS = ",;\t|"

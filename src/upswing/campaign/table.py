@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from upswing.campaign.config import Config, Parameter
-from upswing.campaign.numbers import Measurement, Numbers, meanings
+from upswing.campaign.numbers import Measurement, NotANumber, Numbers, meanings
 from upswing.campaign.sheets import Row, Sheet, Uncalculated, escape_formula, is_blank
 from upswing.campaign.tolerance import DOSING_ERROR
 from upswing.constraints.spelling import hint, normalise
@@ -113,21 +113,21 @@ class Table:
             )
         columns = {name: found[name][0] for name in names if name in found}
 
-        def own(row: Row) -> list[Any]:
+        def cells_of(row: Row) -> list[Any]:
             return [cell_of(row, k) for k in columns.values()]
 
         rows = [row for row in [*sheet.top, *sheet.rest] if row[0] > header[0]]
-        first = [row for row in rows[:_MOST_UNITS_ROWS] if not all(map(is_blank, own(row)))]
+        first = [row for row in rows[:_MOST_UNITS_ROWS] if not all(map(is_blank, cells_of(row)))]
         units = list(itertools.takewhile(lambda r: _gives_units(r, rows, columns, config), first))
-        headings = [own(row) for row in (header, *units)]
+        headings = [cells_of(row) for row in (header, *units)]
         last_row = [header, *rows][-1][0]
-        rows = [row for row in rows if own(row) not in headings]
+        rows = [row for row in rows if cells_of(row) not in headings]
         cells = {name: [cell_of(row, k) for row in rows] for name, k in columns.items()}
         in_percent = {
             name
             for name, k in columns.items()
             if any("%" in str(cell_of(row, k)) for row in (header, *units))
-            or (_is_unit_free(name, config) and _all_in_percent(cells[name]))
+            or (_may_be_percent(name, config) and _all_in_percent(cells[name]))
         }
         numbers = Numbers(cells, sheet.separator, in_percent)
         return cls(sheet, header, columns, units, rows, last_row, numbers)
@@ -209,9 +209,10 @@ class Table:
             )
         try:
             found = self.numbers.measurement(cell, name)
-        except ValueError as error:
-            advice = " A result is a number, empty, 'failed' or one of the [result_words]."
-            raise ValueError(f"{error}{advice * str(error).endswith('not a number.')}") from None
+        except NotANumber as error:
+            raise ValueError(
+                f"{error} A result is a number, empty, 'failed' or one of the [result_words]."
+            ) from None
         limits = config.outcomes[name].limits(name).values() if name in config.outcomes else ()
         if (found.side, found.value) in limits:  # ">55" does not meet a limit of 55.
             return Measurement(math.nextafter(found.value, found.side * math.inf), *found[1:])
@@ -219,13 +220,15 @@ class Table:
 
     def _reader(self, name: str, parameter: Parameter) -> Callable[[Any], Any]:
         distribution, known = parameter.distribution(), dict[tuple[type, Any], Any]()
+        fix = "add it to choices or, if it is not to be suggested, to retired"
 
         def read(cell: Any) -> Any:
             if is_blank(cell):
                 raise ValueError("it is empty, and every row needs all its parameters.")
             if parameter.choices is not None:
                 if (type(cell), cell) not in known:
-                    known[type(cell), cell] = self._choice(cell, name, parameter.known)
+                    matches = self.choices_for(cell, name, parameter.known)
+                    known[type(cell), cell] = only_match(cell, matches, parameter.known, fix)
                 return known[type(cell), cell]
             number = self.numbers.read(cell, name)
             try:
@@ -237,15 +240,6 @@ class Table:
                 raise ValueError(f"{error}.") from None
 
         return read
-
-    def _choice(self, cell: Any, name: str, choices: Sequence[Any]) -> Any:
-        text, matches = str(cell).strip(), self.choices_for(cell, name, choices)
-        if len(matches) == 1:
-            return matches[0]
-        if matches:
-            raise ValueError(f"{text!r} is ambiguous: it could be any of {matches}.")
-        advice = hint(text, map(str, choices)) or " Add it to choices, or to retired."
-        raise ValueError(f"{text[:80]!r} is not one of the choices {choices[:20]}.{advice}")
 
 
 def cell_of(row: Row, column: int) -> Any:
@@ -298,8 +292,8 @@ def _gives_units(
     return True
 
 
-def _is_unit_free(name: str, config: Config | None) -> bool:
-    """Whether the campaign has no range or limit for which 85% could mean 85 as well as 0.85."""
+def _may_be_percent(name: str, config: Config | None) -> bool:
+    """Whether 85% may be read as 85: no range, limit or target could be meant as a fraction."""
     if config is None or (objective := config.objectives.get(name)) is None:
         return config is None or (name not in config.parameters and name not in config.outcomes)
     sizes = [abs(x) for x in (objective.target, *objective.range) if x and math.isfinite(x)]
@@ -335,6 +329,19 @@ def matching_choices(text: str, choices: Sequence[Any]) -> list[Any]:
     ]
     found = ([choice for choice in choices if test(str(choice))] for test in tests)
     return next(filter(None, found), [])
+
+
+def only_match(cell: Any, matches: Sequence[Any], choices: Sequence[Any], fix: str) -> Any:
+    """The one choice that a cell matches, or ``ValueError``. The fix is for a new choice."""
+    if len(matches) == 1:
+        return matches[0]
+    text = str(cell).strip()[:80]
+    if matches:
+        raise ValueError(f"{text!r} is ambiguous: it could be any of {matches}.")
+    raise ValueError(
+        f"{text!r} is not one of the choices {choices[:20]}.{hint(text, map(str, choices))} "
+        f"If it is right, {fix}."
+    )
 
 
 def _dosed_levels(number: float, choices: Sequence[Any]) -> list[Any]:

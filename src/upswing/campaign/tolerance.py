@@ -108,7 +108,7 @@ class Bounds:
         """
         is_joint, fixed = any(c.sums for c in self._constraints), {*given, *shared}
         groups = [batch] if is_joint else [[setting] for setting in batch]
-        if shared and (first := self._round_together(batch[:1], given, is_whole=not is_joint)):
+        if shared and (first := self._round_together(batch[:1], given, with_sums=not is_joint)):
             held = {name: first[0][name] for name in shared}
             found = [self._round_together([s | held for s in group], fixed) for group in groups]
             if all(found):
@@ -116,9 +116,9 @@ class Bounds:
         return [s for group in groups for s in self._round_together(group, fixed) or group]
 
     def _round_together(
-        self, batch: Sequence[Setting], fixed: Collection[str], is_whole: bool = True
+        self, batch: Sequence[Setting], fixed: Collection[str], with_sums: bool = True
     ) -> list[Setting]:
-        """Empty if no rounding meets the constraints. Sums concern only a whole batch."""
+        """The rounded settings, or none if no rounding meets the constraints."""
         free = {
             name: d
             for name, d in self._ranges.items()
@@ -126,7 +126,7 @@ class Bounds:
         }
         loose = [name for name in free if name not in self._names]
         batch = [s | {n: _round(s[n], free[n], _DIGITS[0])[0] for n in loose} for s in batch]
-        demands = [each for each in self._demands(batch) if is_whole or not each[0].sums]
+        demands = [each for each in self._demands(batch) if with_sums or not each[0].sums]
         for digits in _DIGITS:
             rounded, units = [dict(s) for s in batch], np.zeros((len(batch), len(self._names)))
             for i, setting in enumerate(rounded):

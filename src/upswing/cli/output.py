@@ -78,13 +78,16 @@ def _condensed(record: Mapping[str, Any]) -> dict[str, str]:
     for name in record:
         ends = [f"{name.removesuffix(' predicted')} {end}" for end in ("low", "high")]
         if name.endswith(" predicted") and all(end in cells for end in ends):
-            middle, low, high = (_text(record[key], 4) for key in (name, *ends))
+            for digits in range(4, 16):  # A narrow interval needs more than four.
+                middle, low, high = (_text(record[key], digits) for key in (name, *ends))
+                if middle not in (low, high):
+                    break
             cells[name] = f"{middle} ({low} to {high})" if low and high else middle
             del cells[ends[0]], cells[ends[1]]
     return cells
 
 
 def _text(value: Any, digits: int = 7) -> str:
-    return (
-        "" if value is None else f"{value:.{digits}g}" if isinstance(value, float) else str(value)
-    )
+    if isinstance(value, float):
+        return f"{float(f'{value:.{digits}g}'):.{max(digits, 7)}g}"  # 12340, not 1.234e+04
+    return "" if value is None else str(value)

@@ -1,7 +1,5 @@
 """The commands that show a study as a page: in a file, or from a local server."""
 
-import os
-import signal
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
@@ -10,8 +8,9 @@ from typer import Option
 
 from upswing.cli.logins import no_login
 from upswing.cli.output import plain_remarks, remark
-from upswing.cli.studies import STORAGE_VARIABLE, Results, Source, StudyName, storage_of
-from upswing.cli.tables import SheetName
+from upswing.cli.signals import treat_signals_as_ctrl_c
+from upswing.cli.studies import Source, StudyName, TableFile, located, storage_of
+from upswing.cli.tables import SheetName, check_folder
 from upswing.exceptions import CampaignError
 
 if TYPE_CHECKING:  # The page brings in the engine, which `upswing --help` should not wait for.
@@ -22,7 +21,7 @@ if TYPE_CHECKING:  # The page brings in the engine, which `upswing --help` shoul
 @plain_remarks()
 def report(
     source: Source,
-    table: Results = None,
+    table: TableFile = None,
     output: Annotated[Path, Option("--output", "-o", callback=no_login)] = Path("report.html"),
     watch: Annotated[bool, Option("--watch", help="Keep it current, until Ctrl-C.")] = False,
     study: StudyName = None,
@@ -33,8 +32,7 @@ def report(
     from upswing.report.feed import Feed
     from upswing.report.sources import NotYet
 
-    if not output.parent.is_dir():
-        raise CampaignError(f"There is no folder {output.parent}.")
+    check_folder(output)
     if output.is_dir() or (output.exists() and output.suffix.lower() not in (".html", ".htm")):
         raise CampaignError(f"{output} exists and is no HTML file, so it was left as it is.")
     opened = _open(source, table, study, sheet, must_exist=not watch)
@@ -45,7 +43,7 @@ def report(
         files.write(output, feed)
         remark(f"Wrote {output}.")
         return
-    _stop_on_sigterm()
+    treat_signals_as_ctrl_c()
     remark(f"Keeping {output} current. Ctrl-C stops.")
     with suppress(KeyboardInterrupt):
         files.watch(output, opened, feed, remark)
@@ -54,7 +52,7 @@ def report(
 @plain_remarks()
 def dashboard(
     source: Source,
-    table: Results = None,
+    table: TableFile = None,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8484,
     study: StudyName = None,
     sheet: SheetName = None,
@@ -71,16 +69,9 @@ def dashboard(
         remark(f"{error} Waiting for it.")
     with listen(port) as listening, suppress(KeyboardInterrupt):
         pages = Dashboard(opened)
-        _stop_on_sigterm()
+        treat_signals_as_ctrl_c()
         remark(f"Serving http://{ADDRESS}:{listening.getsockname()[1]}/ until Ctrl-C.")
         serve(pages, listening)
-
-
-def _stop_on_sigterm() -> None:
-    """End as on Ctrl-C, also when the terminal closes, unless that is ignored as under nohup."""
-    for number in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
 
 
 def _open(
@@ -91,8 +82,7 @@ def _open(
     if table is not None:
         return TableSource(Path(no_login(source)), table, sheet)
     campaign = Path(no_login(source)) if source.endswith(".toml") else None
-    if campaign and (storage := os.environ.get(STORAGE_VARIABLE)):
-        source, name = storage, name or campaign.stem  # As `upswing run` has it.
+    source, name = located(source, name)
     # What is neither a URL nor a file may be a mistyped URL, which must not become a title.
     must_exist = must_exist or ("@" in source and "://" not in source)
     return DatabaseSource(

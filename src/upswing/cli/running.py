@@ -1,6 +1,5 @@
 """The command that tunes another program."""
 
-import signal
 from contextlib import closing, nullcontext
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -11,6 +10,7 @@ from upswing.campaign import Campaign, records, related
 from upswing.campaign.program import Program
 from upswing.cli.logins import url_or_file
 from upswing.cli.output import plain_remarks, remark, show
+from upswing.cli.signals import treat_signals_as_ctrl_c
 from upswing.cli.studies import (
     STORAGE_VARIABLE,
     StudyName,
@@ -51,14 +51,14 @@ def run(
     ] = None,
     given: Given = None,
     study: StudyName = None,
-    seed: Annotated[int | None, Option(min=0)] = None,
+    seed: Annotated[int | None, Option(min=0, help="The sampler's seed.")] = None,
 ) -> None:
     """Tune a program, whose last line of output is a number or a JSON object of results.
 
     The same command carries on after Ctrl-C.
     """
     campaign, name = Campaign.load(campaign_file), study or campaign_file.stem
-    conditions = campaign.conditions(given)
+    conditions = campaign.conditions(given, min(jobs, trials) if campaign.config.shared else 1)
     if max_cost is not None and campaign.config.cost is None:
         raise CampaignError('--max-cost needs a line such as cost = "time" in the campaign file.')
     folder = campaign_file.with_suffix(".runs") / quote(name, safe=" ").replace(".", "%2E")
@@ -85,7 +85,7 @@ def run(
         if is_done():
             study.stop()
 
-    _treat_signals_as_ctrl_c()
+    treat_signals_as_ctrl_c()
     try:
         with closing(program), nullcontext() if campaign.config.objectives else quiet():
             opened.optimize(program, 0)  # Notices the trials that an earlier run left behind.
@@ -113,14 +113,6 @@ def run(
     else:
         remark("No trial within the ranges and choices has met every limit yet.")
     remark_on_trust(snapshot)
-
-
-def _treat_signals_as_ctrl_c() -> None:
-    """Stop in good order on any request to end, unless it is ignored, as under ``nohup``."""
-    for number in signal.Signals:
-        asks_to_end = number.name in ("SIGTERM", "SIGHUP", "SIGBREAK")
-        if asks_to_end and signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
 
 
 def _open(campaign: Campaign, storage: BaseStorage, name: str, seed: int | None) -> Study:

@@ -13,11 +13,11 @@ from urllib.parse import quote
 from typer import Argument, Option
 
 import upswing
-from upswing.campaign import Campaign
+from upswing.campaign import Campaign, sheets
 from upswing.campaign.conditions import read_conditions
 from upswing.campaign.config import PLACEHOLDER
-from upswing.campaign.records import Results as StudyResults
-from upswing.campaign.records import has_only_limits, recommended
+from upswing.campaign.records import Results, has_only_limits, recommended
+from upswing.campaign.related import optuna_study
 from upswing.cli.logins import no_login, url_or_file
 from upswing.cli.output import emit, plain_remarks, remark, show
 from upswing.cli.tables import Given, SheetName, census
@@ -32,7 +32,7 @@ STORAGE_VARIABLE = "UPSWING_STORAGE"
 _database = partial(Argument, envvar=STORAGE_VARIABLE, callback=url_or_file)
 Storage = Annotated[str, _database(help="A database's file or URL.")]
 Source = Annotated[str, _database(help="A campaign file, or a database's file or URL.")]
-Results = Annotated[
+TableFile = Annotated[
     Path | None, Argument(help="The campaign's table. Without it, its database.", callback=no_login)
 ]
 StudyName = Annotated[str | None, Option("--study", help="The study's name in the database.")]
@@ -46,14 +46,14 @@ class Format(StrEnum):
 @plain_remarks()
 def best(
     source: Source,
-    table: Results = None,
+    table: TableFile = None,
     given: Given = None,
     study: StudyName = None,
     sheet: SheetName = None,
 ) -> None:
     """Give the recommended settings or Pareto set, and say how well the model predicts."""
     if table is None:
-        history = (opened := as_declared(source, stored_study(source, study))).history
+        history = (opened := _as_declared(source, _stored_study(source, study))).history
         space = {name: column.distribution for name, column in history.columns.items()}
         show(best_records(opened, read_conditions(given or (), space, history.context)))
     else:
@@ -89,7 +89,7 @@ def studies(storage: Storage, format: Format | None = None) -> None:
 
 def trials(storage: Storage, study: StudyName = None, format: Format | None = None) -> None:
     """List the trials of a study."""
-    records = upswing.report.trial_records(opened := stored_study(storage, study))
+    records = upswing.report.trial_records(opened := _stored_study(storage, study))
     for record in records if has_only_limits(opened.user_attrs) else ():
         record.pop(PLACEHOLDER, None)
     _listing(records, format)
@@ -104,23 +104,17 @@ def import_optuna(
 ) -> None:
     """Copy studies from Optuna. Its tables are not changed."""
     from_optuna = upswing.integration.from_optuna
-    import optuna
-
     # Our own errors about a URL are free of its password, so we connect first.
     (source := storage_of(storage)).study_ids()
     assert isinstance(source, upswing.storages.RDBStorage)
     if not (names := source.optunas_names()) or study not in (None, *names):
         raise CampaignError(f"Optuna has no such study in that database, only {names}.")
-    try:
-        theirs = optuna.storages.RDBStorage(source.url, skip_table_creation=True)
-    except RuntimeError as error:
-        raise CampaignError(f"Optuna cannot open that database: {error}") from None
     target = storage_of(to or storage, must_exist=False)
     for name in [study] if study else names:
         if name in target.study_ids():
             remark(f"Skipped {name!r}, which is there already.")
         else:
-            copy = from_optuna(optuna.load_study(study_name=name, storage=theirs), storage=target)
+            copy = from_optuna(optuna_study(source.url, name), storage=target)
             remark(f"Imported {name!r}, with {len(copy.get_trials(deepcopy=False))} trials.")
 
 
@@ -133,11 +127,16 @@ def storage_of(text: str, must_exist: bool = True) -> BaseStorage:
         return get_storage(text)
     path = Path((url.database or "") if is_url else no_login(text))
     path = path.with_suffix(".db") if path.suffix == ".toml" else path
-    if path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
+    if path.suffix.lower() in sheets.SUFFIXES:
         raise CampaignError(f"A table comes after its campaign file, as in: campaign.toml {path}")
     if must_exist and not path.expanduser().exists():
         # What is neither a URL nor a file may be a mistyped URL, password and all.
-        raise CampaignError(f"There is no database {'of that name' if '@' in text else path}.")
+        advice = " For a table of results, name it after the campaign file." * text.endswith(
+            ".toml"
+        )
+        raise CampaignError(
+            f"There is no database {'of that name' if '@' in text else path}.{advice}"
+        )
     return get_storage(text if is_url else f"sqlite:///{quote(str(path))}")
 
 
@@ -158,7 +157,7 @@ def remark_on_trust(snapshot: Snapshot) -> None:
 
 def _accuracies(snapshot: Snapshot) -> dict[str, Any]:
     """How well each objective is predicted or, if there are only limits, each outcome."""
-    if (results := StudyResults.of(snapshot)).objectives or not (model := snapshot.model()):
+    if (results := Results.of(snapshot)).objectives or not (model := snapshot.model()):
         return dict(upswing.report.accuracies(snapshot))
     from upswing.analysis.cross_validation import leave_one_out
 
@@ -166,13 +165,19 @@ def _accuracies(snapshot: Snapshot) -> dict[str, Any]:
     return {n: leave_one_out(model, key) for n, key in keys.items() if key in model.data.outputs}
 
 
-def stored_study(source: str, name: str | None) -> Study:
+def located(source: str, name: str | None) -> tuple[str, str | None]:
+    """The database and the study. The environment may say where a campaign's `run` keeps them."""
     if source.endswith(".toml") and (storage := os.environ.get(STORAGE_VARIABLE)):
-        source, name = storage, name or Path(no_login(source)).stem  # As `upswing run` has it.
+        return storage, name or Path(no_login(source)).stem
+    return source, name
+
+
+def _stored_study(source: str, name: str | None) -> Study:
+    source, name = located(source, name)
     return upswing.load_study(study_name=name, storage=storage_of(source))
 
 
-def as_declared(source: str, study: Study) -> Snapshot:
+def _as_declared(source: str, study: Study) -> Snapshot:
     """A campaign file says what is allowed now, even if it was edited after the last run."""
     if not (source.endswith(".toml") and Path(source).exists()):
         return study.snapshot()

@@ -1,5 +1,6 @@
 """The commands that plan experiments from a table."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -39,12 +40,18 @@ def init(
     sheet: SheetName = None,
 ) -> None:
     """Draft a campaign file from a table, and print it. No file is overwritten."""
+    target = output or Path("campaign.toml")
+    check_folder(target)
     readings = sheets.readings(table.name, sheets.content_of(table), sheet)
     emit(text := infer_config(readings, table.name, objective or ()))
-    target = output or Path("campaign.toml")
     if not target.exists():
         writing.replace(target, text.encode())
-        remark(f"Wrote {target}. Check it, and then run: upswing suggest {target} {table}")
+        words = map(str, [target, table, *(["--sheet", sheet] if sheet else [])])
+        # Double quotes work in every shell.
+        line = " ".join(
+            word if re.fullmatch(r"[\w./\\-]+", word) else f'"{word}"' for word in words
+        )
+        remark(f"Wrote {target}. Check it, and then run: upswing suggest {line}")
     elif output or sys.stdout.isatty():
         raise CampaignError(f"{target} exists, and was left as it is. Name another with -o.")
     else:
@@ -69,9 +76,11 @@ def suggest(
     """Give the next experiments, with what is predicted for each."""
     campaign = Campaign.load(campaign_file)
     conditions = campaign.conditions(given)
-    if append and table is None:
-        raise CampaignError("--append needs the name of a table, which it will create.")
-    is_pool = table is not None and is_same_table(table, candidates)
+    if append:
+        if table is None:
+            raise CampaignError("--append needs the name of a table, which it will create.")
+        check_folder(table)
+    is_pool = is_same_table(table, candidates)
     if append and is_pool:
         raise CampaignError("The candidates are rows of the table already, so leave out --append.")
     for attempts_left in reversed(range(_ATTEMPTS)):
@@ -88,7 +97,10 @@ def suggest(
                 f"{pending:,} rows are pending, and {n} more would pass the limit of "
                 f"{MOST_PENDING:,}, so nothing was added. Fill in or remove some first."
             )
-        batch = campaign.next_batch(study, n, found if is_pool else candidates, conditions)
+        pool = found if is_pool else None
+        if candidates and not is_pool:  # The sheet is the table's if that is a workbook too.
+            pool = campaign.table(candidates, False, None if sheets.is_workbook(content) else sheet)
+        batch = campaign.next_batch(study, n, pool, conditions)
         try:
             if append and table is not None:
                 _append(table, content, found, batch)
@@ -100,6 +112,12 @@ def suggest(
     show(batch.records)
 
 
+def check_folder(path: Path) -> None:
+    """Refuse a file that is to be written, if it has no folder."""
+    if not path.parent.is_dir():
+        raise CampaignError(f"There is no folder {path.parent}.")
+
+
 def census(study: Study) -> str:
     """A sentence that counts the rows of a table by their state."""
     counts = count_rows(study)
@@ -109,7 +127,7 @@ def census(study: Study) -> str:
 def _append(path: Path, content: bytes, table: Table | None, batch: Batch) -> None:
     written = writing.append(path, content, table, batch.rows)
     if written.obstacle is None:
-        remark(f"Added {len(batch.rows)} rows to {path}.")
+        remark(f"Added {len(batch.rows)} row{'s' * (len(batch.rows) > 1)} to {path}.")
     else:
         remark(f"{path} {written.obstacle}. Paste the rows from {written.path}.")
     if table is not None:
