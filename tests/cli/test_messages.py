@@ -22,11 +22,11 @@ def test_a_sum_that_the_conditions_rule_out_is_refused_before_anything_is_writte
     Path("c.toml").write_text(f"parameter_constraints = [{constraint!r}]{HUMID}")
     suggest = ["suggest", "c.toml", "t.csv", "--append", "--given", "h=3.5", "-n"]
     run = ["run", "c.toml", "--given", "h=9.5", "--", "echo", "{a}", "{solvent}"]
-    for arguments, size in (([*suggest, 3], 3), (run, 1)):
+    for arguments in ([*suggest, 3], run):
         output, said = cli(*arguments)
         assert (output, list(Path().iterdir())) == ("", [Path("c.toml")])
-        assert constraint in said
-        assert said.endswith(f" in a batch of {size}.")
+        assert f"No point was found that meets all of [{constraint!r}], given " in said
+        assert "Trial" not in said
     assert len(rows_of(cli(*suggest, 2)[0])) == 2
 
 

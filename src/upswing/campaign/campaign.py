@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
@@ -20,9 +19,7 @@ from upswing.distributions import CategoricalDistribution
 from upswing.exceptions import CampaignError
 from upswing.history import Direction, TrialState
 from upswing.logging import quiet
-from upswing.study import Prediction, Study, create_study
-from upswing.study.ask import MAX_BATCH
-from upswing.study.roles import check_possible
+from upswing.study import Prediction, Study, create_study, feasibility
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -229,26 +226,26 @@ class Campaign:
         if study.user_attrs.get("results") != (note := records.note(config)):
             study.set_user_attr("results", note)
 
-    def conditions(
-        self, given: Mapping[str, Any] | Sequence[str] | None, n: int | None = None
-    ) -> dict[str, Any]:
+    def conditions(self, given: Mapping[str, Any] | Sequence[str] | None) -> dict[str, Any]:
         """Check the values of the parameters that have ``context``.
 
         Args:
             given: The values by name, or texts such as ``"humidity=41"``.
-            n: Also check that a batch of this size can meet the constraints under them.
 
         Returns:
             Each condition's number or choice.
         """
-        values = read_conditions(given or {}, self.space, self.config.context)
-        if values and n is not None:
-            history = self._empty_study(self.config.goals, 0).snapshot().history
-            try:
-                check_possible(history, values, n)
-            except ValueError as error:
-                raise CampaignError(f"--given: {error}") from None
-        return values
+        return read_conditions(given or {}, self.space, self.config.context)
+
+    def check_batch(self, n: int, given: Mapping[str, Any]) -> None:
+        """Raise ``ValueError`` if no batch can meet the constraints, before any study is stored.
+
+        Args:
+            n: The size of the batch.
+            given: From `conditions`.
+        """
+        history = self._empty_study(self.config.goals, 0).snapshot().history
+        feasibility.check_batch(history, n, given, given, ())
 
     def table(self, source: Source, results: bool = True, sheet: str | None = None) -> Table:
         """Find the campaign's columns in a source, to read it once and use it many times.
@@ -310,8 +307,7 @@ class Campaign:
                 "If they are settings to choose from, use the table as a pool: name it after "
                 "--candidates as well."
             )
-        is_size = isinstance(n, Integral) and 1 <= n <= MAX_BATCH  # The study refuses any other.
-        config, given = self.config, self.conditions(given, n if is_size else None)
+        config, given = self.config, self.conditions(given)
         blanks = dict.fromkeys(config.result_columns)
         if candidates is None:
             asked = [trial.params for trial in study.ask_batch(n, given=given)]

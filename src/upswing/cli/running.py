@@ -58,7 +58,8 @@ def run(
     The same command carries on after Ctrl-C.
     """
     campaign, name = Campaign.load(campaign_file), study or campaign_file.stem
-    conditions = campaign.conditions(given, min(jobs, trials) if campaign.config.shared else 1)
+    conditions = campaign.conditions(given)
+    campaign.check_batch(min(jobs, trials) if campaign.config.shared else 1, conditions)
     if max_cost is not None and campaign.config.cost is None:
         raise CampaignError('--max-cost needs a line such as cost = "time" in the campaign file.')
     folder = campaign_file.with_suffix(".runs") / quote(name, safe=" ").replace(".", "%2E")

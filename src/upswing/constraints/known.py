@@ -1,7 +1,7 @@
 """Constraints checked against a search space."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -45,13 +45,6 @@ class Constraint:
     def allows(self, params: Mapping[str, Any]) -> bool:
         """Whether one trial meets it. A sum over a batch is not a single trial's to break."""
         return self.sums or (params.keys() >= self.names and self.formula.allows(params))
-
-    def allows_batch(self, batch: Sequence[Mapping[str, Any]]) -> bool:
-        """Whether these trials meet it: each of them or, if it has a sum, together."""
-        if not (isinstance(formula := self.formula, Comparison) and formula.sums):
-            return all(map(self.allows, batch))
-        values = {term: np.array([[term.at(each) for each in batch]]) for term in self.terms}
-        return bool(np.all(formula.is_met_at(formula.excess(values, (1, len(batch))))))
 
 
 def parse_constraints(

@@ -1,15 +1,12 @@
 """The roles of parameters: conditions that are measured, and settings that a batch shares."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from upswing.constraints.spelling import hint
 from upswing.distributions import BaseDistribution
 from upswing.distributions.base import naming
-from upswing.history import History, Setting, events
+from upswing.history import History, events
 from upswing.storages.journal import Journal
 
 
@@ -56,37 +53,6 @@ def conditions(
                     raise ValueError(f"the given {value} lies outside {distribution}; widen that")
             values[name] = value
     return values
-
-
-def check_possible(history: History, given: Mapping[str, Any], size: int | None = None) -> None:
-    """Raise ``ValueError`` if no setting meets the known constraints under these conditions.
-
-    With a ``size``, a batch of so many must meet the sums too.
-    """
-    touched = [c for c in history.known_constraints if not c.names.isdisjoint(given)]
-    if not touched:
-        return
-    from upswing.search_space.encoder import Encoder
-    from upswing.search_space.known_constraints import KnownConstraints
-
-    batch = f" in a batch of {size}"
-    for c in touched:
-        if c.names <= given.keys() and not (
-            c.allows_batch([given] * size) if size else c.allows(given)
-        ):
-            raise ValueError(
-                f"The given {dict(given)} breaks the constraint {c.text!r}{batch * c.sums}."
-            )
-    pinned = {name: Setting(given[name], d) for name, d in history.space.items() if name in given}
-    encoder = Encoder(history, history.space, history.space, pinned)
-    if not (known := KnownConstraints.of(history.known_constraints, encoder, ())):
-        return
-    rng = np.random.default_rng(0)
-    if region := known.of_one_member(encoder.domain):
-        region.sample(32, rng)
-    if size and known.couples and any(c.sums for c in touched):
-        region = known.region(encoder.domain, size, np.empty((0, len(encoder.domain.axes))))
-        replace(region, description=region.description + batch).sample(32, rng)
 
 
 def check_given(history: History, given: Collection[str]) -> None:
