@@ -73,19 +73,21 @@ def exponentiated(part: Acquisition) -> Acquisition:
     return Combined([part], lambda v: (np.exp(v[0]), np.exp(v)), logarithmic=False)
 
 
-def weighed(gain: Acquisition, log_chance: Acquisition, power: float = 1.0) -> Acquisition:
-    """An acquisition weighted by a probability, such as of feasibility: ``gain * chance^power``.
+def weighed(gain: Acquisition, log_chance: Acquisition) -> Acquisition:
+    """An acquisition weighted by a probability, such as of feasibility: ``gain * chance``.
 
     A negative gain is left as it is. For a logarithmic gain, the result is in logs too.
     """
+    formula = _weighed_in_logs if gain.logarithmic else _weighed_plainly
+    return Combined([gain, log_chance], formula, gain.logarithmic)
 
-    def in_logs(values: Array) -> tuple[Array, Array]:
-        excess = np.maximum(_NEGLIGIBLE - values[0], 0.0)
-        value = np.maximum(values[0], _NEGLIGIBLE) - np.log1p(excess) + power * values[1]
-        return value, np.array([1 / (1 + excess), np.full_like(value, power)])
 
-    def plainly(values: Array) -> tuple[Array, Array]:
-        weight = np.where(values[0] > 0, np.exp(power * values[1]), 1.0)
-        return values[0] * weight, np.array([weight, power * np.maximum(values[0], 0) * weight])
+def _weighed_in_logs(values: Array) -> tuple[Array, Array]:
+    excess = np.maximum(_NEGLIGIBLE - values[0], 0.0)
+    value = np.maximum(values[0], _NEGLIGIBLE) - np.log1p(excess) + values[1]
+    return value, np.array([1 / (1 + excess), np.ones_like(value)])
 
-    return Combined([gain, log_chance], in_logs if gain.logarithmic else plainly, gain.logarithmic)
+
+def _weighed_plainly(values: Array) -> tuple[Array, Array]:
+    weight = np.where(values[0] > 0, np.exp(values[1]), 1.0)
+    return values[0] * weight, np.array([weight, np.maximum(values[0], 0) * weight])

@@ -13,7 +13,7 @@ from upswing.numerics.box_decomposition import Boxes
 from upswing.numerics.pareto import undominated
 from upswing.numerics.sequences import normals
 
-_HOPELESS = 30.0
+_FAR_BELOW = 30.0
 """While nothing is feasible, the value to beat lies this far below the worst. Gains then hardly
 differ, and the chance of being feasible decides."""
 _PRUNING_SAMPLES = 256
@@ -98,7 +98,7 @@ class Goal:
         return replace(self, baseline=self.baseline[rows], means=self.means[rows])
 
     def _contenders(self, leading: Mask, sds: Array) -> Mask:
-        """The incumbents, and the points that trail them least on a hopeful view."""
+        """The incumbents, and the points whose upper confidence bounds trail them least."""
         scores, count = self.scores(self.means), len(self.objectives)
         gaps = scores[leading, None] - (scores + 2 * sds[:, :count])
         deficit = gaps.min(axis=2).max(axis=0, initial=-np.inf)
@@ -142,13 +142,13 @@ class Outlook:
         batch: int = 0,
         margin: float = 0.0,
     ) -> Self:
-        """Draw the fantasies, or just one if nothing is uncertain. ``margin`` raises the bar."""
+        """Draw the fantasies: just one if nothing is uncertain. Gains must exceed ``margin``."""
         pending = goal.baseline[:0] if pending is None else pending
         points, models = np.vstack([goal.baseline, pending]), goal.models
         firsts = [0 if model.noise > MATERIAL_NOISE else len(goal.baseline) for model in models]
         widths = [len(points) - first for first in firsts]
         draws = normals(samples, len(models) * batch + sum(widths), rng)
-        spare, *parts = np.split(draws, np.cumsum([len(models) * batch, *widths[:-1]]), axis=1)
+        of_batch, *parts = np.split(draws, np.cumsum([len(models) * batch, *widths[:-1]]), axis=1)
         count = samples if any(widths) else 1
         values = np.empty((count, len(points), len(models)))
         values[:, : len(goal.baseline)] = goal.means
@@ -161,7 +161,7 @@ class Outlook:
             front = np.hstack([front, np.tile(goal.front, (count, 1, 1))])
             feasible = np.hstack([feasible, np.ones((count, len(goal.front)), bool)])
         boxes = Boxes.above(front + margin, feasible, goal.reference)
-        return cls(goal, tuple(outputs), boxes, np.array(np.split(spare, len(models), axis=1)))
+        return cls(goal, tuple(outputs), boxes, np.array(np.split(of_batch, len(models), axis=1)))
 
     def first(self, count: int) -> "Outlook":
         """Only the first fantasies."""
@@ -182,7 +182,7 @@ def folded(values: Array, target: float | None) -> Array:
 
 def _reference(front: Array, worst: Array) -> Array:
     if len(front) == 0 or len(worst) == 1:
-        return worst - _HOPELESS
+        return worst - _FAR_BELOW
     span = np.ptp(front, axis=0)
     beyond = front.min(axis=0) - np.where(span > 0, 0.1 * span, 0.5)
     # A reference close to the front gives no credit for extending it, so its ends are never found.

@@ -36,10 +36,11 @@ class Improvement(Acquisition):
     logarithmic = True
 
     def value(self, x: Array) -> Array:
-        blocks = np.array_split(
-            x, min(1 + len(x) * self.outlook.boxes.levels.size // _CELLS, len(x))
+        cells = len(x) * self.outlook.boxes.levels.size
+        blocks, outputs = (
+            np.array_split(x, min(1 + cells // _CELLS, len(x))),
+            self.outlook.fantasies,
         )
-        outputs = self.outlook.fantasies
         return np.concatenate([self._log_value([o.predict(b) for o in outputs])[0] for b in blocks])
 
     def rough(self, x: Array) -> Array:

@@ -5,9 +5,9 @@ q d numbers. Larger is better, and every level is in the units of its model.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from upswing.acquisition.fantasies import Gate, Goal, Outlook
 from upswing.acquisition.monte_carlo import BatchImprovement
@@ -46,17 +46,8 @@ def qLogEI(
         >>> bool(value(np.array([[0.5, 0.3]])) > value(np.array([[0.1, 0.9]])))
         True
     """
-    front = np.empty((0, 1))
-    return qLogEHVI(
-        [model],
-        [best_f],
-        front,
-        q,
-        constraints=constraints,
-        pending=pending,
-        samples=samples,
-        rng=rng,
-    )
+    goal = _known_front([model], [best_f], np.empty((0, 1)), constraints)
+    return _sampled(goal, q, pending, samples, rng)
 
 
 def qLogNEI(
@@ -74,16 +65,8 @@ def qLogNEI(
     The incumbent is the best of the observed points ``baseline`` (n, d) in each sample. The other
     arguments are those of `qLogEI`.
     """
-    return qLogNEHVI(
-        [model],
-        None,
-        baseline,
-        q,
-        constraints=constraints,
-        pending=pending,
-        samples=samples,
-        rng=rng,
-    )
+    rng = np.random.default_rng(rng)
+    return _sampled(Goal.of([model], baseline, rng, constraints), q, pending, samples, rng)
 
 
 def qLogEHVI(
@@ -103,10 +86,7 @@ def qLogEHVI(
     known feasible values ``front`` (n, M) do not (Daulton et al. 2020). There is one model for
     each of the M objectives. The other arguments are those of `qLogEI`.
     """
-    nowhere = np.empty((0, len(models[0].columns)))
-    means = np.empty((0, len(models) + len(constraints)))
-    goal = Goal(tuple(models), tuple(constraints), nowhere, means, np.array(ref_point, float))
-    return _sampled(replace(goal, front=np.array(front, float)), q, pending, samples, rng)
+    return _sampled(_known_front(models, ref_point, front, constraints), q, pending, samples, rng)
 
 
 def qLogNEHVI(
@@ -125,13 +105,19 @@ def qLogNEHVI(
     It is `qLogEHVI`, with the Pareto front of the observed points ``baseline`` (n, d) drawn anew
     in each sample. With no ``ref_point``, one is inferred as in `Goal.of`.
     """
-    rng, reference = (
-        np.random.default_rng(rng),
-        None if ref_point is None else np.array(ref_point, float),
-    )
-    return _sampled(
-        Goal.of(models, baseline, rng, constraints, reference), q, pending, samples, rng
-    )
+    rng = np.random.default_rng(rng)
+    reference = None if ref_point is None else np.array(ref_point, float)
+    goal = Goal.of(models, baseline, rng, constraints, reference)
+    return _sampled(goal, q, pending, samples, rng)
+
+
+def _known_front(
+    models: Sequence[GaussianProcess], reference: ArrayLike, front: Array, gates: Sequence[Gate]
+) -> Goal:
+    """The goal of beating given values, with no baseline points."""
+    baseline, means = np.empty((0, len(models[0].columns))), np.empty((0, len(models) + len(gates)))
+    reference, front = np.array(reference, float), np.array(front, float)
+    return Goal(tuple(models), tuple(gates), baseline, means, reference, front)
 
 
 def _sampled(

@@ -49,12 +49,10 @@ class Data:
             raise ValueError(f"x must be (n, d) and y (n,), not {self.x.shape} and {self.y.shape}.")
         if not (np.isfinite(self.x).all() and np.isfinite(self.y).all()):
             raise ValueError("x and y must be finite.")
-        errors = self.standard_errors = (
-            None if standard_errors is None else np.array(standard_errors, float)
-        )
+        errors = None if standard_errors is None else np.array(standard_errors, float)
         if errors is not None and not (errors.shape == self.y.shape and (errors >= 0).all()):
             raise ValueError("standard_errors must be one number from 0 up for each value.")
-        self.embedding = embedding
+        self.standard_errors, self.embedding = errors, embedding
         self._embedded = self.x if embedding is None else embedding(self.x)
         self.columns = self._embedded.T.copy()
         self.spans = np.ones(self.x.shape[1]) if spans is None else spans
@@ -166,20 +164,15 @@ def fit(
     warping = bool(np.where(data.categorical, 0, may_stretch).any())
 
     def posterior(logs: Array) -> tuple[float, Array]:
-        likelihood, log_prior = (
-            data.evidence(Hyperparameters.from_vector(logs), warping),
-            prior.log_density(logs),
-        )
+        likelihood = data.evidence(Hyperparameters.from_vector(logs), warping)
+        log_prior = prior.log_density(logs)
         return likelihood[0] + log_prior[0], likelihood[1] + log_prior[1]
 
     def posteriors(rows: Array) -> tuple[Array, Array]:
         values, gradients = zip(*map(posterior, rows), strict=True)
         return np.array(values), np.array(gradients)
 
-    bounds, scales = (
-        prior.bounds.T.copy(),
-        5 * np.sqrt(prior.width) * is_free,
-    )
+    bounds, scales = prior.bounds.T.copy(), 5 * np.sqrt(prior.width) * is_free
     points = np.clip([start.vector() for start in starts or [prior.noisy_guess]], *bounds)
     ends, values = lbfgs.ascend(posteriors, points, bounds, scales, _TOLERANCE, _MAX_EVALUATIONS)
     return Hyperparameters.from_vector(ends[np.argmax(values)])

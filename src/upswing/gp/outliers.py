@@ -38,7 +38,7 @@ def hopeless(y: Array) -> Mask:
 
 
 def without_towers(y: Array) -> Array:
-    """The finite values in the same order, with any cliff just below the top few shortened."""
+    """The finite values with up to three lone peaks (towers) lowered, and their order kept."""
     levels = np.unique(y)[::-1]
     for above in range(min(3, len(levels) // 4), 0, -1):
         below = levels[above]

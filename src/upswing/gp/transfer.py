@@ -16,9 +16,10 @@ from upswing.numerics import Array
 _MOST_TERMS = 8
 """Each term costs time at every point. Past this many, only the heaviest stay."""
 _DRAWS = 1024
-_PRIOR_BELIEF = 0.6
-_LEAST_BELIEF, _BY_COUNT = 0.75, 20
-"""The belief that a trend needs rises to this by so many observations."""
+_PRIOR_PROBABILITY = 0.6
+"""The prior probability that there is any trend."""
+_LEAST_PROBABILITY, _BY_COUNT = 0.75, 20
+"""The posterior probability that a trend needs rises to this by so many observations."""
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,13 @@ class WeightedSum:
 
     terms: Sequence[Trend | None]
     weights: Array
-    belief: float
+    probability: float
     """The probability that the terms say anything of the function."""
 
     @property
     def shares(self) -> Array:
-        """Each term's part of that belief."""
-        return np.asarray(self.belief * self.weights / self.weights.sum())
+        """Each term's part of that probability."""
+        return np.asarray(self.probability * self.weights / self.weights.sum())
 
     def value(self, x: Array) -> Array:
         return sum((w * term.value(x) for w, term in self._used), np.zeros(len(x)))
@@ -48,11 +49,8 @@ class WeightedSum:
 
     @property
     def _used(self) -> list[tuple[float, Trend]]:
-        return [
-            (w, term)
-            for w, term in zip(self.weights.tolist(), self.terms, strict=True)
-            if w and term
-        ]
+        pairs = zip(self.weights.tolist(), self.terms, strict=True)
+        return [(weight, term) for weight, term in pairs if weight and term]
 
 
 def with_trend(
@@ -64,8 +62,8 @@ def with_trend(
     of K needs only scaling. If the observations speak against any trend, nothing changes.
     """
     basis = np.array([term.value(x) if term else np.zeros(len(x)) for term in terms]).T
-    weights, unexplained, belief = _posterior(process, basis)
-    if belief < _LEAST_BELIEF * min(len(x) / _BY_COUNT, 1):
+    weights, unexplained, probability = _posterior(process, basis)
+    if probability < _LEAST_PROBABILITY * min(len(x) / _BY_COUNT, 1):
         return process
     total, order = weights.sum(), np.argsort(-weights, kind="stable")
     weights[order[_MOST_TERMS:]] = 0
@@ -83,12 +81,12 @@ def with_trend(
         prior_mean=prior_mean,
         inverse_factor=inverse_factor,
         whitened_residuals=inverse_factor @ (residuals - prior_mean),
-        trend=WeightedSum(terms, weights, belief),
+        trend=WeightedSum(terms, weights, probability),
     )
 
 
 def _posterior(process: GaussianProcess, basis: Array) -> tuple[Array, float, float]:
-    """The expected weights, the share of the variance that they leave, and the belief in a trend.
+    """The expected weights, the share of the variance left, and the probability of a trend.
 
     The model is ``u y = constant + basis v + g``, where g is the GP, and the weights are ``v / u``.
     The constant and ``log u`` have flat priors, so y's offset and scale play no part. v is summed
@@ -121,5 +119,5 @@ def _prior_draws(terms: int) -> tuple[Array, Array]:
     rng = np.random.default_rng(0)
     draws = rng.dirichlet(np.full(terms, min(2 / terms, 1)), _DRAWS)
     draws *= rng.lognormal(np.log(2), 0.7, (_DRAWS, 1))
-    masses = np.append(1 - _PRIOR_BELIEF, np.full(_DRAWS, _PRIOR_BELIEF / _DRAWS))
+    masses = np.append(1 - _PRIOR_PROBABILITY, np.full(_DRAWS, _PRIOR_PROBABILITY / _DRAWS))
     return np.vstack([np.zeros(terms), draws]), np.log(masses)

@@ -11,7 +11,7 @@ from upswing.history import FrozenTrial, History, TrialState
 from upswing.numerics.threads import one_blas_thread
 from upswing.surrogate.curves import LOWEST_RUNG
 from upswing.surrogate.forecast import Forecaster
-from upswing.surrogate.reports import Horizon, examples
+from upswing.surrogate.reports import Horizon, recent_complete
 
 Note = dict[str, Any]
 
@@ -21,14 +21,15 @@ _SPARED = 8
 
 
 @dataclass
-class _Case:
+class _Watch:
     """What is kept of a running trial between its steps, until another trial ends."""
 
     ended: int
+    """How many trials had ended when the horizon and the forecaster were made."""
     horizon: Horizon | None
     forecaster: Forecaster | None = None
     rung: int = LOWEST_RUNG - 1
-    """The last at which it was judged."""
+    """The last rung at which it was judged."""
     note: Note | None = None
 
 
@@ -37,35 +38,34 @@ def verdict(history: History, number: int) -> Note | None:
     trial = history.trials[number]
     if (step := trial.last_step) is None:
         return None
-    case = _case(history, number)
-    if case.horizon is None or (done := case.horizon.share(trial, step)) >= 1:
+    watch = _watch(history, number)
+    if watch.horizon is None or (done := watch.horizon.share(trial, step)) >= 1:
         return None
     rung = math.floor(math.log2(done))
     if _has_diverged(history, trial):
-        case.note = {"reason": "Its reports are no longer finite.", "step": step}
-    elif rung > case.rung and rung >= _first_rung(number):
-        case.rung, case.note = rung, _by_forecast(history, case, trial)
-    if case.note is not None and _leads(history, case, trial):
-        case.note = None
-    return case.note
+        watch.note = {"reason": "Its reports are no longer finite.", "step": step}
+    elif rung > watch.rung and rung >= _first_rung(number):
+        watch.rung, watch.note = rung, _by_forecast(history, watch, trial)
+    if watch.note is not None and _leads(history, watch, trial):
+        watch.note = None
+    return watch.note
 
 
-def _case(history: History, number: int) -> _Case:
-    cases, counts = history.scratch.setdefault("pruner", {}), history.roster.counts
-    ended = counts[TrialState.COMPLETE] + counts[TrialState.PRUNED]
-    if number not in cases:
-        for old in [n for n in cases if not history.roster.is_open(n)]:
-            del cases[old]
-        cases[number] = _Case(ended, Horizon.of(history))
-    elif (case := cases[number]).ended != ended:
-        cases[number] = _Case(ended, Horizon.of(history), None, case.rung, case.note)
-    found: _Case = cases[number]
-    return found
+def _watch(history: History, number: int) -> _Watch:
+    watches: dict[int, _Watch] = history.scratch.setdefault("pruner", {})
+    ended = history.roster.counts[TrialState.COMPLETE] + history.roster.counts[TrialState.PRUNED]
+    if number not in watches:
+        for old in [n for n in watches if not history.roster.is_open(n)]:
+            del watches[old]
+        watches[number] = _Watch(ended, Horizon.of(history))
+    elif (watch := watches[number]).ended != ended:
+        watch.ended, watch.horizon, watch.forecaster = ended, Horizon.of(history), None
+    return watches[number]
 
 
-def _forecaster(history: History, case: _Case, trial: FrozenTrial) -> Forecaster | None:
-    case.forecaster = case.forecaster or Forecaster.of(history, trial.number)
-    return case.forecaster
+def _forecaster(history: History, watch: _Watch, trial: FrozenTrial) -> Forecaster | None:
+    watch.forecaster = watch.forecaster or Forecaster.of(history, trial.number)
+    return watch.forecaster
 
 
 def _first_rung(number: int) -> int:
@@ -76,9 +76,9 @@ def _first_rung(number: int) -> int:
     return -1 if number % _SPARED == 0 and number != _SPARED else -4
 
 
-def _by_forecast(history: History, case: _Case, trial: FrozenTrial) -> Note | None:
+def _by_forecast(history: History, watch: _Watch, trial: FrozenTrial) -> Note | None:
     with one_blas_thread, suppress(np.linalg.LinAlgError):
-        forecaster = _forecaster(history, case, trial)
+        forecaster = _forecaster(history, watch, trial)
         forecast = forecaster and forecaster.forecast(trial)
         if forecast and forecast.log_advantage < 0:
             predicted, low, high = (part.tolist() for part in forecast.values)
@@ -102,13 +102,13 @@ def _has_diverged(history: History, trial: FrozenTrial) -> bool:
     curve = trial.learning_curve
     if len(steps := curve.steps[-_STREAK:]) < _STREAK or any(is_finite(curve[s]) for s in steps):
         return False
-    theirs = [other.intermediate_values.get(steps[-1], 0.0) for other in examples(history)]
+    theirs = [other.intermediate_values.get(steps[-1], 0.0) for other in recent_complete(history)]
     return all(map(is_finite, theirs))
 
 
-def _leads(history: History, case: _Case, trial: FrozenTrial) -> bool:
+def _leads(history: History, watch: _Watch, trial: FrozenTrial) -> bool:
     """Whether it would be among the best trials if it ended now, as it may be about to."""
-    if (forecaster := _forecaster(history, case, trial)) is None:
+    if (forecaster := _forecaster(history, watch, trial)) is None:
         return False
     scores = forecaster.model.scores(trial, len(trial.intermediate_values))
     return bool((np.array(scores) > forecaster.front).any(axis=1).all())

@@ -30,9 +30,8 @@ class BruteForceSampler(BaseSampler):
 
     def plan(self, history: History, request: Request) -> Plan:
         rng, settings = self.rng(history, request), {}
-        node = _tree(history, request.number).descend(
-            _chosen(history, history.trials[request.number].settings)
-        )
+        chosen = _chosen(history, history.trials[request.number].settings)
+        node = _tree(history, request.number).descend(chosen)
         for name, distribution in request.wanted.items():
             if distribution.size > _MOST_VALUES:
                 raise ValueError(f"Parameter {name!r} has too many values to try; give it a step.")
@@ -74,9 +73,9 @@ class _Node:
             if node.name != name:  # If the objective has been edited, the latest trial decides.
                 node.name, node.children = name, {}
             node.distribution = distribution
-            node = node.children.get(key := choice_key(value)) or node.children.setdefault(
-                key, _Node(value)
-            )
+            if (key := choice_key(value)) not in node.children:
+                node.children[key] = _Node(value)
+            node = node.children[key]
         return node
 
     def room(self) -> float:
@@ -95,14 +94,12 @@ def _tree(history: History, own: int = -1) -> _Node:
     root = _Node()
     for trial in history.trials:
         if trial.number != own and trial.state is not TrialState.WAITING and not trial.discarded:
-            leaf = root.descend(
-                _chosen(history, {**trial.settings, **history.plans.get(trial.number, {})})
-            )
+            settings = {**trial.settings, **history.plans.get(trial.number, {})}
+            leaf = root.descend(_chosen(history, settings))
             leaf.running += trial.state is TrialState.RUNNING
             # A trial that crashed before it asked for anything says nothing of the space.
-            leaf.finished |= trial.state.is_finished() and (
-                leaf is not root or trial.values is not None
-            )
+            is_informative = leaf is not root or trial.values is not None
+            leaf.finished |= trial.state.is_finished() and is_informative
     return root
 
 

@@ -72,11 +72,8 @@ class NSGAIISampler(BaseSampler):
         child = {n: (second if rng.random() < swap else first).params.get(n) for n in space}
         rate = 1 / len(space) if self._mutation_prob is None else self._mutation_prob
         mutated = rng.random(len(space)) < rate
-        if (
-            rate
-            and not mutated.any()
-            and any(child.items() <= p.params.items() for p in (first, second))
-        ):
+        is_clone = (child.items() <= parent.params.items() for parent in (first, second))
+        if rate and not mutated.any() and any(is_clone):
             mutated[rng.integers(len(space))] = True  # A clone would waste its trial.
         for (name, d), mutates in zip(space.items(), mutated, strict=True):
             if name not in request.pinned:
@@ -94,14 +91,12 @@ class NSGAIISampler(BaseSampler):
         eligible = np.arange(len(history.trials)) >= last["open"]
         eligible[last["parents"]] = True
         pool = np.flatnonzero(eligible & roster.in_state(TrialState.COMPLETE))
-        parents = selection.best(
-            history, pool, self.population_size, selection.by_crowding
-        ).tolist()
+        parents = selection.best(history, pool, self.population_size, selection.by_crowding)
         oldest_open = int(np.argmax(roster.in_state(TrialState.RUNNING)))
-        return {_KEY: {"parents": parents, "complete": count, "open": oldest_open}}
+        return {_KEY: {"parents": parents.tolist(), "complete": count, "open": oldest_open}}
 
     def _winner(self, history: History, parents: list[int], rng: np.random.Generator) -> int:
-        """Of two at random, the second only if it is nearer to feasible, or dominates."""
+        """A binary tournament. The second wins only if it is nearer to feasible, or dominates."""
         pair = rng.choice(parents, 2)
         misses = history.outcomes.violations()[pair]
         if misses.any():

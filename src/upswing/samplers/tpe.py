@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from upswing.distributions import (
-    BaseDistribution,
-)
+from upswing.distributions import BaseDistribution
 from upswing.history import History, Setting, TrialState
 from upswing.numerics import Array
 from upswing.samplers import selection

@@ -32,21 +32,21 @@ class Step:
         self._axes = parzen.Axes(np.zeros(len(space)), np.ones(len(space)))
         self._columns = np.empty((len(space), count := len(history.trials)))
         self._grids: dict[int, NumericDistribution] = {}
-        believed = []
+        with_prior = []
         for k, (name, distribution) in enumerate(space.items()):
             self._columns[k] = Codec(history, name, distribution).past_by_index()
             # Exact types, because `isinstance` is slow on abstract classes.
             if type(distribution) is NormalDistribution:
                 self._axes.prior_widths[k] = 1 / (2 * REACH)
-                believed.append(k)
+                with_prior.append(k)
             elif type(distribution) is CategoricalDistribution:
                 self._axes.choices[k] = len(distribution.choices)
             elif getattr(distribution, "step", None) is not None:
                 self._grids[k] = cast(NumericDistribution, distribution)
-        self._beliefs = None
-        if believed:
-            self._beliefs = np.zeros(len(space))
-            self._beliefs[believed] = (2 * REACH) ** 2 * confidence(count)
+        self._prior_precisions = None
+        if with_prior:
+            self._prior_precisions = np.zeros(len(space))
+            self._prior_precisions[with_prior] = (2 * REACH) ** 2 * confidence(count)
         self._known = ~np.isnan(np.add.reduce(self._columns))
 
     def mixture(self, numbers: Indices, weigh: Callable[[int], Array]) -> Mixture:
@@ -63,9 +63,9 @@ class Step:
         chosen = np.empty(len(points))
         for rows in [slice(None)] if jointly else [slice(k, k + 1) for k in range(len(points))]:
             ratios = good.log_density(low, high, rows) - bad.log_density(low, high, rows)
-            # The ratio alone is drawn to a belief's tails, where no trial is.
-            if self._beliefs is not None:
-                ratios -= 0.5 * self._beliefs[rows] @ np.square(points[rows] - 0.5)
+            # The ratio alone is drawn to a normal prior's tails, where no trial is.
+            if self._prior_precisions is not None:
+                ratios -= 0.5 * self._prior_precisions[rows] @ np.square(points[rows] - 0.5)
             chosen[rows] = points[rows, ratios.argmax()]
         pairs = zip(self._space.items(), chosen.tolist(), strict=True)
         return {name: Setting(d.value_at(coordinate), d) for (name, d), coordinate in pairs}

@@ -43,9 +43,8 @@ class Codec:
     def encode(self, value: Any) -> float:
         """Raises ``ValueError`` for a value of another kind, or a choice that was never offered."""
         if not self.codes:
-            return float(
-                self._shares(np.array(float(self._range.cast(value) - self._column.origin)))
-            )
+            cell = float(self._range.cast(value) - self._column.origin)
+            return float(self._shares(np.array(cell)))
         if (code := self._column.code(value)) is not None:
             return code
         return self.codes[int(self.distribution.to_internal_repr(value))]

@@ -11,11 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from upswing.distributions import (
-    BaseDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from upswing.distributions import BaseDistribution, FloatDistribution, IntDistribution
 from upswing.distributions.union import union
 from upswing.history import History, TrialState
 from upswing.history.columns import ParameterColumn
@@ -33,6 +29,7 @@ class Dependence:
     column: ParameterColumn
     parents: list[str]
     variants: list[Any]
+    """Each distribution that the parameter has had."""
     current: Indices
     """For each trial, the variant of the latest complete trial with the same parents' values."""
     examples: Indices
@@ -48,16 +45,13 @@ class Dependence:
         numbers, own = np.flatnonzero(has), column.variant_indices(count)
         if not (parents := _parents(history, column, numbers, own[numbers])):
             return None
-        keys = np.nan_to_num(
-            [history.columns[parent].head(count) for parent in parents], nan=np.inf
-        )
+        keys = np.nan_to_num([history.columns[n].head(count) for n in parents], nan=np.inf)
         groups = np.unique(keys.T, axis=0, return_inverse=True)[1].ravel()
         latest = np.full(groups.max() + 1, -1)
         np.maximum.at(latest, groups[numbers], numbers)
         current = np.where(latest[groups] < 0, own, own[latest[groups]])
-        return cls(
-            column, parents, variants, current, np.sort(latest[latest >= 0])[::-1][:_MOST_KEYS]
-        )
+        examples = np.sort(latest[latest >= 0])[::-1][:_MOST_KEYS]
+        return cls(column, parents, variants, current, examples)
 
     @cached_property
     def in_use(self) -> list[Any]:
@@ -79,9 +73,8 @@ class Dependence:
         In these coordinates every point of the unit cube can run, whatever the ranges' formula.
         """
         cells = self.column.head(len(self.current)) + self.column.origin
-        start, length, low, high = np.array(
-            [(*v.edges, v.low, v.high) for v in self.variants], float
-        )[self.current].T
+        ranges = np.array([(*v.edges, v.low, v.high) for v in self.variants], float)
+        start, length, low, high = ranges[self.current].T
         shares = ((np.log(cells) if self.variants[0].log else cells) - start) / length
         return np.where((low == high) & (cells == low), 0.5, shares)
 
@@ -122,16 +115,12 @@ def _parents(
     earlier = {name: cells for name, cells in columns.items() if not np.isnan(cells).any()}
     parents, left = list[str](), over_time
     while earlier and len(parents) < _MOST_PARENTS:
+        keys = [earlier[name] for name in parents]
         # Of parents that explain as much, one with few values is likelier.
-        options = [
-            (
-                round(variation([earlier[n] for n in [*parents, name]]) / over_time, 6),
-                len(np.unique(cells)),
-                name,
-            )
+        share, _, name = min(
+            (round(variation([*keys, cells]) / over_time, 6), len(np.unique(cells)), name)
             for name, cells in earlier.items()
-        ]
-        share, _, name = min(options)
+        )
         if share * over_time > 0.9 * left or left <= 1.001 * least:
             break
         parents, left = [*parents, name], share * over_time

@@ -29,7 +29,7 @@ _RECENT = 64
 
 
 class Encoder:
-    """Some parameters, of which some may be pinned, and the trials that bear on them.
+    """Encodes settings as points, for a space in which some parameters may be pinned.
 
     Numbers are encoded so that their current range is the unit interval, and choices by code. Where
     a trial lacks a parameter, a number rests in the middle of its range, and a choice at a code of
@@ -63,7 +63,7 @@ class Encoder:
         self._lacking, conditions = np.isnan(x), None
         axes = [self._axis(name, self.pinned.get(name)) for name in self.space]
         if any(len(branch) < len(space) for branch in history.branches) or self.withdrawn:
-            conditions, x = self._embedded(x, asked)
+            conditions, x = self._infer_conditions(x, asked)
             axes += [Categories((0,))] * (x.shape[1] - len(axes))
         self._dependents = {n: self._dependent(n, x) for n in guessed if self._is_planning}
         restricting = [each for each in self._dependents.values() if set(each.axes) != {Interval()}]
@@ -81,13 +81,13 @@ class Encoder:
         asked: Mapping[str, BaseDistribution],
         pinned: Mapping[str, Setting],
     ) -> Self:
-        """All that a trial has asked for or may come to ask for."""
+        """Over all the parameters that a trial has asked for, or may come to ask for."""
         space = _latest(history, _expected(history, set(asked)))
         return cls(history, space | dict(asked), asked, pinned, number)
 
     @classmethod
     def whole(cls, history: History, given: Mapping[str, Any] | None = None) -> Self:
-        """Every parameter that a complete trial has had, with the ``given`` ones pinned."""
+        """Over every parameter that a complete trial has had, with the ``given`` ones pinned."""
         space = _latest(history, frozenset().union(*history.branches))
         return cls(history, space, pinned=history.foreseen(given or {}))
 
@@ -188,16 +188,13 @@ class Encoder:
         """The values of the free parameters that are active at a point of the domain."""
         conditions, settings = self.domain.conditions, {}
         active = conditions.active(point) if conditions else np.ones(len(point), bool)
-        for (name, codec), u, used in zip(
-            self._codecs.items(), point.tolist(), active, strict=False
-        ):
-            if used and name in self._dependents:
-                variant = self._dependences[name].in_use[
-                    self._dependents[name].lookup(point[None])[0]
-                ]
+        for name, u, is_active in zip(self.space, point.tolist(), active, strict=False):
+            if is_active and name in self._dependents:
+                index = self._dependents[name].lookup(point[None])[0]
+                variant = self._dependences[name].in_use[index]
                 settings[name] = self._variant_codec(name, variant).decode(u)
-            elif used and name in self.free:
-                settings[name] = codec.decode(u)
+            elif is_active and name in self.free:
+                settings[name] = self._codecs[name].decode(u)
         return settings
 
     def value_of(self, name: str, coordinate: float) -> Any:
@@ -217,10 +214,9 @@ class Encoder:
         return dependence.hull()
 
     def _past(self, name: str) -> Array:
-        is_relative = (
-            self._is_planning and name in self._dependences and not self._codecs[name].codes
-        )
-        return self._dependences[name].shares if is_relative else self._codecs[name].past()
+        codec = self._codecs[name]
+        is_relative = self._is_planning and name in self._dependences and not codec.codes
+        return self._dependences[name].shares if is_relative else codec.past()
 
     def _axis(self, name: str, pinned: Setting | None = None, codec: Codec | None = None) -> Axis:
         distribution = (codec := codec or self._codecs[name]).distribution
@@ -257,14 +253,12 @@ class Encoder:
         columns = self.history.columns
         return {name for name in self.space if name in columns and columns[name].is_withdrawn}
 
-    def _embedded(self, x: Array, asked: Collection[str]) -> tuple[Conditions, Array]:
+    def _infer_conditions(self, x: Array, asked: Collection[str]) -> tuple[Conditions, Array]:
         """The conditions that the trials suggest, and the trials with their gaps filled."""
         complete, lacking = self.history.roster.in_state(TrialState.COMPLETE), self._lacking
         categorical = np.array([bool(codec.codes) for codec in self._codecs.values()])
-        sizes, sometimes = (
-            [d.size for d in self.space.values()],
-            np.array(lacking[complete].any(axis=0)),
-        )
+        sizes = [d.size for d in self.space.values()]
+        sometimes = np.array(lacking[complete].any(axis=0))
         inferred: dict[bytes, Activity] = {}
         rules, versions = [], np.zeros(len(x))
         for k, name in enumerate(self.space):

@@ -14,11 +14,11 @@ from upswing.constraints.linear import IntegerProgram
 from upswing.numerics import Array
 from upswing.search_space.encoder import Encoder
 from upswing.search_space.known_logic import logic_of
-from upswing.search_space.terms import Rows, Terms
+from upswing.search_space.terms import Comparisons, Terms
 
 
 class KnownConstraints:
-    """Evaluates constraints on points, beside the members of the batch that are queued."""
+    """Makes regions of constraints. A batch's ``queued`` members count towards its sums."""
 
     def __init__(
         self,
@@ -30,7 +30,7 @@ class KnownConstraints:
         self._terms = Terms((term for c in constraints for term in c.terms), encoder)
         plain = [c.formula for c in constraints if c.sums or not c.has_logic]
         self._plain = [each for each in plain if isinstance(each, Comparison)]
-        self._rows = Rows([c for c in self._plain if not c.sums], self._terms)
+        self._rows = Comparisons([c for c in self._plain if not c.sums], self._terms)
         self._sums = [c for c in self._plain if c.sums]
         self.couples = bool(self._sums)
         self._logics: dict[bytes, Logic] = {}
@@ -42,7 +42,7 @@ class KnownConstraints:
         encoder: Encoder,
         queued: Sequence[Mapping[str, Any]],
     ) -> Self | None:
-        """The limits from those constraints that this plan still has a say in, if any."""
+        """Those of the constraints that name a free parameter, or None if there are none."""
         open_ones = [c for c in constraints if c.names & encoder.free.keys()]
         return cls(open_ones, encoder, queued) if open_ones else None
 

@@ -10,16 +10,18 @@ from upswing.constraints import Constraint
 from upswing.constraints.expression import OPERATORS, Amount, Expression, Switch
 from upswing.constraints.formula import Comparison, Formula
 from upswing.numerics import Array
-from upswing.search_space.terms import Rows, Terms
+from upswing.search_space.terms import Comparisons, Terms
 
 _LEAST_SHARE = 1e-3
 """An amount that must be on gets at least this share of the most that it may have."""
 
 
-def logic_of(constraints: Sequence[Constraint], plain: Rows, terms: Terms, domain: Domain) -> Logic:
-    """Of the constraints that have logic, where ``plain`` are the others.
+def logic_of(
+    constraints: Sequence[Constraint], plain: Comparisons, terms: Terms, domain: Domain
+) -> Logic:
+    """The `Logic` of these constraints. ``plain`` are the study's others, which have none.
 
-    A sum over a batch is left to the region, and only has what it counts kept as it is.
+    A sum over a batch is left to the region. Here, the amounts that it counts only stay on or off.
     """
     indices: dict[Comparison, int] = {}
 
@@ -32,7 +34,7 @@ def logic_of(constraints: Sequence[Constraint], plain: Rows, terms: Terms, domai
     switches = [term for term in terms.places if isinstance(term, Switch)]
     extents = _extents(terms, domain)
     off = [indices.setdefault(_is_off(s, terms, extents), len(indices)) for s in switches]
-    rows = Rows(list(indices), terms)
+    rows = Comparisons(list(indices), terms)
     reads, slides = np.zeros((2, len(indices), len(domain.axes)), bool)
     boxes = np.repeat(domain.bounds[:, None], len(indices), axis=1)
     smooth, needed = [], np.zeros((2, len(indices), len(switches)), bool)
@@ -86,7 +88,8 @@ def _is_off(switch: Switch, terms: Terms, extents: Array) -> Comparison:
     return Comparison(total, "<=", Expression((0.0,)), float(size) or 1.0)
 
 
-def _floors(switches: Sequence[Switch], plain: Rows, terms: Terms, domain: Domain) -> Array:
+def _floors(switches: Sequence[Switch], plain: Comparisons, terms: Terms, domain: Domain) -> Array:
+    """`Switches.floor`: the coordinate of the least amount that is worth switching on. (d,)"""
     floors, extents = np.full(len(domain.axes), -np.inf), _extents(terms, domain)
     boxes = np.repeat(domain.bounds[:, None], len(plain.comparisons), axis=1)
     for k, comparison in enumerate(plain.comparisons):
@@ -103,7 +106,7 @@ def _floors(switches: Sequence[Switch], plain: Rows, terms: Terms, domain: Domai
     return floors
 
 
-def _narrow(box: Array, rows: Rows, k: int, terms: Terms, extents: Array) -> bool:
+def _narrow(box: Array, rows: Comparisons, k: int, terms: Terms, extents: Array) -> bool:
     """Narrow a box (2, d) to what linear comparison k implies. Whether all in it then meets it."""
     moving = {t: p for t in rows.comparisons[k].terms if np.ptp(extents[:, (p := terms.places[t])])}
     numbers = {
@@ -120,18 +123,13 @@ def _narrow(box: Array, rows: Rows, k: int, terms: Terms, extents: Array) -> boo
                 continue
             # Rounding undoes the scaling, so that a limit of 0.1 is just that.
             limit = float(f"{-(constant + (least.sum() - least[place])) / slope:.14g}")
-            side, column, (low, high) = (
-                1 if slope > 0 else -1,
-                terms.columns[name],
-                extents[:, place],
-            )
+            side, (low, high) = 1 if slope > 0 else -1, extents[:, place]
             if (limit < high) if side > 0 else (limit > low):
                 bound = terms.bound(name, min(max(limit, low), high), side)
-                box[int(side > 0), column] = bound
+                box[int(side > 0), terms.columns[name]] = bound
     columns = [terms.columns[name] for name in numbers]
     # The two bounds of an equality may have crossed by rounding.
-    box[0, columns] = np.where(
-        np.abs(np.diff(box[:, columns], axis=0)[0]) < 1e-14, *box[::-1, columns]
-    )
+    lows, highs = box[:, columns]
+    box[0, columns] = np.where(np.abs(highs - lows) < 1e-14, highs, lows)
     is_pinned = (box[0, columns] == box[1, columns]).all()
     return len(moving) == len(numbers) and (len(numbers) == 1 or bool(is_pinned))

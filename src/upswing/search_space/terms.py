@@ -60,7 +60,7 @@ class Terms:
         self._numeric = np.array([self.columns[name] for name in self.ranges], int)
         self._logs, self._grids = log > 0, step > 0
         self._low, self._step = low, np.where(self._grids, step, 1.0)
-        self._dust = 4 * np.spacing(np.maximum(-low, 0)) * (low < 0)
+        self._rounding = 4 * np.spacing(np.maximum(-low, 0)) * (low < 0)
         """What rounding may leave of a zero inside a range."""
 
     def at(self, points: Array) -> Array:
@@ -72,8 +72,8 @@ class Terms:
             steps = (values - self._low) / self._step
             on_level = self._grids & (np.abs(steps - (levels := np.rint(steps))) < 1e-9)
             values = np.where(on_level, self._low + levels * self._step, values)
-        if self._dust.any():
-            values *= np.abs(values) > self._dust
+        if self._rounding.any():
+            values *= np.abs(values) > self._rounding
         if self._tables:
             rows = [t.take(points[..., k].astype(int), 0, mode="clip") for k, t in self._tables]
             values = np.concatenate([values, *rows], axis=-1)
@@ -118,7 +118,7 @@ class Terms:
         return float(inside[0]) if len(inside) and d.from_unit(np.array(share)) != value else share
 
 
-class Rows:
+class Comparisons:
     """The excesses of k comparisons without sums. Linear ones take one matrix product."""
 
     def __init__(self, comparisons: Sequence[Comparison], terms: Terms) -> None:

@@ -17,8 +17,8 @@ from upswing.surrogate.reports import Horizon, Link, unfinished
 LOWEST_RUNG = -5
 """Reports from before 1/32 of a run count only if the trial got no further."""
 _RUNGS_PER_UNIT = 5.0
-_DOUBT = 0.5
-"""The share of a prediction's standard deviation that it carries as a row of another GP."""
+_ERROR_SHARE = 0.5
+"""A predicted end's standard error in the other GPs, as a share of its standard deviation."""
 _MOST_TRIALS = 160
 """Past this, the model holds the best complete trials and the latest of all."""
 _PRIOR = PriorOptions(noise=(1e-4, 1.0))
@@ -102,7 +102,7 @@ class CurveModel:
             mean, sd = model.process.predict(self.points(self.unfinished))
             ends, nudged = model.warp.inverse(np.array([mean, mean + sd / 10]))
             scores[self.unfinished, k] = ends
-            errors[self.unfinished, k] = _DOUBT * 10 * (nudged - ends)
+            errors[self.unfinished, k] = _ERROR_SHARE * 10 * (nudged - ends)
         return scores, errors
 
     def log_ei(self, best: float, pending: Array, avoided: Array, margin: float) -> Acquisition:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,9 @@ from upswing.numerics import Array, Mask
 from upswing.search_space.encoder import Encoder
 from upswing.surrogate.training_data import TrainingData
 
-SAAS_MEMBERS = 4
-
+_SAAS_MEMBERS = 4
 _LONGEST_WAIT = 16
-_FRESH_LOOK = 1.3
+_RESTART_GROWTH = 1.3
 """Each time that the data grow by this factor, a fit from scratch competes with the last one, and
 every range may be warped."""
 _NEAR_AN_END = 0.04
@@ -36,7 +35,7 @@ class PriorOptions(NamedTuple):
 class ModelFitter:
     """Builds GPs, from remembered hyperparameters while those are fresh enough.
 
-    Only `draws` is random, by the ``seed``.
+    Only fully Bayesian SAAS is random, by the ``seed``.
     """
 
     def __init__(
@@ -47,7 +46,7 @@ class ModelFitter:
         """Each new fit, for a sampler to log."""
         self._remembered, self._seed = remembered, seed
 
-    def model(
+    def models(
         self,
         role: str,
         data: TrainingData,
@@ -55,81 +54,82 @@ class ModelFitter:
         options: PriorOptions,
         threshold: float | None = None,
         refit: bool | None = None,
-    ) -> gp.Surrogate:
-        """The GP of some points, values and standard errors, which come from the data.
-
-        ``refit`` overrules the schedule.
-        """
-        key, count, fitted = self._prepared(role, data, observed, options, threshold)
-        return self._scheduled(key, count, fitted, options, refit)
-
-    def draws(
-        self,
-        role: str,
-        data: TrainingData,
-        observed: tuple[Array, Array, Array | None],
-        options: PriorOptions,
-        threshold: float | None = None,
-        refit: bool | None = None,
+        saas: bool | Literal["nuts"] = False,
     ) -> list[gp.Surrogate]:
-        """Like `model`, but fully Bayesian SAAS. Each chain goes on from the end of the last."""
-        key, count, fitted = self._prepared(f"draws of {role}", data, observed, options, threshold)
-        memo = self.recall(key)
-        draws = [gp.Hyperparameters.from_json(each) for each in memo["draws"]] if memo else []
-        if memo is None or (_is_stale(memo["count"], count) if refit is None else refit):
-            prior = self._prior(fitted, options, None)
-            rng, start = np.random.default_rng(self._seed), draws[-1] if draws else None
-            draws = gp.sample_saas(fitted, rng, prior, start)
-            self.memos[key] = {"count": count, "draws": [each.to_json() for each in draws]}
-        return [fitted.surrogate(each) for each in draws]
+        """One GP or, with ``saas``, an ensemble.
+
+        Args:
+            role: What is modelled. With the options and the space, it names the memo of the fit.
+            data: The training data that ``observed`` comes from.
+            observed: The points, their values, and any standard errors.
+            options: For the prior.
+            threshold: As for `gp.Data`.
+            refit: Overrules the schedule.
+            saas: As for `GPSampler`.
+        """
+        x, y, errors = observed
+        categorical, count = self.encoder.domain.categorical, len(y) + data.omitted
+        gp_data = gp.Data(
+            x, y, categorical, threshold, errors, self._span(data), self._embedding(x)
+        )
+
+        def key(role: str, options: PriorOptions) -> str:
+            return self._key(role, list(options), data.local, data.trimmed, x.shape[1])
+
+        if saas == "nuts":
+            return self._sampled(key(f"draws of {role}", options), count, gp_data, options, refit)
+        members = [options._replace(saas_member=k) for k in range(_SAAS_MEMBERS)]
+        return [
+            self._fitted(key(role, each), count, gp_data, each, refit)
+            for each in (members if saas else [options])
+        ]
 
     def auxiliary(
         self, role: str, x: Array, y: Array, count: int, options: PriorOptions
     ) -> gp.Surrogate:
-        """A GP of something else than results, from so many trials. x may have more coordinates."""
-        key = json.dumps(["gp", role, x.shape[1], list(self.encoder.space)])
+        """A GP of costs or learning curves, from ``count`` trials. x may have more coordinates."""
         extra = (0, x.shape[1] - self.encoder.x.shape[1])
         categorical = np.pad(self.encoder.domain.categorical, extra)
         spans = np.pad(self._span(None), extra, constant_values=1.0)
-        fitted = gp.Data(x, y, categorical, spans=spans, embedding=self._embedding(x))
-        return self._scheduled(key, count, fitted, options, None)
+        data = gp.Data(x, y, categorical, spans=spans, embedding=self._embedding(x))
+        return self._fitted(self._key(role, x.shape[1]), count, data, options, None)
 
-    def _prepared(
-        self,
-        role: str,
-        data: TrainingData,
-        observed: tuple[Array, Array, Array | None],
-        options: PriorOptions,
-        threshold: float | None,
-    ) -> tuple[str, int, gp.Data]:
-        """The name of a GP's memo, the number of its trials, and its data."""
-        x, y, errors = observed
-        kind = [role, list(options), data.local, data.trimmed, x.shape[1]]
-        key, count = json.dumps(["gp", *kind, list(self.encoder.space)]), len(y) + data.omitted
-        categorical, embedding = self.encoder.domain.categorical, self._embedding(x)
-        fitted = gp.Data(x, y, categorical, threshold, errors, self._span(data), embedding)
-        return key, count, fitted
+    def recall(self, key: str) -> Any:
+        """The latest memo of this name, or None."""
+        return self.memos.get(key) or self._remembered.get(key)
+
+    def _key(self, *kind: object) -> str:
+        return json.dumps(["gp", *kind, list(self.encoder.space)])
+
+    def _fitted(
+        self, key: str, count: int, data: gp.Data, options: PriorOptions, refit: bool | None
+    ) -> gp.Surrogate:
+        """The GP with the MAP hyperparameters, which are fitted again if that is due."""
+        memo = self.recall(key)
+        fit = memo and gp.Hyperparameters.from_json(memo["fit"])
+        if _is_due(memo, count, refit):
+            restart = memo is None or _restarts(memo["count"]) != _restarts(count)
+            fit = self._fit(data, options, fit, restart)
+            self.memos[key] = {"count": count, "fit": fit.to_json()}
+        return data.surrogate(fit)
+
+    def _sampled(
+        self, key: str, count: int, data: gp.Data, options: PriorOptions, refit: bool | None
+    ) -> list[gp.Surrogate]:
+        """The GPs of fully Bayesian SAAS. Each chain goes on from the end of the last."""
+        memo = self.recall(key)
+        draws = [gp.Hyperparameters.from_json(each) for each in memo["draws"]] if memo else []
+        if _is_due(memo, count, refit):
+            rng, start = np.random.default_rng(self._seed), draws[-1] if draws else None
+            draws = gp.sample_saas(data, rng, self._prior(data, options, None), start)
+            self.memos[key] = {"count": count, "draws": [each.to_json() for each in draws]}
+        return [data.surrogate(each) for each in draws]
 
     def _prior(self, data: gp.Data, options: PriorOptions, stretchable: Mask | None) -> gp.Prior:
         (noise, smooth, offset, _), dimensions = options, self.encoder.dimensions
         return gp.Prior.default(
             data.x, data.categorical, noise, dimensions, smooth, offset, stretchable, data.embedding
         )
-
-    def _scheduled(
-        self, key: str, count: int, fitted: gp.Data, options: PriorOptions, refit: bool | None
-    ) -> gp.Surrogate:
-        memo = self.recall(key)
-        last = memo and gp.Hyperparameters.from_json(memo["fit"])
-        if memo is None or (_is_stale(memo["count"], count) if refit is None else refit):
-            is_fresh_look = memo is None or _era(memo["count"]) != _era(count)
-            last = self._fit(fitted, options, last, is_fresh_look)
-            self.memos[key] = {"count": count, "fit": last.to_json()}
-        return fitted.surrogate(last)
-
-    def recall(self, key: str) -> Any:
-        """The latest memo of this name, or None."""
-        return self.memos.get(key) or self._remembered.get(key)
 
     def _embedding(self, x: Array) -> gp.Embedding | None:
         positions = self.encoder.positions
@@ -144,24 +144,19 @@ class ModelFitter:
         return np.where(self.encoder.domain.categorical, 1.0, span)
 
     def _fit(
-        self,
-        data: gp.Data,
-        options: PriorOptions,
-        last: gp.Hyperparameters | None,
-        is_fresh_look: bool,
+        self, data: gp.Data, options: PriorOptions, last: gp.Hyperparameters | None, restart: bool
     ) -> gp.Hyperparameters:
-        smooth, member = options.smooth, options.saas_member
-        ordered = self.encoder.domain.ordered
-        stretchable = np.pad(ordered, (0, data.x.shape[1] - len(ordered))) & (
-            not smooth and member is None
-        )
-        if last is not None and not is_fresh_look:
+        """Climb from the last fit and, on a restart, from the prior's guess too."""
+        ordered, member = self.encoder.domain.ordered, options.saas_member
+        stretchable = np.pad(ordered, (0, data.x.shape[1] - len(ordered)))
+        stretchable &= not options.smooth and member is None
+        if last is not None and not restart:
             stretchable &= last.stretches != 0
         prior = self._prior(data, options, stretchable)
         if member is not None:
-            prior = gp.SparsePrior.ensemble(prior, SAAS_MEMBERS)[member]
-        starts = [last, prior.noisy_guess if is_fresh_look else None]
-        if is_fresh_look and (stretches := _likely_stretches(data) * stretchable).any():
+            prior = gp.SparsePrior.ensemble(prior, _SAAS_MEMBERS)[member]
+        starts = [last, prior.noisy_guess if restart else None]
+        if restart and (stretches := _likely_stretches(data) * stretchable).any():
             starts.append(prior.noisy_guess._replace(stretches=stretches))
         fit = gp.fit(data, prior, list(filter(None, starts)))
         is_kept = data.categorical | (np.abs(fit.stretches) > _LEAST_STRETCH)
@@ -169,23 +164,25 @@ class ModelFitter:
 
 
 def _likely_stretches(data: gp.Data) -> Array:
-    """Those that would bring the best point to the middle, where it is very near an end.
+    """The stretches that bring the best point to the middle, where it is very near an end.
 
     From no warping, a fit would rather take what happens there for noise.
     """
     best = data.x[np.argsort(-data.y)[:3]]
     distances = np.minimum(best, 1 - best)
     nearest = distances.min(axis=0, where=distances > 0, initial=1.0)
-    is_near = (
-        (nearest < _NEAR_AN_END) & (distances[0] < _NEAR_AN_END) & (np.ptp(best, axis=0) < 0.5)
-    )
+    is_near = (np.maximum(nearest, distances[0]) < _NEAR_AN_END) & (np.ptp(best, axis=0) < 0.5)
     return np.where(is_near, -2 * np.log(nearest) * np.sign(0.5 - best[0]), 0.0).clip(-12, 12)
 
 
-def _era(count: int) -> int:
-    return int(math.log(count, _FRESH_LOOK))
+def _restarts(count: int) -> int:
+    """How many fits from scratch have fallen due by this many trials."""
+    return int(math.log(count, _RESTART_GROWTH))
 
 
-def _is_stale(then: int, now: int) -> bool:
-    """One trial can move the hyperparameters much while there are few, and later hardly."""
-    return abs(now - then) >= min(max(1, then**2 // 500), _LONGEST_WAIT)
+def _is_due(memo: Mapping[str, Any] | None, count: int, refit: bool | None) -> bool:
+    """Whether to fit again. One trial can move a fit much while there are few, and later hardly."""
+    if memo is None or refit is not None:
+        return memo is None or bool(refit)
+    then: int = memo["count"]
+    return abs(count - then) >= min(max(1, then**2 // 500), _LONGEST_WAIT)

@@ -1,4 +1,4 @@
-"""Where one running trial will end, and what that is worth beside starting another."""
+"""Where one running trial will end, and its expected improvement against a new trial's."""
 
 import math
 from dataclasses import dataclass
@@ -16,16 +16,16 @@ from upswing.surrogate.curves import LOWEST_RUNG, CurveModel
 from upswing.surrogate.fitting import ModelFitter
 from upswing.surrogate.predictive import PredictiveInterval
 
-_RIVALS = 64
+_ALTERNATIVES = 64
 """How many of the latest unfinished trials stand for what a new one could be."""
-_IN_WHOLE_RUNS, _FEEDBACK, _WINDOW = 0.75, 1.5, 4
-"""Only a complete trial can be best. So a new trial's log worth is raised, or lowered, in step
-with how far the complete ones' share of the last few runs' worth of steps lies above this."""
-_AT_HALF_WAY = 1.5
-"""Added to the log worth of going on. The last check saves least, and no later one can undo it."""
-_ON_A_SECOND_TRY, _SAME, _LATEST = 1.0, 0.98, 8
-"""Added early in a trial that correlates so with one of the latest unfinished ones. The sampler
-has come back to it, and stopping it as soon again would teach nothing."""
+_COMPLETE_SHARE, _FEEDBACK, _WINDOW = 0.75, 1.5, 4
+"""Only a complete trial can be best, so complete trials should take this share of the steps of the
+last ``_WINDOW`` runs' worth. Any excess, times ``_FEEDBACK``, is added to a new trial's LogEI."""
+_HALF_WAY_BONUS = 1.5
+"""Added to the LogEI of going on. The last check saves least, and no later one can undo it."""
+_REPEAT_BONUS, _SAME, _LATEST = 1.0, 0.98, 8
+"""Added early in a trial whose correlation with one of the ``_LATEST`` unfinished ones exceeds
+``_SAME``. The sampler has come back to it, and stopping it as soon again would teach nothing."""
 
 
 class Forecast(NamedTuple):
@@ -79,10 +79,13 @@ class Forecaster:
             means[k] = mean[-1] + gain @ (each.warp(scores[known, k]) - mean[:-1])
             sds[k] = math.sqrt(max(covariance[-1, -1] - gain @ covariance[:-1, -1], 1e-12))
         done = model.horizon.share(trial, trial.learning_curve.steps[-1])
-        worth = self._log_improvement(means[None], sds[None])[0] - math.log1p(-done)
-        worth += _AT_HALF_WAY * (done >= 0.5) + _ON_A_SECOND_TRY * (done < 0.25 and self._is_repeat)
-        handicap = _FEEDBACK * (self._share_in_whole_runs - _IN_WHOLE_RUNS)
-        return Forecast(self._values(means, sds), worth - self._fresh(trial, done) - handicap)
+        log_ei = self._log_improvement(means[None], sds[None])[0] - math.log1p(-done)
+        log_ei += _HALF_WAY_BONUS * (done >= 0.5) + _REPEAT_BONUS * (
+            done < 0.25 and self._is_repeat
+        )
+        handicap = _FEEDBACK * (self._complete_share - _COMPLETE_SHARE)
+        advantage = log_ei - self._log_ei_of_a_new_trial(trial, done) - handicap
+        return Forecast(self._values(means, sds), advantage)
 
     @cached_property
     def _is_repeat(self) -> bool:
@@ -91,14 +94,12 @@ class Forecaster:
         return bool((kernel(x[:1], kernel.columns(x))[0, 1:] > _SAME * kernel.variance).any())
 
     @cached_property
-    def _share_in_whole_runs(self) -> float:
+    def _complete_share(self) -> float:
         """Of the steps of the last few runs' worth of trials, the share that complete ones took."""
         whole = spent = 0.0
         for trial in reversed(self.model.history.trials):
-            if (
-                trial.state in (TrialState.COMPLETE, TrialState.PRUNED)
-                and trial.last_step is not None
-            ):
+            has_ended = trial.state in (TrialState.COMPLETE, TrialState.PRUNED)
+            if has_ended and trial.last_step is not None:
                 spent += (share := self.model.horizon.share(trial, trial.last_step))
                 whole += share * (trial.state is TrialState.COMPLETE)
                 if spent >= _WINDOW:
@@ -106,16 +107,12 @@ class Forecaster:
         return whole / spent if spent else 1.0
 
     def _values(self, means: Array, sds: Array) -> PredictiveInterval:
-        triples = zip(self.model.links, self.model.surrogates, means, sds, strict=True)
+        values = np.empty((len(means), 3))
         with np.errstate(over="ignore"):
-            values = np.array(
-                [
-                    link.objective.value(
-                        each.warp.inverse(mean + sd * np.array([0, -1.96, 1.96]))
-                    ).clip(*link.objective.range)
-                    for link, each, mean, sd in triples
-                ]
-            )
+            for k, objective in enumerate(self.model.history.objectives):
+                warped = means[k] + sds[k] * np.array([0, -1.96, 1.96])
+                scores = self.model.surrogates[k].warp.inverse(warped)
+                values[k] = objective.value(scores).clip(*objective.range)
         return PredictiveInterval(values[:, 0], values.min(axis=1), values.max(axis=1))
 
     def _log_improvement(self, means: Array, sds: Array) -> Array:
@@ -128,29 +125,29 @@ class Forecaster:
         return np.asarray(np.logaddexp.reduce(gains.reshape(gaps.shape), axis=2).min(axis=1))
 
     @cached_property
-    def _before(self) -> tuple[list[int], Array]:
-        """This trial and its rivals, and their LogEI without this trial's reports.
+    def _alternatives(self) -> tuple[list[int], Array]:
+        """This trial and the latest unfinished ones, with their LogEI before this one's reports.
 
-        The sampler chose them, so unlike any other points they meet all that it has to mind.
+        The sampler chose them, so unlike random points they meet all its constraints.
         """
-        numbers = [self.number, *self.model.unfinished[-_RIVALS:]]
+        numbers = [self.number, *self.model.unfinished[-_ALTERNATIVES:]]
         x = _under_its_conditions(self.model, self.number, numbers)
         means, sds = np.transpose([m.process.predict(x) for m in self.model.surrogates], (1, 2, 0))
         return numbers, self._log_improvement(means, sds)
 
-    def _fresh(self, trial: FrozenTrial, done: float) -> float:
-        """The log of what a new trial is worth, for the cost of running this one from the start.
+    def _log_ei_of_a_new_trial(self, trial: FrozenTrial, done: float) -> float:
+        """For the cost of running this one from the start.
 
-        That is what this one was worth before it began, or the median rival if that is more.
+        It is this one's LogEI before it began, or the median alternative's if that is more.
         """
-        (numbers, worths), history = self._before, self.model.history
-        worths = np.minimum(worths, max(worths[0], np.median(worths)))
+        (numbers, log_eis), history = self._alternatives, self.model.history
+        log_eis = np.minimum(log_eis, max(log_eis[0], np.median(log_eis)))
         if not (cost := _cost_so_far(history, trial)):
-            return float(worths.max())
+            return float(log_eis.max())
         costs = whole_costs(history)[numbers]
         costs = np.where(np.isnan(costs), cost / done, costs)
-        worths = worths - cost_exponent(history) * np.log(costs / (cost / done))
-        return float(worths.max(where=costs <= history.costs.left, initial=-np.inf))
+        log_eis = log_eis - cost_exponent(history) * np.log(costs / (cost / done))
+        return float(log_eis.max(where=costs <= history.costs.left, initial=-np.inf))
 
 
 def _under_its_conditions(model: CurveModel, number: int, others: list[int]) -> Array:

@@ -1,9 +1,9 @@
 """The model of a study, which the sampler, predictions, plots, importances and the stop share."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -19,14 +19,14 @@ from upswing.numerics import Array
 from upswing.numerics.threads import one_blas_thread
 from upswing.search_space.encoder import Encoder
 from upswing.surrogate.curves import CurveModel
-from upswing.surrogate.fitting import SAAS_MEMBERS, ModelFitter, PriorOptions
+from upswing.surrogate.fitting import ModelFitter, PriorOptions
 from upswing.surrogate.outliers import without_outliers
-from upswing.surrogate.predictive import Predictive, PredictiveInterval, hidden_noise
+from upswing.surrogate.predictive import Predictive, PredictiveInterval, unfitted_noise
 from upswing.surrogate.related import Related
 from upswing.surrogate.training_data import Rows, TrainingData
 
 _LABELS = PriorOptions(noise=(0.03, 1.0), smooth=True)
-"""No smooth function steps from failure to success, and one that tried would ring."""
+"""For a GP of 0/1 labels. With less noise, it would overshoot on both sides of the step."""
 _AVERSION = 6.0
 """The power of the chance of success. At 1, a long shot at a large gain is always worth a try."""
 _NEARLY_LINEAR = (100.0, 0.5)
@@ -60,17 +60,19 @@ class StudyModel:
     objectives: Sequence[Objective]
     options: ModelOptions
     afresh: bool = False
-    """Whether the scores change from one suggestion to the next, so that no fit can be kept."""
+    """Whether to fit every time, because the scores are a random scalarisation of several."""
     most_noise: float = ANY_NOISE[1]
     """The largest share of the variance that may be taken for noise."""
     linear: bool = False
-    """Whether to be as true far from the best trials as near them, for averages over the space."""
+    """Whether to keep the output warp nearly linear, as averages over the whole space need."""
     log_cost_weight: Acquisition | None = None
     """The weight of each point for what it would cost."""
     curves: CurveModel | None = None
     """If given, plain LogEI is taken straight from this model, at the last step."""
     related: Related | None = None
     """The related studies, whose models give each output's GP a trend."""
+    _ensembles: dict[int | str, list[gp.Surrogate]] = field(default_factory=dict, init=False)
+    _unfitted_noises: dict[int | str, list[float]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -184,10 +186,14 @@ class StudyModel:
         return self.interval(output, self._predictives(output, x), labels, level)
 
     def _predictives(self, output: int | str, x: Array) -> list[Predictive]:
-        errors = self.data.observed(output)[2]
-        is_known = self.options.deterministic or (errors is not None and np.median(errors) > 0)
         members = self.ensemble(output)
-        return [Predictive.at(m, x, 0.0 if is_known else hidden_noise(m.process)) for m in members]
+        if output not in self._unfitted_noises:
+            errors = self.data.observed(output)[2]
+            is_known = self.options.deterministic or (errors is not None and np.median(errors) > 0)
+            noises = [0.0 if is_known else unfitted_noise(each.process) for each in members]
+            self._unfitted_noises[output] = noises
+        pairs = zip(members, self._unfitted_noises[output], strict=True)
+        return [Predictive.at(member, x, noise) for member, noise in pairs]
 
     def interval(
         self,
@@ -196,17 +202,19 @@ class StudyModel:
         labels: Predictive | None,
         level: float,
     ) -> PredictiveInterval:
-        """The central interval of a mixture: the outliers' values, and above them the GPs'."""
+        """The central interval of a mixture: the outliers' values, and above them the GPs'.
+
+        ``labels`` are the `inlier_classifier`'s predictions, which give the weights of the two.
+        """
         shares = np.array([[0.5], [0.5 - level / 2], [0.5 + level / 2]])
-        is_mixed = (
-            labels is not None and not isinstance(output, str) and output not in self.data.signs
-        )
-        risk = np.clip(1 - labels.chance_above(0.5), 1e-9, 1 - 1e-9) if labels and is_mixed else 0.0
+        if isinstance(output, str) or output in self.data.signs:
+            labels = None  # Only an objective with no target has outliers.
+        risk = np.clip(1 - labels.chance_above(0.5), 1e-9, 1 - 1e-9) if labels else 0.0
         within = np.clip((shares - risk) / (1 - risk), 1e-9, 1 - 1e-9)
         scores = np.mean([member.quantiles(within) for member in members], axis=0)
         if isinstance(output, str):
             return PredictiveInterval(-scores[0], -scores[2], -scores[1])
-        if is_mixed:
+        if labels:
             poor = np.quantile(self.data.outliers.scores[:, output], np.minimum(shares / risk, 1))
             scores = np.where(shares < risk, poor, scores)
         objective = self.objectives[output]
@@ -214,7 +222,7 @@ class StudyModel:
         return PredictiveInterval(values[0], values.min(axis=0), values.max(axis=0))
 
     def chance_feasible(self, x: Array) -> Array:
-        """That a new measurement at each point (m, d) would meet every outcome constraint."""
+        """The chance that a new measurement at each point (m, d) meets all outcome constraints."""
         chance = np.ones(len(x))
         for key, width in self._limits().items():
             members = self._predictives(key, x)
@@ -237,10 +245,6 @@ class StudyModel:
             rule = LogPI(low) if width == np.inf else NearTarget(LogPI, low + half, -half)
             yield Pointwise(member.process, rule)
 
-    @cached_property
-    def _ensembles(self) -> dict[int | str, list[gp.Surrogate]]:
-        return {}
-
     def _fit(self, output: int | str) -> list[gp.Surrogate]:
         observed = self.data.observed(output)
         threshold = 0.0 if output in self.data.signs else None
@@ -251,20 +255,14 @@ class StudyModel:
         prior = prior._replace(offset=_NEARLY_LINEAR) if self.linear else prior
         role = f"constraint {output}" if isinstance(output, str) else f"objective {output}"
         refit = (self.afresh and threshold is None) or None
-        if self.options.fully_bayesian:
-            return self.fitter.draws(role, self.data, observed, prior, threshold, refit)
-        return [
-            self.fitter.model(
-                role, self.data, observed, prior._replace(saas_member=k), threshold, refit
-            )
-            for k in (range(SAAS_MEMBERS) if self.options.saas else [None])
-        ]
+        saas: bool | Literal["nuts"] = "nuts" if self.options.fully_bayesian else self.options.saas
+        return self.fitter.models(role, self.data, observed, prior, threshold, refit, saas)
 
     def _classifier(self, role: str, others: Array) -> gp.Surrogate:
         x = np.vstack([self.data.rows.x, others])
         labels = (np.arange(len(x)) < len(self.data.rows.x)).astype(float)
         with one_blas_thread:
-            return self.fitter.model(role, self.data, (x, labels, None), _LABELS)
+            return self.fitter.models(role, self.data, (x, labels, None), _LABELS)[0]
 
 
 def _averse(log_chance: Array) -> tuple[Array, Array]:
@@ -275,7 +273,11 @@ def _averse(log_chance: Array) -> tuple[Array, Array]:
 
 
 def _threshold(slack: Array) -> float:
-    """Zero, unless zero is how the user says "fine". Then a model of it would be torn."""
+    """The slack that divides feasible from infeasible in a constraint's GP.
+
+    It is zero, unless every feasible trial reports just zero. The GP would then give each an even
+    chance, so the threshold is half way to the nearest infeasible slack.
+    """
     if slack.max() != 0:
         return 0.0
     return float(slack[slack < 0].max()) / 2 if slack.any() else -1.0

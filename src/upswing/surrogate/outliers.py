@@ -40,7 +40,7 @@ def without_outliers(data: TrainingData, fitter: ModelFitter) -> TrainingData:
 
 
 def _outliers(data: TrainingData, objective: int, fitter: ModelFitter) -> list[int]:
-    """Their trial numbers.
+    """The trial numbers of one objective's outliers.
 
     The two explanations are compared each time that the data grow by a fifth. While the mixture
     holds, each new trial is classified at once.
@@ -65,7 +65,7 @@ def _outliers(data: TrainingData, objective: int, fitter: ModelFitter) -> list[i
 
 
 class _Mixture:
-    """One objective's scores as a GP's, or with some share of outliers."""
+    """A mixture model of one objective's scores: inliers follow a GP, and outliers do not."""
 
     def __init__(self, data: TrainingData, objective: int, fitter: ModelFitter) -> None:
         self.data, self._objective, self._fitter = data, objective, fitter
@@ -101,12 +101,8 @@ class _Mixture:
         logs = np.log1p((self._y.max() - self._y) / unit)
         poor = logs[outlying & (z < -1)] if (outlying & (z < -1)).any() else logs[outlying]
         spread, share = math.hypot(poor.std(), 0.3), (len(poor) + 0.5) / (len(z) + 1)
-        outlier = (
-            math.log(share / spread)
-            - math.log(unit)
-            - logs
-            - 0.5 * ((logs - poor.mean()) / spread) ** 2
-        )
+        misfit = 0.5 * ((logs - poor.mean()) / spread) ** 2
+        outlier = math.log(share / spread) - math.log(unit) - logs - misfit
         inlier += math.log1p(-share)
         return (outlier > inlier) & (z < -2), float(np.logaddexp(outlier, inlier).sum())
 
@@ -115,10 +111,10 @@ class _Mixture:
         return self._predicted(np.zeros(len(self._y), bool), None)
 
     def _predicted(self, outlying: Mask, refit: bool | None) -> tuple[Array, Array]:
-        """Each score's log density and z-score, under a GP of the other inliers."""
+        """Each score's leave-one-out log density and z-score, under a GP of the inliers."""
         rows, k = self.data.rows, self._objective
         inliers = replace(self.data, rows=rows.only(~outlying), trimmed=bool(outlying.any()))
-        model = self._fitter.model(
+        [model] = self._fitter.models(
             f"objective {k}", inliers, inliers.observed(k), PriorOptions(), refit=refit
         )
         process, warp, count = model.process, model.warp, len(inliers.rows.x)

@@ -26,7 +26,7 @@ class PredictiveInterval(NamedTuple):
     high: Array
 
 
-def hidden_noise(process: gp.GaussianProcess) -> float:
+def unfitted_noise(process: gp.GaussianProcess) -> float:
     """The expected variance of any noise beyond that which was fitted.
 
     A few rows with no replicates fit as well with noise as without, and the fit takes the least.
@@ -56,19 +56,19 @@ class Predictive:
     variance: Array
 
     @classmethod
-    def at(cls, model: gp.Surrogate, x: Array, hidden: float = 0.0) -> Self:
-        """At the points x (m, d). ``hidden`` is a variance of noise that the fit may have missed.
+    def at(cls, model: gp.Surrogate, x: Array, extra_noise: float = 0.0) -> Self:
+        """At the points x (m, d). ``extra_noise`` is a variance that the fit may have missed.
 
         Near an observation that counts twice: it is in the new value, and it was in the old.
         """
         process = model.process
         mean, sd = np.hstack([process.predict(x[k : k + _BLOCK]) for k in range(0, len(x), _BLOCK)])
         explained = 1 - sd**2 / process.kernel.variance
-        return cls(model, mean, sd**2 + process.noise + 2 * hidden * explained**2)
+        return cls(model, mean, sd**2 + process.noise + 2 * extra_noise * explained**2)
 
     @classmethod
     def left_out(cls, model: gp.Surrogate) -> Self:
-        """At each observed point, given only the observations at other points.
+        """Leave-one-out: at each observed point, given only the observations at other points.
 
         For a group g of replicates, the residuals are ``(K^-1)_gg^-1 (K^-1 y)_g``.
         """

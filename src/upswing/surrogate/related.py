@@ -66,7 +66,7 @@ class SourceModel:
         if not np.ptp(y) and not (is_score and data.has_only_limits and data.suffices):
             return None
         role, threshold = f"{self._role} {place!r} {is_score}", None if is_score else 0.0
-        return self.fitter.model(role, data, (x, y, errors), PriorOptions(), threshold)
+        return self.fitter.models(role, data, (x, y, errors), PriorOptions(), threshold)[0]
 
 
 def _matched_objectives(history: History, source: Source) -> dict[int, int]:

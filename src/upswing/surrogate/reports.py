@@ -22,7 +22,7 @@ Summary = Callable[[LearningCurve, int, Objective], float]
 """Makes one score of a curve's first so many reports."""
 
 
-def examples(history: History) -> list[FrozenTrial]:
+def recent_complete(history: History) -> list[FrozenTrial]:
     """The latest complete trials that have reports and finite results."""
     scores = history.outcomes.scores(len(history.trials))
     numbers = np.flatnonzero(np.isfinite(scores).all(axis=1))[-_RECENT:].tolist()
@@ -40,7 +40,7 @@ class Horizon:
 
     @classmethod
     def of(cls, history: History) -> Self | None:
-        if not (trials := examples(history)):
+        if not (trials := recent_complete(history)):
             return None
         ends = [trial.learning_curve.steps[-1] for trial in trials]
         for name, value in trials[-1].params.items():
@@ -114,8 +114,8 @@ class Link:
 
     @classmethod
     def of(cls, history: History, k: int) -> Self | None:
-        """None if there is no telling, as with a target, which a curve may pass on its way."""
-        trials, objective = examples(history), history.objectives[k]
+        """For objective k. None with too few results, or a target, which a curve may pass by."""
+        trials, objective = recent_complete(history), history.objectives[k]
         if objective.target is not None:
             return None
         index = k if len(history.objectives) > 1 else None
@@ -153,7 +153,6 @@ def _curve(trial: FrozenTrial, index: int | None) -> LearningCurve:
 def unfinished(history: History) -> list[FrozenTrial]:
     """The pruned and the running trials that have reports."""
     roster = history.roster
-    numbers = np.flatnonzero(
-        roster.in_state(TrialState.PRUNED) | roster.in_state(TrialState.RUNNING)
-    )
-    return [trial for n in numbers.tolist() if (trial := history.trials[n]).intermediate_values]
+    is_unfinished = roster.in_state(TrialState.PRUNED) | roster.in_state(TrialState.RUNNING)
+    numbers = np.flatnonzero(is_unfinished).tolist()
+    return [trial for n in numbers if (trial := history.trials[n]).intermediate_values]

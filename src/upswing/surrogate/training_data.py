@@ -45,9 +45,8 @@ class Rows(NamedTuple):
         """These rows, and then the others."""
         errors = {key: np.append(e, other.errors[key]) for key, e in self.errors.items()}
         slacks = {key: np.append(s, other.slacks[key]) for key, s in self.slacks.items()}
-        numbers, x, scores = (
-            np.concatenate(pair) for pair in zip(self[:3], other[:3], strict=True)
-        )
+        numbers = np.append(self.numbers, other.numbers)
+        x, scores = np.vstack([self.x, other.x]), np.vstack([self.scores, other.scores])
         return Rows(numbers, x, scores, errors, slacks, np.append(self.allowed, other.allowed))
 
     def column(self, output: int | str) -> Array:
@@ -74,12 +73,13 @@ class TrainingData:
     rows: Rows
     """The trials that have a finite score in each objective, measured or predicted."""
     partial: Rows
-    """The trials with NaN for what was not measured. They teach the models, but never lead."""
+    """The trials with NaN for what was not measured. They teach the models, but are never best."""
     outliers: Rows
     """The trials whose scores say that their points are bad, and nothing more."""
     failed: Rows
     """The trials that failed, were pruned with no end to predict, or gave an outlier."""
     pending: Array
+    """The points of the running trials."""
     measured: Array
     """The scores of the rows as first taken, before any lone peak was lowered."""
     lowered: Array
@@ -127,31 +127,26 @@ class TrainingData:
         good, pending = ~np.isnan(scores).max(axis=1), encoder.in_state(TrialState.RUNNING)
         failed = ~good & ~pending & ~history.roster.discarded[numbers]
         rows = every if good.all() else every.only(good)
+        signs = outcomes.signs(count) if is_own else {}
+        lowered = np.column_stack(
+            [y if k in signs else gp.without_towers(y) for k, y in enumerate(rows.scores.T)]
+        )
         partial = none = every.only(numbers[:0])
         if outcomes.partial:
             is_partial = np.isin(numbers, list(outcomes.partial))
             failed &= ~is_partial | encoder.in_state(TrialState.FAIL)
             if is_own and is_partial.any():
-                partial = _partial(
-                    history, every.only(np.flatnonzero(is_partial)[-MOST_ROWS // 2 :])
-                )
-        signs = outcomes.signs(count) if is_own else {}
-        lowered = np.column_stack(
-            [y if k in signs else gp.without_towers(y) for k, y in enumerate(rows.scores.T)]
-        )
-        if len(partial.x):
-            partial = partial._replace(
-                scores=np.column_stack(list(map(_in_line, lowered.T, partial.scores.T)))
-            )
+                latest = every.only(np.flatnonzero(is_partial)[-MOST_ROWS // 2 :])
+                partial = _partial(history, latest, lowered)
         data = cls(
             rows._replace(scores=lowered),
             partial,
-            none,
-            every.only(failed) if failed.any() else none,
-            every.x[pending],
-            rows.scores,
-            lowered,
-            signs,
+            outliers=none,
+            failed=every.only(failed) if failed.any() else none,
+            pending=every.x[pending],
+            measured=rows.scores,
+            lowered=lowered,
+            signs=signs,
         )
         return data.setting_aside(np.any([gp.hopeless(y) for y in lowered.T], axis=0))
 
@@ -182,8 +177,10 @@ class TrainingData:
         return [*(self.constraints if self.has_only_limits else range(self.rows.scores.shape[1]))]
 
     def windows(self) -> dict[str, tuple[str, float]]:
-        """Where two constraints limit one outcome from both sides: by the first, the second and
-        the distance between the limits, which their slacks add up to."""
+        """The pairs of constraints that limit one outcome from both sides.
+
+        Each is ``first: (second, width)``. Their slacks always add up to that width.
+        """
         windows = {}
         for first, second in itertools.combinations(self.constraints, 2):
             own = self.rows.slacks[first]
@@ -200,19 +197,15 @@ class TrainingData:
 
     def observed(self, output: int | str) -> tuple[Array, Array, Array | None]:
         """The points, values and standard errors of an output. Partial trials come last."""
-        rows = (
-            self.rows if self.local or not len(self.partial.x) else self.rows.joined(self.partial)
-        )
+        with_partial = len(self.partial.x) and not self.local
+        rows = self.rows.joined(self.partial) if with_partial else self.rows
         known = np.isfinite(y := self.modelled(rows, output))
         errors = rows.errors[output][known] if output in rows.errors else None
         return rows.x[known], y[known], errors
 
     def as_measured(self, objective: int, scores: Array) -> Array:
         """Modelled scores on the scale of the measured ones, with any lone peak raised again."""
-        lowered, measured = (
-            np.sort(self.lowered[:, objective]),
-            np.sort(self.measured[:, objective]),
-        )
+        lowered, measured = np.sort([self.lowered[:, objective], self.measured[:, objective]])
         return scores + np.interp(scores, lowered, measured - lowered)
 
     def setting_aside(self, outlying: Mask) -> Self:
@@ -243,10 +236,8 @@ class TrainingData:
 
         This many of the best and of the latest are sure to stay.
         """
-        count, failed = (
-            len(self.rows.x),
-            self.failed.only(_evenly(len(self.failed.x), MOST_ROWS // 2)),
-        )
+        count = len(self.rows.x)
+        failed = self.failed.only(_evenly(len(self.failed.x), MOST_ROWS // 2))
         if count <= MOST_ROWS and len(failed.x) == len(self.failed.x):
             return self
         kept = np.ones(count, bool)
@@ -262,7 +253,7 @@ class TrainingData:
         )
 
     def nearest(self, centre: Array, count: int, among: Mask | None = None) -> Self:
-        """Only this many rows, the nearest of these to a point, and the failures as near."""
+        """Only the ``count`` rows nearest to a point, ``among`` some, and the failures as near."""
         rows = self.rows if among is None or among.all() else self.rows.only(among)
         if len(rows.x) <= count and rows is self.rows:
             return self
@@ -272,12 +263,9 @@ class TrainingData:
         )
         near = np.argpartition(good, count - 1)[:count]
         failed = self.failed.only(bad <= good[near[-1]])
+        omitted = len(self.rows.x) - count
         return replace(
-            self,
-            rows=rows.only(np.sort(near)),
-            failed=failed,
-            omitted=len(self.rows.x) - count,
-            local=True,
+            self, rows=rows.only(np.sort(near)), failed=failed, omitted=omitted, local=True
         )
 
     def scalarised(self, rng: np.random.Generator) -> Self:
@@ -293,20 +281,19 @@ class TrainingData:
         return replace(self, rows=rows, partial=rows.only(rows.numbers[:0]), signs={})
 
 
-def _partial(history: History, rows: Rows) -> Rows:
-    """The rows, filled in from their trials' partial observations."""
+def _partial(history: History, rows: Rows, complete: Array) -> Rows:
+    """The rows, filled in from their trials' partial observations.
+
+    In view of the ``complete`` trials' scores, a lone peak is lowered and a penalty is left out.
+    """
     seen = [history.trials[number].observation for number in rows.numbers]
-    scores = scores_of(history.objectives, [each.values for each in seen])
+    measured = scores_of(history.objectives, [each.values for each in seen])
+    scores = np.full(measured.shape, np.nan)
+    for k, known in enumerate(np.isfinite(measured).T):
+        both = gp.without_towers(np.append(complete[:, k], gp.finite(measured[known, k])))
+        scores[known, k] = np.where(gp.hopeless(both), np.nan, both)[len(complete) :]
     slacks = {k: -np.array([each.constraints.get(k, np.nan) for each in seen]) for k in rows.slacks}
     return rows._replace(scores=scores, slacks=slacks)
-
-
-def _in_line(scores: Array, others: Array) -> Array:
-    """The other scores, with lone peaks lowered and hopeless ones unknown, in view of these."""
-    known, result = np.isfinite(others), np.full(len(others), np.nan)
-    both = gp.without_towers(np.append(scores, gp.finite(others[known])))
-    result[known] = np.where(gp.hopeless(both), np.nan, both)[len(scores) :]
-    return result
 
 
 def _evenly(count: int, most: int) -> Indices:

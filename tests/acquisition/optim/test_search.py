@@ -25,7 +25,7 @@ from upswing.distributions import IntDistribution
 @pytest.mark.parametrize("rule", [LogEI(1.0), LogEI(6.0), UCB(2.0, -3.0)])
 def test_acquisition_gradients_match_finite_differences(rule, rng):
     plain, points = Pointwise(toy_model(rng), rule), rng.random((8, 3))
-    for acquisition in (plain, weighed(plain, Pointwise(toy_model(rng), LogPI(-0.5)), 6)):
+    for acquisition in (plain, weighed(plain, Pointwise(toy_model(rng), LogPI(-0.5)))):
         value, gradient = acquisition.value_and_grad(points)
         np.testing.assert_allclose(value, acquisition.value(points))
         expected = finite_differences(acquisition.value, points)

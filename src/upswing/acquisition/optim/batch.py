@@ -95,4 +95,4 @@ def _for_member(
     if not constraints.couples or len(batch) == 1:
         return replace(search, region=constraints.region(search.domain, 1, batch[:0]))
     region = constraints.region(search.domain, 1, np.delete(batch, j, axis=0))
-    return replace(search, region=region.knowing(batch[j : j + 1].copy()))
+    return replace(search, region=region.with_fallback(batch[j : j + 1].copy()))

@@ -230,15 +230,13 @@ class Logic:
                 there = np.where(free[rows[going]], self._jump(here, jumps[going], shares), here)
                 after = self._broken(there).sum(axis=0)
                 better = after < violation[going]
-                members[rows[going[better]]], violation[going[better]] = (
-                    there[better],
-                    after[better],
-                )
+                members[rows[going[better]]] = there[better]
+                violation[going[better]] = after[better]
             rows = rows[(violation > 0) & (violation < before)]
         return members.reshape(points.shape)
 
     def scatter(self, points: Array, rng: np.random.Generator) -> Array:
-        """Points or batches with some amounts at values that chance would miss, such as zero."""
+        """Points or batches with some amounts at exact values, such as 0, which sampling misses."""
         members = self._members(points).copy()
         chance = rng.random(len(members)) ** 2
         for jump in rng.permutation(self.landings):

@@ -44,7 +44,7 @@ class Region:
     def holds(self, points: Array) -> Mask:
         return self._violation(points) == 0
 
-    def knowing(self, inside: Array) -> "Region":
+    def with_fallback(self, inside: Array) -> "Region":
         """The region, with some of its points to fall back on when it is too thin to sample."""
         return replace(self, solve=lambda points: inside)
 
@@ -88,7 +88,7 @@ class Region:
         points = self.domain.snap(points)
         if self.logic is not None:
             points = self.domain.snap(self.logic.mend(points, free, rng))
-        return self._settle(points, self._piece(points, free), free)
+        return self._onto_pieces(points, self._piece(points, free), free)
 
     def neighbours(self, points: Array, rng: np.random.Generator) -> Array:
         """The domain's neighbours and the logic's, repaired as far as they can be. (m, c, d)"""
@@ -121,9 +121,9 @@ class Region:
                 ends[j] = self._slsqp(function, ends[j], own, movable, tolerance, steps)
         # An optimum on a bound, such as a mixture without some part, should stay exactly there.
         ends = _onto_bounds(ends, piece, _MARGIN)
-        ends = self._settle(ends, piece, (piece.low < ends) & (ends < piece.high))
+        ends = self._onto_pieces(ends, piece, (piece.low < ends) & (ends < piece.high))
         if (rows := ~self.holds(ends)).any():
-            ends[rows] = self._settle(ends[rows], piece.of(rows), anywhere[rows])
+            ends[rows] = self._onto_pieces(ends[rows], piece.of(rows), anywhere[rows])
         return ends
 
     def _slsqp(
@@ -148,9 +148,8 @@ class Region:
         @lru_cache(1)
         def slack(moved: bytes) -> tuple[Array, Array]:
             excess, jacobian = self._linearised(at(moved), piece.enforced, free[None])
-            return -np.where(np.isnan(excess[0]), 1.0, excess[0].clip(-1e6, 1e6)), -jacobian[0][
-                :, free
-            ]
+            bounded = np.where(np.isnan(excess[0]), 1.0, excess[0].clip(-1e6, 1e6))
+            return -bounded, -jacobian[0][:, free]
 
         # SLSQP's first step is the gradient itself, and LogEI's can be in the thousands.
         scale = 1 + 10 * float(np.linalg.norm(height(first := start[free].tobytes())[1]))
@@ -192,7 +191,7 @@ class Region:
         total = misses(self.excess(points), self.equal).clip(0).sum(axis=1)
         return total if self.logic is None else total + self.logic.violation(points)
 
-    def _miss(self, points: Array, enforced: Mask) -> Array:
+    def _piece_violation(self, points: Array, enforced: Mask) -> Array:
         """The violation of points that lie within the bounds of their pieces."""
         return misses(self._excess(points, enforced), self._equal).clip(0).sum(axis=1)
 
@@ -216,20 +215,20 @@ class Region:
         jacobian[rows, :, columns] = np.where(np.isfinite(slopes), slopes, 0.0)
         return excess[:count], jacobian
 
-    def _settle(self, points: Array, piece: Piece, free: Mask) -> Array:
+    def _onto_pieces(self, points: Array, piece: Piece, free: Mask) -> Array:
         """Nearby points of the domain that are, if all goes well, on their pieces."""
         domain, points = self.domain, self.domain.snap(piece.clip(points))
         free = free & self.involved & (piece.low < piece.high)
         sliding = free & domain.continuous
         if (stepped := free & ~domain.continuous).any():
-            outside = self._miss(points, piece.enforced)[:, None] > 0
+            outside = self._piece_violation(points, piece.enforced)[:, None] > 0
             points = domain.snap(self._project(points, piece, free & domain.ordered & outside, 0))
-            points = self._step(self._project(points, piece, sliding, 0), piece, stepped)
+            points = self._mend_levels(self._project(points, piece, sliding, 0), piece, stepped)
         if not sliding.any():
             return points
         points = self._project(points, piece, sliding, _MARGIN)
         # There may be no inside: a <= b and b <= a.
-        outside = self._miss(points, piece.enforced)[:, None] > 0
+        outside = self._piece_violation(points, piece.enforced)[:, None] > 0
         return self._project(points, piece, sliding & outside, 0)
 
     def _project(self, points: Array, piece: Piece, free: Mask, margin: float) -> Array:
@@ -255,9 +254,9 @@ class Region:
             rows = rows[np.abs(points[rows] - here).max(axis=1) > 1e-16]
         return np.where(free, _onto_bounds(points, piece, ROUNDING), points)
 
-    def _step(self, points: Array, piece: Piece, stepped: Mask) -> Array:
+    def _mend_levels(self, points: Array, piece: Piece, stepped: Mask) -> Array:
         """Rounding breaks sums. Change one level or choice at a time, while that mends them."""
-        violation = self._miss(points, piece.enforced)
+        violation = self._piece_violation(points, piece.enforced)
         rows = np.flatnonzero((violation > 0) & stepped.any(axis=1))
         for _ in range(10 + 2 * int(stepped.sum(axis=1).max())):
             if not len(rows):
@@ -268,7 +267,9 @@ class Region:
             own = piece.of(rows[i])
             inside = (own.clip(options[i, j]) == options[i, j]).all(axis=1)
             scores = np.full(options.shape[:2], np.inf)
-            scores[i, j] = np.where(inside, self._miss(options[i, j], own.enforced), np.inf)
+            scores[i, j] = np.where(
+                inside, self._piece_violation(options[i, j], own.enforced), np.inf
+            )
             picks = np.arange(len(rows)), scores.argmin(axis=1)
             better = scores[picks] < violation[rows]
             rows = rows[better]
@@ -283,7 +284,7 @@ class Region:
         pull = (weights * (partners - points[:, None])).sum(axis=1)
         pull *= self.involved & self.domain.ordered & (rng.random((len(points), 1)) > 0.15)
         free = np.ones(points.shape, bool)
-        mixed = self._settle(points + pull, self._piece(points, free), free)
+        mixed = self._onto_pieces(points + pull, self._piece(points, free), free)
         return np.where(self.holds(mixed)[:, None], mixed, points)
 
 

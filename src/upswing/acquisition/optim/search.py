@@ -27,8 +27,10 @@ _BLOCK = 512
 
 @dataclass(frozen=True)
 class Effort:
-    """An optimiser's budget: raw samples and restarts of each kind (spread out, and near the
-    incumbent), and gradient steps."""
+    """An optimiser's budget of raw samples, restarts and gradient steps.
+
+    There are so many ``candidates`` and ``starts`` of each kind: spread out, and near good points.
+    """
 
     candidates: int = 256
     starts: int = 4
@@ -125,9 +127,7 @@ class Search:
         """Under logic, half of the effort goes on moving between pieces instead."""
         if self._logic is None:
             return self.effort
-        candidates, starts = (
-            -(-each // 2) for each in (self.effort.candidates, self.effort.starts)
-        )
+        candidates, starts = (self.effort.candidates + 1) // 2, (self.effort.starts + 1) // 2
         return replace(self.effort, candidates=candidates, starts=starts)
 
     @property
@@ -171,9 +171,8 @@ class Search:
         limits = self._tolerance(acquisition), self.effort.steps
         if region is None:
             scales = np.minimum(self._scales, 2.0) * free
-            return self.domain.snap(
-                lbfgs.ascend(function, points, self.domain.bounds, scales, *limits)[0]
-            )
+            ends, _ = lbfgs.ascend(function, points, self.domain.bounds, scales, *limits)
+            return self.domain.snap(ends)
         ends = region.ascend(function, points, free, *limits)
         return np.where(region.holds(ends)[:, None], ends, points)
 
@@ -185,7 +184,7 @@ class Search:
         return value, gradient * active
 
     def _hop(self, acquisition: Acquisition, points: Array) -> Array:
-        """Move each point to its best neighbour, for as long as that is better."""
+        """Local search: move each point to its best neighbour, for as long as that is better."""
         points = np.unique(points, axis=0)
         values, gain = self._score(acquisition.value, points), 1e-3 * self._tolerance(acquisition)
         if self._logic is not None:  # Its neighbours are many, and dear to repair.

@@ -35,28 +35,29 @@ class AcquisitionFactory:
     ) -> None:
         pending = model.data.pending
         # What a trial finds under other conditions is nothing that this one has to beat.
-        is_rival = model.encoder.has_the_conditions(pending)
-        avoided = np.vstack([avoided, pending[~is_rival]])
+        is_comparable = model.encoder.has_the_conditions(pending)
+        avoided = np.vstack([avoided, pending[~is_comparable]])
         self._parts = [
             _MemberFactory(options, model, each, search, avoided) for each in model.model_lists()
         ]
-        self._log_weight, self._pending, self._rng = log_weight, pending[is_rival], search.rng
-        self._draws = options.acquisition == "thompson"
+        self._log_weight, self._pending, self._rng = log_weight, pending[is_comparable], search.rng
+        self._is_thompson = options.acquisition == "thompson"
 
     def of_point(self, chosen: Array) -> acq.Acquisition:
         """The acquisition of one more point, after those chosen for the same batch."""
         # An average of draws would be no draw, and too timid.
-        parts = [self._parts[self._rng.integers(len(self._parts))]] if self._draws else self._parts
-        function = acq.average(
-            [part.of_point(np.vstack([self._pending, chosen])) for part in parts]
+        parts = (
+            [self._parts[self._rng.integers(len(self._parts))]]
+            if self._is_thompson
+            else self._parts
         )
+        pending = np.vstack([self._pending, chosen])
+        function = acq.average([part.of_point(pending) for part in parts])
         return acq.weighed(function, self._log_weight) if self._log_weight else function
 
     def of_batch(self, size: int) -> acq.Acquisition | None:
         """The acquisition of flattened batches, unless that would take too long to work out."""
-        parts = [
-            function for part in self._parts if (function := part.of_batch(self._pending, size))
-        ]
+        parts = [each for part in self._parts if (each := part.of_batch(self._pending, size))]
         if not parts:
             return None
         if self._log_weight is None:
@@ -93,11 +94,9 @@ class _MemberFactory:
         self._reference = None
         if options.reference_point is not None and len(self._models) > 1:
             scores = scores_of(model.objectives, options.reference_point)
+            warped = [each.warp(scores[k]) for k, each in enumerate(member.objectives)]
             self._reference = np.array(
-                [
-                    folded(m.warp(scores[k]), self._targets.get(k))
-                    for k, m in enumerate(member.objectives)
-                ]
+                [folded(y, self._targets.get(k)) for k, y in enumerate(warped)]
             )
 
     def of_point(self, pending: Array) -> acq.Acquisition:
@@ -125,21 +124,15 @@ class _MemberFactory:
             if 2**size * boxes > _MOST_JOINT_TERMS:
                 return None
             samples = _JOINT_VOLUME_SAMPLES
-        outlook = acq.Outlook.draw(
-            self._goal,
-            self._search.rng,
-            pending,
-            samples=samples,
-            batch=size,
-            margin=self._options.xi,
-        )
+        rng, xi = self._search.rng, self._options.xi
+        outlook = acq.Outlook.draw(self._goal, rng, pending, samples=samples, batch=size, margin=xi)
         if self._options.acquisition == "logei":
             return acq.BatchImprovement(outlook)
         return acq.exponentiated(acq.BatchImprovement(outlook, acq.Temperatures(0, 0, 1e-3)))
 
     @property
     def _is_plain(self) -> bool:
-        """One objective, no constraint and a known best: one scenario and one box."""
+        """One objective, no constraint and a known best: one fantasy and one box."""
         alone = len(self._models) == 1 and not self._gates and not self._targets
         return alone and self._models[0].noise <= MATERIAL_NOISE and self._best > -np.inf
 
@@ -155,6 +148,7 @@ class _MemberFactory:
         )
 
     def _other(self, pending: Array) -> acq.Acquisition:
+        """Thompson sampling, UCB or entropy search."""
         model, name = self._models[0], self._options.acquisition
         if name == "thompson":
             return acq.thompson(model, self._search.rng, self._gates, self._floor)

@@ -1,7 +1,7 @@
 """Restarts: which basin the next local step searches, once the incumbent's has stopped paying."""
 
 import statistics
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class Basin(NamedTuple):
     members: Mask
 
 
-def _patience(dimensions: Any) -> Any:
+def _patience(dimensions: int) -> int:
     """How many trials a basin gets with no gain, before another has a turn."""
     return 4 + 3 * dimensions
 
@@ -74,7 +74,7 @@ def other_basin(model: StudyModel) -> Basin | None:
     # The first trial that was as good as its basin's best, and how many came there after it.
     reached = (near[roots] & (scores >= scores[roots, None] - tolerance)).argmax(axis=1)
     wasted = (near[roots] & (np.arange(len(x)) > reached[:, None])).sum(axis=1)
-    patience = _patience(dimensions)[roots]
+    patience = [_patience(count) for count in dimensions[roots].tolist()]
     rank = int(np.argmin((wasted + patience) * (1 + np.arange(len(roots)))))
     members = np.isin(np.arange(len(rows.x)), feasible[near[roots[rank]]])
     return Basin(x[roots[rank]], members) if rank else None
