@@ -12,7 +12,7 @@ from oracles import bowl, run, settings_of, unit_point
 
 import upswing
 from upswing.campaign import Campaign
-from upswing.distributions import FloatDistribution
+from upswing.distributions import CategoricalDistribution, FloatDistribution
 from upswing.integration import OptunaSampler
 from upswing.samplers import GPSampler, PartialFixedSampler
 
@@ -226,6 +226,24 @@ class TestRestarts:
                 for trial in study.ask_batch(q):
                     study.tell(trial, objective(trial))
             assert study.best_value < 1e-3
+
+    def test_a_stalled_study_explores_the_choice_that_it_has_tried_least(self):
+        space = {"kind": CategoricalDistribution([*"abc"]), "x": FloatDistribution(0, 1)}
+        tried = [("c", 0.3), *((kind, x) for x in np.linspace(0, 1, 11) for kind in "ab")]
+        tried += [("a", 0.3 + 1e-4 * k) for k in range(1, 42)]
+        kinds = []  # Of trial 64, whose turn it is to explore.
+        for seed in range(10):
+            study = upswing.create_study(space=space, seed=seed)
+            for kind, x in tried:
+                params, loss = (
+                    {"kind": kind, "x": float(x)},
+                    (x - 0.3) ** 2 + 0.05 * "abc".index(kind),
+                )
+                study.add_trial(
+                    upswing.create_trial(params=params, distributions=space, value=loss)
+                )
+            kinds.append(study.ask().params["kind"])
+        assert kinds.count("c") >= 7
 
     def test_a_narrow_deep_basin_is_found_after_a_wide_one_has_converged(self):
         def objective(trial):
