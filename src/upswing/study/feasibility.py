@@ -30,7 +30,7 @@ def check_batch(
     members = [{**own, **held} for own in queued]
     for values in members:
         _check_beside(history, [c for c in single if not c.names <= values.keys()], values)
-    if (size > 1 or held) and (summed := summed_names(history)):
+    if summed := summed_names(history):
         settled = [values for values in members if summed <= values.keys()]
         if size > len(settled):
             _find_batch(history, constraints, held, size - len(settled), settled)
