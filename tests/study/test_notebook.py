@@ -63,6 +63,13 @@ def test_a_summary_shows_the_best_trials_and_keeps_text_as_text():
     assert page.img is None
 
 
+def test_a_summary_spells_out_a_lone_surrogate():
+    study = upswing.create_study()
+    (trial := study.ask()).suggest_categorical("file", ["r\udce9sultats.csv"])
+    study.tell(trial, 1)
+    assert rb"r\udce9sultats.csv" in summary_html(study.snapshot()).encode()
+
+
 def test_a_study_displays_its_summary(cell):
     [output] = cell("s = upswing.create_study(study_name='<b>'); s.tell(s.ask(), 2.5); s")
     page = BeautifulSoup(output["content"]["data"]["text/html"], "html.parser")

@@ -56,4 +56,5 @@ def _row(tag: str, label: str, cells: Iterable[object]) -> str:
 
 def _text(value: object) -> str:
     text = f"{value:.6g}" if type(value) is float else str(value)
+    text = text.encode(errors="backslashreplace").decode()  # A notebook sends no lone surrogate.
     return escape(text if len(text) <= _MOST_CHARACTERS else text[: _MOST_CHARACTERS - 1] + "…")
