@@ -119,3 +119,11 @@ def test_an_outcomes_row_counts_as_far_as_its_error_allows():
     inside, outside = study.predict([{"x": X[5]}, {"x": X[6]}])
     assert outside.constraints["mass <= 50.0"].estimate == pytest.approx(4.5, abs=0.5)
     assert outside.chance_feasible < 0.05 < 0.95 < inside.chance_feasible
+
+
+def test_a_parameter_that_is_named_like_an_added_column_keeps_its_value():
+    campaign = Campaign(
+        parameters={"pH measured": {"low": 0, "high": 14}}, objectives={"pH": "maximize"}
+    )
+    best = campaign.best(pd.DataFrame({"pH measured": [3, 9], "pH": [5, 7]})).iloc[0]
+    assert list(best[["pH measured", "pH measured value"]]) == [9, 7]

@@ -1,6 +1,7 @@
 """What scripts that were written for Optuna expect."""
 
 import importlib
+import sys
 
 import optuna
 import pytest
@@ -104,3 +105,9 @@ def test_each_public_name_of_optunas_is_here_or_has_advice(package):
         except AttributeError as error:
             unexplained |= {name} if "no attribute" in str(error) else set()
     assert unexplained <= {"BaseJournalLogStorage", "_CachedStorage"}
+
+
+def test_importing_every_integration_needs_no_transformers(monkeypatch):
+    monkeypatch.setitem(sys.modules, "upswing.integration.hugging_face", None)
+    exec("from upswing.integration import *", names := {})
+    assert {"OptunaSampler", "UpswingSearchCV", "from_optuna", "to_optuna"} <= names.keys()

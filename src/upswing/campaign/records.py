@@ -126,8 +126,10 @@ def recommended(study: Snapshot, given: Mapping[str, Any], unit: str) -> list[Re
         raise CampaignError(f"No {unit} has {dict(given)}, and too few have results to predict it.")
     for each in study.recommendations(given=given):
         first = (trials := sorted(groups[key(each.params)], key=merit, reverse=True))[0]
-        record = each.params | results.predicted(each) | results.measured(first)
-        record |= {f"{name} measured": first.params.get(name) for name in given}
+        added = results.predicted(each) | results.measured(first)
+        added |= {f"{name} measured": first.params.get(name) for name in given}
+        # A parameter keeps its column, whatever it is called.
+        record = each.params | {k + " value" * (k in each.params): v for k, v in added.items()}
         number = first.user_attrs["row"] if unit == "row" else first.number
         found.append(Recommended(record | {unit + " number" * (unit in record): number}, trials))
     return found

@@ -7,21 +7,17 @@ from upswing.exceptions import missing_extra
 from upswing.missing import refuse
 
 if TYPE_CHECKING:
-    from upswing.integration.hugging_face import register_with_transformers
+    from upswing.integration.hugging_face import (
+        register_with_transformers as register_with_transformers,
+    )
     from upswing.integration.optuna_export import to_optuna
     from upswing.integration.optuna_pruner import OptunaPruner
     from upswing.integration.optuna_sampler import OptunaSampler
     from upswing.integration.optuna_studies import from_optuna
     from upswing.integration.search_cv import UpswingSearchCV
 
-__all__ = [
-    "OptunaPruner",
-    "OptunaSampler",
-    "UpswingSearchCV",
-    "from_optuna",
-    "register_with_transformers",
-    "to_optuna",
-]
+# `import *` loads each of these, so none may need torch.
+__all__ = ["OptunaPruner", "OptunaSampler", "UpswingSearchCV", "from_optuna", "to_optuna"]
 
 _CALLBACKS = [
     "CatBoostPruningCallback",
