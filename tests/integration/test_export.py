@@ -150,14 +150,19 @@ def test_workers_may_refresh_at_once_and_leave_no_file(database, tmp_path, monke
     assert list(folder.iterdir()) == []
 
 
-def test_an_export_that_is_imported_again_keeps_its_best_trial_and_its_costs():
-    space = {"x": upswing.distributions.FloatDistribution(0, 1)}
-    study = opened(None, space=space, parameter_constraints=["x <= 0.5"])
+def test_an_export_that_is_imported_again_keeps_its_constraints_and_its_costs(database):
+    kinds = upswing.distributions
+    space = {"x": kinds.FloatDistribution(0, 1), "c": kinds.CategoricalDistribution(["a", "b"])}
+    texts = ["c == 'b' or x <= 0.5"]
+    study = upswing.create_study(direction="maximize", space=space, parameter_constraints=texts)
     for x in (0.25, 0.75):
-        study.enqueue_trial({"x": x})
+        study.enqueue_trial({"x": x, "c": "a"})
         study.tell(study.ask(), x, cost=0)
-    best = from_optuna(to_optuna(study)).best_trial
-    assert (best.value, best.cost) == (0.25, 0)
+    again = from_optuna(to_optuna(study, storage=database))
+    assert (again.best_value, again.best_trial.cost, again.user_attrs) == (0.25, 0, {})
+    assert [again.allows({"x": 0.75, "c": c}) for c in "ab"] == [False, True]
+    study.declare_space(space, [])
+    assert from_optuna(to_optuna(study, storage=database)).best_value == 0.75
 
 
 def test_a_target_becomes_the_distance_from_it():

@@ -56,6 +56,8 @@ def noise(trial, share):
 def test_it_is_the_default_only_beside_the_default_sampler():
     study = upswing.create_study()
     assert isinstance(study.pruner, GPPruner)
+    study.sampler = upswing.samplers.PartialFixedSampler({"x": 1}, study.sampler)
+    assert isinstance(study.pruner, GPPruner)
     study.sampler = upswing.samplers.TPESampler()
     assert isinstance(study.pruner, MedianPruner)
     study.pruner = NopPruner()

@@ -38,6 +38,8 @@ def test_the_latest_cost_stands_and_is_stored(tmp_path):
     again = upswing.load_study(storage=url)
     assert again.trials_dataframe()["cost"].tolist() == [2, 3.5, 0, 2]
     assert again.total_cost == 7.5
+    assert again.correct_trial(1, cost=0.5).system_attrs["corrections"][0]["cost"] == 3.5
+    assert study.total_cost == 4.5
 
 
 @pytest.mark.parametrize("cost", [-1, math.nan, math.inf, "3", [1]])

@@ -49,7 +49,7 @@ def test_trials_out_of_range_still_teach_the_model_and_count_again_once_it_is_wi
     assert study.best_params == {"x": 0, "kind": "a"}
     with pytest.raises(ValueError, match="within the present ranges"):
         study.recommend()
-    study.declare_space(SPACE)
+    study.declare_space(SPACE, [])
     assert study.recommend().params == {"x": 0, "kind": "a"}
 
 
@@ -74,3 +74,12 @@ def test_a_bad_or_repeated_declaration_stores_nothing():
             study.declare_space(*arguments)
     study.declare_space(dict(SPACE))
     assert study.snapshot().cursor == cursor
+
+
+def test_constraints_stay_when_only_the_space_is_replaced():
+    space = dict.fromkeys("ab", FloatDistribution(0, 1))
+    study = opened(None, space=space, parameter_constraints=["a + b <= 1"])
+    study.declare_space(space | {"a": FloatDistribution(0, 0.9)})
+    assert not study.allows({"a": 0.9, "b": 1})
+    with pytest.raises(ValueError, match="'b'"):
+        study.declare_space({"a": space["a"]})

@@ -383,4 +383,5 @@ def _former(trial: FrozenTrial, event: events.TrialCorrected) -> Mapping[str, An
         "params": dict(trial.params),
         "time": event.time.isoformat(),
         "reason": event.reason,
+        **({} if event.observation.cost is None else {"cost": trial.cost}),
     }

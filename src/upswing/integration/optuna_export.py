@@ -17,9 +17,14 @@ from optuna.trial import FrozenTrial, TrialState
 
 from upswing.artifacts import transfer
 from upswing.exceptions import DuplicatedStudyError
-from upswing.integration.optuna_studies import all_choices, plain, their_trial
+from upswing.integration.optuna_studies import (
+    all_choices,
+    known_constraints_note,
+    plain,
+    their_trial,
+)
 from upswing.study import Snapshot, Study
-from upswing.trial.from_optuna import PREFIX
+from upswing.trial.from_optuna import KNOWN_CONSTRAINTS, PREFIX
 
 _MARK = PREFIX + "export"
 """The system attribute by which an exported study, and each of its trials, is known."""
@@ -96,6 +101,8 @@ class _Export:
             for trial in trials[len(earlier) :]:
                 storage.create_new_trial(study_id, trial)
         known = storage.get_study_user_attrs(study_id)
+        if (note := known_constraints_note(source.history)) != known.get(KNOWN_CONSTRAINTS):
+            storage.set_study_user_attr(study_id, KNOWN_CONSTRAINTS, note)
         for key, value in plain(source.user_attrs).items():
             if key.startswith(transfer.PREFIX):
                 storage.set_study_system_attr(study_id, key, value)

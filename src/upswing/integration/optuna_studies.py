@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import optuna
+from optuna.distributions import distribution_to_json, json_to_distribution
 
 from upswing.distributions import (
     CategoricalDistribution,
@@ -19,8 +20,16 @@ from upswing.pruners import BasePruner
 from upswing.samplers import BaseSampler
 from upswing.storages import BaseStorage, get_storage
 from upswing.study import Snapshot, Study
-from upswing.study.checks import check_name
-from upswing.trial.from_optuna import INFEASIBLE, NOTED, PREFIX, our_directions, our_events
+from upswing.study.checks import check_name, check_sampler
+from upswing.trial.from_optuna import (
+    INFEASIBLE,
+    KNOWN_CONSTRAINTS,
+    NOTED,
+    PREFIX,
+    our_directions,
+    our_distribution,
+    our_events,
+)
 
 
 def from_optuna(
@@ -32,7 +41,11 @@ def from_optuna(
     pruner: BasePruner | None = None,
 ) -> Study:
     """A new study with all the trials and attributes of Optuna's, which is not changed."""
-    created = events.StudyCreated(our_directions(study), secrets.randbits(63), {})
+    note = study.user_attrs.get(KNOWN_CONSTRAINTS) or {"space": {}, "texts": []}
+    space = {name: our_distribution(json_to_distribution(d)) for name, d in note["space"].items()}
+    check_sampler(sampler, bool(note["texts"]), len(study.directions))
+    seed, texts = secrets.randbits(63), tuple(note["texts"])
+    created = events.StudyCreated(our_directions(study), seed, space, texts)
     History.of_events(created, log := our_events(study))  # Raises if the trials do not fit.
     storage = get_storage(storage)
     check_name(name := study.study_name if study_name is None else study_name)
@@ -40,17 +53,36 @@ def from_optuna(
     return Study(name, storage, sampler, pruner)
 
 
+def known_constraints_note(history: History) -> dict[str, Any] | None:
+    """What `from_optuna` needs to declare a study's known constraints again."""
+    named, space = {name for each in history.known_constraints for name in each.names}, {}
+    for name, ours in history.space.items():
+        if isinstance(ours, CategoricalDistribution):
+            theirs = optuna.distributions.CategoricalDistribution([*_stand_ins([ours]).values()])
+        else:
+            assert isinstance(ours, NumericDistribution)
+            theirs = _their_range(ours, ours.low)
+        if name in named:
+            space[name] = distribution_to_json(theirs)
+    return {"space": space, "texts": list(history.parameter_constraints)} if space else None
+
+
 def all_choices(trials: Iterable[FrozenTrial]) -> dict[str, dict[Any, Any]]:
     """Optuna allows a parameter one list of choices. Each gets a stand-in that it can store."""
-    found: dict[str, dict[Any, Any]] = {}
+    lists: dict[str, list[CategoricalDistribution]] = {}
     for name, distribution in {item: None for t in trials for item in t.distributions.items()}:
         if isinstance(distribution, CategoricalDistribution):
-            stand_ins = found.setdefault(name, {})
-            for choice in distribution.choices:
-                is_plain = choice is None or isinstance(choice, int | float | str)
-                if choice_key(choice) not in stand_ins:
-                    is_distinct = is_plain and choice not in stand_ins.values()
-                    stand_ins[choice_key(choice)] = choice if is_distinct else repr(choice)
+            lists.setdefault(name, []).append(distribution)
+    return {name: _stand_ins(each) for name, each in lists.items()}
+
+
+def _stand_ins(lists: Iterable[CategoricalDistribution]) -> dict[Any, Any]:
+    found: dict[Any, Any] = {}
+    for choice in (choice for each in lists for choice in each.choices):
+        is_plain = choice is None or isinstance(choice, int | float | str)
+        if choice_key(choice) not in found:
+            is_distinct = is_plain and choice not in found.values()
+            found[choice_key(choice)] = choice if is_distinct else repr(choice)
     return found
 
 

@@ -62,6 +62,8 @@ class BaseSampler(ABC):
     most_objectives: float = float("inf")
     minds_running_trials = False
     """If so, it plans again when another process has planned much the same at the same moment."""
+    fits_gps = False
+    """If so, it learns from related studies, and its default pruner is `GPPruner`."""
     model_options: Mapping[str, bool] = MappingProxyType({})
     """The `ModelOptions` that predictions, plots and importances follow."""
 

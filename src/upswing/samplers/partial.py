@@ -17,6 +17,7 @@ class PartialFixedSampler(BaseSampler):
         self._fixed, self._base = dict(fixed_params), base_sampler
         self.honours_parameter_constraints = base_sampler.honours_parameter_constraints
         self.minds_running_trials = base_sampler.minds_running_trials
+        self.fits_gps = base_sampler.fits_gps
         self.plans_batches = base_sampler.plans_batches
         self.model_options = dict(base_sampler.model_options)
         self.most_objectives = base_sampler.most_objectives

@@ -9,7 +9,7 @@ from upswing.distributions.base import check_is_distribution, naming
 from upswing.history import events
 from upswing.history.source import Source
 from upswing.pruners import BasePruner
-from upswing.samplers import BaseSampler, GPSampler
+from upswing.samplers import BaseSampler
 
 
 def check_name(study_name: str) -> None:
@@ -32,7 +32,7 @@ def check_sampler(sampler: BaseSampler | None, constrained: bool, objectives: in
 
 
 def check_learns_from(sources: Sequence[Source], sampler: BaseSampler | None) -> None:
-    if sources and not isinstance(sampler, GPSampler | None):
+    if sources and sampler is not None and not sampler.fits_gps:
         raise ValueError(f"{type(sampler).__name__} cannot learn from related studies.")
 
 

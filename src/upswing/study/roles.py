@@ -62,5 +62,5 @@ def check_given(history: History, given: Collection[str]) -> None:
         raise ValueError(
             f"{missing[0]!r} is measured, not chosen, so its value is needed: pass "
             f"given={{{example}}} to ask, ask_batch, optimize or recommend. "
-            "Study.declare_roles ends that."
+            "To have it chosen again, leave it out of Study.declare_roles(context=...)."
         )

@@ -94,7 +94,7 @@ class Snapshot:
     def within(
         self, space: Mapping[str, BaseDistribution], parameter_constraints: Sequence[str] = ()
     ) -> "Snapshot":
-        """The same trials, as if `Study.declare_space` had been called. Nothing is stored."""
+        """The same trials, under this space and just these constraints. Nothing is stored."""
         history = self.history.copy()
         history.check(event := declaration(space, parameter_constraints))
         history.apply(event)

@@ -107,9 +107,7 @@ class Study:
     @property
     def pruner(self) -> BasePruner:
         """What `Trial.should_prune` asks. Unless one is given, it goes with the sampler."""
-        return self._pruner or (
-            GPPruner() if isinstance(self.sampler, GPSampler) else MedianPruner()
-        )
+        return self._pruner or (GPPruner() if self.sampler.fits_gps else MedianPruner())
 
     @pruner.setter
     def pruner(self, pruner: BasePruner) -> None:
@@ -408,6 +406,7 @@ class Study:
         reason: str | None = None,
         standard_error: float | Sequence[float | None] | None = None,
         constraint_errors: Mapping[str, float] | Sequence[float | None] | None = None,
+        cost: float | None = None,
     ) -> FrozenTrial:
         """Correct a finished trial, which is then COMPLETE. What is not given stays as it was.
 
@@ -424,7 +423,7 @@ class Study:
                         raise ValueError(f"trial {old.number} has only {list(old.params)}")
                     settings[name] = Setting(distribution.cast(value), distribution)
             result = old.values if values is None else values
-            seen = tell.beside_values(constraints, constraint_errors)
+            seen = tell.beside_values(constraints, constraint_errors, cost)
             told = tell.told(old.number, result, TrialState.COMPLETE, standard_error, seen)
             return self._correct(old.number, told.observation, settings, reason)
 
@@ -472,11 +471,11 @@ class Study:
     def declare_space(
         self,
         space: Mapping[str, BaseDistribution],
-        parameter_constraints: Sequence[str] = (),
+        parameter_constraints: Sequence[str] | None = None,
         *,
         retired: Mapping[str, Sequence[Any]] | None = None,
     ) -> None:
-        """Replace the declared space and its constraints, for every worker.
+        """Replace the declared space for every worker. Constraints stay unless a list is given.
 
         Earlier trials still teach the model. Those that are no longer allowed are not recommended.
         A constraint may name a choice that the study once had, or that is listed in ``retired``.
@@ -489,8 +488,10 @@ class Study:
             >>> study.allows({"x": 1.5}), study.allows({"x": 0.25})
             (True, False)
         """
-        event = declaration(space, parameter_constraints)
         with self._journal.reading() as history:
+            if parameter_constraints is None:
+                parameter_constraints = history.parameter_constraints
+            event = declaration(space, parameter_constraints)
             is_new = event != events.SpaceDeclared(history.space, history.parameter_constraints)
             if is_new:
                 former = {name: list(choices) for name, choices in (retired or {}).items()}

@@ -19,11 +19,14 @@ NOTED = ("partial_values", "standard_errors", "constraint_errors", "cost", "disc
 """The parts of an observation that Optuna can hold only as system attributes."""
 INFEASIBLE = "infeasible in Upswing"
 """The constraint that an export gives a trial which Optuna would take to be feasible."""
+KNOWN_CONSTRAINTS = PREFIX + "known constraints"
+"""The attribute in which an export keeps their texts, and the ranges that they name."""
 
 
 def our_events(study: Any) -> list[events.Event]:
     """What follows `StudyCreated` in the log of a study with the same attributes and trials."""
-    log: list[events.Event] = [events.StudyAttrSet(*item) for item in study.user_attrs.items()]
+    attrs = (item for item in study.user_attrs.items() if item[0] != KNOWN_CONSTRAINTS)
+    log: list[events.Event] = [events.StudyAttrSet(*item) for item in attrs]
     if study.metric_names:
         log.append(events.MetricsNamed(tuple(study.metric_names)))
     trials = map(our_trial, study.get_trials(deepcopy=False))

@@ -36,6 +36,7 @@ class GPSampler(GPOptions):
     plans_batches = True
     takes_candidates = True
     minds_running_trials = True
+    fits_gps = True
 
     def plan(self, history: History, request: Request) -> Plan:
         return self.plan_batch(history, [request])[0]
