@@ -60,6 +60,20 @@ def test_a_queued_trial_need_not_meet_a_sum_by_itself(sampler, queued):
     assert len({params["heat"] for params in batch}) == 1
 
 
+@pytest.mark.parametrize("sampler", [GPSampler(n_startup_trials=3), RandomSampler()])
+@pytest.mark.parametrize(("sign", "low"), [("<=", 0), ("==", 1.25)])
+def test_trials_that_were_queued_with_other_values_share_a_sum(sampler, sign, low):
+    texts = [f"sum(x) {sign} 1.25", "x + y <= 1.5"]
+    study = upswing.create_study(space=SPACE, parameter_constraints=texts, sampler=sampler, seed=0)
+    for size in (3, 4, 3):
+        for params in (queued := [{"y": 0.875}, {"y": 0.25}, {"x": 0.25}]):
+            study.enqueue_trial(params)
+        batch = [study.tell(t, -t.params["x"]).params for t in study.ask_batch(size)]
+        assert low - 1e-6 <= sum(params["x"] for params in batch) <= 1.25 + 1e-6
+        assert all(params["x"] + params["y"] <= 1.5 + 1e-6 for params in batch)
+        assert all(got.items() >= own.items() for got, own in zip(batch, queued, strict=False))
+
+
 def test_a_condition_that_another_worker_has_declared_is_never_chosen(sqlite_url):
     study = opened(sqlite_url, space=SPACE)
     opened(sqlite_url).declare_roles(context=["wet"])

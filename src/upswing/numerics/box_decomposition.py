@@ -28,7 +28,7 @@ class Boxes:
     upper: Indices
     """L stands for infinity. (B, M)"""
     starts: Indices
-    """Scenario s owns the boxes from ``starts[s]`` to ``starts[s + 1]``. (S + 1,)"""
+    """Fantasy s owns the boxes from ``starts[s]`` to ``starts[s + 1]``. (S + 1,)"""
 
     @classmethod
     def above(cls, values: Array, counted: Mask, reference: Array) -> Self:

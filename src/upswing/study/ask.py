@@ -137,7 +137,11 @@ class _Batch:
             self._plan_jointly(others, [])
             self.hold(trials)
         else:
-            self._plan_jointly(others, [self._fill_in(trial) for trial in queued])
+            queued.sort(key=self._lacks_a_summed_value)
+            companions: list[dict[str, Any]] = []
+            for k, trial in enumerate(queued):
+                companions.append(self._fill_in(trial, companions, [*queued[k + 1 :], *others]))
+            self._plan_jointly(others, companions)
             self.hold(others)
 
     def hold(self, trials: list[Trial]) -> None:
@@ -154,33 +158,43 @@ class _Batch:
     def _is_planned_alone(self, trial: Trial) -> bool:
         """Whether it was queued with values of its own, which its plan must start from.
 
-        Planned alone, it would have to meet a ``sum(...)`` by itself. So one that lacks a summed
-        value is planned with the others, unless its own values bear on a constraint.
+        A ``sum(...)`` is best met by all together. So one that lacks a summed value is planned with
+        the others, unless its own values bear on a constraint.
         """
         own = self.history.trials[trial.number].fixed_params.keys() - self.held.keys()
-        if feasibility.summed_names(self.history) <= own | self.held.keys():
+        if not self._lacks_a_summed_value(trial):
             return bool(own)
         return any(own & constraint.names for constraint in self.history.known_constraints)
 
-    def _fill_in(self, trial: Trial) -> dict[str, Any]:
+    def _lacks_a_summed_value(self, trial: Trial) -> bool:
+        known = self.history.trials[trial.number].fixed_params.keys() | self.held.keys()
+        return not feasibility.summed_names(self.history) <= known
+
+    def _fill_in(
+        self, trial: Trial, companions: list[dict[str, Any]], later: list[Trial]
+    ) -> dict[str, Any]:
         """All the values of a queued trial. The first one decides the shared values."""
         self.hold([trial])
+        if self._lacks_a_summed_value(trial):
+            # To leave the later ones their part of a sum, it is planned as if they were like it.
+            own = self.history.trials[trial.number].fixed_params
+            self._make_plans([trial, *later], companions, own)
         values = trial.suggest_all(self.space | (shared := self._shared()))
         self.held |= {name: values[name] for name in shared}
         return values
 
     def _plan_jointly(self, trials: list[Trial], companions: list[dict[str, Any]]) -> None:
         undecided = self._undecided()
-        if plans := self._make_plans(trials, companions):
+        if plans := self._make_plans(trials, companions, self.held):
             self.held |= {name: plans[0][name].value for name in undecided}
             # A sampler that knows nothing of sharing plans again, around its first trial's values.
             if any(plan[name].value != self.held[name] for plan in plans for name in undecided):
-                self._make_plans(trials, companions)
+                self._make_plans(trials, companions, self.held)
 
     def _make_plans(
-        self, trials: list[Trial], companions: list[dict[str, Any]]
+        self, trials: list[Trial], companions: list[dict[str, Any]], held: Mapping[str, Any]
     ) -> list[dict[str, Setting]]:
-        known, held = self._known(), self.held
+        known = self._known()
         asked = (self.space or _latest_opening(self.history, held)) | self._shared()
         wanted = {name: d for name, d in asked.items() if name not in held}
         if not (trials and wanted):

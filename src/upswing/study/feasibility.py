@@ -61,7 +61,9 @@ def _find_batch(
     space, rng = history.space, np.random.default_rng(0)
     pinned = {name: each for name, each in history.foreseen(values).items() if name in space}
     encoder = Encoder(history, space, space, pinned)
-    known = KnownConstraints(constraints, encoder, companions)
+    # A companion counts only towards sums, so any value will do for what else it lacks.
+    filler = {name: each.value for name, each in encoder.decode(encoder.domain.bounds[0]).items()}
+    known = KnownConstraints(constraints, encoder, [filler | dict(own) for own in companions])
     if size == 1:
         known.region(encoder.domain, 1, encoder.x[:0]).sample(32, rng)
     else:  # It first finds some batch that meets the sums, so what is then picked does not matter.
