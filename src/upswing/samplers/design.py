@@ -14,16 +14,22 @@ from upswing.search_space.known_constraints import KnownConstraints
 
 _APART = 0.1
 """As a share of a range."""
+_CENTRE_POINTS = (8, 9)
+"""They follow the first eight Sobol points, which cover every range evenly."""
 
 
 def from_the_middle(history: History, encoder: Encoder, seed: int, numbers: Sequence[int]) -> Array:
     """Each trial's Sobol point (q, d). Early lone ones are drawn towards the middle of each range.
 
     Users centre a range on what they expect, and its corners say little about the rest. A batch may
-    be a large share of all that is ever run, so it covers the ranges.
+    be a large share of all that is ever run, so it covers the ranges, but for two centre points.
+    In many dimensions, no other point would come near the middle.
     """
     shares = np.array([qmc.shares(history, encoder.space, "sobol", seed, n) for n in numbers])
-    reach = min((numbers[0] + 3) / 12, 1) if len(numbers) == 1 else 1
+    if len(numbers) == 1:
+        reach = np.minimum([(numbers[0] + 3) / 12], 1)
+    else:
+        reach = np.where(np.isin(numbers, _CENTRE_POINTS), 0.25, 1)[:, None]
     shares = np.where(
         encoder.domain.categorical[: len(encoder.space)], shares, 0.5 + reach * (shares - 0.5)
     )

@@ -97,6 +97,15 @@ class TestBatches:
         np.testing.assert_array_equal(forwards, backwards[::-1])
         assert distance.pdist(forwards).min() > 0.02
 
+    @pytest.mark.parametrize("q", [4, 12])
+    def test_the_first_batches_cover_every_range_and_then_try_its_middle(self, q):
+        space = {f"x{k}": FloatDistribution(0, 1) for k in range(20)}
+        study = upswing.create_study(space=space, seed=0)
+        trials = [trial for _ in range(12 // q) for trial in study.ask_batch(q)]
+        x = np.array([list(trial.params.values()) for trial in trials])
+        assert (np.arange(4) == np.sort(np.floor(4 * x[:4]), axis=0).T).all()
+        assert np.count_nonzero(np.abs(x - 0.5).max(axis=1) <= 0.125) == 2
+
     def test_fixed_distributions_fill_each_trial_of_a_first_batch(self):
         batch = upswing.create_study().ask_batch(3, {"n": IntDistribution(1, 3)})
         assert sorted(trial.params["n"] for trial in batch) == [1, 2, 3]
