@@ -9,12 +9,15 @@ of each of 6, 12 or 24 settings, and the other rows of those settings are the re
 
 import argparse
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import upswing
+from benchmarks import records
+from benchmarks.markdown import Row
 from upswing.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
 FOLDS = 5
@@ -79,16 +82,29 @@ def repeats(frame: pd.DataFrame, columns: slice, direction: str, rows: int, seed
     ]
 
 
-def report_repeats(data: Path, seeds: range) -> None:
-    print("\n| Repeats covered (median width, in standard deviations) | From 6 rows | 12 | 24 |")
-    print("|---" * 4 + "|")
-    table = {}
+def repeats_covered(data: Path) -> Iterator[Row]:
+    sizes, seeds, table = (6, 12, 24), range(40), {}
     for name, (columns, direction) in TABLES.items():
         if (frame := pd.read_csv(data / f"{name}.csv")).iloc[:, columns].duplicated().any():
-            runs = ([repeats(frame, columns, direction, n, s) for s in seeds] for n in (6, 12, 24))
-            table[name] = [(p[:, 0].mean(), np.median(p[:, 1])) for p in map(np.vstack, runs)]
-    for name, cells in (table | {"Mean": np.mean(list(table.values()), axis=0)}).items():
-        print(f"| {name} | {' | '.join(f'{share:.1%} ({width:.1f})' for share, width in cells)} |")
+            runs = ([repeats(frame, columns, direction, n, s) for s in seeds] for n in sizes)
+            table[f"`{name}`"] = [
+                (p[:, 0].mean(), np.median(p[:, 1])) for p in map(np.vstack, runs)
+            ]
+    for name, cells in (table | {"**Mean**": np.mean(list(table.values()), axis=0)}).items():
+        yield {"Table": name} | {
+            f"From {n} rows": f"{share:.1%} ({width:.1f})"
+            for n, (share, width) in zip(sizes, cells, strict=True)
+        }
+
+
+def held_out_covered(data: Path) -> Iterator[Row]:
+    for name, (columns, direction) in TABLES.items():
+        frame, row = pd.read_csv(data / f"{name}.csv"), {"Table": f"`{name}`"}
+        for most in (40, 400):
+            measured, estimate, low, high = held_out(frame, columns, direction, most)
+            covered = np.mean((low <= measured) & (measured <= high))
+            row[f"Covered, from {most} rows"] = f"{covered:.1%}"
+        yield row | {"R², from 400": 1 - np.mean((measured - estimate) ** 2) / measured.var()}
 
 
 def main() -> None:
@@ -96,15 +112,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder of tables")
     options = parser.parse_args()
     upswing.logging.set_verbosity(logging.WARNING)
-    print("| Table | Covered, from 40 rows | Covered, from 400 | R², from 400 |\n|---|---|---|---|")
-    for name, (columns, direction) in TABLES.items():
-        frame, cells = pd.read_csv(options.data / f"{name}.csv"), []
-        for most in (40, 400):
-            measured, estimate, low, high = held_out(frame, columns, direction, most)
-            cells.append(f"{np.mean((low <= measured) & (measured <= high)):.1%}")
-        explained = 1 - np.mean((measured - estimate) ** 2) / measured.var()
-        print(f"| {name} | {' | '.join(cells)} | {explained:.2f} |", flush=True)
-    report_repeats(options.data, range(40))
+    records.keep("coverage", held_out_covered(options.data))
+    records.keep("coverage-repeats", repeats_covered(options.data))
 
 
 if __name__ == "__main__":

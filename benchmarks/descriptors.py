@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 
 import upswing
+from benchmarks import records
+from benchmarks.markdown import Row
 from upswing.distributions import CategoricalDistribution
 
 BATCH = 5
@@ -191,34 +193,45 @@ def _runs(grids: list[Grid], describe: Describe, seeds: int) -> np.ndarray:
     return np.array(runs)[..., np.array(MARKS) - 1]
 
 
-def arylation(data: Path) -> None:
-    grids = [direct_arylation(data)]
-    runs = {each.__name__: _runs(grids, each, 50)[0] for each in (without, given, shuffled)}
-    print(f"| Descriptors | Best yield after {' | '.join(map(str, MARKS))} | Won against none |")
+def arylation(data: Path) -> Iterator[Row]:
+    grids, kinds = [direct_arylation(data)], {"None": without, "True": given, "Shuffled": shuffled}
+    runs = {name: _runs(grids, describe, 50)[0] for name, describe in kinds.items()}
     for name, best in runs.items():
-        errors = best.std(axis=0, ddof=1) / np.sqrt(len(best))
-        cells = [f"{mean:.1f} ± {e:.1f}" for mean, e in zip(best.mean(axis=0), errors, strict=True)]
-        print(f"| {name} | {' | '.join(cells)} | {_won(best, runs['without'])} |")
+        row = {"Descriptors": name}
+        for mark, yields in zip(MARKS, best.T, strict=True):
+            error = yields.std(ddof=1) / np.sqrt(len(yields))
+            row[f"Best yield after {mark}, %"] = f"{yields.mean():.1f} ± {error:.1f}"
+        yield row if name == "None" else row | {"Won": _won(best, runs["None"])}
 
 
-def tuning(data: Path) -> None:
-    kinds = {
-        "couplings": (list(couplings(data)), 12),
-        "substrate scopes": (list(substrate_scopes(data)), 20),
-        "latent": ([latent(seed, (5, 200)[seed % 2]) for seed in range(20)], 3),
-    }
-    print("| Problems | Won against none: true descriptors | Shuffled | Random |")
-    for name, (grids, seeds) in kinds.items():
-        plain = _runs(grids, without, seeds)
-        cells = [_won(_runs(grids, each, seeds), plain) for each in (given, shuffled, noise)]
-        print(f"| {name} ({len(grids)}) | {' | '.join(cells)} |", flush=True)
+def tuning(data: Path) -> Iterator[Row]:
+    made_up = [latent(seed, (5, 200)[seed % 2]) for seed in range(20)]
+    for title, descriptors, grids, seeds in (
+        ("Amination and Suzuki screens", "RDKit's, about 200", list(couplings(data)), 12),
+        ("Substrate scopes", "Yields on other substrates", list(substrate_scopes(data)), 20),
+        ("Made-up functions", "Hidden properties, among 5 columns or mixed into 200", made_up, 3),
+    ):
+        rivals = {"Won": given, "Shuffled": shuffled, "Random": noise}
+        yield _compared(title, descriptors, grids, seeds, without, rivals)
 
 
-def levels(data: Path) -> None:
-    grids = list(numeric_grids(data))
-    plain = _runs(grids, as_text, 16)
-    for name, describe in (("Numbers", given), ("Numbers in no order", as_ids)):
-        print(f"{name}: won {_won(_runs(grids, describe, 16), plain)} against text", flush=True)
+def levels(data: Path) -> Iterator[Row]:
+    grids, rivals = list(numeric_grids(data)), {"Won": given, "Shuffled": as_ids}
+    yield _compared("Numeric levels, against text", "Their order", grids, 16, as_text, rivals)
+
+
+def _compared(
+    title: str,
+    descriptors: str,
+    grids: list[Grid],
+    seeds: int,
+    plain: Describe,
+    rivals: dict[str, Describe],
+) -> Row:
+    theirs = _runs(grids, plain, seeds)
+    row = {"Problems": f"{title} ({len(grids)})", "Descriptors": descriptors}
+    won = {head: _won(_runs(grids, describe, seeds), theirs) for head, describe in rivals.items()}
+    return row | {"Runs": len(grids) * seeds} | won
 
 
 def main() -> None:
@@ -229,7 +242,8 @@ def main() -> None:
     options = parser.parse_args()
     upswing.logging.set_verbosity(upswing.logging.ERROR)
     for name in options.parts:
-        parts[name](options.data)
+        table = "descriptors-arylation" if name == "arylation" else "descriptors"
+        records.keep(table, parts[name](options.data))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ same study, fits included.
 import logging
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -24,7 +24,8 @@ from botorch.models import ModelListGP
 from botorch.sampling import SobolQMCNormalSampler
 
 import upswing
-from benchmarks import peers
+from benchmarks import peers, records
+from benchmarks.markdown import Row
 from benchmarks.speed import levy, milliseconds
 from upswing import acquisition as acq
 from upswing import gp
@@ -116,9 +117,7 @@ class Duel:
         return single.qLogExpectedImprovement(self.twins[0], self.models[0].targets.max(), sampler)
 
 
-def beside_botorch() -> None:
-    print("| Case | n, d, q | Upswing, ms | BoTorch, ms | Ratio | Log value above BoTorch's |")
-    print("|---|---|---|---|---|---|")
+def beside_botorch() -> Iterator[Row]:
     for case in CASES:
         Duel(case, SEEDS).upswing()  # Compiles.
         times, leads = [], []
@@ -130,8 +129,14 @@ def beside_botorch() -> None:
             times.append(1e3 * np.diff(stamps))
             leads.append(f"{-np.diff(duel.judge(batches))[0]:+.3f}")
         ours, theirs = np.mean(times, axis=0)
-        cells = f"{ours:.0f} | {theirs:.0f} | {theirs / ours:.0f} | {', '.join(leads)}"
-        print(f"| {case.name} | {case.n}, {case.d}, {case.q} | {cells} |", flush=True)
+        yield {
+            "Case": case.name,
+            "n; d; q": f"{case.n}; {case.d}; {case.q}",
+            "Upswing, ms": ours,
+            "BoTorch, ms": theirs,
+            "Ratio": theirs / ours,
+            "Log value above BoTorch's": ", ".join(leads),
+        }
 
 
 def _point(trial: Any) -> np.ndarray:
@@ -145,8 +150,7 @@ def _constrained(trial: Any) -> float:
     return levy(x)
 
 
-def beside_optuna() -> None:
-    print("\n| Study, from n = 50, d = 6 | Upswing, ms | Optuna, ms | Ratio |\n|---|---|---|---|")
+def beside_optuna() -> Iterator[Row]:
     studies = {
         "Two constraints": (_constrained, 1),
         "Two objectives": (lambda trial: sphere(_point(trial), 2).tolist(), 2),
@@ -160,13 +164,12 @@ def beside_optuna() -> None:
             study.optimize(objective, n_trials=50)
             study.sampler = library.samplers.GPSampler(seed=0)
             means.append(milliseconds(partial(study.optimize, objective, n_trials=1), 40).mean())
-        print(
-            f"| {name} | {means[0]:.1f} | {means[1]:.0f} | {means[1] / means[0]:.0f} |", flush=True
-        )
+        ours, theirs = means
+        yield {"Study": name, "Upswing, ms": ours, "Optuna, ms": theirs, "Ratio": theirs / ours}
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     torch.set_default_dtype(torch.float64)
-    beside_botorch()
-    beside_optuna()
+    records.keep("family-botorch", beside_botorch())
+    records.keep("family-optuna", beside_optuna())

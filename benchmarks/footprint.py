@@ -9,6 +9,8 @@ import subprocess
 import sys
 import tempfile
 
+from benchmarks import records
+
 IMPORT = """
 import time
 start = time.perf_counter()
@@ -66,9 +68,8 @@ def main() -> None:
                 ("Peak memory at q = 50, d = 50, n = 450, MB", LARGE_BATCH + PEAK_MEGABYTES, cache),
             ):
                 results.setdefault(label, []).append(run(script, folder))
-    print("| What | Median of 3 |\n|---|---|")
-    for label, figures in results.items():
-        print(f"| {label} | {statistics.median(figures):.3g} |")
+    medians = {label: statistics.median(figures) for label, figures in results.items()}
+    records.keep("footprint", ({"What": k, "Median of 3": v} for k, v in medians.items()))
 
 
 if __name__ == "__main__":

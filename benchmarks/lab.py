@@ -1,6 +1,6 @@
 """Real lab campaigns replayed as pools, and the time of ``upswing suggest`` as a whole process.
 
-python -m benchmarks.lab replay command everything --data FOLDER
+python -m benchmarks.lab replay command --data FOLDER
 """
 
 import argparse
@@ -11,12 +11,14 @@ import resource
 import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks import records
+from benchmarks.markdown import Row
 from upswing.campaign import Campaign
 
 TABLES = {
@@ -53,9 +55,8 @@ impurity = {{ max = 3, range = [0, 100] }}
 """
 
 
-def replay(data: Path) -> None:
+def replay(data: Path) -> Iterator[Row]:
     """Batches of 4 until one holds a top-1% setting, by the mean of its replicates."""
-    print("| Table | Settings | Upswing | Random | Ratio |\n|---|---|---|---|---|")
     ratios = []
     for name, (columns, target, direction) in TABLES.items():
         frame = pd.read_csv(data / f"{name}.csv")
@@ -70,31 +71,36 @@ def replay(data: Path) -> None:
         misses = np.cumprod(1 - len(top) / np.arange(len(pool), len(top) - 1, -1))
         random = 4 * math.ceil((np.argmax(misses <= 0.5) + 1) / 4)
         ratios.append(ours / random)
-        print(f"| {name} | {len(pool)} | {ours:g} | {random} | {ratios[-1]:.2f} |", flush=True)
-    print(f"Median ratio: {np.median(ratios):.2f}")
+        row = {"Table": f"`{name}`", "Settings": len(pool)}
+        yield row | {"Upswing": ours, "Random": random, "Ratio": ratios[-1]}
+    yield {"Table": "**Median**", "Ratio": np.median(ratios)}
 
 
-def command(data: Path) -> None:
-    """Wall time and peak memory, after one run that compiles."""
+def command(data: Path) -> Iterator[Row]:
+    """``upswing suggest`` on two real tables, and with every key of a campaign file at once."""
     for name, rows in (("lab_p3ht", 200), ("lab_agnp", 3295)):
         with tempfile.TemporaryDirectory() as folder:
             pd.read_csv(data / f"{name}.csv")[:rows].to_csv(Path(folder) / "t.csv", index=False)
-            _, _, (seconds, usage) = (
-                _timed(words, folder)
-                for words in ["init t.csv", *["suggest campaign.toml t.csv -n 4"] * 2]
-            )
-            print(f"{name}, {rows} rows: {seconds:.1f} s, {usage.ru_maxrss / 1024:.0f} MB")
-
-
-def everything(data: Path) -> None:
-    """CPU time of a batch of 8 from 200 rows, with every key of a campaign file at once."""
+            _usage("init t.csv", folder)
+            yield _suggesting(f"`{name}`", rows, 4, "", folder)
     with tempfile.TemporaryDirectory() as folder:
         write_everything(data, Path(folder))
-        words = "suggest campaign.toml t.csv -n 8 --given humidity=41 --seed"
-        _, *usages = (_timed(f"{words} {seed}", folder)[1] for seed in range(6))
-    seconds = sorted(usage.ru_utime + usage.ru_stime for usage in usages)
-    print(f"Median {seconds[2]:.1f} s, from {seconds[0]:.1f} to {seconds[-1]:.1f}", end=", ")
-    print(f"{usages[-1].ru_maxrss / 1024:.0f} MB")
+        yield _suggesting("Everything", 200, 8, "--given humidity=41", folder)
+
+
+def _suggesting(campaign: str, rows: int, count: int, options: str, folder: str) -> Row:
+    """Five seeds, after one run that compiles."""
+    words = f"suggest campaign.toml t.csv -n {count} {options} --seed"
+    _, *usages = (_usage(f"{words} {seed}", folder) for seed in range(6))
+    seconds = [usage.ru_utime + usage.ru_stime for usage in usages]
+    return {
+        "Campaign": campaign,
+        "Rows": rows,
+        "Batch": count,
+        "CPU s, median": np.median(seconds),
+        "Slowest": max(seconds),
+        "Peak MB": max(usage.ru_maxrss for usage in usages) / 1024,
+    }
 
 
 def write_everything(data: Path, folder: Path) -> None:
@@ -118,15 +124,13 @@ def write_everything(data: Path, folder: Path) -> None:
     frame[200:].drop(columns=["humidity", "a3"]).to_csv(folder / "old.csv", index=False)
 
 
-def _timed(words: str, folder: str) -> tuple[float, resource.struct_rusage]:
-    """The seconds by the clock that a command takes, and what it uses."""
-    began, quiet = time.monotonic(), dict.fromkeys(["stdout", "stderr"], subprocess.DEVNULL)
-    process = subprocess.Popen(
-        [sys.executable, "-m", "upswing", *words.split()], cwd=folder, **quiet
-    )
-    _, status, usage = os.wait4(process.pid, 0)
+def _usage(words: str, folder: str) -> resource.struct_rusage:
+    """What a command uses, as a whole process."""
+    quiet = dict.fromkeys(["stdout", "stderr"], subprocess.DEVNULL)
+    arguments = [sys.executable, "-m", "upswing", *words.split()]
+    _, status, usage = os.wait4(subprocess.Popen(arguments, cwd=folder, **quiet).pid, 0)
     assert status == 0
-    return time.monotonic() - began, usage
+    return usage
 
 
 def _range(column: pd.Series) -> dict[str, object]:
@@ -145,13 +149,13 @@ def _needed(campaign: Campaign, pool: pd.DataFrame, top: set[float], seed: int) 
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (replay, command, everything)}
+    parts = {part.__name__: part for part in (replay, command)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", type=Path, required=True, help="the folder of tables")
     options = parser.parse_args()
     for name in options.parts:
-        parts[name](options.data)
+        records.keep(f"lab-{name}", parts[name](options.data))
 
 
 if __name__ == "__main__":

@@ -7,44 +7,39 @@ python -m benchmarks.long stopping --data FOLDER
 import argparse
 import logging
 import resource
-import time
 import warnings
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 
 import upswing
+from benchmarks import records
+from benchmarks.markdown import Row
+from benchmarks.speed import milliseconds
 from benchmarks.suite import SUITES
 from benchmarks.suite.synthetic import Bbob
 
 
-def ten_thousand(data: Path) -> None:
+def ten_thousand(data: Path) -> Iterator[Row]:
     """The default, all the way, on rotated Rastrigin in ten dimensions. Then TPE on its trials."""
     objective, study = Bbob(15, 10).objective(0, data), upswing.create_study(seed=0)
-    print("| Trials | Best | CPU ms a trial, over the last 100 | Peak MB |\n|---|---|---|---|")
     for count in (300, 1000, 3000, 10_000):
-        study.optimize(objective, count - 100 - study.n_counted)
-        began = time.process_time()
-        study.optimize(objective, 100)
-        each, peak = (
-            10 * (time.process_time() - began),
-            resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
-        )
-        print(
-            f"| {count:,} | {study.best_value:.4g} | {each:.0f} | {peak / 1024:.0f} |", flush=True
-        )
+        study.optimize(objective, count - 101 - study.n_counted)
+        each = milliseconds(partial(study.optimize, objective, 1), 100).mean()
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        yield {"Trials": count, "Best value": study.best_value, "ms a trial": each, "Peak MB": peak}
     import optuna
 
     optuna.logging.set_verbosity(logging.ERROR)
     theirs = upswing.integration.to_optuna(study)
-    theirs.optimize(objective, 1)
-    began = time.process_time()
-    theirs.optimize(objective, 20)
-    print(f"Optuna's TPE: {50 * (time.process_time() - began):.0f} ms a trial")
+    each = milliseconds(partial(theirs.optimize, objective, 1), 20).mean()
+    yield {"Trials": "Optuna's TPE, after the same 10,000", "ms a trial": each}
 
 
-def stopping(data: Path) -> None:
+def stopping(data: Path) -> Iterator[Row]:
     """Studies run for 100 trials whatever the callback says, to show what stopping would lose."""
     saved, lost = [], []
     for problem in SUITES["headline"] + SUITES["confirming"][24:37]:
@@ -63,8 +58,16 @@ def stopping(data: Path) -> None:
             if stops:
                 gain = np.nanmedian(values[:10]) - np.nanmin(values)
                 lost.append((np.nanmin(values[: stops[0]]) - np.nanmin(values)) / gain)
-    print(f"{len(lost)} of {len(saved)} runs stop, saving {np.mean(saved):.0f}% of all trials.")
-    print(f"Share of the gain lost: median, 90%, most: {np.quantile(lost, [0.5, 0.9, 1]).round(4)}")
+    heads = "Gain lost: median", "90th percentile", "Worst"
+    yield {
+        "Runs": len(saved),
+        "Stopped": len(lost),
+        "Trials saved": f"{np.mean(saved):.0f}%",
+        **{
+            head: f"{q:.1%}"
+            for head, q in zip(heads, np.quantile(lost, [0.5, 0.9, 1]), strict=True)
+        },
+    }
 
 
 def main() -> None:
@@ -75,7 +78,7 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     upswing.logging.set_verbosity(logging.ERROR)
-    parts[options.part](options.data)
+    records.keep(f"long-{options.part}", parts[options.part](options.data))
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from statistics import median
 from playwright.sync_api import Browser, Page, sync_playwright
 
 import upswing
+from benchmarks import records
 from upswing.report.feed import Feed
 
 STUDIES = [(100, 10, 0), (10_000, 10, 0), (10_000, 30, 20)]
@@ -122,14 +123,16 @@ def main() -> None:
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-        columns = []
+        columns = {}
         for study in STUDIES:
             with tempfile.TemporaryDirectory() as folder:
-                columns.append(measure(browser, folder, *study))
-    print("| Trials; parameters; reports of each |", *(f"{n:,}; {d}; {r} |" for n, d, r in STUDIES))
-    print("|---" * (1 + len(STUDIES)) + "|")
-    for label in columns[0]:
-        print(f"| {label} |", *(f"{column[label]:.3g} |" for column in columns))
+                columns["{:,}; {}; {}".format(*study)] = figures = measure(browser, folder, *study)
+    rows = (
+        {"Trials; parameters; reports of each": label}
+        | {head: column[label] for head, column in columns.items()}
+        for label in figures
+    )
+    records.keep("page", rows)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """What three related studies of 40 trials are worth to a new study.
 
-    python -m benchmarks.related --data FOLDER [--suite tuning]
-    python -m benchmarks.related botorch --data FOLDER
+    python -m benchmarks.related --data FOLDER --again [--suite tuning]
+    python -m benchmarks.related botorch --data FOLDER --seeds 2
     python -m benchmarks.related speed --data FOLDER
 
 A source is a default study of another task of the same family and part, drawn by the seed. A
@@ -22,20 +22,29 @@ from typing import Any
 import numpy as np
 
 import upswing
-from benchmarks import peers, speed
-from benchmarks.search import share_won
+from benchmarks import peers, records, speed
+from benchmarks.duels import Curve, Duels
+from benchmarks.markdown import Row, table
 from benchmarks.suite.families import FAMILIES, Task
 from upswing.distributions import FloatDistribution, IntDistribution
 
 SOURCES, SOURCE_TRIALS, TRIALS = 3, 40, 30
-DUELS = [
-    ("related", "cold", 10, 0.90),
-    ("related", "queued", 10, 0.70),
-    ("related", "cold", 30, 0.65),
-    ("negated", "cold", 30, 0.45),
-    ("unrelated", "cold", 30, 0.45),
-]
-"""A method, its rival, the number of trials, and the share of runs that it should win."""
+METHODS = ("cold", "queued", "related", "negated", "unrelated")
+COLUMNS = {
+    "Against cold, after 10": ("related", "cold", 10),
+    "Against queued, after 10": ("related", "queued", 10),
+    "Against cold, after 30": ("related", "cold", 30),
+    "Negated, after 30": ("negated", "cold", 30),
+    "Unrelated, after 30": ("unrelated", "cold", 30),
+}
+"""A method, its rival, and the number of trials."""
+TITLES = {
+    "lcbench": "LCBench",
+    "xgboost": "XGBoost",
+    "deepar": "DeepAR",
+    "reactions": "Arylations of other halides",
+    "drift": "A drifting function",
+}
 
 
 @dataclass(frozen=True)
@@ -82,18 +91,20 @@ def sources(task: Task, family: list[Task], kind: str, seed: int, data: Path) ->
     return [source(others[k], kind, seed, data) for k in chosen]
 
 
-def run(method: str, task: Task, family: list[Task], seed: int, data: Path) -> np.ndarray:
-    """The best loss after each trial."""
-    objective, past = (
-        task.objective(seed, data),
-        partial(sources, task, family, seed=seed, data=data),
-    )
+def run(method: str, task: Task, family: list[Task], seed: int, data: Path) -> Curve:
+    objective = task.objective(seed, data)
+    past = partial(sources, task, family, seed=seed, data=data)
     related = None if method in ("cold", "queued") else past(method)
     study = upswing.create_study(seed=seed, related=related)
     for each in past("related") if method == "queued" else ():
         study.enqueue_trial(_within(each.pareto_front()[0].params, task, seed, data))
     study.optimize(objective, 10 if method == "queued" else TRIALS)
-    return np.minimum.accumulate([trial.value for trial in study.trials])
+    return _curve([trial.value for trial in study.trials])
+
+
+def _curve(losses: list[float]) -> Curve:
+    best = np.minimum.accumulate([np.inf, *losses])
+    return [(n + 1, loss) for n, loss in enumerate(losses) if loss < best[n]]
 
 
 def _space(task: Task, seed: int, data: Path) -> dict[str, Any]:
@@ -109,53 +120,52 @@ def _within(params: dict[str, Any], task: Task, seed: int, data: Path) -> dict[s
     }
 
 
-def won(ours: float, theirs: float) -> float:
-    return 0.5 if np.isclose(ours, theirs, rtol=1e-9) else float(ours < theirs)
+def saved(method: str) -> dict[tuple[str, int], Curve]:
+    return {(r["task"], r["seed"]): r["curve"] for r in records.read(f"related/{method}")}
 
 
-def search(families: dict[str, list[Task]], seeds: int, data: Path) -> None:
-    methods, total = {name for duel in DUELS for name in duel[:2]}, {}
-    heads = (f"{ours} against {theirs}, {trials}" for ours, theirs, trials, _ in DUELS)
-    print(f"| Family | {' | '.join(heads)} | Trials to match a cold 30 |\n{'|---' * 7}|")
-    for name, family in families.items():
-        rows = {}
-        for task, seed in itertools.product(family, range(seeds)):
-            best = {method: run(method, task, family, seed, data) for method in methods}
-            wins = [won(best[ours][n - 1], best[theirs][n - 1]) for ours, theirs, n, _ in DUELS]
-            needed = 1 + np.count_nonzero(best["related"] > best["cold"][-1])
-            rows.setdefault(task.name, []).append([*wins, needed])
-        _print_row(name, rows)
-        total |= rows
-    _print_row("All", total)
-    print(f"| Target | {' | '.join(f'{duel[3]:.2f}' for duel in DUELS)} | {TRIALS // 2} |")
-
-
-def _print_row(name: str, rows: dict[str, list[list[float]]]) -> None:
-    runs = {task: np.array(each) for task, each in rows.items()}
-    shares = (share_won({t: each[:, [k]] for t, each in runs.items()}) for k in range(len(DUELS)))
-    needed = np.median(np.vstack(list(runs.values()))[:, -1])
-    print(f"| {name} | {' | '.join(shares)} | {needed:g} |", flush=True)
-
-
-def against_botorch(family: list[Task], seeds: int, data: Path) -> None:
-    """Ten trials on the reactions, beside a multi-task GP of one-hot choices with LogEI."""
-    rows = []
+def record_missing(method: str, family: list[Task], seeds: int, data: Path, again: bool) -> None:
+    """Make the runs that are not saved, and save each as it ends."""
+    if again:
+        names = {task.name for task in family}
+        records.drop(f"related/{method}", lambda record: record["task"] in names)
     for task, seed in itertools.product(family, range(seeds)):
-        past, stamps = sources(task, family, "related", seed, data), [time.process_time()]
-        ours = run("related", task, family, seed, data)[9]
-        stamps.append(time.process_time())
-        theirs = _multi_task(task, past, seed, data)
-        stamps.append(time.process_time())
-        rows.append([won(ours, theirs), -ours, -theirs, *np.diff(stamps) / [TRIALS, 10]])
-        print(task.name, seed, *(f"{figure:.4g}" for figure in rows[-1]), flush=True)
-    print(
-        "Won {:.2f}; best yield {:.1f} against {:.1f}; {:.3f} s a trial against {:.2f}".format(
-            *np.mean(rows, axis=0)
-        )
-    )
+        if (task.name, seed) not in saved(method):
+            if method == "botorch":
+                curve = _multi_task(task, sources(task, family, "related", seed, data), seed, data)
+            else:
+                curve = run(method, task, family, seed, data)
+            records.append(f"related/{method}", {"task": task.name, "seed": seed, "curve": curve})
 
 
-def _multi_task(task: Task, past: list[Any], seed: int, data: Path) -> float:
+def duels(tasks: list[Task], method: str, rival: str, trials: int) -> Duels:
+    ours, theirs, names = saved(method), saved(rival), {task.name for task in tasks}
+    runs = sorted(run for run in ours.keys() & theirs.keys() if run[0] in names)
+    return Duels.of((run[0], ours[run], theirs[run], trials) for run in runs)
+
+
+def all_tasks(suite: str = "confirming") -> list[Task]:
+    return [task for family in FAMILIES[suite].values() for task in family]
+
+
+def by_family(suite: str = "confirming") -> list[Row]:
+    parts = {TITLES[name]: family for name, family in FAMILIES[suite].items()}
+    return [
+        {"Family": f"{title} ({len(tasks)})"}
+        | {head: duels(tasks, *duel).won for head, duel in COLUMNS.items()}
+        | {"Budget, against cold's 30": duels(tasks, "related", "cold", TRIALS).budget}
+        for title, tasks in (parts | {"**All**": all_tasks(suite)}).items()
+    ]
+
+
+def against_botorch(suite: str = "confirming") -> list[Row]:
+    results = duels(all_tasks(suite), "related", "botorch", 10).by_problem
+    ends = [won for runs in results.values() for won, _ in runs]
+    return [{"Ahead": ends.count(1), "Level": ends.count(0.5), "Behind": ends.count(0)}]
+
+
+def _multi_task(task: Task, past: list[Any], seed: int, data: Path) -> Curve:
+    """Ten trials of BoTorch's multi-task GP with LogEI, on one-hot choices."""
     space, objective = _space(task, seed, data), task.objective(seed, data)
     levels = [(name, choice) for name, d in space.items() for choice in d.choices]
     settings = itertools.product(*(d.choices for d in space.values()))
@@ -176,10 +186,10 @@ def _multi_task(task: Task, past: list[Any], seed: int, data: Path) -> float:
             index = peers.best_for_task_zero(np.array(x), np.array(y), candidates)
         x.append(encoded(params := pool.pop(index), 0))
         y.append(-objective(upswing.trial.FixedTrial(params)))
-    return -max(y[-10:])
+    return _curve([-score for score in y[-10:]])
 
 
-def timing(data: Path) -> None:
+def timing(data: Path) -> Row:
     """CPU time per trial with 20 sources of 200 trials, beside Optuna's GPSampler with none."""
     tasks = [task for part in FAMILIES.values() for task in part["lcbench"]]
     related = []
@@ -190,16 +200,22 @@ def timing(data: Path) -> None:
     upswing.create_study().optimize(objective, 12)
     study, began = upswing.create_study(seed=0, related=related), time.process_time()
     study.optimize(objective, 1)
-    print(f"The first trial, with the fits of all sources: {time.process_time() - began:.1f} s")
+    first = time.process_time() - began
     ours = speed.milliseconds(partial(study.optimize, objective, 1), 58)
-    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     import optuna
 
     optuna.logging.set_verbosity(logging.ERROR)
     (peer := optuna.create_study(sampler=optuna.samplers.GPSampler(seed=0))).optimize(objective, 10)
     theirs = speed.milliseconds(partial(peer.optimize, objective, 1), 49)
-    print(f"Trials 2 to 10: {ours[:9].mean():.1f} ms")
-    print(f"Trials 11 to 59: {ours[9:].mean():.1f} ms, and Optuna {theirs.mean():.1f} ms")
+    return {
+        "Sources": len(related),
+        "The first trial, s": first,
+        "Trials 11 to 59, ms": ours[9:].mean(),
+        "Optuna's GP with no source, ms": theirs.mean(),
+        "Ratio": theirs.mean() / ours[9:].mean(),
+        "Peak MB": peak,
+    }
 
 
 def main() -> None:
@@ -208,15 +224,20 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder of tables")
     parser.add_argument("--suite", choices=FAMILIES, default="confirming")
     parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument("--again", action="store_true", help="replace Upswing's saved runs")
     options = parser.parse_args()
     upswing.logging.set_verbosity(logging.ERROR)
     warnings.simplefilter("ignore")
     if options.mode == "search":
-        search(FAMILIES[options.suite], options.seeds, options.data)
+        for family, method in itertools.product(FAMILIES[options.suite].values(), METHODS):
+            record_missing(method, family, options.seeds, options.data, options.again)
+        print(table(by_family(options.suite)))
     elif options.mode == "botorch":
-        against_botorch(FAMILIES[options.suite]["reactions"], options.seeds, options.data)
+        family = FAMILIES[options.suite]["reactions"]
+        record_missing("botorch", family, options.seeds, options.data, again=False)
+        print(table(against_botorch(options.suite)))
     else:
-        timing(options.data)
+        records.keep("related-speed", [timing(options.data)])
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import argparse
 import logging
 import time
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +16,21 @@ import numpy as np
 import optuna
 
 import upswing
-from benchmarks import search as scoring
+from benchmarks import records
+from benchmarks.markdown import Row
 from benchmarks.paper import problems
+from benchmarks.search import SEEDS, duels
 from benchmarks.suite import SUITES
-from benchmarks.suite.runs import RESULTS, recorded
+from benchmarks.suite.runs import SAMPLERS, record_missing
 
 
-def speed(data: Path) -> None:
+def speed(data: Path) -> Iterator[Row]:
     """TPE in ten dimensions: the CPU time of 40 trials in a row, after n random ones."""
     import rustuna
 
     def objective(trial: Any) -> float:
         return sum((trial.suggest_float(f"x{k}", 0, 1) - 0.3) ** 2 for k in range(10))
 
-    print("| Trials | Upswing, ms | Optuna, ms | Ratio | Rustuna, ms |\n|---|---|---|---|---|")
     for count in (200, 2000):
         times = []
         for library in (upswing, optuna, rustuna):
@@ -39,10 +41,11 @@ def speed(data: Path) -> None:
             study.optimize(objective, n_trials=40)
             times.append((time.process_time() - began) * 1e3 / 40)
         ours, theirs, rust = times
-        print(f"| {count} | {ours:.2f} | {theirs:.1f} | {theirs / ours:.1f} | {rust:.2f} |")
+        row = {"Trials so far": count, "Upswing, ms": ours, "Optuna, ms": theirs}
+        yield row | {"Ratio": theirs / ours, "Rustuna, ms": rust}
 
 
-def fronts(data: Path) -> None:
+def fronts(data: Path) -> Iterator[Row]:
     """By the hypervolume, on the paper's four problems with several objectives."""
     for sampler, budget in (("TPESampler", 100), ("NSGAIISampler", 400)):
         wins = [
@@ -51,10 +54,11 @@ def fronts(data: Path) -> None:
             for problem in problems.SEVERAL_OBJECTIVES
             for seed in range(12)
         ]
-        print(f"{sampler}: won {np.mean(wins):.2f} ± {np.std(wins, ddof=1) / len(wins) ** 0.5:.2f}")
+        won = f"{np.mean(wins):.2f} ± {np.std(wins, ddof=1) / len(wins) ** 0.5:.2f}"
+        yield {"Sampler": f"`{sampler}`", "Trials": budget, "Runs": len(wins), "Won": won}
 
 
-def search(data: Path) -> None:
+def search(data: Path) -> Iterator[Row]:
     """On the confirming suite; CMA-ES on its synthetic problems with no branches."""
     short = [
         problem
@@ -63,9 +67,11 @@ def search(data: Path) -> None:
     ]
     flat = [problem for problem in short if hasattr(problem, "function")]
     for name, chosen in (("tpe", short), ("cma", flat)):
-        (RESULTS / f"upswing-{name}.jsonl").unlink(missing_ok=True)
-        ours, theirs = (recorded(f"{who}-{name}", chosen, 8, data) for who in ("upswing", "optuna"))
-        print(f"{name}: won {scoring.cells(scoring.duels(chosen, ours, theirs)).split(' |')[0]}")
+        runs = [(problem, seed) for seed in range(SEEDS) for problem in chosen]
+        record_missing(ours := f"upswing-{name}", runs, data, again=True)
+        record_missing(theirs := f"optuna-{name}", runs, data)
+        won = duels(chosen, theirs, ours).won
+        yield {"Sampler": f"`{SAMPLERS[name]}`", "Problems": len(chosen), "Won": won}
 
 
 def _volume(library: Any, sampler: str, problem: problems.Problem, budget: int, seed: int) -> float:
@@ -89,7 +95,7 @@ def main() -> None:
     for library in (upswing, optuna):
         library.logging.set_verbosity(logging.ERROR)
     for name in options.parts:
-        parts[name](options.data)
+        records.keep(f"samplers-{name}", parts[name](options.data))
 
 
 if __name__ == "__main__":

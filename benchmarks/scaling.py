@@ -10,6 +10,8 @@ from functools import partial
 import numpy as np
 
 import upswing
+from benchmarks import records
+from benchmarks.markdown import Row
 from upswing import pruners
 from upswing.distributions import FloatDistribution
 
@@ -67,7 +69,10 @@ def patient() -> pruners.BasePruner:
 
 
 CASES: dict[str, tuple[Callable[[int], Timed], int]] = {
-    "`should_prune` at every step": (partial(pruning, pruner=pruners.MedianPruner), 100_000),
+    "`should_prune` at every step, with `MedianPruner`": (
+        partial(pruning, pruner=pruners.MedianPruner),
+        10_000,
+    ),
     "The same, with patience and two objectives": (
         partial(pruning, pruner=patient, objectives=2),
         10_000,
@@ -85,15 +90,17 @@ def seconds(timed: Timed) -> float:
     return time.process_time() - began
 
 
+def growth(name: str) -> Row:
+    case, size = CASES[name]
+    case(10)()  # Imports and compilation are not timed.
+    small, large = seconds(case(size)), seconds(case(10 * size))
+    row = {"Operation": name, "Size": size, "CPU s": small}
+    return row | {"At ten times the size": large, "Ratio": large / small}
+
+
 def main() -> None:
     upswing.logging.set_verbosity(upswing.logging.ERROR)
-    print("| Operation | Size | Seconds | At ten times the size | Ratio |\n|---|---|---|---|---|")
-    for name, (case, size) in CASES.items():
-        case(10)()  # Imports and compilation are not timed.
-        small, large = seconds(case(size)), seconds(case(10 * size))
-        print(
-            f"| {name} | {size:,} | {small:.2g} | {large:.2g} | {large / small:.0f} |", flush=True
-        )
+    records.keep("scaling", map(growth, CASES))
 
 
 if __name__ == "__main__":

@@ -1,120 +1,140 @@
 """How often Upswing ends better than its peers, and how much sooner it gets there.
 
-    python -m benchmarks.search --data FOLDER
+    python -m benchmarks.search --data FOLDER --again --plot
     python -m benchmarks.search --data FOLDER --suite tuning --label new --against old --jobs 2
     python -m benchmarks.search --data FOLDER --record optuna-gp --only "lcbench_*" --seeds 24
 
-A peer's runs are made once, with ``--record``, and kept in ``results/``. Upswing's are made afresh,
-unless they have a label. Runs are saved as they end, and a recording or a label carries on.
+Runs are saved as they end, and a command makes those that are missing. A peer's are made once.
 """
 
 import argparse
 import math
 from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.duels import Curve, Duels, best_within
+from benchmarks.markdown import Row, table
 from benchmarks.suite import SUITES, Problem
-from benchmarks.suite.runs import RESULTS, Curve, Curves, recorded, saved
+from benchmarks.suite.runs import record_missing, saved
 
 FIGURE = Path(__file__).parents[1] / "docs" / "figures" / "regret.png"
-PEERS = ("optuna-gp", "optuna-tpe", "optuna-random", "ax", "hebo")
-GROUPS = {
-    "all": lambda problem: problem.kind not in ("edited", "fronts"),
-    "real-tuning": lambda problem: problem.real_tuning,
-    "all-choice": lambda problem: problem.kind == "categorical",
-    "edited": lambda problem: problem.kind == "edited",
+SEEDS = 8
+PEERS = {
+    "optuna-gp": "GP",
+    "optuna-tpe": "TPE",
+    "optuna-random": "random",
+    "ax": "Ax",
+    "hebo": "HEBO",
 }
-TARGETS = [
-    ("all", "optuna-gp", 0.85, 0.4),
-    ("all", "optuna-tpe", 0.87, 0.4),
-    ("real-tuning", "optuna-gp", 0.72, 0.4),
-    ("all-choice", "optuna-gp", 0.6, 0.4),
-    ("edited", "optuna-tpe", 0.8, 0.5),
-    ("edited", "optuna-random", 0.8, 0.5),
-]
-"""A group, a peer, and the share of runs that the default should win: in all, and at worst."""
+OPTUNA, SLOW = list(PEERS)[:3], list(PEERS)[3:]
+KINDS = {
+    "BBOB": "BBOB, 2 to 20 dimensions",
+    "tables": "Tables",
+    "categorical": "Nothing but choices, or nearly",
+    "bound": "Optimum on a bound",
+    "useless": "Useless parameters",
+    "mixed": "Integers and choices",
+    "noise": "Noise",
+    "plateaus": "Plateaus",
+    "crashes": "A region that crashes",
+    "live": "Live models",
+    "conditional": "Conditional spaces",
+    "long": "500 trials",
+    "lcbench": "LCBench's surrogate",
+    "xgboost": "XGBoost's tables",
+    "deepar": "DeepAR's tables",
+}
+"""Those of the fixed problems with one objective."""
+GROUPS = {
+    "all": ("**All**", lambda problem: problem.kind in KINDS),
+    "real-tuning": ("The real tuning tasks among them", lambda problem: problem.real_tuning),
+    "edited": ("Also: edited and misbehaving studies", lambda problem: problem.kind == "edited"),
+    "fronts": ("Also: Pareto fronts", lambda problem: problem.kind == "fronts"),
+}
+"""A title, and which problems belong."""
 
 
-def best_after(curve: Curve, trials: float = math.inf) -> float:
-    return next((value for number, value in reversed(curve) if number < trials), math.inf)
+def matching(pattern: str, problems: list[Problem] = SUITES["confirming"]) -> list[Problem]:
+    """Those of a group, of a kind, or with a name like this."""
+    if pattern in GROUPS:
+        return list(filter(GROUPS[pattern][1], problems))
+    return [each for each in problems if pattern == each.kind or fnmatch(each.name, pattern)]
 
 
-def duels(problems: list[Problem], ours: Curves, theirs: Curves) -> dict[str, np.ndarray]:
-    """By problem, two figures for each run beside the peer's of the same seed. (seeds, 2)
-
-    One is 1 for a win, 1/2 for a tie and 0 for a loss. The other is the share of the budget
-    after which we are as good as the peer's end, which is infinite if we never are.
-    """
-    budgets, rows = {problem.name: problem.budget for problem in problems}, {}
-    for run in sorted(ours.keys() & theirs.keys()):
-        if (name := run[0]) in budgets:
-            end, target = best_after(ours[run]), best_after(theirs[run])
-            if math.isclose(end, target):  # Libraries round the same point of a grid differently.
-                target = end
-            reached = next((number + 1 for number, value in ours[run] if value <= target), np.inf)
-            won = 0.5 if end == target else float(end < target)
-            rows.setdefault(name, []).append((won, reached / budgets[name]))
-    return {name: np.array(runs) for name, runs in rows.items()}
+@cache
+def curves(label: str) -> dict[tuple[str, int], Curve]:
+    """The saved runs, with what was spent counted in trials."""
+    return {run: [(n + 1, value) for n, value in curve] for run, curve in saved(label).items()}
 
 
-def share_won(results: dict[str, np.ndarray]) -> str:
-    """The mean over problems, and its standard error over them; for one problem, over seeds."""
-    wins = [runs[:, 0] for runs in results.values()]
-    shares = wins[0] if len(wins) == 1 else np.array([won.mean() for won in wins])
-    error = shares.std(ddof=1) / len(shares) ** 0.5 if len(shares) > 1 else math.nan
-    return f"{shares.mean():.2f} ± {error:.2f}"
+def duels(problems: list[Problem], peer: str, label: str = "upswing", seeds: int = SEEDS) -> Duels:
+    ours, theirs = curves(label), curves(peer)
+    return Duels.of(
+        (problem.name, ours[run], theirs[run], problem.budget)
+        for problem in problems
+        for run in ((problem.name, seed) for seed in range(seeds))
+        if run in ours and run in theirs
+    )
 
 
-def cells(results: dict[str, np.ndarray]) -> str:
-    """The share of runs won, and the median share of the budget."""
-    if not results:
-        return " | "
-    needed = np.quantile(np.concatenate(list(results.values()))[:, 1], 0.5, method="higher")
-    return f"{share_won(results)} | {f'{needed:.2f}' if needed <= 1 else 'never'}"
+def _row(title: str, problems: list[Problem], peers: list[str], label: str, seeds: int) -> Row:
+    row: Row = {"Problems": title + f" ({len(problems)})" * (len(problems) > 1)}
+    for peer in peers:
+        if results := duels(problems, peer, label, seeds):
+            name = PEERS.get(peer, peer)
+            row[f"Won against {name}"] = results.won
+            if peer != "optuna-random":
+                row[f"Budget, against {name}"] = results.budget
+    return row
 
 
-def report(problems: list[Problem], ours: Curves, peers: dict[str, Curves]) -> None:
-    """A row for each problem, kind and group."""
-    kinds = {problem.kind: [p for p in problems if p.kind == problem.kind] for problem in problems}
-    rows = {problem.name: [problem] for problem in problems}
-    rows |= {f"Kind: {kind} ({len(chosen)})": chosen for kind, chosen in kinds.items()}
-    for group, holds in GROUPS.items():
-        if chosen := list(filter(holds, problems)):
-            rows[f"Group: {group} ({len(chosen)})"] = chosen
-    print(f"| | {' | '.join(f'{peer}: won | budget' for peer in peers)} |")
-    print("|---" * (1 + 2 * len(peers)) + "|")
-    for label, chosen in rows.items():
-        print(f"| {label} | {' | '.join(cells(duels(chosen, ours, p)) for p in peers.values())} |")
+def by_kind(
+    problems: list[Problem] = SUITES["confirming"],
+    peers: list[str] = OPTUNA,
+    label: str = "upswing",
+    seeds: int = SEEDS,
+) -> list[Row]:
+    """A row for each kind and group."""
+    titles = KINDS | {group: title for group, (title, _) in GROUPS.items()}
+    parts = {title: matching(pattern, problems) for pattern, title in titles.items()}
+    return [_row(title, part, peers, label, seeds) for title, part in parts.items() if part]
 
 
-def report_targets(problems: list[Problem], ours: Curves, peers: dict[str, Curves]) -> None:
-    """Each target, with how many of the group's problems have runs, and the worst of them."""
-    print("\n| Group | Peer | Problems | Won | Target | Worst problems (seeds) | Target |")
-    print("|---" * 7 + "|")
-    for group, peer, target, floor in TARGETS:
-        chosen = list(filter(GROUPS[group], problems))
-        if results := duels(chosen, ours, peers.get(peer, {})):
-            shares = sorted((runs[:, 0].mean(), name) for name, runs in results.items())
-            shown = shares[: max(3, sum(share < floor for share, _ in shares))]
-            worst = ", ".join(f"{name} {share:.2f} ({len(results[name])})" for share, name in shown)
-            overall = f"{len(results)} of {len(chosen)} | {share_won(results)} | {target:.2f}"
-            print(f"| {group} | {peer} | {overall} | {worst} | {floor:.2f} |")
+def slow_peers() -> list[Row]:
+    results = {PEERS[peer]: duels(matching("all"), peer) for peer in SLOW}
+    return [
+        {"Peer": name, "Problems": len(d.shares), "Runs": len(d), "Won": d.won, "Budget": d.budget}
+        for name, d in results.items()
+    ]
 
 
-def plot(problems: list[Problem], everyone: dict[str, Curves], seeds: int) -> None:
+def losses() -> list[Row]:
+    """The problems that win under 0.4 of their runs against one of Optuna's samplers."""
+    rows = []
+    for peer in OPTUNA:
+        for problem in SUITES["confirming"]:
+            usual, more = (duels([problem], peer, seeds=seeds) for seeds in (SEEDS, 24))
+            if usual and (share := usual.shares[problem.name]) < 0.4:
+                row = {"Problem": f"`{problem.name}`", "Peer": PEERS[peer], "Won": f"{share:.2f}"}
+                rows.append(row | {"Won, of 24 runs": more.won if len(more) == 24 else ""})
+    return rows
+
+
+def plot(problems: list[Problem]) -> None:
     """The median distance from the best value that any run of the same seed found."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(15, 2.1 * math.ceil(len(problems) / 5)), layout="constrained")
     panels = figure.subplots(math.ceil(len(problems) / 5), 5).ravel()
     for problem, panel in zip(problems, panels, strict=False):
-        trials, runs = np.arange(1, problem.budget + 1), [(problem.name, s) for s in range(seeds)]
+        trials, runs = np.arange(1, problem.budget + 1), [(problem.name, s) for s in range(SEEDS)]
         paths = {
-            name: np.array([[best_after(curves[run], n) for n in trials] for run in runs])
-            for name, curves in everyone.items()
-            if all(run in curves for run in runs)
+            name: np.array([[best_within(curves(name)[run], n) for n in trials] for run in runs])
+            for name in ("upswing", *PEERS)
+            if all(run in curves(name) for run in runs)
         }
         floor = np.min([path.min(axis=1, keepdims=True) for path in paths.values()], axis=0)
         medians = {name: np.median(path - floor, axis=0) for name, path in paths.items()}
@@ -128,47 +148,39 @@ def plot(problems: list[Problem], everyone: dict[str, Curves], seeds: int) -> No
     figure.savefig(FIGURE, dpi=72)
 
 
-def matches(problem: Problem, pattern: str) -> bool:
-    if pattern in GROUPS:
-        return GROUPS[pattern](problem)
-    return pattern == problem.kind or fnmatch(problem.name, pattern)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True, help="the folder of tables")
     parser.add_argument("--suite", choices=SUITES, default="confirming")
     parser.add_argument("--only", nargs="+", default=["*"], help="names with *, kinds or groups")
-    parser.add_argument("--seeds", type=int, default=8)
+    parser.add_argument("--seeds", type=int, help=f"by default {SEEDS}, and any that a peer has")
     parser.add_argument("--jobs", type=int, default=1, help="the number of processes")
-    parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS, help="those to report")
+    parser.add_argument("--again", action="store_true", help="replace Upswing's saved runs")
     parser.add_argument("--record", nargs="+", choices=PEERS, help="only make their missing runs")
-    parser.add_argument("--label", help="keep Upswing's runs under this name")
+    parser.add_argument("--label", help="keep Upswing's runs apart, under this name")
     parser.add_argument("--against", nargs="+", default=[], help="labels to report as peers")
-    parser.add_argument("--saved", action="store_true", help="only report Upswing's saved runs")
     parser.add_argument("--plot", action="store_true", help="draw the docs' regret plots")
     options = parser.parse_args()
-    suite, seeds = SUITES[options.suite], options.seeds
+    suite, seeds = SUITES[options.suite], options.seeds or SEEDS
     for pattern in options.only:
-        if not any(matches(problem, pattern) for problem in suite):
+        if not matching(pattern, suite):
             parser.error(f"the {options.suite} suite has no problem like {pattern!r}")
-    problems = [p for p in suite if any(matches(p, pattern) for pattern in options.only)]
+    problems = [p for p in suite if any(matching(pattern, [p]) for pattern in options.only)]
+    runs = [(problem, seed) for seed in range(seeds) for problem in problems]
     if options.record:
         for peer in options.record:
-            recorded(peer, problems, seeds, options.data, options.jobs)
+            record_missing(peer, runs, options.data, options.jobs)
         return
+    if not options.seeds:
+        further = sorted({run for peer in PEERS for run in curves(peer) if run[1] >= seeds})
+        runs += [(p, seed) for name, seed in further for p in problems if p.name == name]
     label = f"upswing.{options.label}" if options.label else "upswing"
-    if not options.saved:
-        if not options.label:
-            (RESULTS / "upswing.jsonl").unlink(missing_ok=True)
-        recorded(label, problems, seeds, options.data, options.jobs)
-    ours = {run: curve for run, curve in saved(label).items() if run[1] < seeds}
-    others = [*options.peers, *(f"upswing.{other}" for other in options.against)]
-    peers = {peer: curves for peer in others if duels(problems, ours, curves := saved(peer))}
-    report(problems, ours, peers)
-    report_targets(problems, ours, peers)
+    record_missing(label, runs, options.data, options.jobs, options.again)
+    peers = [*PEERS, *(f"upswing.{other}" for other in options.against)]
+    rows = [_row(problem.name, [problem], peers, label, seeds) for problem in problems]
+    print(table(rows + by_kind(problems, peers, label, seeds)))
     if options.plot:
-        plot(list(filter(GROUPS["all"], problems)), {"upswing": ours} | peers, seeds)
+        plot(matching("all"))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
     python -m benchmarks.speed
 
 Each library gets the same n trials of the same function, makes one untimed suggestion to warm up,
-and is then timed for 40 trials in a row. The trials of the Levy function are random. Those of the
+and is then timed for 20 trials in a row. The trials of the Levy function are random. Those of the
 rippled bowl are like a study that has found its basin: a fifth lie near the optimum.
 """
 
@@ -18,7 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import peers
+from benchmarks import peers, records
+from benchmarks.markdown import Row
 from benchmarks.paper import problems
 
 SIZES = ((50, 6), (200, 16), (500, 20))
@@ -93,7 +94,7 @@ def botorch_step(x: np.ndarray, function: Function) -> Step:
 
 
 FUNCTIONS = {"levy": levy, "bowl": rippled_bowl}
-LIBRARIES = {"upswing": upswing_step, "optuna": optuna_step, "botorch": botorch_step}
+PEERS = {"optuna": ("Optuna's GP", optuna_step), "botorch": ("BoTorch", botorch_step)}
 
 
 def milliseconds(step: Step, repeats: int) -> np.ndarray:
@@ -106,24 +107,27 @@ def milliseconds(step: Step, repeats: int) -> np.ndarray:
     return 1e3 * np.diff(stamps)
 
 
+def measure(label: str, n: int, d: int, rivals: list[str], trials: int) -> Row:
+    function = FUNCTIONS[label]
+    x = starting_points(function, n, d)
+    ours = milliseconds(upswing_step(x, function), trials)
+    row: Row = {"Function; n; d": f"{label.title()}; {n}; {d}"}
+    row |= {"Upswing, ms": ours.mean(), "Its slowest": ours.max()}
+    for title, step in (PEERS[rival] for rival in rivals):
+        theirs = milliseconds(step(x, function), trials).mean()
+        row |= {f"{title}, ms": theirs, f"Ratio to {title}": theirs / ours.mean()}
+    return row
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--peers", nargs="*", default=["optuna", "botorch"], choices=LIBRARIES)
+    parser.add_argument("--peers", nargs="*", default=["optuna"], choices=PEERS)
     parser.add_argument("--functions", nargs="+", default=list(FUNCTIONS), choices=FUNCTIONS)
-    parser.add_argument("--trials", type=int, default=40)
+    parser.add_argument("--trials", type=int, default=20)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    print("| Function | n, d | Library | Mean, ms | Slowest, ms | Times Upswing's mean |")
-    print("|---" * 6 + "|")
-    for label, (n, d) in product(options.functions, SIZES):
-        function = FUNCTIONS[label]
-        x = starting_points(function, n, d)
-        means = {}
-        for name in ("upswing", *options.peers):
-            times = milliseconds(LIBRARIES[name](x, function), options.trials)
-            means[name] = times.mean()
-            cells = f"{times.mean():.1f} | {times.max():.1f} | {means[name] / means['upswing']:.0f}"
-            print(f"| {label} | {n}, {d} | {name} | {cells} |", flush=True)
+    cases = product(options.functions, SIZES)
+    records.keep("speed", (measure(f, *size, options.peers, options.trials) for f, size in cases))
 
 
 if __name__ == "__main__":

@@ -11,11 +11,13 @@ import logging
 import multiprocessing
 import random
 import shlex
+import sqlite3
 import subprocess
 import tempfile
 import time
 import uuid
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -23,7 +25,10 @@ from typing import Any
 import numpy as np
 
 import upswing
+from benchmarks import records
+from benchmarks.markdown import Row
 from benchmarks.paper import problems
+from upswing.storages.sql.dialects import has_safe_wal
 
 _SPAWN, _FORK = map(multiprocessing.get_context, ("spawn", "fork"))
 
@@ -39,9 +44,9 @@ def opened(library: str, url: str, name: str = "s") -> Any:
     return module.create_study(storage=url, study_name=name, sampler=sampler, load_if_exists=True)
 
 
-def rate(options: argparse.Namespace) -> None:
+def rate(options: argparse.Namespace) -> Iterator[Row]:
     """Trials a second by the clock, since most of the time is spent waiting for the disk."""
-    print("| Processes | Upswing | Optuna | Ratio |\n|---|---|---|---|")
+    journal = "Write-ahead log" if has_safe_wal(sqlite3.sqlite_version_info) else "Rollback"
     for count in (1, 8):
         rates = []
         for library in ("upswing", "optuna"):
@@ -56,42 +61,40 @@ def rate(options: argparse.Namespace) -> None:
                 for worker in workers:
                     worker.join()
                 rates.append((len(opened(library, url).trials) - 1) / seconds)
-        print(f"| {count} | {rates[0]:.0f} | {rates[1]:.0f} | {rates[0] / rates[1]:.1f} |")
+        row = {"Journal": journal, "SQLite": sqlite3.sqlite_version, "Processes": count}
+        yield row | {
+            "Upswing, trials a second": rates[0],
+            "Optuna": rates[1],
+            "Ratio": rates[0] / rates[1],
+        }
 
 
-def size(options: argparse.Namespace) -> None:
+def size(options: argparse.Namespace) -> Iterator[Row]:
     """Every trial is really run. The log is built in memory and copied, to spare the disk."""
-    print("| Trials | CPU ms a trial | Opens in, s | Peak MB |\n|---|---|---|---|")
     study = opened("upswing", memory := upswing.storages.InMemoryStorage())
     for count in (1000, 100_000):
         study.optimize(five, count - study.n_counted)
         with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, _SPAWN) as fresh:
             url = f"sqlite:///{folder}/s.db"
             upswing.copy_study(from_study_name="s", from_storage=memory, to_storage=url)
-            print(
-                "| {:,} | {:.2f} | {:.2f} | {:.0f} |".format(
-                    count, *fresh.submit(_reopen, url).result()
-                )
-            )
+            yield {"Trials in the study": count} | fresh.submit(_reopen, url).result()
 
 
-def workers(options: argparse.Namespace) -> None:
+def workers(options: argparse.Namespace) -> Iterator[Row]:
     """Hartmann-6, with simulated log-normal durations of mean 1 and no time for suggestions."""
     upswing.logging.set_verbosity(logging.ERROR)
-    alone = [_simulated(1, 100, seed) for seed in range(16)]
-    together = [_simulated(8, 280, seed) for seed in range(16)]
-    usual_time, usual_best = np.median([run[-1] for run in alone], axis=0)
-    for slack in (0, 1e-4):
-        reached = [
-            next((t for t, best in run if best <= usual_best + slack), np.inf) for run in together
-        ]
-        share = np.median(reached) / usual_time
-        print(
-            f"To within {slack} of one worker's median, {usual_best:.7f}: {share:.3f} of its time"
+    runs = {count: [_simulated(count, 100, seed) for seed in range(16)] for count in (1, 8)}
+    for gap in (1e-2, 1e-4):
+        goal = problems.hartmann().optimum + gap
+        alone, together = (
+            np.median([next((t for t, best in run if best <= goal), np.inf) for run in each])
+            for each in runs.values()
         )
+        row = {"To within": f"{gap:g}", "One worker": alone, "Eight workers": together}
+        yield row | {"Ratio": together / alone}
 
 
-def kills(options: argparse.Namespace) -> None:
+def kills(options: argparse.Namespace) -> Iterator[Row]:
     """Each worker notes every result that it has seen stored, and these are compared at the end."""
     name, rng = uuid.uuid4().hex, random.Random(0)
     study = opened("upswing", options.url, name)
@@ -115,8 +118,15 @@ def kills(options: argparse.Namespace) -> None:
         told = [tuple(map(float, line.split())) for line in notes.read_text().splitlines()]
     results = [(trial.number, trial.value) for trial in study.trials if trial.value is not None]
     doubled = len(results) - len({value for _, value in results})
-    print(f"{len(told)} acknowledged, {len(set(told) - set(results))} lost, {doubled} doubled")
-    print(f"{dict(_count(study))}; {survivors.count(False)} workers ended by themselves")
+    database = "SQLite" if options.url.startswith("sqlite") else "PostgreSQL"
+    yield {
+        "Database": database + ", with a crash and restart half way" * bool(options.restart),
+        "Results acknowledged": len(told),
+        "Lost": len(set(told) - set(results)),
+        "Doubled": doubled,
+        "Trials left running": _count(study)["RUNNING"],
+        "Workers that gave up": survivors.count(False),
+    }
 
 
 def _started(context: Any, function: Any, *arguments: Any) -> Any:
@@ -133,7 +143,7 @@ def _race(library: str, url: str, ready: Any, done: Any) -> None:
         done.wait()
 
 
-def _reopen(url: str) -> tuple[float, float, float]:
+def _reopen(url: str) -> Row:
     began = time.process_time()
     study = opened("upswing", url)
     assert study.best_value < 2
@@ -142,7 +152,8 @@ def _reopen(url: str) -> tuple[float, float, float]:
     each = (time.process_time() - began - opening) / 300
     # The peak of a spawned process starts from its parent's, except in this file.
     status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
-    return 1e3 * each, opening, int(status["VmHWM"].split()[0]) / 1024
+    peak = int(status["VmHWM"].split()[0]) / 1024
+    return {"CPU ms a trial": 1e3 * each, "Opens in, s": opening, "Peak MB": peak}
 
 
 def _simulated(count: int, trials: int, seed: int) -> list[tuple[float, float]]:
@@ -188,7 +199,7 @@ def main() -> None:
     parser.add_argument("--restart", help="a command that restarts its server, run half way")
     options = parser.parse_args()
     for name in options.parts:
-        parts[name](options)
+        records.keep(f"storage-{name}", parts[name](options))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 import upswing
+from benchmarks import records
+from benchmarks.markdown import Row
 from upswing.campaign import Campaign
 
 Function = Callable[[np.ndarray], float]
@@ -40,15 +42,18 @@ def miss(name: str, seed: int, has_target: bool) -> float:
     return float(np.median(misses[-8:]))
 
 
+def compared(name: str, seeds: range) -> Row:
+    ours, plain = (np.median([miss(name, seed, way) for seed in seeds]) for way in (True, False))
+    row = {"Function": name.title(), "Parameters": FUNCTIONS[name][0]}
+    return row | {"Target": ours, "Distances": plain, "Ratio": ours / plain}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", type=int, default=10)
     seeds = range(parser.parse_args().seeds)
     upswing.logging.set_verbosity(logging.ERROR)
-    print("| Function | Parameters | Target | Distances | Ratio |\n|---|---|---|---|---|")
-    for name, (size, *_) in FUNCTIONS.items():
-        ours, plain = (np.median([miss(name, s, way) for s in seeds]) for way in (True, False))
-        print(f"| {name} | {size} | {ours:.2g} | {plain:.2g} | {ours / plain:.1g} |", flush=True)
+    records.keep("targets", (compared(name, seeds) for name in FUNCTIONS))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Running an optimiser until its budget is spent, and the record of such runs."""
 
 import importlib
-import json
 import logging
 import math
 import sys
@@ -16,10 +15,9 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
+from benchmarks import records
 from benchmarks.curves import TASKS
 from benchmarks.curves.tasks import Params, Training
-
-RESULTS = Path(__file__).parents[1] / "results" / "budget"
 
 Curve = list[tuple[float, float]]
 """The finished trials that set a new best, as (budget spent in whole runs, value)."""
@@ -167,32 +165,33 @@ def _asha_cqr(meter: Meter, seed: int) -> None:
             meter.finish(losses)
 
 
-def path_of(label: str, budget: int) -> Path:
-    return RESULTS / f"{label}.{budget}.jsonl"
-
-
 def saved(label: str, budget: int) -> dict[Key, Curve]:
-    path = path_of(label, budget)
-    records = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
-    return {(record["task"], record["by"], record["seed"]): record["curve"] for record in records}
+    return {_key(record): record["curve"] for record in records.read(f"budget/{label}.{budget}")}
 
 
-def record_missing(label: str, budget: int, keys: list[Key], data: Path, jobs: int = 1) -> None:
-    """Makes the runs that are not saved yet, and saves each as it ends.
+def record_missing(
+    label: str, budget: int, keys: list[Key], data: Path, jobs: int = 1, again: bool = False
+) -> None:
+    """Make the runs that are not saved, and save each as it ends.
 
     A label is an optimiser's name, and then perhaps a dot and the name of a variant.
     """
+    name = f"budget/{label}.{budget}"
+    if again and saved(label, budget):
+        records.drop(name, lambda record: _key(record) in keys)
     optimiser, done = label.partition(".")[0], saved(label, budget)
-    runs = Parallel(jobs, return_as="generator_unordered", batch_size=1)(
+    for record, seconds in Parallel(jobs, return_as="generator_unordered", batch_size=1)(
         delayed(_timed_run)(optimiser, task, seed, data, by, budget)
         for task, by, seed in keys
         if (task, by, seed) not in done and _takes_on(optimiser, task)
-    )
-    for record, seconds in runs:
-        with path_of(label, budget).open("a") as file:
-            print(json.dumps(record), file=file)
+    ):
+        records.append(name, record)
         progress = "{task} by {by}, seed {seed}: {finished} of {trials} finished".format(**record)
         print(f"{label}, {progress}, {seconds:.2f} s of CPU", file=sys.stderr)
+
+
+def _key(record: dict[str, Any]) -> Key:
+    return record["task"], record["by"], record["seed"]
 
 
 def _takes_on(optimiser: str, task: str) -> bool:

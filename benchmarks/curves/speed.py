@@ -1,7 +1,6 @@
 """CPU time of a suggestion and of ``should_prune``, in a study of 200 trials with curves."""
 
 import logging
-import math
 import time
 import warnings
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 
 from benchmarks.curves import TASKS
 from benchmarks.curves.tasks import Training
+from benchmarks.markdown import Row
 
 TASK = "lcbench_126025"
 EARLIER, TIMED = 200, 20
@@ -46,7 +46,7 @@ def timed_trials(library: Any, study: Any, training: Training, count: int) -> tu
     return trials, calls
 
 
-def report(data: Path) -> None:
+def measure(data: Path) -> list[Row]:
     """Upswing makes 200 trials, and Optuna's GP is given the same settings, all run to the end.
 
     Each then makes one trial to warm up, and is timed for the next 20.
@@ -65,14 +65,17 @@ def report(data: Path) -> None:
     for trial in ours.trials:
         theirs.enqueue_trial(trial.params)
     theirs.optimize(lambda trial: training.train(training.suggest(trial))[0][-1], EARLIER)
-    print("| Library | Suggestion, ms | Times Upswing's | should_prune, ms | Slowest, ms | Calls |")
-    print("|---" * 6 + "|")
-    first = math.nan
     for library, study in ((upswing, ours), (optuna, theirs)):
         timed_trials(library, study, training, 1)
-        trials, calls = timed_trials(library, study, training, TIMED)
-        if library is upswing:
-            first = np.mean(trials)
-        suggestion = f"{np.mean(trials):.1f} | {np.mean(trials) / first:.1f}"
-        pruning = f"{np.mean(calls):.3f} | {max(calls):.1f} | {len(calls)}"
-        print(f"| {library.__name__} | {suggestion} | {pruning} |", flush=True)
+    trials, calls = timed_trials(upswing, ours, training, TIMED)
+    peer = np.mean(timed_trials(optuna, theirs, training, TIMED)[0])
+    return [
+        {
+            "Trials so far": EARLIER,
+            "A suggestion, ms": np.mean(trials),
+            "Optuna's GP, ms": peer,
+            "Ratio": peer / np.mean(trials),
+            "`should_prune`, ms": np.mean(calls),
+            "Its slowest": max(calls),
+        }
+    ]

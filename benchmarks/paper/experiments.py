@@ -203,7 +203,13 @@ def nanoparticles(data: Path) -> Iterator[Series]:
         "EI, random flows": special.flow_limited(True, "ei"),
         "Random": special.flow_limited(False, None),
     }
-    yield from _compare([special.nanoparticles(data)], methods, 59, 16)
+
+    def run(method: Method, seed: int) -> Curve:  # Saved runs are printed without the table.
+        problem = special.nanoparticles(data)
+        return progress(problem, method(problem, 59, seed))
+
+    for label, method in methods.items():
+        yield Series("Nanoparticles", label, 16, 59, partial(run, method), None, "Best value")
 
 
 EXPERIMENTS = {

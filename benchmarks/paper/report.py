@@ -6,50 +6,56 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import records
+from benchmarks.markdown import Row
 from benchmarks.paper.experiments import Curve, Series
 
-Records = Mapping[tuple[str, str, int], Curve]
+Runs = Mapping[tuple[str, str, int], Curve]
 """By panel, label and seed."""
 
 
-def table(series: Sequence[Series], records: Records) -> str:
+def saved(experiment: str) -> Runs:
+    return {
+        (p, label, seed): curve for p, label, seed, curve in records.read(f"paper/{experiment}")
+    }
+
+
+def rows(series: Sequence[Series], runs: Runs) -> list[Row]:
     """The median and the range of the last figure, with a row for each panel."""
-    ends = [(each, last) for each in series if len(last := _filled(each, records)[:, -1])]
+    ends = [(each, last) for each in series if len(last := _filled(each, runs)[:, -1])]
     counts: dict[str, set[int]] = {}
     for each, last in ends:
         counts.setdefault(each.label, set()).add(len(last))
-    rows: dict[str, dict[str, str]] = {}
+    panels: dict[str, Row] = {}
     for each, last in ends:
         digits = 5 if each.optimum else 3  # Enough to show the gap to the optimum.
         middle, low, high = (f"{v:.{digits}g}" for v in (np.median(last), last.min(), last.max()))
-        cell = f"{middle} ({low} to {high})" if len(last) > 1 else middle
-        own_count = _runs(len(last)) if len(counts[each.label]) > 1 else ""
-        rows.setdefault(each.panel, {})[each.label] = cell + own_count
-    lines = [
-        ["", *(label + (_runs(*n) if len(n) == 1 else "") for label, n in counts.items())],
-        ["---"] * (len(counts) + 1),
-    ]
-    lines += [[panel, *(cells.get(label, "") for label in counts)] for panel, cells in rows.items()]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        head, cell = each.label, f"{middle} ({low} to {high})" if len(last) > 1 else middle
+        if len(counts[each.label]) > 1:
+            cell += _runs(len(last))
+        else:
+            head += _runs(len(last))
+        panels.setdefault(each.panel, {"Problem": each.panel})[head] = cell
+    return list(panels.values())
 
 
 def _runs(count: int) -> str:
     return f", {count} run" + "s" * (count > 1)
 
 
-def plot(series: Sequence[Series], records: Records, path: Path) -> None:
+def plot(series: Sequence[Series], runs: Runs, path: Path) -> None:
     """The median of each series, with a band between the quartiles."""
     from matplotlib.figure import Figure
 
     panels = list(dict.fromkeys(each.panel for each in series))
     labels = list(dict.fromkeys(each.label for each in series if each.label != "Random"))
     columns = 4 if len(panels) % 4 == 0 else min(len(panels), 3)
-    rows = math.ceil(len(panels) / columns)
-    figure = Figure(figsize=(3 * columns + 1.9, 2.5 * rows + 0.3), layout="constrained")
-    axes = dict(zip(panels, figure.subplots(rows, columns, squeeze=False).flat, strict=False))
+    height = math.ceil(len(panels) / columns)
+    figure = Figure(figsize=(3 * columns + 1.9, 2.5 * height + 0.3), layout="constrained")
+    axes = dict(zip(panels, figure.subplots(height, columns, squeeze=False).flat, strict=False))
     lines = {}
     for each in series:
-        if not len(curves := _filled(each, records)):
+        if not len(curves := _filled(each, runs)):
             continue
         ax, colour = (
             axes[each.panel],
@@ -72,10 +78,10 @@ def plot(series: Sequence[Series], records: Records, path: Path) -> None:
     figure.savefig(path, dpi=80)
 
 
-def _filled(series: Series, records: Records) -> np.ndarray:
+def _filled(series: Series, runs: Runs) -> np.ndarray:
     """The figure after each evaluation; infinite before there is one. (runs, budget)"""
     keys = ((series.panel, series.label, seed) for seed in range(series.seeds))
-    curves = [records[key] for key in keys if key in records]
+    curves = [runs[key] for key in keys if key in runs]
     filled = np.full((len(curves), series.budget), np.inf)
     for row, curve in zip(filled, curves, strict=True):
         for count, value in curve:

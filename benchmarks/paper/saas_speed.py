@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 import upswing
+from benchmarks import records
 from benchmarks.paper.methods import saas_batch, saas_model
 from benchmarks.paper.problems import hartmann
 from upswing.distributions import FloatDistribution
@@ -41,9 +42,9 @@ def main() -> None:
     x = np.array([list(trial.params.values()) for trial in trials])
     model, sampling = timed(saas_model, x, -np.array([trial.value for trial in trials]))
     theirs = sampling + timed(saas_batch, model, 4)[1]
-    print(f"BoTorch: {theirs:.1f} s, of which {sampling:.1f} s for sampling")
-    for label, seconds in ours.items():
-        print(f"Upswing, {label}: {seconds:.2f} s, {theirs / seconds:.0f} times faster")
+    seconds = {"BoTorch, with its defaults": theirs} | {f"Upswing, {k}": v for k, v in ours.items()}
+    rows = ({"A batch of 4": k, "CPU s": v, "Ratio": theirs / v} for k, v in seconds.items())
+    records.keep("saas-speed", rows)
 
 
 if __name__ == "__main__":

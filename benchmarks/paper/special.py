@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy.interpolate import RBFInterpolator
-from scipy.optimize import differential_evolution
 
 import upswing
 from benchmarks.paper.methods import Method
@@ -43,8 +42,7 @@ def nanoparticles(data: Path) -> Problem:
     low, high = x.min(axis=0), np.append(x.max(axis=0)[:4], MOST_FLOW)
     fit = RBFInterpolator((x - low) / (high - low), losses, kernel="linear", smoothing=0.05)
     bounds = list(zip(low, high, strict=True))
-    least = differential_evolution(lambda u: fit([u])[0], [(0, 1)] * 5, tol=1e-8, rng=0).fun
-    return Problem("Nanoparticles", lambda p: fit([(p - low) / (high - low)])[0], bounds, least)
+    return Problem("Nanoparticles", lambda p: fit([(p - low) / (high - low)])[0], bounds, None)
 
 
 def flow_limited(random_flows: bool, acquisition: str | None = "logei") -> Method:

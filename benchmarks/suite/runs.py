@@ -1,7 +1,6 @@
-"""Running an optimiser on a problem, and the record of the peers' runs."""
+"""Running an optimiser on a problem, and the record of such runs."""
 
 import importlib
-import json
 import logging
 import math
 import sys
@@ -15,12 +14,12 @@ import moocore
 import numpy as np
 from joblib import Parallel, delayed
 
+from benchmarks import records
 from benchmarks.suite import Problem, takes_on
 from benchmarks.suite.edited import BugError, Edited
 from benchmarks.suite.synthetic import Front
 from benchmarks.suite.tables import Objective
 
-RESULTS = Path(__file__).parents[1] / "results"
 SAMPLERS = {
     "gp": "GPSampler",
     "tpe": "TPESampler",
@@ -37,29 +36,28 @@ Curves = dict[tuple[str, int], Curve]
 
 def saved(label: str) -> Curves:
     """The runs in ``results/LABEL.jsonl``."""
-    path = RESULTS / f"{label}.jsonl"
-    records = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
-    return {(record["problem"], record["seed"]): record["curve"] for record in records}
+    return {(record["problem"], record["seed"]): record["curve"] for record in records.read(label)}
 
 
-def recorded(label: str, problems: list[Problem], seeds: int, data: Path, jobs: int = 1) -> Curves:
-    """The saved runs, after making those that are missing, each saved as it ends.
+def record_missing(
+    label: str, runs: list[tuple[Problem, int]], data: Path, jobs: int = 1, again: bool = False
+) -> None:
+    """Make the runs of these problems and seeds that are not saved, and save each as it ends.
 
     A label is an optimiser's name, and then perhaps a dot and the name of a variant.
     """
+    if again:
+        stale = {(problem.name, seed) for problem, seed in runs}
+        records.drop(label, lambda record: (record["problem"], record["seed"]) in stale)
     optimiser, done = label.partition(".")[0], saved(label)
-    runs = Parallel(jobs, return_as="generator_unordered", batch_size=1)(
+    for record, seconds in Parallel(jobs, return_as="generator_unordered", batch_size=1)(
         delayed(_record)(optimiser, problem, seed, data)
-        for seed in range(seeds)
-        for problem in problems
+        for problem, seed in runs
         if (problem.name, seed) not in done and takes_on(optimiser, problem)
-    )
-    for record, seconds in runs:
-        with (RESULTS / f"{label}.jsonl").open("a") as file:
-            print(json.dumps(record), file=file)
+    ):
+        records.append(label, record)
         progress = f"{label}, {record['problem']}, seed {record['seed']}: {seconds:.2f} s of CPU"
         print(progress, file=sys.stderr)
-    return saved(label)
 
 
 def _record(optimiser: str, problem: Problem, seed: int, data: Path) -> tuple[dict, float]:

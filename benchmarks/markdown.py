@@ -1,0 +1,22 @@
+"""Tables of figures, as Markdown."""
+
+from collections.abc import Sequence
+
+Row = dict[str, str | float]
+"""The cells, by the heads of their columns."""
+
+
+def table(rows: Sequence[Row]) -> str:
+    """A row may lack some of the columns."""
+    heads = list(dict.fromkeys(head for row in rows for head in row))
+    lines = [heads, ["---"] * len(heads), *([cell(row.get(h, "")) for h in heads] for row in rows)]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def cell(value: str | float) -> str:
+    """A number gets two digits, or all of its whole part."""
+    if isinstance(value, str):
+        return value
+    if abs(value) >= 9.95 or isinstance(value, int):
+        return f"{value:,.0f}"
+    return f"{value:#.2g}"

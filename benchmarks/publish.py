@@ -1,0 +1,109 @@
+"""Write the tables of the README and the docs, from the saved results.
+
+    python -m benchmarks.publish [--check]
+
+A table follows a line ``<!-- figures: NAME -->``. It is worked out from runs if its name is in
+``FROM_RUNS``, and is otherwise as a benchmark has measured it.
+"""
+
+import argparse
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from benchmarks import budget, records, related, search
+from benchmarks.duels import Duels
+from benchmarks.markdown import Row, cell, table
+from benchmarks.paper import report
+from benchmarks.paper.experiments import EXPERIMENTS
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+_BLOCK = re.compile(r"^(<!-- figures: (\S+) -->\n\n)(?:\|.*\n)*", re.MULTILINE)
+
+
+def headline() -> list[Row]:
+    fixed, tasks = search.matching("all"), related.all_tasks()
+    return [
+        _beside("Optuna's `GPSampler`", "problems", search.duels(fixed, "optuna-gp")),
+        _beside("Optuna's `TPESampler`", "problems", search.duels(fixed, "optuna-tpe")),
+        _beside("Ax", "problems", search.duels(fixed, "ax")),
+        *(
+            _beside(f"Optuna's defaults with pruning, {way}", "tasks", budget.duels("optuna", by))
+            for by, way in (("steps", "by steps"), ("seconds", "by seconds with costs given"))
+        ),
+        *(
+            _beside(
+                f"Itself without its three related studies, after {trials} trials",
+                "tasks",
+                related.duels(tasks, "related", "cold", trials),
+            )
+            for trials in (10, 30)
+        ),
+    ]
+
+
+def _beside(peer: str, unit: str, results: Duels) -> Row:
+    return {
+        "Upswing beside": peer,
+        "On": f"{len(results.shares)} {unit}",
+        "Share of runs in which it ends better": results.won,
+        "Share of the budget that it needs to draw level": results.budget,
+    }
+
+
+def headline_speed() -> list[Row]:
+    rows = []
+    for case, name, time, ratio in (
+        ("50 to 500 trials", "speed", "Upswing, ms", "Ratio to Optuna's GP"),
+        ("200 trials with learning curves", "budget-speed", "A suggestion, ms", "Ratio"),
+        ("20 related studies of 200 trials", "related-speed", "Trials 11 to 59, ms", "Ratio"),
+    ):
+        heads = {"CPU ms a suggestion": time, "Times faster than Optuna's `GPSampler`": ratio}
+        rows.append({"With": case} | {head: _span(name, column) for head, column in heads.items()})
+    return rows
+
+
+def _span(name: str, column: str) -> str:
+    values = [row[column] for row in records.measured(name)]
+    return " to ".join(dict.fromkeys([cell(min(values)), cell(max(values))]))
+
+
+def _experiment(name: str) -> list[Row]:
+    return report.rows(list(EXPERIMENTS[name](Path())), report.saved(name))
+
+
+FROM_RUNS: dict[str, Callable[[], list[Row]]] = {
+    "headline": headline,
+    "headline-speed": headline_speed,
+    "search": search.by_kind,
+    "search-slow-peers": search.slow_peers,
+    "search-losses": search.losses,
+    "budget": budget.by_peer,
+    "budget-misleading": budget.misleading,
+    "related": related.by_family,
+    "related-botorch": related.against_botorch,
+} | {f"paper-{name}": partial(_experiment, name) for name in EXPERIMENTS}
+
+
+def _filled(block: re.Match[str]) -> str:
+    marker, name = block.groups()
+    if not (rows := FROM_RUNS[name]() if name in FROM_RUNS else records.measured(name)):
+        raise SystemExit(f"No results are saved for the table {name}.")
+    return marker + table(rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--check", action="store_true", help="fail if a page would change")
+    check = parser.parse_args().check
+    for page in PAGES:
+        if (new := _BLOCK.sub(_filled, old := page.read_text("utf-8"))) != old:
+            if check:
+                raise SystemExit(f"{page.name} differs from the saved results.")
+            page.write_text(new, "utf-8")
+
+
+if __name__ == "__main__":
+    main()
