@@ -121,13 +121,13 @@ def measure(label: str, n: int, d: int, rivals: list[str], trials: int) -> Row:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--peers", nargs="*", default=["optuna"], choices=PEERS)
+    parser.add_argument("--botorch", action="store_true", help="time it too, which is slow")
     parser.add_argument("--functions", nargs="+", default=list(FUNCTIONS), choices=FUNCTIONS)
     parser.add_argument("--trials", type=int, default=20)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    cases = product(options.functions, SIZES)
-    records.keep("speed", (measure(f, *size, options.peers, options.trials) for f, size in cases))
+    cases, rivals = product(options.functions, SIZES), ["optuna"] + ["botorch"] * options.botorch
+    records.keep("speed", (measure(f, *size, rivals, options.trials) for f, size in cases))
 
 
 if __name__ == "__main__":
