@@ -14,7 +14,7 @@ import pandas as pd
 
 import upswing
 from benchmarks import records
-from benchmarks.markdown import Row
+from benchmarks.markdown import Row, mean_and_error
 from upswing.distributions import CategoricalDistribution
 
 BATCH = 5
@@ -184,7 +184,7 @@ def _filled(frame: pd.DataFrame, names: list[str], target: str, levels: Any = No
 def _won(ours: np.ndarray, theirs: np.ndarray) -> str:
     """The share of runs that are ahead, over the marks, where a tie counts half."""
     wins = (np.sign(ours - theirs).mean(axis=-1).ravel() + 1) / 2
-    return f"{wins.mean():.2f} ± {wins.std(ddof=1) / np.sqrt(len(wins)):.2f}"
+    return mean_and_error(wins)
 
 
 def _runs(grids: list[Grid], describe: Describe, seeds: int) -> np.ndarray:
@@ -199,8 +199,7 @@ def arylation(data: Path) -> Iterator[Row]:
     for name, best in runs.items():
         row = {"Descriptors": name}
         for mark, yields in zip(MARKS, best.T, strict=True):
-            error = yields.std(ddof=1) / np.sqrt(len(yields))
-            row[f"Best yield after {mark}, %"] = f"{yields.mean():.1f} ± {error:.1f}"
+            row[f"Best yield after {mark}, %"] = mean_and_error(yields, 1)
         yield row if name == "None" else row | {"Won": _won(best, runs["None"])}
 
 

@@ -7,6 +7,8 @@ from typing import Self
 
 import numpy as np
 
+from benchmarks.markdown import mean_and_error
+
 Curve = Sequence[tuple[float, float]]
 """How much had been spent when each new best was found, and its value."""
 
@@ -52,9 +54,7 @@ class Duels:
         if not self:
             return ""
         [first, *others] = self.by_problem.values()
-        shares = np.array(list(self.shares.values()) if others else [won for won, _ in first])
-        error = f" ± {shares.std(ddof=1) / len(shares) ** 0.5:.2f}" if len(shares) > 1 else ""
-        return f"{shares.mean():.2f}{error}"
+        return mean_and_error(list(self.shares.values()) if others else [won for won, _ in first])
 
     @property
     def budget(self) -> str:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 Row = dict[str, str | float]
 """The cells, by the heads of their columns."""
 
@@ -11,6 +13,14 @@ def table(rows: Sequence[Row]) -> str:
     heads = list(dict.fromkeys(head for row in rows for head in row))
     lines = [heads, ["---"] * len(heads), *([cell(row.get(h, "")) for h in heads] for row in rows)]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def mean_and_error(values: Sequence[float] | np.ndarray, decimals: int = 2) -> str:
+    """The mean and, if there are several values, its standard error."""
+    mean = f"{np.mean(values):.{decimals}f}"
+    if len(values) == 1:
+        return mean
+    return f"{mean} ± {np.std(values, ddof=1) / len(values) ** 0.5:.{decimals}f}"
 
 
 def cell(value: str | float) -> str:

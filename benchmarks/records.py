@@ -1,9 +1,14 @@
 """What the benchmarks keep in ``results/``: a file of JSON lines for each name."""
 
 import json
-from collections.abc import Callable, Iterable
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from joblib import Parallel, delayed
 
 from benchmarks.markdown import Row, table
 
@@ -25,6 +30,33 @@ def drop(name: str, is_stale: Callable[[Any], bool]) -> None:
     _write(name, [record for record in read(name) if not is_stale(record)])
 
 
+@dataclass(frozen=True)
+class Runs:
+    """A file of one optimiser's runs. Each record has a curve, and the fields of its key."""
+
+    name: str
+    fields: tuple[str, ...]
+
+    def curves(self) -> dict[tuple, Any]:
+        return {self._key(record): record["curve"] for record in read(self.name)}
+
+    def record_missing(
+        self, makers: Mapping[tuple, Callable[[], dict]], again: bool, jobs: int = 1
+    ) -> None:
+        """Make the runs of these keys that are not saved, and save each as it ends."""
+        if again and self.curves():
+            drop(self.name, lambda record: self._key(record) in makers)
+        done = self.curves()
+        calls = (delayed(_timed)(make) for key, make in makers.items() if key not in done)
+        for record, seconds in Parallel(jobs, return_as="generator_unordered", batch_size=1)(calls):
+            append(self.name, record)
+            facts = (f"{field} {value}" for field, value in record.items() if field != "curve")
+            print(self.name, *facts, f"{seconds:.2f} s of CPU", sep="; ", file=sys.stderr)
+
+    def _key(self, record: dict) -> tuple:
+        return tuple(record[field] for field in self.fields)
+
+
 def keep(name: str, rows: Iterable[Row]) -> None:
     """Print a measured table, and save it in place of its rows that start with the same cell."""
     print(table(rows := list(rows)), flush=True)
@@ -36,6 +68,11 @@ def keep(name: str, rows: Iterable[Row]) -> None:
 def measured(name: str) -> list[Row]:
     """The rows that `keep` has saved."""
     return read(f"measured/{name}")
+
+
+def _timed(make: Callable[[], dict]) -> tuple[dict, float]:
+    began = time.process_time()
+    return make(), time.process_time() - began
 
 
 def _first_cell(row: Row) -> Any:

@@ -120,26 +120,26 @@ def _within(params: dict[str, Any], task: Task, seed: int, data: Path) -> dict[s
     }
 
 
-def saved(method: str) -> dict[tuple[str, int], Curve]:
-    return {(r["task"], r["seed"]): r["curve"] for r in records.read(f"related/{method}")}
+def _file(method: str) -> records.Runs:
+    return records.Runs(f"related/{method}", ("task", "seed"))
 
 
 def record_missing(method: str, family: list[Task], seeds: int, data: Path, again: bool) -> None:
-    """Make the runs that are not saved, and save each as it ends."""
-    if again:
-        names = {task.name for task in family}
-        records.drop(f"related/{method}", lambda record: record["task"] in names)
-    for task, seed in itertools.product(family, range(seeds)):
-        if (task.name, seed) not in saved(method):
-            if method == "botorch":
-                curve = _multi_task(task, sources(task, family, "related", seed, data), seed, data)
-            else:
-                curve = run(method, task, family, seed, data)
-            records.append(f"related/{method}", {"task": task.name, "seed": seed, "curve": curve})
+    def record(task: Task, seed: int) -> dict[str, Any]:
+        if method == "botorch":
+            curve = _multi_task(task, sources(task, family, "related", seed, data), seed, data)
+        else:
+            curve = run(method, task, family, seed, data)
+        return {"task": task.name, "seed": seed, "curve": curve}
+
+    runs = itertools.product(family, range(seeds))
+    makers = {(task.name, seed): partial(record, task, seed) for task, seed in runs}
+    _file(method).record_missing(makers, again)
 
 
 def duels(tasks: list[Task], method: str, rival: str, trials: int) -> Duels:
-    ours, theirs, names = saved(method), saved(rival), {task.name for task in tasks}
+    ours, theirs = _file(method).curves(), _file(rival).curves()
+    names = {task.name for task in tasks}
     runs = sorted(run for run in ours.keys() & theirs.keys() if run[0] in names)
     return Duels.of((run[0], ours[run], theirs[run], trials) for run in runs)
 

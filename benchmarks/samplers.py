@@ -17,7 +17,7 @@ import optuna
 
 import upswing
 from benchmarks import records
-from benchmarks.markdown import Row
+from benchmarks.markdown import Row, mean_and_error
 from benchmarks.paper import problems
 from benchmarks.search import SEEDS, duels
 from benchmarks.suite import SUITES
@@ -54,7 +54,7 @@ def fronts(data: Path) -> Iterator[Row]:
             for problem in problems.SEVERAL_OBJECTIVES
             for seed in range(12)
         ]
-        won = f"{np.mean(wins):.2f} ± {np.std(wins, ddof=1) / len(wins) ** 0.5:.2f}"
+        won = mean_and_error(wins)
         yield {"Sampler": f"`{sampler}`", "Trials": budget, "Runs": len(wins), "Won": won}
 
 

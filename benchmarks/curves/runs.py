@@ -3,17 +3,15 @@
 import importlib
 import logging
 import math
-import sys
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from benchmarks import records
 from benchmarks.curves import TASKS
@@ -166,7 +164,7 @@ def _asha_cqr(meter: Meter, seed: int) -> None:
 
 
 def saved(label: str, budget: int) -> dict[Key, Curve]:
-    return {_key(record): record["curve"] for record in records.read(f"budget/{label}.{budget}")}
+    return _file(label, budget).curves()
 
 
 def record_missing(
@@ -176,22 +174,17 @@ def record_missing(
 
     A label is an optimiser's name, and then perhaps a dot and the name of a variant.
     """
-    name = f"budget/{label}.{budget}"
-    if again and saved(label, budget):
-        records.drop(name, lambda record: _key(record) in keys)
-    optimiser, done = label.partition(".")[0], saved(label, budget)
-    for record, seconds in Parallel(jobs, return_as="generator_unordered", batch_size=1)(
-        delayed(_timed_run)(optimiser, task, seed, data, by, budget)
+    optimiser = label.partition(".")[0]
+    makers = {
+        (task, by, seed): partial(run, optimiser, task, seed, data, by, budget)
         for task, by, seed in keys
-        if (task, by, seed) not in done and _takes_on(optimiser, task)
-    ):
-        records.append(name, record)
-        progress = "{task} by {by}, seed {seed}: {finished} of {trials} finished".format(**record)
-        print(f"{label}, {progress}, {seconds:.2f} s of CPU", file=sys.stderr)
+        if _takes_on(optimiser, task)
+    }
+    _file(label, budget).record_missing(makers, again, jobs)
 
 
-def _key(record: dict[str, Any]) -> Key:
-    return record["task"], record["by"], record["seed"]
+def _file(label: str, budget: int) -> records.Runs:
+    return records.Runs(f"budget/{label}.{budget}", ("task", "by", "seed"))
 
 
 def _takes_on(optimiser: str, task: str) -> bool:
@@ -201,8 +194,3 @@ def _takes_on(optimiser: str, task: str) -> bool:
         case "asha-cqr":
             return TASKS[task].kind not in ("deepar", "lora")  # It needs a fixed number of steps.
     return True
-
-
-def _timed_run(*args: Any) -> tuple[dict[str, Any], float]:
-    began = time.process_time()
-    return run(*args), time.process_time() - began

@@ -3,16 +3,14 @@
 import importlib
 import logging
 import math
-import sys
-import time
 import warnings
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import moocore
 import numpy as np
-from joblib import Parallel, delayed
 
 from benchmarks import records
 from benchmarks.suite import Problem, takes_on
@@ -36,7 +34,7 @@ Curves = dict[tuple[str, int], Curve]
 
 def saved(label: str) -> Curves:
     """The runs in ``results/LABEL.jsonl``."""
-    return {(record["problem"], record["seed"]): record["curve"] for record in records.read(label)}
+    return _file(label).curves()
 
 
 def record_missing(
@@ -46,24 +44,22 @@ def record_missing(
 
     A label is an optimiser's name, and then perhaps a dot and the name of a variant.
     """
-    if again:
-        stale = {(problem.name, seed) for problem, seed in runs}
-        records.drop(label, lambda record: (record["problem"], record["seed"]) in stale)
-    optimiser, done = label.partition(".")[0], saved(label)
-    for record, seconds in Parallel(jobs, return_as="generator_unordered", batch_size=1)(
-        delayed(_record)(optimiser, problem, seed, data)
+    optimiser = label.partition(".")[0]
+    makers = {
+        (problem.name, seed): partial(_record, optimiser, problem, seed, data)
         for problem, seed in runs
-        if (problem.name, seed) not in done and takes_on(optimiser, problem)
-    ):
-        records.append(label, record)
-        progress = f"{label}, {record['problem']}, seed {record['seed']}: {seconds:.2f} s of CPU"
-        print(progress, file=sys.stderr)
+        if takes_on(optimiser, problem)
+    }
+    _file(label).record_missing(makers, again, jobs)
 
 
-def _record(optimiser: str, problem: Problem, seed: int, data: Path) -> tuple[dict, float]:
-    began = time.process_time()
+def _file(label: str) -> records.Runs:
+    return records.Runs(label, ("problem", "seed"))
+
+
+def _record(optimiser: str, problem: Problem, seed: int, data: Path) -> dict[str, Any]:
     curve = curve_of(problem, trials_of(optimiser, problem, seed, data))
-    return {"problem": problem.name, "seed": seed, "curve": curve}, time.process_time() - began
+    return {"problem": problem.name, "seed": seed, "curve": curve}
 
 
 def curve_of(problem: Problem, trials: list[Any]) -> Curve:
