@@ -37,10 +37,8 @@ class Improvement(Acquisition):
 
     def value(self, x: Array) -> Array:
         cells = len(x) * self.outlook.boxes.levels.size
-        blocks, outputs = (
-            np.array_split(x, min(1 + cells // _CELLS, len(x))),
-            self.outlook.fantasies,
-        )
+        blocks = np.array_split(x, min(1 + cells // _CELLS, len(x)))
+        outputs = self.outlook.fantasies
         return np.concatenate([self._log_value([o.predict(b) for o in outputs])[0] for b in blocks])
 
     def rough(self, x: Array) -> Array:

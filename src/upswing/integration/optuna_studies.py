@@ -10,6 +10,7 @@ import optuna
 from optuna.distributions import distribution_to_json, json_to_distribution
 
 from upswing.distributions import (
+    BaseDistribution,
     CategoricalDistribution,
     IntDistribution,
     NumericDistribution,
@@ -55,16 +56,17 @@ def from_optuna(
 
 def known_constraints_note(history: History) -> dict[str, Any] | None:
     """What `from_optuna` needs to declare a study's known constraints again."""
-    named, space = {name for each in history.known_constraints for name in each.names}, {}
-    for name, ours in history.space.items():
-        if isinstance(ours, CategoricalDistribution):
-            theirs = optuna.distributions.CategoricalDistribution([*_stand_ins([ours]).values()])
-        else:
-            assert isinstance(ours, NumericDistribution)
-            theirs = _their_range(ours, ours.low)
-        if name in named:
-            space[name] = distribution_to_json(theirs)
-    return {"space": space, "texts": list(history.parameter_constraints)} if space else None
+    if not (named := {name for each in history.known_constraints for name in each.names}):
+        return None
+    space = {n: distribution_to_json(_theirs(d)) for n, d in history.space.items() if n in named}
+    return {"space": space, "texts": list(history.parameter_constraints)}
+
+
+def _theirs(ours: BaseDistribution) -> Any:
+    if isinstance(ours, CategoricalDistribution):
+        return optuna.distributions.CategoricalDistribution([*_stand_ins([ours]).values()])
+    assert isinstance(ours, NumericDistribution)
+    return _their_range(ours, ours.low)
 
 
 def all_choices(trials: Iterable[FrozenTrial]) -> dict[str, dict[Any, Any]]:
