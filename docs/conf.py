@@ -32,7 +32,8 @@ html_show_copyright = False
 html_copy_source = False
 
 CONTENTS = {
-    "Using it": ["guide", "features", "storage", "lab", "command", "report", "optuna", "recipes"],
+    "Studies": ["guide", "features", "storage", "report", "optuna", "recipes"],
+    "Campaigns": ["lab", "command", "init", "run"],
     "How it works": ["method", "engine", "architecture", "format", "bibliography"],
     "Measurements": ["benchmarks", "paper"],
     "API reference": [

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from upswing.cli import pages, running, studies, tables
+from upswing.cli import drafting, pages, running, studies, tables
 from upswing.cli.logins import WithoutLogins
 from upswing.exceptions import UpswingError
 
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (tables.init, tables.suggest, studies.best, running.run):
+for command in (drafting.init, tables.suggest, studies.best, running.run):
     app.command()(command)
 for page in (pages.report, pages.dashboard):
     app.command()(page)
