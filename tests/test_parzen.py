@@ -6,11 +6,10 @@ from upswing import parzen
 
 def test_a_mixtures_density_is_the_formula_and_its_samples_follow_it(rng):
     columns, weights = np.array([[0.1, 0.9, 0.15], [2.0, 0, 2]]), np.array([0.5, 1, 1])
-    mixture = parzen.Mixture(
-        columns, weights, parzen.Axes(np.array([0.0, 3]), np.ones(2)), parzen.Smoothing()
-    )
+    axes = parzen.Axes(np.array([0.0, 3]), np.full(2, 0.4), np.ones(2))
+    mixture = parzen.Mixture(columns, weights, axes, parzen.Smoothing())
     # The gaps are 0.05, 0.75 and 0.75, and the first is raised to 1 / (3 + 2).
-    means, widths = np.array([0.1, 0.9, 0.15, 0.5]), np.array([0.2, 0.75, 0.75, 1])
+    means, widths = np.array([0.1, 0.9, 0.15, 0.4]), np.array([0.2, 0.75, 0.75, 1])
     normals = stats.truncnorm(-means / widths, (1 - means) / widths, means, widths)
     shares = (
         np.append(weights, 1) / 3.5 * np.append((np.array([1, 0, 1]) + 1 / 4) / (1 + 3 / 4), 1 / 3)

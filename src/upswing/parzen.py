@@ -22,6 +22,7 @@ class Axes(NamedTuple):
 
     choices: Array
     """How many choices there are, whose coordinates are their indices. Zero for a number."""
+    prior_means: Array
     prior_widths: Array
 
 
@@ -99,6 +100,7 @@ def _shape(
     columns: Array,
     order: Indices,
     choices: Array,
+    prior_means: Array,
     prior_widths: Array,
     least: float,
     endpoints: bool,
@@ -109,7 +111,8 @@ def _shape(
     """Each width is the larger gap to a neighbour. A mass is what lies inside the unit interval."""
     count = columns.shape[1]
     for k in range(len(choices)):
-        means[k, count], widths[k, count] = -1.0 if choices[k] else 0.5, prior_widths[k]
+        means[k, count] = -1.0 if choices[k] else prior_means[k]
+        widths[k, count] = prior_widths[k]
         for rank in range(count):
             own = columns[k, order[k, rank]]
             # A point from a wider range counts as on its edge.

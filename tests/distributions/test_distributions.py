@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from upswing.distributions import (
     CategoricalDistribution,
     FloatDistribution,
     IntDistribution,
+    NormalDistribution,
     distribution_to_json,
     json_to_distribution,
 )
@@ -80,3 +82,40 @@ def test_choices_that_python_finds_equal_stay_apart():
     assert json_to_distribution(distribution_to_json(distribution)) == distribution
     assert CategoricalDistribution([0, 1]) != CategoricalDistribution([False, True])
     assert type(CategoricalDistribution(["a", 2.0]).cast(np.int64(2))) is float
+
+
+@pytest.mark.parametrize(
+    ("low", "high"), [(None, None), (2.5, None), (None, 3), (-1, 9), (4, 5), (11, math.inf)]
+)
+def test_a_bounded_belief_is_a_truncated_normal_around_mu(low, high):
+    plain = NormalDistribution(3, 2, low=low, high=high)
+    logs = NormalDistribution(3, 2, True, *(end and math.exp(end) for end in (low, high)))
+    ends = np.clip([((low or -99) - 3) / 2, ((high or 99) - 3) / 2], -6, 6)
+    levels = [0, 0.01, 0.3, 0.5, 0.9, 1]
+    expected = pytest.approx(stats.truncnorm(*ends, 3, 2).ppf(levels), abs=1e-5)
+    assert [plain.quantile(level) for level in levels] == expected
+    assert [math.log(logs.quantile(level)) for level in levels] == expected
+    for each in (plain, logs):
+        assert json_to_distribution(distribution_to_json(each)) == each
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ((0, 1, False, 2, 1), "is above high"),
+        ((0, 1, False, 7, None), "from -6 to 6"),
+        ((0, 1, False, math.nan, None), "low must be finite"),
+        ((0, 1, False, None, "1"), "high must be a number"),
+        ((-7, 1, True, -9, -2), "not its log"),
+        ((-7, 1, True, -9, None), "not its log"),
+        ((1e-3, 1, True, 1e-5, 0.1), r"math.log\(0.001\)"),
+    ],
+)
+def test_bounds_that_do_not_suit_a_belief_are_refused(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        NormalDistribution(*arguments)
+
+
+def test_a_belief_may_peak_on_a_bound_or_be_held_to_one_value():
+    assert NormalDistribution(math.log(10), 1, log=True, high=10).centre == 1
+    assert NormalDistribution(0, 1e-3, low=1e-3, high=1e-3).quantile(1) == 1e-3

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from upswing.distributions import NumericDistribution
+from upswing.distributions import NormalDistribution, NumericDistribution
 from upswing.history import FrozenTrial, History, Setting, TrialState
 from upswing.logging import get_logger
 from upswing.samplers import selection
@@ -25,7 +25,7 @@ class CmaEsSampler(BaseSampler):
     It adapts a normal distribution over the numeric parameters that all trials share.
 
     Args:
-        x0: The first mean, by name; the middle of each range by default.
+        x0: The first mean, by name; by default the middle of a range, or the peak of a belief.
         sigma0: The first standard deviation, as a share of each range; a sixth by default.
         n_startup_trials: How many complete trials come from ``independent_sampler``.
         independent_sampler: For those, and for choices and conditional parameters; random if None.
@@ -139,9 +139,12 @@ class CmaEsSampler(BaseSampler):
 
         if unknown := self._x0.keys() - space.keys():
             raise ValueError(f"x0 names {sorted(unknown)}, but CMA-ES adapts only {list(space)}.")
-        mean = np.array(
-            [_share(history, n, d, self._x0[n]) if n in self._x0 else 0.5 for n, d in space.items()]
-        )
+        mean = np.full(len(space), 0.5)
+        for k, (name, distribution) in enumerate(space.items()):
+            if name in self._x0:
+                mean[k] = _share(history, name, distribution, self._x0[name])
+            elif isinstance(distribution, NormalDistribution):
+                mean[k] = np.clip(distribution.centre, 0, 1)
         options: dict[str, Any] = {
             "bounds": np.tile([0.0, 1.0], (len(space), 1)),
             "n_max_resampling": 10 * len(space),

@@ -12,7 +12,7 @@ from upswing.distributions import (
     NormalDistribution,
     NumericDistribution,
 )
-from upswing.distributions.normal import REACH, confidence
+from upswing.distributions.normal import confidence
 from upswing.history import History, Setting
 from upswing.numerics import Array, Indices
 from upswing.parzen import Mixture
@@ -28,25 +28,25 @@ class Step:
         space: Mapping[str, BaseDistribution],
         smoothing: tuple[float, bool, bool],
     ) -> None:
-        self._space, self._smoothing = space, parzen.Smoothing(*smoothing)
-        self._axes = parzen.Axes(np.zeros(len(space)), np.ones(len(space)))
-        self._columns = np.empty((len(space), count := len(history.trials)))
+        self._space = space
+        self._smoothing = parzen.Smoothing(*smoothing)
+        size = len(space)
+        self._axes = parzen.Axes(np.zeros(size), np.full(size, 0.5), np.ones(size))
+        self._columns = np.empty((size, len(history.trials)))
         self._grids: dict[int, NumericDistribution] = {}
-        with_prior = []
+        self._beliefs: dict[int, NormalDistribution] = {}
+        self._confidence = confidence(len(history.trials))
         for k, (name, distribution) in enumerate(space.items()):
             self._columns[k] = Codec(history, name, distribution).past_by_index()
             # Exact types, because `isinstance` is slow on abstract classes.
             if type(distribution) is NormalDistribution:
-                self._axes.prior_widths[k] = 1 / (2 * REACH)
-                with_prior.append(k)
+                self._axes.prior_means[k] = min(max(distribution.centre, 0), 1)
+                self._axes.prior_widths[k] = min(distribution.spread, 1)
+                self._beliefs[k] = distribution
             elif type(distribution) is CategoricalDistribution:
                 self._axes.choices[k] = len(distribution.choices)
             elif getattr(distribution, "step", None) is not None:
                 self._grids[k] = cast(NumericDistribution, distribution)
-        self._prior_precisions = None
-        if with_prior:
-            self._prior_precisions = np.zeros(len(space))
-            self._prior_precisions[with_prior] = (2 * REACH) ** 2 * confidence(count)
         self._known = ~np.isnan(np.add.reduce(self._columns))
 
     def mixture(self, numbers: Indices, weigh: Callable[[int], Array]) -> Mixture:
@@ -64,8 +64,10 @@ class Step:
         for rows in [slice(None)] if jointly else [slice(k, k + 1) for k in range(len(points))]:
             ratios = good.log_density(low, high, rows) - bad.log_density(low, high, rows)
             # The ratio alone is drawn to a normal prior's tails, where no trial is.
-            if self._prior_precisions is not None:
-                ratios -= 0.5 * self._prior_precisions[rows] @ np.square(points[rows] - 0.5)
+            for k, belief in self._beliefs.items():
+                if jointly or k == rows.start:
+                    deviations = (points[k] - belief.centre) / belief.spread
+                    ratios -= 0.5 * self._confidence * deviations**2
             chosen[rows] = points[rows, ratios.argmax()]
         pairs = zip(self._space.items(), chosen.tolist(), strict=True)
         return {name: Setting(d.value_at(coordinate), d) for (name, d), coordinate in pairs}
