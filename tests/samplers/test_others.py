@@ -12,6 +12,7 @@ from scipy import stats
 
 import upswing
 from upswing import samplers
+from upswing.distributions import NormalDistribution
 from upswing.samplers import CmaEsSampler, GPSampler, NSGAIISampler, RandomSampler, TPESampler
 
 
@@ -23,18 +24,25 @@ def zdt1(trial):
 
 @pytest.mark.parametrize("sampler", [TPESampler, CmaEsSampler, NSGAIISampler])
 @pytest.mark.parametrize("sign", [1, -1])
-def test_it_beats_random_search_and_ends_feasible(sampler, sign):
+def test_it_beats_random_search_and_ends_near_the_feasible_optimum(sampler, sign):
     def objective(trial):
         loss = bowl(trial, (0.3, 0.6, 0.45, 0.8))
         trial.set_constraint("c", 0.5 - trial.params["x0"])
         return sign * loss
 
-    direction = "minimize" if sign > 0 else "maximize"
-    own, random = (
-        run(objective, 400, sampler=s(), direction=direction) for s in (sampler, RandomSampler)
-    )
-    assert sign * own.best_value - 0.04 < (sign * random.best_value - 0.04) / 2
-    assert np.mean([trial.constraints["c"] <= 0 for trial in own.trials[300:]]) > 0.4
+    def search(sampler):
+        """The best regret, and how many of the last 100 trials are feasible and nearly optimal."""
+        direction = "minimize" if sign > 0 else "maximize"
+        study = run(objective, 400, sampler=sampler(), direction=direction)
+        feasible = [trial for trial in study.trials[300:] if trial.constraints["c"] <= 0]
+        near = [trial for trial in feasible if sign * trial.value - 0.04 < 0.1]
+        return sign * study.best_value - 0.04, len(near)
+
+    regret, near = search(sampler)
+    random_regret, random_near = search(RandomSampler)
+    assert regret < random_regret / 2
+    assert near >= 35
+    assert random_near < 10
 
 
 @pytest.mark.parametrize("sampler", [samplers.MOTPESampler, NSGAIISampler])
@@ -88,11 +96,17 @@ def test_each_option_has_an_effect(sampler, option):
 
 
 def test_cma_es_starts_where_a_similar_study_did_well():
-    sources = run(lambda trial: bowl(trial, (0.9, 0.1)), 300, sampler=RandomSampler()).trials
-    study = run(
-        lambda trial: bowl(trial, (0.9, 0.1)), 6, sampler=CmaEsSampler(source_trials=sources)
-    )
-    assert np.median([trial.value for trial in study.trials[1:]]) < 0.12
+    def objective(trial):
+        return bowl(trial, (0.9, 0.1))
+
+    def first_generations(sampler):
+        studies = [run(objective, 6, seed, sampler=sampler) for seed in range(5)]
+        return np.median([trial.value for study in studies for trial in study.trials[1:]])
+
+    sources = run(objective, 300, sampler=RandomSampler()).trials
+    assert first_generations(CmaEsSampler(source_trials=sources)) < 0.08
+    assert first_generations(CmaEsSampler()) > 0.2
+    assert first_generations(RandomSampler()) > 0.2
 
 
 @pytest.mark.parametrize("module", ["samplers", "pruners", "visualization", "importance"])
@@ -142,11 +156,15 @@ def test_the_others_are_chosen_in_view_of_a_fixed_parameter():
         x, y = unit_point(trial, 2)
         return (x - y) ** 2 + 0.1 * x
 
-    study = run(objective, 25)
-    study.sampler = samplers.PartialFixedSampler({"x1": 0.8}, study.sampler)
-    study.optimize(objective, 8)
-    assert {trial.params["x1"] for trial in study.trials[25:]} == {0.8}
-    assert min(trial.value for trial in study.trials[25:]) == pytest.approx(0.0775, abs=1e-3)
+    def misses(sampler):
+        """How far each trial with x1 held at 0.8 is from the best x0 for that, which is 0.75."""
+        study = run(objective, 25)
+        study.sampler = samplers.PartialFixedSampler({"x1": 0.8}, sampler)
+        study.optimize(objective, 8)
+        assert {trial.params["x1"] for trial in study.trials[25:]} == {0.8}
+        return sorted(abs(trial.params["x0"] - 0.75) for trial in study.trials[25:])
+
+    assert misses(GPSampler())[2] < 0.02 < misses(RandomSampler())[2]
 
 
 def test_random_draws_follow_a_normal_belief():
@@ -167,5 +185,27 @@ def test_a_belief_guides_the_search_and_yields_to_the_results(sampler, budget):
         return abs(trial.suggest_normal("x", 0, 1) - 3.5)
 
     study = run(objective, budget, sampler=sampler())
-    assert study.best_value < 0.2
+    assert study.best_value < 0.2 < run(objective, budget, sampler=RandomSampler()).best_value
     assert np.median([abs(trial.params["useless"]) for trial in study.trials[10:30]]) < 1.5
+
+
+@pytest.mark.parametrize(
+    "sampler", [RandomSampler, samplers.QMCSampler, TPESampler, CmaEsSampler, NSGAIISampler]
+)
+def test_a_bounded_belief_stays_centred_on_mu(sampler):
+    """The results say nothing of the two beliefs, and the middle of each range is 2.25 off."""
+    plain = NormalDistribution(0, 1, low=-1.5)
+    logs = NormalDistribution(0, 1, log=True, high=math.exp(1.5))
+
+    def objective(trial):
+        trial.suggest_all({"plain": plain, "logs": logs})
+        return bowl(trial)
+
+    studies = [run(objective, 22, seed, sampler=sampler()) for seed in range(4)]
+    params = [trial.params for study in studies for trial in study.trials[10:]]
+    values = np.array([each["plain"] for each in params])
+    logs_of_values = np.log([each["logs"] for each in params])
+    assert values.min() >= -1.5
+    assert logs_of_values.max() <= 1.5
+    assert abs(np.median(values)) < 0.8
+    assert abs(np.median(logs_of_values)) < 0.8
