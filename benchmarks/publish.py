@@ -17,6 +17,7 @@ from benchmarks.duels import Duels
 from benchmarks.markdown import Row, cell, table
 from benchmarks.paper import report
 from benchmarks.paper.experiments import EXPERIMENTS
+from benchmarks.suite.runs import RELEASE, Series
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,9 +27,9 @@ _BLOCK = re.compile(r"^(<!-- figures: (\S+) -->\n\n)(?:\|.*\n)*", re.MULTILINE)
 def headline() -> list[Row]:
     fixed, tasks = search.matching("all"), related.all_tasks()
     return [
-        _beside("Optuna's `GPSampler`", "problems", search.duels(fixed, "optuna-gp")),
-        _beside("Optuna's `TPESampler`", "problems", search.duels(fixed, "optuna-tpe")),
-        _beside("Ax", "problems", search.duels(fixed, "ax")),
+        _beside("Optuna's `GPSampler`", "problems", search.duels(fixed, Series("optuna-gp"))),
+        _beside("Optuna's `TPESampler`", "problems", search.duels(fixed, Series("optuna-tpe"))),
+        _beside("Ax", "problems", search.duels(fixed, Series("ax"))),
         *(
             _beside(f"Optuna's defaults with pruning, {way}", "tasks", budget.duels("optuna", by))
             for by, way in (("steps", "by steps"), ("seconds", "by seconds with costs given"))
@@ -77,8 +78,11 @@ def _experiment(name: str) -> list[Row]:
 FROM_RUNS: dict[str, Callable[[], list[Row]]] = {
     "headline": headline,
     "headline-speed": headline_speed,
-    "search": search.by_kind,
-    "search-slow-peers": search.slow_peers,
+    "search-real": lambda: search.by_peer(search.matching("real")),
+    "search-all": lambda: search.by_peer(search.matching("all")),
+    "search-release": partial(search.by_kind, Series(RELEASE)),
+    "search-gp": partial(search.by_kind, Series("optuna-gp")),
+    "search-tpe": partial(search.by_kind, Series("optuna-tpe")),
     "search-losses": search.losses,
     "budget": budget.by_peer,
     "budget-misleading": budget.misleading,

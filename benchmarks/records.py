@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ def read(name: str) -> list[Any]:
 
 
 def append(name: str, record: Any) -> None:
+    _path(name).parent.mkdir(exist_ok=True)
     with _path(name).open("a") as file:
         file.write(_line(record))
 
@@ -38,14 +39,21 @@ class Runs:
     fields: tuple[str, ...]
 
     def curves(self) -> dict[tuple, Any]:
-        return {self._key(record): record["curve"] for record in read(self.name)}
+        return {key: record["curve"] for key, record in self.records().items()}
+
+    def records(self) -> dict[tuple, dict]:
+        return {self._key(record): record for record in read(self.name)}
+
+    def drop(self, keys: Container[tuple]) -> None:
+        if any(key in keys for key in self.records()):
+            drop(self.name, lambda record: self._key(record) in keys)
 
     def record_missing(
         self, makers: Mapping[tuple, Callable[[], dict]], again: bool, jobs: int = 1
     ) -> None:
         """Make the runs of these keys that are not saved, and save each as it ends."""
-        if again and self.curves():
-            drop(self.name, lambda record: self._key(record) in makers)
+        if again:
+            self.drop(makers)
         done = self.curves()
         calls = (delayed(_timed)(make) for key, make in makers.items() if key not in done)
         for record, seconds in Parallel(jobs, return_as="generator_unordered", batch_size=1)(calls):

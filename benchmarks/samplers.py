@@ -21,7 +21,7 @@ from benchmarks.markdown import Row, mean_and_error
 from benchmarks.paper import problems
 from benchmarks.search import SEEDS, duels
 from benchmarks.suite import SUITES
-from benchmarks.suite.runs import SAMPLERS, record_missing
+from benchmarks.suite.runs import SAMPLERS, Series
 
 
 def speed(data: Path) -> Iterator[Row]:
@@ -68,8 +68,10 @@ def search(data: Path) -> Iterator[Row]:
     flat = [problem for problem in short if hasattr(problem, "function")]
     for name, chosen in (("tpe", short), ("cma", flat)):
         runs = [(problem, seed) for seed in range(SEEDS) for problem in chosen]
-        record_missing(ours := f"upswing-{name}", runs, data, again=True)
-        record_missing(theirs := f"optuna-{name}", runs, data)
+        ours = Series(f"upswing-{name}")
+        theirs = Series(f"optuna-{name}")
+        ours.record_missing(runs, data, again=True)
+        theirs.record_missing(runs, data)
         won = duels(chosen, theirs, ours).won
         yield {"Sampler": f"`{SAMPLERS[name]}`", "Problems": len(chosen), "Won": won}
 

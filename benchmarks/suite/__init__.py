@@ -1,11 +1,12 @@
 """The problems of the search benchmark. All are minimised, and run in Upswing or Optuna."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks.paper.problems import SEVERAL_OBJECTIVES
 from benchmarks.suite import edited, live
 from benchmarks.suite.edited import Edited
+from benchmarks.suite.learners import Agent, Booster, Network
 from benchmarks.suite.live import Live
 from benchmarks.suite.synthetic import Bbob, Front, Tree
 from benchmarks.suite.tables import Branches, Objective, Table, Yahpo, lcbench
@@ -23,17 +24,15 @@ class Long:
     def name(self) -> str:
         return f"long_{self.problem.name}"
 
-    @property
-    def real_tuning(self) -> bool:
-        return self.problem.real_tuning
-
     def objective(self, seed: int, data: Path) -> Objective:
         return self.problem.objective(seed, data)
 
 
-Problem = Bbob | Tree | Table | Yahpo | Branches | Live | Long | Edited | Front
-"""``real_tuning`` says whether it tunes a model on real data, live or from records. The kind
-"categorical" marks a space of nothing but choices, or of choices and a few numeric levels."""
+Recorded = Table | Yahpo | Network | Agent | Booster
+"""A real task that is looked up or interpolated, and so is cheap to run."""
+
+Problem = Recorded | Live | Bbob | Tree | Branches | Long | Edited | Front
+"""The kind "categorical" marks a space of nothing but choices, or nearly."""
 
 _TROUBLES = ("bound", "useless", "mixed", "noise", "plateaus", "crashes")
 
@@ -118,6 +117,57 @@ def _edited(part: int) -> list[Problem]:
     return [Edited(trouble, *parts[part]) for trouble, parts in settings.items()]
 
 
+def _openml(kind: str, columns: int, tasks: list[int], log: tuple[str, ...] = ()) -> list[Problem]:
+    family = Table(
+        f"tuning/{kind}", slice(columns), "predictive_accuracy", log, budget=30, kind=kind
+    )
+    return [replace(family, suffix=f"_{task}", task=("task_id", (task,))) for task in tasks]
+
+
+def _lab(name: str, columns: int, budget: int, *results: str) -> list[Problem]:
+    """A task for each result of one of Olympus's tables. Its header ends in its direction."""
+    return [
+        Table(
+            f"olympus/{name}",
+            slice(columns),
+            result,
+            maximize=result.endswith("(maximize)"),
+            budget=budget,
+            kind="olympus",
+            suffix=f"_{result.split()[0]}",
+        )
+        for result in results
+    ]
+
+
+_AGENTS = """ppo_box2d_lunar_lander ppo_brax_hopper ppo_cc_acrobot ppo_cc_cartpole
+    ppo_minigrid_unlock ppo_minigrid_four_rooms ppo_atari_qbert ppo_atari_this_game
+    dqn_cc_acrobot dqn_cc_cartpole dqn_atari_qbert dqn_minigrid_four_rooms"""
+
+# Each of these families lies wholly in one part. A task is left out if ten random settings usually
+# come within 0.5% of the best of 300, or if over a tenth of its training runs diverge. Of the rest,
+# the OpenML families give their first eight.
+_CONFIRMING_FAMILIES: list[Problem] = [
+    Network("fcnet", "naval_propulsion"),
+    Network("fcnet", "protein_structure"),
+    *map(Agent, _AGENTS.split()),
+    *_openml("adaboost", 5, [22, 31, 219, 3481, 3510, 3561, 3913, 9971], log=("learning_rate",)),
+    *_lab("alkox", 4, 25, "conversion (maximize)"),
+    *_lab("hplc", 6, 40, "peak_area (maximize)"),
+    *_lab("snar", 4, 25, "impurity (minimize)"),
+    *_lab("redoxmers", 4, 40, "abs_lam_diff (minimize)", "ered (minimize)", "gsol (minimize)"),
+]
+_TUNING_FAMILIES: list[Problem] = [
+    *(Network("mlp", task) for task in ("australian", "blood_transfusion", "phoneme", "vehicle")),
+    *_openml("random_forest", 6, [22, 43, 219, 3512, 3567, 9956, 9985, 125922]),
+    *map(Booster, (3, 31, 1049, 1067, 1485, 40981, 41146, 54)),
+    *_lab("suzuki", 4, 25, "yield (maximize)"),
+    *_lab("suzuki_ii", 4, 30, "yield (maximize)", "turnover (maximize)"),
+    *_lab("suzuki_iv", 4, 30, "yield (maximize)", "turnover (maximize)"),
+    *_lab("lnp3", 5, 25, "drug_loading (maximize)", "encap_efficiency (maximize)"),
+    *_lab("lnp3", 5, 25, "particle_diameter (minimize)"),
+]
+
 _HEADLINE: list[Problem] = [
     *(Bbob(f) for f in range(2, 25, 2)),
     lcbench("fashion_mnist"),
@@ -149,6 +199,7 @@ SUITES: dict[str, list[Problem]] = {
         *_families(1),
         *_edited(1),
         *map(Front, SEVERAL_OBJECTIVES[1::2]),
+        *_CONFIRMING_FAMILIES,
     ],
     # The defaults are chosen on this part.
     "tuning": [
@@ -169,18 +220,26 @@ SUITES: dict[str, list[Problem]] = {
         *_families(0),
         *_edited(0),
         *map(Front, SEVERAL_OBJECTIVES[0::2]),
+        *_TUNING_FAMILIES,
     ],
 }
 
 
+_BEYOND_AX = ("conditional", "fronts", "edited", "crashes", "long")
+
+
+def is_real(problem: Problem) -> bool:
+    """Whether it is a real tuning task or a lab's. A long problem only repeats one."""
+    return isinstance(problem, Recorded | Live)
+
+
 def takes_on(optimiser: str, problem: Problem) -> bool:
-    """Whether the optimiser is run on the problem. Ax and HEBO take seconds for each trial."""
+    """Whether the optimiser can be run on the problem. HEBO takes seconds for each trial."""
     match optimiser:
         case "optuna-gp":
             return problem.kind != "edited"
         case "ax":
-            short = problem.budget <= 40 and problem.kind not in ("conditional", "fronts")
-            return problem in SUITES["confirming"] and (short or problem.kind in ("bound", "noise"))
+            return problem in SUITES["confirming"] and problem.kind not in _BEYOND_AX
         case "hebo":
             return problem in _families(1)[:3]
     return True

@@ -151,7 +151,6 @@ class Edited:
     edit: int = 0
     """The number of trials before the edit, if there is one."""
     kind = "edited"
-    real_tuning = False
 
     @property
     def name(self) -> str:

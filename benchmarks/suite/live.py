@@ -126,7 +126,6 @@ class Live:
     model: Callable[[Any], Any]
     dataset: str
     budget: int
-    real_tuning = True
 
     @property
     def name(self) -> str:

@@ -1,9 +1,11 @@
 """Running an optimiser on a problem, and the record of such runs."""
 
 import importlib
+import inspect
 import logging
 import math
 import warnings
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -25,41 +27,99 @@ SAMPLERS = {
     "cma": "CmaEsSampler",
 }
 
+RELEASE = "upswing-0.2.0"
+"""The last release, as a peer."""
+BASELINES = {"good": 20, "random": 1}
+"""A baseline is the best, by true values, of so many random settings."""
+
 Curve = list[tuple[int, float]]
 """The trials that set a new best, as (number, value). Under noise, the value is the true one.
 With several objectives, it is minus the hypervolume so far."""
-Curves = dict[tuple[str, int], Curve]
-"""By problem and seed."""
 
 
-def saved(label: str) -> Curves:
-    """The runs in ``results/LABEL.jsonl``."""
-    return _file(label).curves()
+@dataclass(frozen=True)
+class Series:
+    """The runs of one optimiser, by problem and seed, which are kept in one file."""
+
+    optimiser: str
+    """Such as "upswing", "ax", "hebo", "optuna-tpe" or `RELEASE`."""
+    variant: str | None = None
+    """A name for code that is being tried out."""
+    baseline: str | None = None
+    """The key in `BASELINES` of the setting that each run starts from."""
+
+    def saved(self) -> dict[tuple[str, int], dict[str, Any]]:
+        """Each record has a "curve". If the run was stopped early, "trials" says after how many.
+
+        With a baseline, "beaten" is the number of the first trial with a better true value.
+        """
+        return self._file.records()
+
+    def record_missing(
+        self,
+        runs: list[tuple[Problem, int]],
+        data: Path,
+        trials: int | None = None,
+        jobs: int = 1,
+        again: bool = False,
+    ) -> None:
+        """Make the runs that are not saved, or that are too short, and save each as it ends.
+
+        With `trials`, they stop after so many scored trials.
+        """
+        makers = {
+            (problem.name, seed): partial(self._record, problem, seed, data, trials)
+            for problem, seed in runs
+            if takes_on(self.optimiser, problem)
+        }
+        too_short = {key for key, run in self.saved().items() if not lasts(run, trials)}
+        self._file.drop(too_short & makers.keys())
+        self._file.record_missing(makers, again, jobs)
+
+    @property
+    def _file(self) -> records.Runs:
+        folder = f"{self.baseline}-baseline/" if self.baseline else ""
+        suffix = f".{self.variant}" if self.variant else ""
+        return records.Runs(folder + self.optimiser + suffix, ("problem", "seed"))
+
+    def _record(self, problem: Problem, seed: int, data: Path, limit: int | None) -> dict[str, Any]:
+        warnings.simplefilter("ignore")
+        baseline = baseline_of(problem, seed, data, self.baseline) if self.baseline else None
+        count = length(problem, limit)
+        trials = _trials(self.optimiser, problem, seed, data, count, baseline)
+        record = {"problem": problem.name, "seed": seed, "curve": curve_of(problem, trials)}
+        if count < problem.budget:
+            record["trials"] = limit
+        if baseline:
+            better = (trial.number for trial in trials if _truth(trial) < _truth(trials[0]))
+            record["beaten"] = next(better, None)
+        return record
 
 
-def record_missing(
-    label: str, runs: list[tuple[Problem, int]], data: Path, jobs: int = 1, again: bool = False
-) -> None:
-    """Make the runs of these problems and seeds that are not saved, and save each as it ends.
-
-    A label is an optimiser's name, and then perhaps a dot and the name of a variant.
-    """
-    optimiser = label.partition(".")[0]
-    makers = {
-        (problem.name, seed): partial(_record, optimiser, problem, seed, data)
-        for problem, seed in runs
-        if takes_on(optimiser, problem)
-    }
-    _file(label).record_missing(makers, again, jobs)
+def length(problem: Problem, trials: int | None) -> int:
+    """How long a run is once it has so many scored trials, or else its whole budget."""
+    if trials is None:
+        return problem.budget
+    return min(problem.budget, _edit(problem) + trials)
 
 
-def _file(label: str) -> records.Runs:
-    return records.Runs(label, ("problem", "seed"))
+def lasts(run: dict[str, Any], trials: int | None) -> bool:
+    """Whether a saved run has so many scored trials, or else its whole budget."""
+    return run.get("trials", math.inf) >= (trials or math.inf)
 
 
-def _record(optimiser: str, problem: Problem, seed: int, data: Path) -> dict[str, Any]:
-    curve = curve_of(problem, trials_of(optimiser, problem, seed, data))
-    return {"problem": problem.name, "seed": seed, "curve": curve}
+def baseline_of(problem: Problem, seed: int, data: Path, quality: str) -> dict[str, Any]:
+    """The setting that every optimiser starts from, on this problem and seed."""
+    # With the run's own seed, Optuna's samplers would draw these settings again.
+    study = _study("optuna-random", 1_000_000 + seed, 1)
+    study.optimize(problem.objective(seed, data), n_trials=BASELINES[quality])
+    return min(study.get_trials(deepcopy=False), key=_truth).params
+
+
+def _truth(trial: Any) -> float:
+    if not trial.values:
+        return math.inf
+    return trial.user_attrs.get("truth", trial.values[0])
 
 
 def curve_of(problem: Problem, trials: list[Any]) -> Curve:
@@ -79,28 +139,48 @@ def _edit(problem: Problem) -> int:
     return problem.edit if isinstance(problem, Edited) else 0
 
 
-def trials_of(optimiser: str, problem: Problem, seed: int, data: Path) -> list[Any]:
-    """One run of "upswing", "ax", "hebo" or the like of "optuna-tpe", with only a seed set."""
-    warnings.simplefilter("ignore")
+def _trials(
+    optimiser: str, problem: Problem, seed: int, data: Path, count: int, baseline: dict | None
+) -> list[Any]:
+    """One run, with only a seed set."""
     objective = problem.objective(seed, data)
     if optimiser in ("ax", "hebo"):
-        return (_ax if optimiser == "ax" else _hebo)(objective, problem.budget, seed)
-    study = _study(optimiser, seed, problem.problem.objectives if isinstance(problem, Front) else 1)
-    for count in filter(None, (_edit(problem), problem.budget - _edit(problem))):
-        study.optimize(objective, n_trials=count, catch=(BugError,))
-    if any("fallback" in trial.system_attrs for trial in study.get_trials(deepcopy=False)):
+        if baseline:
+            raise ValueError(f"The benchmark cannot give {optimiser} a baseline.")
+        space = _space(problem.objective(seed, data))
+        return (_ax if optimiser == "ax" else _hebo)(objective, space, count, seed)
+    objectives = problem.problem.objectives if isinstance(problem, Front) else 1
+    study = _study(optimiser, seed, objectives, baseline)
+    for stage in filter(None, (_edit(problem), count - _edit(problem))):
+        study.optimize(objective, n_trials=stage, catch=(BugError,))
+    trials = study.get_trials(deepcopy=False)
+    if any("fallback" in trial.system_attrs for trial in trials):
         raise RuntimeError(f"A trial of {problem.name}, seed {seed}, fell back from the model.")
-    return study.get_trials(deepcopy=False)
+    if baseline and trials[0].params != baseline:
+        raise RuntimeError(f"{problem.name}, seed {seed}, did not start from its baseline.")
+    return trials
 
 
-def _study(optimiser: str, seed: int, objectives: int) -> Any:
+def _study(optimiser: str, seed: int, objectives: int, baseline: dict | None = None) -> Any:
     name, _, sampler = optimiser.partition("-")
     library = importlib.import_module(name)
+    if optimiser == RELEASE:
+        if library.__version__ != sampler:
+            raise SystemExit(f"Install Upswing {sampler} to record it, not {library.__version__}.")
+        sampler = "gp"
     library.logging.set_verbosity(logging.ERROR)
-    return library.create_study(
+    create = partial(
+        library.create_study,
         directions=["minimize"] * objectives,
         sampler=getattr(library.samplers, SAMPLERS[sampler or "gp"])(seed=seed),
     )
+    if not baseline:
+        return create()
+    if "baseline" in inspect.signature(library.create_study).parameters:
+        return create(baseline=baseline)
+    study = create()
+    study.enqueue_trial(baseline)
+    return study
 
 
 def _space(objective: Objective) -> dict[str, Any]:
@@ -119,7 +199,7 @@ def _evaluated(objective: Objective, params: dict[str, Any], number: int) -> Any
     return SimpleNamespace(number=number, values=values, user_attrs=trial.user_attrs)
 
 
-def _hebo(objective: Objective, budget: int, seed: int) -> list[Any]:
+def _hebo(objective: Objective, space: dict[str, Any], budget: int, seed: int) -> list[Any]:
     import torch
     from hebo.design_space.design_space import DesignSpace
     from hebo.optimizers.hebo import HEBO
@@ -127,11 +207,12 @@ def _hebo(objective: Objective, budget: int, seed: int) -> list[Any]:
     np.random.seed(seed)  # noqa: NPY002 (HEBO draws from the global generator.)
     torch.manual_seed(seed)
     kinds = {(0, 0): "num", (0, 1): "pow", (1, 0): "int", (1, 1): "pow_int"}
-    space = [
+    design = [
         {"name": name, "type": kinds[d.step is not None, d.log], "lb": d.low, "ub": d.high}
-        for name, d in _space(objective).items()
+        for name, d in space.items()
     ]
-    hebo, trials = HEBO(DesignSpace().parse(space), scramble_seed=seed), []
+    hebo = HEBO(DesignSpace().parse(design), scramble_seed=seed)
+    trials = []
     for number in range(budget):
         chosen = hebo.suggest()
         trials.append(_evaluated(objective, chosen.to_dict("records")[0], number))
@@ -139,11 +220,12 @@ def _hebo(objective: Objective, budget: int, seed: int) -> list[Any]:
     return trials
 
 
-def _ax(objective: Objective, budget: int, seed: int) -> list[Any]:
+def _ax(objective: Objective, space: dict[str, Any], budget: int, seed: int) -> list[Any]:
     from ax import Client
 
     logging.disable(logging.WARNING)
-    space, client, trials = _space(objective), Client(random_seed=seed), []
+    client = Client(random_seed=seed)
+    trials = []
     client.configure_experiment([_ax_parameter(name, d) for name, d in _aliased(space).items()])
     client.configure_optimization(objective="-loss")
     for number in range(budget):

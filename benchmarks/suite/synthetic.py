@@ -29,7 +29,6 @@ class Bbob:
     dimension: int = 6
     kind: str = "BBOB"
     budget: int = 100
-    real_tuning = False
 
     @property
     def name(self) -> str:
@@ -74,7 +73,6 @@ class Tree:
     shared: int
     budget: int = 80
     kind = "conditional"
-    real_tuning = False
 
     @property
     def name(self) -> str:
@@ -107,7 +105,6 @@ class Front:
     problem: problems.Problem
     budget = 40
     kind = "fronts"
-    real_tuning = False
 
     @property
     def name(self) -> str:

@@ -31,7 +31,7 @@ class Table:
     kind: str = "tables"
     suffix: str = ""
     """Tells apart the problems that one file gives."""
-    task: tuple[str, tuple[str, ...]] | None = None
+    task: tuple[str, tuple[str | int, ...]] | None = None
     """A column and its values, which pick one task's rows from a family of tasks."""
     geometric: bool = False
     """Whether the forest averages logs, so that a diverged run does not swamp its neighbours."""
@@ -39,10 +39,6 @@ class Table:
     @property
     def name(self) -> str:
         return Path(self.file).name + self.suffix
-
-    @property
-    def real_tuning(self) -> bool:
-        return self.file.startswith("hpo_") or self.kind in ("xgboost", "deepar")
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -52,7 +48,9 @@ class Table:
 
 
 @dataclass(frozen=True)
-class _Column:
+class Column:
+    """A parameter of a table, with the distinct values that it has there."""
+
     name: str
     levels: np.ndarray
     log: bool
@@ -81,7 +79,7 @@ def _table_objective(table: Table, data: Path) -> Objective:
     if table.task:
         frame = frame[frame[table.task[0]].isin(table.task[1])]
     names = list(frame.columns[table.columns])
-    columns = [_Column(name, np.unique(frame[name]), name in table.log) for name in names]
+    columns = [Column(name, np.unique(frame[name]), name in table.log) for name in names]
     losses = frame.groupby(names)[table.target].mean() * (-1 if table.maximize else 1)
     if len(losses) == np.prod([float(len(column.levels)) for column in columns]):
         loss_of = losses.to_dict()
@@ -115,7 +113,6 @@ class Yahpo:
     task: int
     budget = 60
     kind = "lcbench"
-    real_tuning = True
 
     @property
     def name(self) -> str:
@@ -123,7 +120,8 @@ class Yahpo:
 
     def objective(self, seed: int, data: Path) -> Objective:
         tasks = json.loads((data / "curves" / "lcbench_tasks.json").read_text())
-        task, network = np.array([[tasks.index(str(self.task))]], np.int32), _yahpo_network(data)
+        task = np.array([[tasks.index(str(self.task))]], np.int32)
+        network = surrogate(data / "curves" / "lcbench.onnx")
 
         def loss(trial: Any) -> float:
             last_epoch = 52
@@ -144,10 +142,10 @@ class Yahpo:
 
 
 @cache
-def _yahpo_network(data: Path) -> onnxruntime.InferenceSession:
+def surrogate(path: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(data / "curves" / "lcbench.onnx", options)
+    return onnxruntime.InferenceSession(path, options)
 
 
 @dataclass(frozen=True)
@@ -158,7 +156,6 @@ class Branches:
     tables: tuple[Table, ...]
     budget: int = 80
     kind = "conditional"
-    real_tuning = False
 
     def objective(self, seed: int, data: Path) -> Objective:
         handicaps = np.random.default_rng(seed).permutation(len(self.tables)) * 0.03
