@@ -12,8 +12,8 @@ from upswing.exceptions import missing_extra
 from upswing.report.contents import Json, cell, counts
 from upswing.report.feed import Feed
 from upswing.report.page import as_json, assemble
+from upswing.report.readers import TROUBLES, Reader, cause_of, follow
 from upswing.report.results import has_only_limits, results_of
-from upswing.report.sources import TROUBLES, Source, cause_of, follow
 from upswing.study import Snapshot
 
 try:
@@ -45,11 +45,11 @@ _LISTING = 0.3
 
 
 class Dashboard:
-    """The pages of a source's studies, and their list. They are read only when a page asks."""
+    """The pages of a reader's studies, and their list. They are read only when a page asks."""
 
-    def __init__(self, source: Source) -> None:
-        self._source, self._lock = source, threading.Lock()
-        self._list = Feed(source.title)
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._lock = reader, threading.Lock()
+        self._list = Feed(reader.title)
         self._feeds: dict[str, Feed] = {}
         self._entries: dict[str, _Entry] = {}
         if len(names := self._names()) == 1:  # Its page is about to be opened, so get that ready.
@@ -68,7 +68,7 @@ class Dashboard:
     def _in_turn(
         self, answer: Callable[[Mapping[str, str]], Response]
     ) -> Callable[[Request], Response]:
-        """An endpoint that answers one request at a time, as sources and feeds need."""
+        """An endpoint that answers one request at a time, as readers and feeds need."""
 
         def endpoint(request: Request) -> Response:
             if not self._lock.acquire(timeout=_PATIENCE):
@@ -92,7 +92,7 @@ class Dashboard:
     def _page(self, query: Mapping[str, str]) -> Response:
         """A study's page or the list. It has no data yet, so a browser starts up meanwhile."""
         if (title := query.get("study")) is None:
-            title, link = self._source.title, {"poll": "update?"}
+            title, link = self._reader.title, {"poll": "update?"}
         else:
             self._feed(title)  # Refuses an unknown study.
             link = {"poll": f"update?{urlencode({'study': title})}", "home": "page"}
@@ -104,7 +104,7 @@ class Dashboard:
             self._list_studies()
             feed = self._list
         else:
-            follow(self._source, name, feed := self._feed(name))
+            follow(self._reader, name, feed := self._feed(name))
         since = query.get("since", "")
         is_known = query.get("feed") == feed.name and since.isdecimal() and len(since) < 19
         if is_known:  # A page that is still opening needs the processor for itself.
@@ -120,9 +120,9 @@ class Dashboard:
         return self._feeds[name]
 
     def _names(self) -> list[str]:
-        """The studies or, while the source cannot be read, those that it had."""
+        """The studies or, while the reader cannot be read, those that it had."""
         try:
-            names = self._source.names()
+            names = self._reader.names()
         except TROUBLES as error:
             self._list.set("problem", cause_of(error))
             return list(self._entries)
@@ -134,7 +134,7 @@ class Dashboard:
         """Those that have waited longest are read first, so a large database fills in."""
         names, deadline = self._names(), time.monotonic() + _LISTING
         for name in sorted(names, key=lambda name: self._entries[name].read):
-            self._entries[name].refresh(self._source, name)
+            self._entries[name].refresh(self._reader, name)
             if time.monotonic() > deadline:
                 break
         self._list.set("studies", [{"name": name} | self._entries[name].shown for name in names])
@@ -148,10 +148,10 @@ class _Entry:
     study: Snapshot | None = None
     read: float = 0.0
 
-    def refresh(self, source: Source, name: str) -> None:
+    def refresh(self, reader: Reader, name: str) -> None:
         self.read = time.monotonic()
         try:
-            study = source.read(name)[0]
+            study = reader.read(name)[0]
         except TROUBLES as error:
             self.study, self.shown = None, self.shown | {"problem": cause_of(error)}
             return

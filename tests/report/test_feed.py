@@ -17,7 +17,7 @@ import upswing
 from upswing.report import contents
 from upswing.report.feed import Feed
 from upswing.report.page import as_json
-from upswing.report.sources import DatabaseSource, TableSource, follow
+from upswing.report.readers import DatabaseReader, TableReader, follow
 from upswing.samplers import RandomSampler
 from upswing.storages import RDBStorage
 
@@ -31,9 +31,9 @@ def fed(study, fit=False):
     return feed
 
 
-def followed(source, feed):
+def followed(reader, feed):
     """Everything that a page would have, apart from the model."""
-    feed.take(*source.read(None))
+    feed.take(*reader.read(None))
     return whole(feed)
 
 
@@ -45,7 +45,7 @@ def whole(feed):
 @pytest.fixture
 def lab(tmp_path):
     shutil.copytree(LAB, tmp_path, dirs_exist_ok=True)
-    return TableSource(tmp_path / "campaign.toml", tmp_path / "results.csv", None)
+    return TableReader(tmp_path / "campaign.toml", tmp_path / "results.csv", None)
 
 
 def test_an_outcome_is_shown_as_measured_and_predicted_in_its_own_units(lab):
@@ -78,7 +78,7 @@ def test_edits_to_a_campaign_are_followed_and_a_broken_one_loses_nothing(lab, tm
 
 
 def test_a_table_whose_name_is_not_utf_8_can_be_named_in_an_address(tmp_path):
-    (name,) = TableSource(tmp_path / "c.toml", tmp_path / "r\udce9sultats.csv", None).names()
+    (name,) = TableReader(tmp_path / "c.toml", tmp_path / "r\udce9sultats.csv", None).names()
     assert quote(name) == "r%3Fsultats.csv"
 
 
@@ -268,15 +268,15 @@ def test_a_campaign_with_only_limits_is_predicted_within_its_outcomes_range():
 
 def test_a_stored_study_keeps_to_its_edited_campaign(sqlite_url, tmp_path):
     opened(sqlite_url, seed=0).optimize(lambda trial: trial.suggest_int("n", 1, 5), 20)
-    source, feed = (
-        DatabaseSource(lambda: RDBStorage(sqlite_url), tmp_path / "c.toml", None),
+    reader, feed = (
+        DatabaseReader(lambda: RDBStorage(sqlite_url), tmp_path / "c.toml", None),
         Feed(""),
     )
     for low in (1, 3):
         (tmp_path / "c.toml").write_text(
             f'objectives.y = "minimize"\nparameters.n = {{ low = {low}, high = 5, type = "int" }}'
         )
-        follow(source, None, feed)
+        follow(reader, None, feed)
         feed.fit(wait=True)
         data = whole(feed)
         numbers = [*data["standing"]["best"], data["model"]["predictions"][0]["number"]]
@@ -285,7 +285,7 @@ def test_a_stored_study_keeps_to_its_edited_campaign(sqlite_url, tmp_path):
 
 
 def test_another_log_that_takes_a_studys_place_is_not_joined_to_it(sqlite_url, tmp_path):
-    source, feed = DatabaseSource(lambda: RDBStorage(sqlite_url), None, None), Feed("")
+    reader, feed = DatabaseReader(lambda: RDBStorage(sqlite_url), None, None), Feed("")
     for count in (2, 1, 3):
         opened(f"sqlite:///{tmp_path}/{count}.db").optimize(lambda _, count=count: count, count)
         with (
@@ -293,23 +293,23 @@ def test_another_log_that_takes_a_studys_place_is_not_joined_to_it(sqlite_url, t
             closing(sqlite3.connect(tmp_path / "study.db")) as database,
         ):
             backup.backup(database)
-        assert [row["values"] for row in followed(source, feed)["rows"]] == [[count]] * count
+        assert [row["values"] for row in followed(reader, feed)["rows"]] == [[count]] * count
 
 
 def test_a_stored_study_is_copied_only_when_its_log_has_grown(sqlite_url, monkeypatch):
     (study := opened(sqlite_url)).optimize(bowl, 1)
-    source, copies = DatabaseSource(lambda: RDBStorage(sqlite_url), None, None), []
+    reader, copies = DatabaseReader(lambda: RDBStorage(sqlite_url), None, None), []
     copy = upswing.Study.snapshot
     monkeypatch.setattr(upswing.Study, "snapshot", lambda self: copies.append(1) or copy(self))
-    assert [len(source.read(None)[0].trials) for _ in range(3)] == [1, 1, 1]
+    assert [len(reader.read(None)[0].trials) for _ in range(3)] == [1, 1, 1]
     study.ask()
-    assert [len(source.read(None)[0].trials) for _ in range(3)] == [2, 2, 2]
+    assert [len(reader.read(None)[0].trials) for _ in range(3)] == [2, 2, 2]
     assert len(copies) == 2
 
 
 def test_a_database_is_awaited_and_may_be_made_anew(sqlite_url, tmp_path):
-    source, feed = DatabaseSource(lambda: RDBStorage(sqlite_url), None, None), Feed("")
-    assert follow(source, None, feed) == "study.db has no study."
+    reader, feed = DatabaseReader(lambda: RDBStorage(sqlite_url), None, None), Feed("")
+    assert follow(reader, None, feed) == "study.db has no study."
     assert not list(tmp_path.iterdir())
     for count, remove in [
         (3, lambda: None),
@@ -318,6 +318,6 @@ def test_a_database_is_awaited_and_may_be_made_anew(sqlite_url, tmp_path):
     ]:
         remove()
         opened(sqlite_url).optimize(lambda trial, count=count: count, count)
-        assert [row["values"] for row in followed(source, feed)["rows"]] == [[count]] * count
+        assert [row["values"] for row in followed(reader, feed)["rows"]] == [[count]] * count
     upswing.create_study(storage=sqlite_url, study_name="another")
-    assert followed(source, feed)["title"] == "s"
+    assert followed(reader, feed)["title"] == "s"

@@ -14,7 +14,7 @@ from upswing.cli.tables import SheetName, check_folder
 from upswing.exceptions import CampaignError
 
 if TYPE_CHECKING:  # The page brings in the engine, which `upswing --help` should not wait for.
-    from upswing.report import sources
+    from upswing.report.readers import Reader
     from upswing.storages import RDBStorage
 
 
@@ -30,15 +30,15 @@ def report(
     """Write one HTML page about a table or a stored study."""
     from upswing.report import files
     from upswing.report.feed import Feed
-    from upswing.report.sources import NotYet
+    from upswing.report.readers import NotYet
 
     check_folder(output)
     if output.is_dir() or (output.exists() and output.suffix.lower() not in (".html", ".htm")):
         raise CampaignError(f"{output} exists and is no HTML file, so it was left as it is.")
-    opened = _open(source, table, study, sheet, must_exist=not watch)
-    feed = Feed(opened.title)
+    reader = _open(source, table, study, sheet, must_exist=not watch)
+    feed = Feed(reader.title)
     with suppress(*[NotYet] * watch):
-        feed.take(*opened.read(None))
+        feed.take(*reader.read(None))
     if not watch:
         files.write(output, feed)
         remark(f"Wrote {output}.")
@@ -46,7 +46,7 @@ def report(
     treat_signals_as_ctrl_c()
     remark(f"Keeping {output} current. Ctrl-C stops.")
     with suppress(KeyboardInterrupt):
-        files.watch(output, opened, feed, remark)
+        files.watch(output, reader, feed, remark)
 
 
 @plain_remarks()
@@ -59,16 +59,16 @@ def dashboard(
 ) -> None:
     """Follow a database's studies, or a table, live in a browser on this machine."""
     from upswing.dashboard import ADDRESS, Dashboard, listen, serve
-    from upswing.report.sources import NotYet
+    from upswing.report.readers import NotYet
 
-    opened = _open(source, table, study, sheet, must_exist=False)
+    reader = _open(source, table, study, sheet, must_exist=False)
     try:
-        if len(opened.names()) <= 1:
-            opened.read(None)
+        if len(reader.names()) <= 1:
+            reader.read(None)
     except NotYet as error:
         remark(f"{error} Waiting for it.")
     with listen(port) as listening, suppress(KeyboardInterrupt):
-        pages = Dashboard(opened)
+        pages = Dashboard(reader)
         treat_signals_as_ctrl_c()
         remark(f"Serving http://{ADDRESS}:{listening.getsockname()[1]}/ until Ctrl-C.")
         serve(pages, listening)
@@ -76,15 +76,15 @@ def dashboard(
 
 def _open(
     source: str, table: Path | None, name: str | None, sheet: str | None, must_exist: bool
-) -> "sources.Source":
-    from upswing.report.sources import DatabaseSource, TableSource
+) -> "Reader":
+    from upswing.report.readers import DatabaseReader, TableReader
 
     if table is not None:
-        return TableSource(Path(no_login(source)), table, sheet)
+        return TableReader(Path(no_login(source)), table, sheet)
     campaign = Path(no_login(source)) if source.endswith(".toml") else None
     source, name = located(source, name)
     # What is neither a URL nor a file may be a mistyped URL, which must not become a title.
     must_exist = must_exist or ("@" in source and "://" not in source)
-    return DatabaseSource(
+    return DatabaseReader(
         lambda: cast("RDBStorage", storage_of(source, must_exist)), campaign, name
     )

@@ -17,7 +17,7 @@ from urllib.parse import quote
 from upswing.campaign import writing
 from upswing.report.feed import Feed
 from upswing.report.page import assemble, packed
-from upswing.report.sources import Source, cause_of, follow
+from upswing.report.readers import Reader, cause_of, follow
 
 _PAUSE = 0.5
 _RECENT = 20
@@ -32,14 +32,14 @@ def write(path: Path, feed: Feed) -> None:
     writing.replace(path, assemble(feed.since(), {"written": time.time()}).encode())
 
 
-def watch(path: Path, source: Source, feed: Feed, remark: Callable[[str], None]) -> NoReturn:
+def watch(path: Path, reader: Reader, feed: Feed, remark: Callable[[str], None]) -> NoReturn:
     """Keep a page current until interrupted, and then leave one that will not change."""
     recent, whole = (path.with_name(f"{path.name}.{part}.js") for part in ("recent", "all"))
     link = {"script": quote(os.fsencode(path.name))}
     versions, written, rest_until, said = deque[int](maxlen=_RECENT), 0, 0.0, None
     try:
         while True:
-            problem = follow(source, None, feed)
+            problem = follow(reader, None, feed)
             feed.fit()
             versions.append(feed.version)
             try:
@@ -66,7 +66,7 @@ def watch(path: Path, source: Source, feed: Feed, remark: Callable[[str], None])
             with suppress(OSError):
                 script.unlink()
         if written:
-            follow(source, None, feed)
+            follow(reader, None, feed)
             write(path, feed)
 
 

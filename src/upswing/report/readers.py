@@ -19,7 +19,7 @@ class NotYet(CampaignError):
     """The study is not there, though a run may be about to make it."""
 
 
-class Source(Protocol):
+class Reader(Protocol):
     """Some studies, as they are now. One thread at a time may use it."""
 
     @property
@@ -35,7 +35,7 @@ class Source(Protocol):
         """
 
 
-class TableSource:
+class TableReader:
     """A campaign file and its table, which are read again when either is saved."""
 
     def __init__(self, campaign: Path, table: Path, sheet: str | None) -> None:
@@ -56,7 +56,7 @@ class TableSource:
         return self._latest
 
 
-class DatabaseSource:
+class DatabaseReader:
     """The studies of a database. It notices one that is made anew, or restored from a backup.
 
     Args:
@@ -139,7 +139,7 @@ class _Followed:
     def __init__(self, storage: RDBStorage, name: str, study_id: int) -> None:
         self.identity = object()
         self.shown: tuple[Snapshot, Hashable] | None = None
-        """What `DatabaseSource.read` last gave."""
+        """What `DatabaseReader.read` last gave."""
         self._storage, self._id = storage, study_id
         self._study = load_study(study_name=name, storage=storage)
         self._take_snapshot()
@@ -165,11 +165,11 @@ class _Followed:
         return list(map(repr, islice(self._storage.read(self._id, snapshot.cursor - 1), 2)))
 
 
-def follow(source: Source, name: str | None, feed: Feed) -> str | None:
+def follow(reader: Reader, name: str | None, feed: Feed) -> str | None:
     """Bring a feed's rows up to date. If that fails it keeps them, and the cause is returned."""
     problem = None
     try:
-        feed.take(*source.read(name))
+        feed.take(*reader.read(name))
     except TROUBLES as error:
         problem = cause_of(error)
     feed.set("problem", problem)
