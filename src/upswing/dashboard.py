@@ -49,7 +49,7 @@ class Dashboard:
 
     def __init__(self, reader: Reader) -> None:
         self._reader, self._lock = reader, threading.Lock()
-        self._list = Feed(reader.title)
+        self._list = Feed(reader.title, is_local=True)
         self._feeds: dict[str, Feed] = {}
         self._entries: dict[str, _Entry] = {}
         if len(names := self._names()) == 1:  # Its page is about to be opened, so get that ready.
@@ -96,7 +96,7 @@ class Dashboard:
         else:
             self._feed(title)  # Refuses an unknown study.
             link = {"poll": f"update?{urlencode({'study': title})}", "home": "page"}
-        return Response(assemble(Feed(title).since(), link), media_type="text/html")
+        return Response(assemble(Feed(title, is_local=True).since(), link), media_type="text/html")
 
     def _update(self, query: Mapping[str, str]) -> Response:
         """What a page lacks since its version, or everything if that is not one of this feed's."""
@@ -116,7 +116,7 @@ class Dashboard:
         if name not in self._feeds:
             if name not in self._names():
                 raise HTTPException(404, "There is no such study.")
-            self._feeds[name] = Feed(name)
+            self._feeds[name] = Feed(name, is_local=True)
         return self._feeds[name]
 
     def _names(self) -> list[str]:

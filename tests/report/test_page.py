@@ -11,6 +11,8 @@ from playwright.sync_api import expect
 
 import upswing
 from upswing.report import render
+from upswing.report.feed import Feed
+from upswing.report.page import assemble
 from upswing.samplers import RandomSampler
 
 TAG = "</script><img src=x onerror=alert(1)><a href='x'>é</a>"
@@ -113,6 +115,14 @@ def test_on_a_laptop_points_lead_to_trials_tables_sort_and_text_stays_text(page,
 
     page.locator("#trials tr", has_text="failed").locator("button").click()
     expect(page.locator("dialog .notice")).to_contain_text("onerror=alert(1)")
+    assert page.locator("img, a, dialog pre").count() == 0
+
+
+def test_the_local_page_shows_a_traceback_as_text(page, study):
+    feed = Feed("", is_local=True)
+    feed.take(study.snapshot())
+    page.set_content(assemble(feed.since()))
+    page.locator("#trials tr", has_text="failed").locator("button").click()
     expect(page.locator("dialog pre")).to_contain_text("raise RuntimeError(TAG)")
     assert page.locator("img, a").count() == 0
     page.locator("dialog pre").press("Escape")  # The traceback must not swallow the keys.

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from upswing.artifacts.transfer import PREFIX as ARTIFACT
-from upswing.distributions.categorical import choice_key
+from upswing.distributions.categorical import ChoiceKey, choice_key
 from upswing.history import FrozenTrial, History, TrialState
 from upswing.history.objective import scores_of
 from upswing.numerics import Array
+from upswing.report import redaction
 from upswing.report.results import has_only_limits, is_campaign, is_table, results_of
 from upswing.study import Snapshot
 from upswing.visualization.common import Axis
@@ -48,16 +49,18 @@ class Row(Json):
 
 
 class Contents:
-    """Turns one snapshot into data. It only reads the trials, so another thread may too."""
+    """Turns one snapshot into data. It only reads the trials, so another thread may too.
 
-    def __init__(self, study: Snapshot) -> None:
-        self.study, self.results = study, results_of(study)
+    Unless it is for a page that stays on this machine, it is redacted.
+    """
+
+    def __init__(self, study: Snapshot, is_local: bool) -> None:
+        self.study = study
+        self.results = results_of(study)
+        self._is_local = is_local
         self._is_table = is_table(study)
         self._axes = [Axis(study, name) for name in study.history.columns]
-        self.labels = {
-            axis.name: dict(zip(axis.choices, choice_labels(axis.choices.values()), strict=True))
-            for axis in self._axes
-        }
+        self.labels = {axis.name: self._labels(axis) for axis in self._axes}
         """For each parameter, the text of each choice by its key."""
 
     @property
@@ -113,7 +116,7 @@ class Contents:
             "hasOnlyLimits": has_only_limits(self.study),
             "params": list(map(self._parameter, self._axes)),
             "rules": list(history.parameter_constraints),
-            "attrs": [_pair(k, v) for k, v in history.user_attrs.items() if k != own],
+            "attrs": [self._pair(k, v) for k, v in history.user_attrs.items() if k != own],
         }
 
     def standing(self) -> Json:
@@ -143,9 +146,10 @@ class Contents:
         """One trial as data. What it lacks is left out, or is None in a list."""
         notes, attrs = trial.system_attrs, trial.user_attrs
         pruned = note if isinstance(note := notes.get("pruned"), dict) else {}
+        reason = str(notes.get("fail_reason") or pruned.get("reason", ""))[:_LONGEST_TEXT]
         values = [each.measured(trial) for each in self.results]
         errors = [each.standard_error(trial) for each in self.results]
-        row = {
+        row: Json = {
             "number": trial.number,
             "id": cell(attrs.get("row", trial.number)) if self._is_table else trial.number,
             "state": state_of(trial, self._is_table),
@@ -157,20 +161,51 @@ class Contents:
             "errors": any(errors) and errors,
             "started": trial.started and round(trial.started.timestamp(), 3),
             "ended": trial.finished and round(trial.finished.timestamp(), 3),
-            "attrs": [_pair(k, v) for k, v in attrs.items() if k != "row" or not self._is_table],
-            "reason": str(notes.get("fail_reason") or pruned.get("reason", ""))[:_LONGEST_TEXT],
-            "traceback": str(notes.get("traceback") or "")[-_LONGEST_TRACEBACK:],
+            "attrs": [
+                self._pair(k, v) for k, v in attrs.items() if k != "row" or not self._is_table
+            ],
+            "reason": reason if self._is_local else redaction.gist(reason),
+            "traceback": self._is_local and str(notes.get("traceback") or "")[-_LONGEST_TRACEBACK:],
             "end": _predicted_end(pruned, len(self.study.objectives)),
-            "notes": [_note(k, v) for k, v in notes.items() if k not in _SHOWN_APART],
-            "curve": trial.intermediate_values and self._curve(trial, is_best),
+            "notes": [self._note(k, v) for k, v in notes.items() if k not in _SHOWN_APART],
         }
-        cost = {} if trial.cost is None else {"cost": cell(trial.cost)}
-        return Row(row | cost | {key: value for key, value in others.items() if value})
+        row |= {key: value for key, value in others.items() if value}
+        if trial.cost is not None:
+            row["cost"] = cell(trial.cost)
+        if not self._is_local:
+            row = redaction.without_paths(row)
+        if trial.intermediate_values:
+            row["curve"] = self._curve(trial, is_best)
+        return Row(row)
 
     def setting(self, name: str, value: Any) -> Any:
         """A parameter's value: a number, or the text of a choice."""
         labels = self.labels[name]
         return labels.get(choice_key(value), str(value)) if labels else cell(value)
+
+    def _labels(self, axis: Axis) -> dict[ChoiceKey, str]:
+        labels = choice_labels(axis.choices.values())
+        if not self._is_local:
+            labels = redaction.labels_without_paths(labels)
+        return dict(zip(axis.choices, labels, strict=True))
+
+    def _pair(self, key: object, value: Any) -> list[Any]:
+        """An attribute's name and value. An artifact's record gives way to its file name and id."""
+        name = str(key)
+        if name.startswith(ARTIFACT):
+            with suppress(KeyError, TypeError, ValueError):
+                value = f"{json.loads(value)['filename']} ({name.removeprefix(ARTIFACT)})"
+                name = "artifact"
+        shown = cell(value)
+        if isinstance(shown, str) and not self._is_local:
+            shown = redaction.without_code(shown, name)
+        return [name, shown]
+
+    def _note(self, key: object, value: Any) -> list[Any]:
+        """One of Upswing's own notes on a trial, in words."""
+        if isinstance(value, dict):
+            value = ", ".join(f"{name} = {each}" for name, each in value.items())
+        return self._pair(str(key).replace("_", " "), value)
 
     def _setting(self, trial: FrozenTrial, name: str) -> Any:
         return self.setting(name, trial.params[name]) if name in trial.params else None
@@ -251,22 +286,6 @@ def _reach(history: History) -> object:
     """What decides which settings are allowed, beside the known constraints."""
     asked = [(column.distribution, len(column.variants)) for column in history.columns.values()]
     return history.space, asked, set(history.branches)
-
-
-def _pair(key: object, value: Any) -> list[Any]:
-    """An attribute's name and value. An artifact's record gives way to its file name and id."""
-    if (name := str(key)).startswith(ARTIFACT):
-        with suppress(KeyError, TypeError, ValueError):
-            filename = json.loads(value)["filename"]
-            return ["artifact", cell(f"{filename} ({name.removeprefix(ARTIFACT)})")]
-    return [name, cell(value)]
-
-
-def _note(key: object, value: Any) -> list[Any]:
-    """One of Upswing's own notes on a trial, in words."""
-    if isinstance(value, dict):
-        value = ", ".join(f"{name} = {each}" for name, each in value.items())
-    return _pair(str(key).replace("_", " "), value)
 
 
 def _predicted_end(pruned: Json, objectives: int) -> list[list[Any]] | None:

@@ -11,6 +11,7 @@ from typing import Any
 from upswing.history.columns import Column
 from upswing.report.contents import LATEST_CURVES, Contents, Json, Row, scale
 from upswing.report.findings import findings
+from upswing.report.redaction import without_paths
 from upswing.study import Snapshot
 
 _REST = 9
@@ -22,9 +23,13 @@ class Feed:
 
     One thread at a time may use it. The models are fitted in a thread of their own, so that a new
     trial never waits for them.
+
+    Args:
+        is_local: The page stays on this machine, so it may show source code and paths.
     """
 
-    def __init__(self, title: str, name: str | None = None) -> None:
+    def __init__(self, title: str, name: str | None = None, is_local: bool = False) -> None:
+        self._is_local = is_local
         self.name = secrets.token_hex(8) if name is None else name
         """Tells its versions from those of an earlier process."""
         self.version = 0
@@ -42,6 +47,8 @@ class Feed:
         self.set("title", title)
 
     def set(self, part: str, value: Any) -> None:
+        if not self._is_local:
+            value = without_paths(value)
         if part not in self._parts or self._parts[part][1] != value:
             self.version += 1
             self._parts[part] = self.version, value
@@ -51,7 +58,7 @@ class Feed:
         old = self._contents if origin == self._origin else None
         if old is not None and old.study.cursor == study.cursor:
             return
-        new, trials = Contents(study), study.history.trials
+        new, trials = Contents(study, self._is_local), study.history.trials
         if old is None:  # Its file has been saved, so the models are wanted at once.
             self._rest_until = 0.0
         elif old.row_format != new.row_format:

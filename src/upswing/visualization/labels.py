@@ -99,19 +99,26 @@ def short_labels(labels: Sequence[str]) -> list[str]:
         ['bis(…no)Fc_pallad…', 'bis(…no)Et_pallad…']
     """
     short = [each if len(each) <= _LONGEST_LABEL else f"{each[:9]}…{each[-8:]}" for each in labels]
-    for group in _alike(short):
-        letters = enumerate(itertools.zip_longest(*(labels[k] for k in group)))
-        start = max(next((k for k, each in letters if len(set(each)) > 1), 0) - 3, 4)
+    for group in look_alikes(short):
+        # They share both ends, so each shows the place where they first differ.
+        letters = itertools.zip_longest(*(labels[k] for k in group))
+        differing = (place for place, each in enumerate(letters) if len(set(each)) > 1)
+        start = max(next(differing, 0) - 3, 4)
         for k in group:
             rest = labels[k][start:]
-            short[k] = f"{labels[k][:4]}…{rest[:12]}{'…' * (len(rest) > 12)}"
-    for group in _alike(short):
+            short[k] = f"{labels[k][:4]}…{rest if len(rest) <= 12 else rest[:12] + '…'}"
+    return numbered(short)
+
+
+def numbered(labels: list[str]) -> list[str]:
+    """The same list, in which labels that are alike now end in (1), (2) and so on."""
+    for group in look_alikes(labels):
         for count, k in enumerate(group, 1):
-            short[k] += f" ({count})"
-    return short
+            labels[k] += f" ({count})"
+    return labels
 
 
-def _alike(labels: Sequence[str]) -> list[list[int]]:
+def look_alikes(labels: Sequence[str]) -> list[list[int]]:
     """The places of each label that occurs more than once."""
     places = defaultdict(list)
     for k, label in enumerate(labels):
