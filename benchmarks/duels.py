@@ -49,6 +49,11 @@ class Duels:
         return {name: float(np.mean(runs, axis=0)[0]) for name, runs in self.by_problem.items()}
 
     @property
+    def share(self) -> float:
+        """The mean of the problems' shares."""
+        return float(np.mean(list(self.shares.values())))
+
+    @property
     def won(self) -> str:
         """The mean share, and its standard error over problems; for one problem, over seeds."""
         if not self:

@@ -82,6 +82,14 @@ def matching(pattern: str, problems: list[Problem] = SUITES["confirming"]) -> li
     return [each for each in problems if pattern == each.kind or fnmatch(each.name, pattern)]
 
 
+def chosen(patterns: list[str], problems: list[Problem]) -> list[Problem]:
+    """Those that match any of a command's patterns."""
+    for pattern in patterns:
+        if not matching(pattern, problems):
+            raise SystemExit(f"This part of the suite has no problem like {pattern!r}.")
+    return [each for each in problems if any(matching(pattern, [each]) for pattern in patterns)]
+
+
 @cache
 def _saved(series: Series) -> dict[tuple[str, int], dict]:
     return series.saved()
@@ -282,10 +290,7 @@ def main() -> None:
     if options.baseline:
         suite = matching("real", suite)
         trials = trials or 20
-    for pattern in options.only:
-        if not matching(pattern, suite):
-            parser.error(f"the {options.suite} suite has no problem like {pattern!r}")
-    problems = [p for p in suite if any(matching(pattern, [p]) for pattern in options.only)]
+    problems = chosen(options.only, suite)
     seeds = options.seeds or (TUNING_SEEDS if options.suite == "tuning" else SEEDS)
     runs = [(problem, seed) for seed in range(seeds) for problem in problems]
     if options.record:

@@ -1,10 +1,12 @@
 """CPU time per trial, fit included, beside Optuna's GPSampler and BoTorch.
 
-    python -m benchmarks.speed
+    python -m benchmarks.speed [--only early|later]
 
-Each library gets the same n trials of the same function, makes one untimed suggestion to warm up,
-and is then timed for 20 trials in a row. The trials of the Levy function are random. Those of the
-rippled bowl are like a study that has found its basin: a fifth lie near the optimum.
+Early on, each library runs studies of 30 trials with its defaults.
+
+Later, each library gets the same n trials of the same function, makes one untimed suggestion to
+warm up, and is then timed for 20 trials in a row. The trials of the Levy function are random. Those
+of the rippled bowl are like a study that has found its basin: a fifth lie near the optimum.
 """
 
 import argparse
@@ -14,6 +16,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,8 +24,15 @@ import numpy as np
 from benchmarks import peers, records
 from benchmarks.markdown import Row
 from benchmarks.paper import problems
+from benchmarks.suite.synthetic import Bbob
 
 SIZES = ((50, 6), (200, 16), (500, 20))
+EARLY = {
+    "3 floats": Bbob(8, 3),
+    "6 floats": Bbob(14, 6),
+    "16 floats": Bbob(14, 16),
+    "2 floats, 2 integers and 2 choices": Bbob(14, 6, "mixed"),
+}
 
 Step = Callable[[], object]
 Function = Callable[[np.ndarray], float]
@@ -119,15 +129,52 @@ def measure(label: str, n: int, d: int, rivals: list[str], trials: int) -> Row:
     return row
 
 
+def first_trials(library: Any, problem: Bbob, seed: int) -> np.ndarray:
+    """The CPU milliseconds of each of a default study's first 30 trials."""
+    library.logging.set_verbosity(logging.ERROR)
+    study = library.create_study(sampler=library.samplers.GPSampler(seed=seed))
+    stamps = [time.process_time()]
+    study.optimize(
+        problem.objective(seed, Path()),
+        n_trials=30,
+        callbacks=[lambda study, trial: stamps.append(time.process_time())],
+    )
+    return 1e3 * np.diff(stamps)
+
+
+def measure_early(space: str, seeds: int = 3) -> Row:
+    """Optuna has a model from its 11th trial, so the ratio is over the trials from there on."""
+    import optuna
+
+    import upswing
+
+    first_trials(upswing, EARLY[space], seeds)  # It compiles and imports what it needs.
+    first_trials(optuna, EARLY[space], seeds)
+    ours = np.array([first_trials(upswing, EARLY[space], seed) for seed in range(seeds)])
+    theirs = np.array([first_trials(optuna, EARLY[space], seed) for seed in range(seeds)])
+    return {
+        "Space": space,
+        "Upswing, trials 4 to 10, ms": ours[:, 3:10].mean(),
+        "Trials 11 to 30, ms": ours[:, 10:].mean(),
+        "Optuna's GP, trials 11 to 30, ms": theirs[:, 10:].mean(),
+        "Ratio": theirs[:, 10:].mean() / ours[:, 10:].mean(),
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", choices=["early", "later"])
     parser.add_argument("--botorch", action="store_true", help="time it too, which is slow")
     parser.add_argument("--functions", nargs="+", default=list(FUNCTIONS), choices=FUNCTIONS)
     parser.add_argument("--trials", type=int, default=20)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    cases, rivals = product(options.functions, SIZES), ["optuna"] + ["botorch"] * options.botorch
-    records.keep("speed", (measure(f, *size, rivals, options.trials) for f, size in cases))
+    if options.only != "later":
+        records.keep("speed-early", map(measure_early, EARLY))
+    if options.only != "early":
+        cases = product(options.functions, SIZES)
+        rivals = ["optuna", "botorch"] if options.botorch else ["optuna"]
+        records.keep("speed", (measure(f, *size, rivals, options.trials) for f, size in cases))
 
 
 if __name__ == "__main__":
