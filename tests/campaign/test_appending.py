@@ -14,7 +14,7 @@ from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 from oracles import succeeded, until
 
-from upswing.campaign import Campaign, writing
+from upswing.campaign import Campaign, experiments, writing
 
 CHOICES = ["water", "a\x01b", "two\rlines", "<&>_x0041_"]
 CAMPAIGN = Campaign(
@@ -58,7 +58,7 @@ def append(path, content=None, batch=BATCH):
 
 
 def settings(path):
-    return [each.params for each in CAMPAIGN.table(path).experiments(CAMPAIGN.config)]
+    return [each.params for each in experiments.read(CAMPAIGN.table(path), CAMPAIGN.config)]
 
 
 def rows_of(path):

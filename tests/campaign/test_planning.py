@@ -79,8 +79,8 @@ def test_predictions_that_are_left_out_get_a_remark(log):
 def test_a_failed_row_keeps_what_was_measured():
     campaign = maximising({"x": UNIT}, outcomes={"a": {"max": 1}, "b": {"max": 1}})
     table = campaign.table_in(b"x,y,a,b\n0.5,83,failed,3\n", "t")
-    [row], [trial] = table.experiments(campaign.config), campaign.study(table).trials
-    assert (row.failed, row.results) == (True, {"y": 83, "b": 3})
+    [trial] = campaign.study(table).trials
+    assert (trial.state.name, trial.observation.values) == ("FAIL", (83,))
     assert trial.constraints == {"b <= 1.0": 2}
 
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from upswing.campaign import Campaign, sheets, writing
+from upswing.campaign import Campaign, experiments, sheets, writing
 from upswing.exceptions import CampaignError
 
 SECTIONS = {
@@ -57,7 +57,12 @@ def workbook(rows, change=lambda book: None):
 
 def read(content):
     found = CAMPAIGN.table_in(content.encode() if isinstance(content, str) else content, "t")
-    return [([*e.params.values()], e.results, e.failed) for e in found.experiments(CAMPAIGN.config)]
+    rows = experiments.read(found, CAMPAIGN.config)
+    return [([*each.params.values()], values_of(each), each.failed) for each in rows]
+
+
+def values_of(experiment):
+    return {name: each.value for name, each in experiment.results.items()}
 
 
 CLEAN = text([HEADER, *ROWS])
@@ -117,7 +122,7 @@ def test_any_number_that_is_appended_reads_back_exactly(value, form):
 
 def experiment(result="1", viscosity="1", campaign=CAMPAIGN, separator=","):
     content = text([HEADER, [1, 1, "none", result, viscosity]], separator).encode()
-    [found] = campaign.table_in(content, "t").experiments(campaign.config)
+    [found] = experiments.read(campaign.table_in(content, "t"), campaign.config)
     return found
 
 
@@ -139,13 +144,16 @@ def experiment(result="1", viscosity="1", campaign=CAMPAIGN, separator=","):
 )
 def test_a_result_is_read_as_chemists_type_it(cell, value, error):
     found = experiment(cell, separator=";")
-    assert found.results.get("Yield (%)") == value
-    assert found.standard_errors.get("Yield (%)") == error
+    assert found.results.get("Yield (%)", (None, None))[:2] == (value, error)
 
 
 def test_a_bound_at_a_limit_falls_on_its_own_side():
     def miss(cell):
-        return CAMPAIGN.config.misses(experiment(viscosity=cell).results)["viscosity <= 55.0"]
+        return (
+            CAMPAIGN.study(CAMPAIGN.table_in(text([HEADER, [1, 1, "none", 1, cell]]).encode(), "t"))
+            .trials[0]
+            .constraints["viscosity <= 55.0"]
+        )
 
     assert miss(">55") > 0 == miss("55") == miss("<55")
 
@@ -156,7 +164,7 @@ def test_an_ambiguous_word_means_what_the_campaign_declares():
     declared = Campaign(
         **SECTIONS, result_words={"trace": 0.5, "n.d.": "unmeasured", "tar": "failed"}
     )
-    assert experiment("Trace", "ND", declared).results == {"Yield (%)": 0.5}
+    assert values_of(experiment("Trace", "ND", declared)) == {"Yield (%)": 0.5}
     assert experiment("tar", campaign=declared).failed
 
 
@@ -198,25 +206,26 @@ def test_per_cent_with_no_unit_is_read_only_where_no_range_or_limit_depends_on_i
     ("content", "cause"),
     [
         (CLEAN.replace("7.5", "high"), r"row 3, column 'Yield \(%\)': 'high' is not a number"),
-        (CLEAN.replace("7.5", "#DIV/0!"), "row 3.*not a number"),
         (CLEAN.replace("7.5", "1e999"), "row 3.*not a number"),
         (CLEAN.replace("7.5,", "7,5,30"), "row 3: it has 6 cells"),
         (CLEAN.replace("C#N", '"C#N'), "row 3: a quotation mark"),
         (CLEAN.replace("7.5", "7.5 ± much"), "row 3.*'7.5 ± much' is not a number"),
         (CLEAN.replace("7.5", "7-8"), "row 3.*not a number"),
         (CLEAN.replace("1500", "<1500"), "row 3, column 'Temp.*not a number"),
-        (CLEAN.replace(",40", ",40%"), "row 2, column 'viscosity'.*could be 40 or 0.4"),
+        (
+            CLEAN.replace(",40", ",40%").replace("7.5,", "7.5,0.3"),
+            "row 2, column 'viscosity'.*could be 40 or 0.4",
+        ),
         (text([HEADER, ["rt", "one", "none"], *ROWS]), "row 2, column 'Temp.*not a number"),
         (text([HEADER, ["20 °C", "one", "gin"], *ROWS]), "row 2, column 'Temp.*not a number"),
-        (text([HEADER, *ROWS, ["°C", "-", "-"]]), "row 6, column 'Temp.*not a number"),
-        (CLEAN.replace(",2,", ",,"), "row 3, column 'layers': it is empty"),
+        (text([HEADER, *ROWS, ["°C", "one", "none"]]), "row 6, column 'Temp.*not a number"),
+        (text([HEADER, [1, "", "none", 5]]), "no row can be used.*its layers is empty"),
         (CLEAN.replace("none", "nonne"), "row 2, column 'solvent'.*Did you mean 'none'"),
         (CLEAN.replace("layers", "layer"), "row 1: the header lacks.*Did you mean 'layer'"),
         (CLEAN.replace("viscosity", "viscosity,layers"), "two columns"),
         (text([HEADER, *ROWS], ";", ",").replace("1500", "1.500"), "row 3.*'1.500' is ambiguous"),
         (workbook([HEADER, [datetime(2020, 5, 1), 1, "none"]]), "row 2.*not a number"),
         (workbook([HEADER, [1, 1, "none", "=A2*2"]]), "row 2.*formula has no saved result"),
-        (workbook([HEADER], lambda book: book.copy_worksheet(book.active)), "--sheet"),
         (b"PK\x03\x04 rubbish", "cannot be read as an xlsx"),
         ("x," * 2001 + "\n", "limit of 2,000 columns"),
         (text([HEADER]) + "1,1,none\n" * 100_100, "limit of 100,000 rows"),

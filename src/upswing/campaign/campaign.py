@@ -6,15 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
-from upswing.campaign import records, related, remarks, sheets
+from upswing.campaign import checks, experiments, records, related, sheets, writing
 from upswing.campaign.conditions import read_conditions
 from upswing.campaign.config import Config, parse_toml
 from upswing.campaign.descriptors import choice_distribution
+from upswing.campaign.experiments import Experiment
 from upswing.campaign.pool import choose_from
 from upswing.campaign.records import Record
 from upswing.campaign.remarks import logger
-from upswing.campaign.table import Experiment, Table
+from upswing.campaign.table import Table
 from upswing.campaign.tolerance import Bounds
+from upswing.constraints.spelling import normalise
 from upswing.distributions import CategoricalDistribution
 from upswing.exceptions import CampaignError
 from upswing.history import Direction, TrialState
@@ -24,11 +26,14 @@ from upswing.study import Prediction, Study, create_study, feasibility
 if TYPE_CHECKING:
     import pandas as pd
 
-Source: TypeAlias = "pd.DataFrame | str | os.PathLike[str] | Table"
+TableLike: TypeAlias = "pd.DataFrame | str | os.PathLike[str] | Table"
+SheetNames: TypeAlias = str | Sequence[str] | None
 
 MOST_PENDING = 1000
 _LEFT_OUT = "pending rows left out"
 """The user attribute of a study whose table has too many of them."""
+_ATTEMPTS = 5
+"""How often a batch is planned afresh, if the table keeps changing before it can be added."""
 
 
 class Batch(NamedTuple):
@@ -38,6 +43,16 @@ class Batch(NamedTuple):
     """The settings, each with what is predicted for it."""
     rows: list[Record]
     """The same as rows for the table: no results yet, but a candidate's other columns."""
+
+
+class Plan(NamedTuple):
+    """A batch, and what it was planned from."""
+
+    batch: Batch
+    counts: Counter[str] | None
+    """The table's rows by their state, before the batch. None if there was no table yet."""
+    written: writing.Appended | None = None
+    """Where the batch was added, if it was."""
 
 
 class Campaign:
@@ -108,11 +123,11 @@ class Campaign:
 
     def suggest(
         self,
-        results: "Source | None" = None,
+        results: "TableLike | None" = None,
         n: int = 1,
         *,
         seed: int = 0,
-        candidates: "Source | None" = None,
+        candidates: "TableLike | None" = None,
         given: Mapping[str, Any] | None = None,
     ) -> "pd.DataFrame":
         """Choose the next experiments.
@@ -133,13 +148,101 @@ class Campaign:
         Example:
             >>> batch = campaign.suggest("results.csv", n=4)
         """
-        given, is_pool = self.conditions(given), is_same_table(results, candidates)
-        if results is not None and is_pool:
-            results = candidates = self.table(results)
-        study = self.study(results, seed, review=True, pending=not is_pool)
-        return _frame(self.next_batch(study, n, candidates, given).records)
+        plan = self.plan(results, n, seed=seed, candidates=candidates, given=given)
+        return _frame(plan.batch.records)
 
-    def best(self, results: Source, *, given: Mapping[str, Any] | None = None) -> "pd.DataFrame":
+    def plan(
+        self,
+        results: "TableLike | None" = None,
+        n: int = 1,
+        *,
+        seed: int = 0,
+        candidates: "TableLike | None" = None,
+        given: Mapping[str, Any] | None = None,
+        sheet: SheetNames = None,
+    ) -> Plan:
+        """`suggest`, as plain records.
+
+        Args:
+            results: As for `suggest`.
+            n: As for `suggest`.
+            seed: As for `suggest`.
+            candidates: As for `suggest`.
+            given: As for `suggest`.
+            sheet: As for `table`. It is for the candidates if only they are a workbook.
+
+        Returns:
+            The batch, and a count of the table's rows.
+        """
+        given = self.conditions(given)
+        is_pool = _is_same_table(results, candidates)
+        table = None if results is None else self.table(results, sheet=sheet)
+        if is_pool:
+            candidates = table
+        elif candidates is not None:
+            is_workbook = table is not None and table.sheet.title is not None
+            candidates = self.table(candidates, results=False, sheet=None if is_workbook else sheet)
+        study = self.study(table, seed, review=True, pending=not is_pool)
+        counts = None if table is None else count_rows(study)
+        return Plan(self.next_batch(study, n, candidates, given), counts)
+
+    def append(
+        self,
+        path: str | os.PathLike[str],
+        n: int = 1,
+        *,
+        sheet: SheetNames = None,
+        **options: Any,
+    ) -> Plan:
+        """Plan a batch and add it to a table's file. If that changes meanwhile, plan again.
+
+        Args:
+            path: A CSV, TSV or xlsx file. It is created if it does not exist.
+            n: How many experiments to choose.
+            sheet: As for `table`.
+            **options: ``seed``, ``candidates`` and ``given``, as for `suggest`.
+
+        Returns:
+            The batch, and where it was written. That is a file beside the table if the table
+            cannot take it safely, as when a spreadsheet has it open.
+
+        Example:
+            >>> plan = campaign.append("new.csv", n=4)
+        """
+        path = Path(path)
+        if _is_same_table(path, options.get("candidates")):
+            raise CampaignError(
+                "The candidates are rows of the table already, so leave out --append."
+            )
+        attempts = 1
+        while True:
+            content = sheets.content_of(path) if path.exists() else b""
+            table = self.table_in(content, path.name, sheet=sheet) if content.strip() else None
+            plan = self.plan(table, n, sheet=sheet, **options)
+            pending = plan.counts["pending"] if plan.counts else 0
+            if pending + n > MOST_PENDING:
+                raise CampaignError(
+                    f"{pending:,} rows are pending, and {n} more would pass the limit of "
+                    f"{MOST_PENDING:,}, so nothing was added. Fill in or remove some first."
+                )
+            try:
+                written = writing.append(path, content, table, plan.batch.rows)
+                break
+            except writing.TableChanged:
+                if attempts == _ATTEMPTS:
+                    raise
+                attempts += 1
+                logger.warning("%s changed meanwhile, so the batch is planned again.", path)
+        if table is not None:
+            if table.earlier and written.obstacle is None:
+                logger.warning("The new rows are on the sheet %r.", table.sheet.title)
+            known = {normalise(name) for name in [*table.header[1], *table.columns]}
+            if lacking := [name for name in plan.batch.rows[0] if normalise(name) not in known]:
+                line = "To have the candidates' %s copied too, add such columns to %s."
+                logger.warning(line, lacking, path)
+        return plan._replace(written=written)
+
+    def best(self, results: TableLike, *, given: Mapping[str, Any] | None = None) -> "pd.DataFrame":
         """Name the tried setting that the model believes best, which need not be the luckiest.
 
         Args:
@@ -161,7 +264,7 @@ class Campaign:
 
     def study(
         self,
-        results: "Source | None" = None,
+        results: "TableLike | None" = None,
         seed: int = 0,
         *,
         review: bool = False,
@@ -189,24 +292,24 @@ class Campaign:
         study.set_related(related.read(config, self.folder, table))
         if table is None:
             return study
-        rows = list(table.experiments(config))
-        for number, _ in table.units:
-            logger.warning("Row %d is passed over, as it holds units or types.", number)
+        rows = experiments.read(table, config)
+        ids = dict(zip((each.name for each in rows), experiments.row_ids(rows), strict=True))
         waiting = sum(each.is_pending for each in rows) if pending else 0
         if waiting > MOST_PENDING:
             study.set_user_attr(_LEFT_OUT, waiting)
         if not pending or waiting > MOST_PENDING:
             rows = [each for each in rows if not each.is_pending]
-        settings, trials = list(self._settings(rows)), []
+        settings = list(self._settings(rows))
+        trials = []
         for each, setting in zip(rows, settings, strict=True):
-            trials.append(each.trial(config, setting, self._with_retired))
-            if moved := [f"{n} = {v:g}" for n, v in each.params.items() if v != setting[n]]:
-                trials[-1].user_attrs["as written"] = ", ".join(moved)
+            trial = each.trial(config, setting, self._with_retired)
+            trial.user_attrs["row id"] = ids[each.name]
+            trials.append(trial)
         study.add_trials(trials)
-        remarks.on_settings(config, self._bounds, rows, settings)
-        remarks.on_ranges(config, rows)
+        checks.on_settings(config, self._bounds, rows, settings)
+        checks.on_ranges(config, rows)
         if review:
-            remarks.on_outliers(config, rows, trials, lambda goal: self._empty_study(goal, 0))
+            checks.on_outliers(config, rows, trials, lambda goal: self._empty_study(goal, 0))
         return study
 
     def declare(self, study: Study) -> None:
@@ -247,13 +350,13 @@ class Campaign:
         history = self._empty_study(self.config.goals, 0).snapshot().history
         feasibility.check_batch(history, n, given, given, ())
 
-    def table(self, source: Source, results: bool = True, sheet: str | None = None) -> Table:
+    def table(self, source: TableLike, results: bool = True, sheet: SheetNames = None) -> Table:
         """Find the campaign's columns in a source, to read it once and use it many times.
 
         Args:
             source: A DataFrame or a path.
             results: Whether it must have the result columns. A pool of candidates need not.
-            sheet: The worksheet, if several have the table.
+            sheet: The worksheet, or several. By default, all that have the campaign's columns.
 
         Returns:
             A table that every method takes in place of the source.
@@ -268,7 +371,7 @@ class Campaign:
         return self._find([sheets.Sheet.of_frame("The table", source)], "The table", results)
 
     def table_in(
-        self, content: bytes, label: str, results: bool = True, sheet: str | None = None
+        self, content: bytes, label: str, results: bool = True, sheet: SheetNames = None
     ) -> Table:
         """`table`, for the content of a file.
 
@@ -281,13 +384,13 @@ class Campaign:
         Returns:
             A table that every method takes.
         """
-        return self._find(sheets.readings(label, content, sheet), label, results)
+        return self._find(sheets.readings(label, content, sheet), label, results, bool(sheet))
 
     def next_batch(
         self,
         study: Study,
         n: int,
-        candidates: "Source | None" = None,
+        candidates: "TableLike | None" = None,
         given: Mapping[str, Any] | None = None,
     ) -> Batch:
         """`suggest`, as plain records.
@@ -308,16 +411,17 @@ class Campaign:
                 "--candidates as well."
             )
         config, given = self.config, self.conditions(given)
-        blanks = dict.fromkeys(config.result_columns)
         if candidates is None:
             asked = [trial.params for trial in study.ask_batch(n, given=given)]
             settings = self._bounds.round(asked, given, config.shared)
-            rows = [{name: each[name] for name in self.space} | blanks for each in settings]
+            cells = settings
         else:
-            table, taken = self.table(candidates, results=False), [*self.space, *blanks]
+            table = self.table(candidates, results=False)
             chosen = choose_from(table, config, self._bounds, study, n, given)
             settings = [setting for setting, _ in chosen]
-            rows = [each.params | blanks | table.other_cells(each.row, taken) for _, each in chosen]
+            cells = [each for _, each in chosen]
+        blanks = dict.fromkeys([*self.space, *config.result_columns])
+        rows = [blanks | each for each in cells]
         try:
             predictions: Sequence[Prediction | None] = study.predict(settings)
         except ValueError:
@@ -353,20 +457,23 @@ class Campaign:
         for name, outcome in self.config.outcomes.items():
             if not known >= outcome.limits(name).keys():
                 logger.warning("No complete row has %r, so its limit may not be met.", name)
-        remarks.on_recommended([each.trials for each in found])
+        checks.on_recommended([each.trials for each in found])
         return [{name: each.record[name] for name in self.space} | each.record for each in found]
 
-    def _find(self, readings: Sequence[sheets.Sheet], label: str, results: bool) -> Table:
-        names = [*self.space, *(self.config.result_columns if results else ())]
-        return Table.find(
-            readings, names, label, self.config, () if results else self.config.context
-        )
+    def _find(
+        self, readings: Sequence[sheets.Sheet], label: str, results: bool, is_picked: bool = False
+    ) -> Table:
+        config = self.config
+        names = [*self.space, *config.result_columns] if results else list(self.space)
+        optional = () if results else config.context
+        return Table.find(readings, names, label, config, optional, is_picked)
 
     def _settings(self, rows: Sequence[Experiment]) -> Iterator[Record]:
         """What each row counts as. A pending one without conditions has those of the row above."""
         latest = {name: self.space[name].quantile(0.5) for name in self.config.context}
         for each in rows:
-            yield self._bounds.snap(setting := latest | each.params)
+            setting = latest | each.params
+            yield self._bounds.snap(setting)
             latest = {name: setting[name] for name in latest}
 
     def _empty_study(self, goals: Mapping[str, Direction], seed: int) -> Study:
@@ -378,7 +485,7 @@ class Campaign:
         return study
 
 
-def is_same_table(first: "Source | None", second: "Source | None") -> bool:
+def _is_same_table(first: "TableLike | None", second: "TableLike | None") -> bool:
     """Whether two sources are one object, or paths of one file."""
     if isinstance(first, str | os.PathLike) and isinstance(second, str | os.PathLike):
         return Path(first).exists() and Path(first).samefile(second)

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from upswing.campaign.choices import matching_choices, only_match
 from upswing.campaign.numbers import Numbers
-from upswing.campaign.table import matching_choices, only_match
 from upswing.constraints.spelling import hint, normalise
 from upswing.distributions import BaseDistribution, CategoricalDistribution, NumericDistribution
 from upswing.exceptions import CampaignError
@@ -18,8 +18,10 @@ def read_conditions(
 ) -> dict[str, Any]:
     """A value for each name in the context, from a dict or from texts such as ``humidity=41``."""
     values: dict[str, Any] = {}
-    for key, value in given.items() if isinstance(given, Mapping) else _pairs(given, space):
-        if (name := _name_of(key, space)) is None:
+    pairs = given.items() if isinstance(given, Mapping) else _pairs(given, space)
+    for key, value in pairs:
+        name = _name_of(key, space)
+        if name is None:
             advice = hint(key, context) or f" The conditions are {list(context) or 'none'}."
             raise CampaignError(f"--given: there is no parameter {key!r}.{advice}")
         if name not in context:
@@ -32,14 +34,14 @@ def read_conditions(
         try:
             values[name] = _value(name, value, space[name])
         except (TypeError, ValueError) as error:
-            stop = "." * (not str(error).endswith((".", "?")))
+            stop = "" if str(error).endswith((".", "?")) else "."
             raise CampaignError(f"--given {name}: {error}{stop}") from None
     if missing := [name for name in context if name not in values]:
         flags = " ".join(f"--given {shlex.quote(f'{name}=VALUE')}" for name in missing)
-        pairs = ", ".join(f"{name!r}: ..." for name in missing)
+        entries = ", ".join(f"{name!r}: ..." for name in missing)
         raise CampaignError(
             f"{missing[0]!r} is measured, not chosen, so its value is needed. "
-            f"Add {flags} or, in Python, given={{{pairs}}}."
+            f"Add {flags} or, in Python, given={{{entries}}}."
         )
     return {name: values[name] for name in context}
 
@@ -65,7 +67,8 @@ def _value(name: str, value: Any, distribution: BaseDistribution) -> Any:
         matches = matching_choices(str(value).strip(), choices)
         return only_match(value, matches, choices, "add it to choices")
     if isinstance(value, str):
-        value = Numbers({name: [value]}, None, {name} if "%" in name else set()).read(value, name)
+        in_percent = {name} if "%" in name else set()
+        value = Numbers({name: [value]}, None, in_percent).read(value, name)
     value = distribution.cast(value)
     if isinstance(distribution, NumericDistribution) and not distribution.spans(value):
         ends = f"{distribution.low:g} to {distribution.high:g}"

@@ -1,5 +1,6 @@
 """The configuration of a campaign: the schema of its file, and messages for mistakes in it."""
 
+import math
 import os
 import re
 import tomllib
@@ -263,6 +264,18 @@ class Config(_Strict):
         pairs = ((name, each.error) for name, each in self.measured.items())
         names = dict.fromkeys(name for pair in pairs for name in pair if name is not None)
         return [*names, *self.extra_cost_column]
+
+    def numbers_of(self, name: str) -> dict[str, float]:
+        """What the file says of a column in the column's own units: by key, the largest number."""
+        sections = (self.parameters, self.objectives, self.outcomes)
+        found = {}
+        for entry in (section[name] for section in sections if name in section):
+            for key, value in entry:
+                values = value if isinstance(value, list | tuple) else [value]
+                numbers = [x for x in values if type(x) in (int, float) and math.isfinite(x)]
+                if numbers:
+                    found[key] = max(numbers, key=abs)
+        return found
 
     def values(self, results: Mapping[str, float]) -> list[float | None]:
         """A trial's value for each of the `goals`, or None where it was not measured."""

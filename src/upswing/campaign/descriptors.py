@@ -1,6 +1,7 @@
 """Reading the descriptors of a parameter's choices from a table."""
 
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,11 +10,10 @@ import numpy as np
 
 from upswing.campaign import sheets
 from upswing.campaign.config import File, Parameter
-from upswing.campaign.infer import LABEL
 from upswing.campaign.numbers import NotANumber, Numbers, meanings
 from upswing.campaign.remarks import logger
-from upswing.campaign.sheets import Row, Sheet, escape_formula, is_blank
-from upswing.campaign.table import RESULT_WORDS, cell_of, word_of
+from upswing.campaign.sheets import Row, Sheet, cell_of, escape_formula, is_blank
+from upswing.campaign.table import RESULT_WORDS, word_of
 from upswing.constraints.spelling import hint, normalise
 from upswing.distributions import CategoricalDistribution
 from upswing.distributions.descriptors import MAX_COLUMNS
@@ -22,6 +22,11 @@ from upswing.numerics import Array
 
 _GAPS = {*RESULT_WORDS, "none", "nd", "?", "inf", "-inf"}
 _FLAGS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_LABEL = re.compile(
+    r"unnamed.*|(.* )?(id|code|barcode)"
+    r"|(no|nr|entry|run|row|sample|exp|experiment)?\.? ?(#|id|index|no|nr|number)?\.?"
+)
+"""The name of a column that only labels the rows, in lower case and with spaces for underscores."""
 _MOST_KEYS = 20
 """The choices are looked for in this many columns at each end, and in one with their name."""
 
@@ -39,7 +44,8 @@ def choice_distribution(
     folder: Path, name: str, parameter: Parameter, others: Sequence[Any]
 ) -> CategoricalDistribution:
     """A parameter's choices and then the others, with any descriptors. The others need no row."""
-    choices = [*(own := parameter.choices or []), *others]
+    own = parameter.choices or []
+    choices = [*own, *others]
     if parameter.descriptors is None:
         return CategoricalDistribution(choices)
     try:
@@ -57,13 +63,15 @@ def choice_distribution(
 
 
 def _readings(folder: Path, file: File) -> list[Sheet]:
-    if not isinstance(frame := file.source, str):
+    if not isinstance(file.source, str):
+        frame = file.source
         is_labelled = frame.index.name is not None or frame.index.dtype.kind != "i"
         frame = frame.reset_index(allow_duplicates=True) if is_labelled else frame
         return [Sheet.of_frame("The table", frame, MAX_COLUMNS)]
-    content = sheets.content_of(path := sheets.path_in(folder, file.source))
-    found = sheets.readings(path.name, content, file.sheet, MAX_COLUMNS)
-    if not (found := [sheet for sheet in found if sheet.top]):
+    path = sheets.path_in(folder, file.source)
+    readings = sheets.readings(path.name, sheets.content_of(path), file.sheet, MAX_COLUMNS)
+    found = [sheet for sheet in readings if sheet.top]
+    if not found:
         raise CampaignError(f"{path.name} is empty.")
     # Under a wrong separator, a file's later rows may be no CSV at all.
     widest = max(_width(sheet) for sheet in found)
@@ -76,9 +84,11 @@ def _width(sheet: Sheet) -> int:
 
 def _find(readings: Sequence[Sheet], name: str, choices: Sequence[Any]) -> _Match:
     """The column that has most of the choices. Of equals, one with their name, or the first."""
+    key = normalise(name)
     options = []
     for sheet in readings:
-        rows, width, key = [*sheet.top, *sheet.rest], _width(sheet), normalise(name)
+        rows = [*sheet.top, *sheet.rest]
+        width = _width(sheet)
         named = {
             k for _, row in sheet.top[:5] for k, cell in enumerate(row) if normalise(cell) == key
         }
@@ -88,7 +98,8 @@ def _find(readings: Sequence[Sheet], name: str, choices: Sequence[Any]) -> _Matc
                 merit = sum(map(bool, by_choice)), k in named, normalise(sheet.title) == key
                 options.append((merit, _Match(sheet, rows, k, by_choice)))
     best, found = max(options, key=lambda option: option[0])
-    if best[0] and len(titles := {m.sheet.title for merit, m in options if merit == best}) > 1:
+    titles = {match.sheet.title for merit, match in options if merit == best}
+    if any(found.by_choice) and len(titles) > 1:
         raise CampaignError(
             f"the sheets {sorted(map(str, titles))} all have the choices. Pick one, as in "
             'descriptors = { source = "book.xlsx", sheet = "Ligands" }.'
@@ -98,35 +109,44 @@ def _find(readings: Sequence[Sheet], name: str, choices: Sequence[Any]) -> _Matc
 
 def _rows_by_choice(rows: Sequence[Row], column: int, choices: Sequence[Any]) -> list[list[Row]]:
     """Those that have a choice as it is written or, failing that, in any case and spacing."""
-    texts, exact, loose = set(map(str, choices)), dict[Any, list[Row]](), dict[Any, list[Row]]()
+    texts = set(map(str, choices))
+    exact: dict[str, list[Row]] = {}
+    loose: dict[str | float, list[Row]] = {}
     for row in rows:
-        if not is_blank(cell := cell_of(row, column)):
-            exact.setdefault(text := str(cell).strip(), []).append(row)
+        cell = cell_of(row, column)
+        if not is_blank(cell):
+            text = str(cell).strip()
+            exact.setdefault(text, []).append(row)
             if text not in texts:  # To a SMILES, the case matters.
                 for key in set(meanings(text).values()) or [normalise(text)]:
                     loose.setdefault(key, []).append(row)
     return [
-        exact.get(text := str(choice))
+        exact.get(text)
         or exact.get(escape_formula(text))
         or loose.get(meanings(text).get(".", normalise(text)), [])
-        for choice in choices
+        for text in map(str, choices)
     ]
 
 
 def _table(found: _Match, choices: Sequence[Any]) -> Array:
     """A row for each choice, of the columns that hold mostly numbers. (choices, columns)"""
-    sheet, rows = found.sheet, [row for group in found.by_choice for row in group]
+    sheet = found.sheet
+    rows = [row for group in found.by_choice for row in group]
     header = _header(found, min(number for number, _ in rows))
-    for row in rows if header else ():
-        sheet.check_width(row, header or row)
+    if header:
+        for row in rows:
+            sheet.check_width(row, header)
     cells = {}
     for k in range(max(len(row[1]) for row in rows)):
         title = str(cell_of(header, k) or "").strip() if header else f"#{k + 1}"
         # An unnamed first column is a DataFrame's index.
-        is_label = LABEL.fullmatch(title.lower().replace("_", " ")) if title else k == 0
+        is_label = _LABEL.fullmatch(title.lower().replace("_", " ")) if title else k == 0
         if k != found.column and not (header and is_label):
-            cells[title + " " * k * (title in cells)] = [cell_of(row, k) for row in rows]
-    numbers, columns, odd = Numbers(cells, sheet.separator, set(cells)), [], []
+            unique = f"{title} #{k + 1}" if title in cells else title
+            cells[unique] = [cell_of(row, k) for row in rows]
+    numbers = Numbers(cells, sheet.separator, set(cells))
+    columns = []
+    odd = []
     for title, column in cells.items():
         values = [
             _number(sheet, row, title, numbers, cell)
@@ -139,7 +159,7 @@ def _table(found: _Match, choices: Sequence[Any]) -> Array:
     if not columns:
         raise CampaignError(f"{sheet.label} has no column of numbers beside the choices.")
     if odd:
-        more = f" So do {len(odd) - 1} more." * (len(odd) > 1)
+        more = f" So do {len(odd) - 1} more." if len(odd) > 1 else ""
         logger.warning("%s", sheet.error(*odd[0], f"it is no number, and counts as a gap.{more}"))
     by_row = dict(zip((number for number, _ in rows), np.array(columns, float).T, strict=True))
     table = np.full((len(choices), len(columns)), np.nan)
@@ -165,13 +185,16 @@ def _header(found: _Match, first: int) -> Row | None:
 def _number(sheet: Sheet, row: Row, title: str, numbers: Numbers, cell: Any) -> float | None:
     """NaN for a gap, and None for text."""
     # A table may have a million cells, of which nearly all are plain numbers.
-    if isinstance(cell, str) and len(plain := set(meanings(cell).values())) == 1:
-        return number if math.isfinite(number := plain.pop()) else math.nan
-    if (word := word_of(cell)) in _GAPS or word in _FLAGS:
+    plain = set(meanings(cell).values()) if isinstance(cell, str) else set()
+    if len(plain) == 1:
+        number = plain.pop()
+        return number if math.isfinite(number) else math.nan
+    word = word_of(cell)
+    if word in _GAPS or word in _FLAGS:
         return _FLAGS.get(word, math.nan)
     try:
         return numbers.measurement(cell, title).value
     except NotANumber:
         return None
     except ValueError as error:
-        raise sheet.error(row[0], title.strip(), str(error)) from None
+        raise sheet.error(row[0], title, str(error)) from None

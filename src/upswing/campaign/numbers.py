@@ -23,10 +23,13 @@ _FORMS = {
 _PLAIN = re.compile(r"-?(0\.\d{1,40}|\d{1,40}\.(\d\d?|\d{4,40}))", re.ASCII)
 """The commonest numbers, whose point cannot be one between thousands."""
 _RESULT = re.compile(
-    r"(?P<bound>[<>]=?|[\u2264\u2265\u2248~])?(?P<value>.*?)(?:(?:\u00b1|\+/?-)(?P<error>.+))?",
+    r"(?P<bound>[<>]=?|[\u2248~])?(?P<value>.*?)(?:(?:\u00b1|\+/?-)(?P<error>.+))?",
     re.DOTALL,
 )
 """A result as chemists type it: 83.1, 83.1 ± 0.5, <0.1 or ~80."""
+_BOUNDS = {"<": -1, ">": 1}
+_SIGNS = str.maketrans("\u2264\u2266\u2a7d\uff1c\u2265\u2267\u2a7e\uff1e", "<<<<>>>>")
+"""The ways to write "at most" and "at least". No measurement can tell them from < and >."""
 
 
 class NotANumber(ValueError):
@@ -40,8 +43,8 @@ class Measurement(NamedTuple):
     """The number in a result's cell, and what was written around it."""
 
     value: float
-    standard_error: float | None = None
-    side: int = 0
+    error: float | None = None
+    bound: int = 0
     """1 if the truth is said to be above the value, -1 if below, and otherwise 0."""
 
 
@@ -61,7 +64,7 @@ def meanings(text: str) -> Mapping[str, float]:
 
 def _parts(text: str) -> tuple[str, str, str | None]:
     """The sign of a bound, the value and the error bar."""
-    match = _RESULT.fullmatch(text.strip())
+    match = _RESULT.fullmatch(text.strip().translate(_SIGNS))
     assert match
     return match["bound"] or "", match["value"], match["error"]
 
@@ -80,14 +83,18 @@ class Numbers:
     ) -> None:
         self.in_percent = in_percent
         self._marks: dict[str, set[str]] = {}
+        """The decimal marks that each column shows beyond doubt."""
         self._groups_digits = False
+        """Whether some number has both marks, as 1,234.5 has."""
         for name, cells in columns.items():
             typed = {cell for cell in cells if isinstance(cell, str)}
             texts = {part.strip(" %") for cell in typed for part in _parts(cell)[1:] if part}
-            plain = {text: next(iter(found)) for text in texts if len(found := meanings(text)) == 1}
-            self._marks[name] = set(plain.values())
-            self._groups_digits |= any("." in text and "," in text for text in plain)
-        self._all, self._separator = set[str]().union(*self._marks.values()), separator
+            clear = [text for text in texts if len(meanings(text)) == 1]
+            self._marks[name] = {mark for text in clear for mark in meanings(text)}
+            if any("." in text and "," in text for text in clear):
+                self._groups_digits = True
+        self._all = set[str]().union(*self._marks.values())
+        self._separator = separator
 
     @property
     def mark(self) -> str:
@@ -100,7 +107,8 @@ class Numbers:
             raise ValueError("its formula has no saved result. Open the workbook and save it.")
         value: Any
         if isinstance(cell, str):
-            found = meanings(text := cell.strip().removesuffix("%"))
+            text = cell.strip().removesuffix("%")
+            found = meanings(text)
             value = self._choose(text, found, column) if found else None
         else:
             value = cell if isinstance(cell, Real) and not isinstance(cell, bool) else None
@@ -123,8 +131,15 @@ class Numbers:
         return Measurement(
             float(self.read(value, column)),
             None if error is None else abs(float(self.read(error, column))),
-            {"<": -1, ">": 1}.get(bound, 0),
+            _BOUNDS.get(bound[:1], 0),
         )
+
+    def or_nan(self, cell: Any, column: str) -> float:
+        """The value of a `measurement`, or NaN if the cell holds none."""
+        try:
+            return self.measurement(cell, column).value
+        except ValueError:
+            return math.nan
 
     def _choose(self, text: str, found: Mapping[str, float], column: str) -> float:
         if len(set(found.values())) == 1:

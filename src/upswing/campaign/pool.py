@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
+from upswing.campaign import experiments
 from upswing.campaign.config import Config
+from upswing.campaign.experiments import Experiment
 from upswing.campaign.remarks import listed, logger
-from upswing.campaign.table import Experiment, Table
+from upswing.campaign.table import Table
 from upswing.campaign.tolerance import Bounds, Setting
+from upswing.constraints.spelling import normalise
 from upswing.exceptions import CampaignError
 from upswing.study import Study
 
@@ -17,20 +19,25 @@ Key = tuple[Any, ...]
 
 def choose_from(
     table: Table, config: Config, bounds: Bounds, study: Study, n: int, given: Setting
-) -> list[tuple[Setting, Experiment]]:
-    """Start up to n trials. For each, its setting and the candidate as it is to be written down."""
-    names, shared = list(config.parameters), config.shared
+) -> list[tuple[Setting, dict[str, Any]]]:
+    """Start up to n trials. For each, its setting, and its cells as they are to be written down."""
+    names = list(config.parameters)
+    shared = config.shared
     pool = _untried(table, config, bounds, study, given)
     allowed = [dict(zip(names, key, strict=True)) for key in pool]
-    if (most := max(Counter(_key(each, shared) for each in allowed).values())) < n:
-        sharing = f" that share their {', '.join(shared)}" * bool(shared)
+    most = max(Counter(_key(each, shared) for each in allowed).values())
+    if most < n:
+        sharing = f" that share their {', '.join(shared)}" if shared else ""
         logger.warning("Only %d of the candidates%s are left to try.", most, sharing)
+    taken = {normalise(name) for name in [*names, *config.result_columns]}
     chosen = []
     for trial in study.ask_batch(min(n, most), candidates=allowed, given=given):
-        each = pool[_key(setting := trial.params, names)]
-        held = {name: setting[name] for name in [*shared, *given]}
-        written = dict(zip(names, _key(each.params | held, names), strict=True))
-        chosen.append((setting, replace(each, params=written)))
+        setting = trial.params
+        candidate = pool[_key(setting, names)]
+        others = candidate.table.other_cells(candidate.row)
+        cells = {name: cell for name, cell in others.items() if normalise(name) not in taken}
+        cells |= candidate.params | {name: setting[name] for name in [*shared, *given]}
+        chosen.append((setting, cells))
     return chosen
 
 
@@ -41,17 +48,20 @@ def _untried(
 
     A given number replaces a candidate's own, but one that names another choice is passed over.
     """
-    pool, outside = dict[Key, Experiment](), []
+    pool: dict[Key, Experiment] = {}
+    outside = []
     choices = {name: v for name, v in given.items() if config.parameters[name].choices}
-    for each in table.experiments(config):
+    has_results = not table.columns.keys().isdisjoint(config.measured)
+    for each in experiments.read(table, config, "" if has_results else "Candidates: "):
         if given and not each.is_pending:
             continue
         if any(each.params.get(name, choice) != choice for name, choice in choices.items()):
             continue
-        if study.allows(setting := bounds.snap(each.params | given) | given):
+        setting = bounds.snap(each.params | given) | given
+        if study.allows(setting):
             pool.setdefault(_key(setting, config.parameters), each)
         else:
-            outside.append(each.row)
+            outside.append(each.name)
     if outside:
         logger.warning(
             "%d candidates are left out, because they break the ranges or the constraints: %s",
@@ -61,7 +71,7 @@ def _untried(
     for trial in study.get_trials(deepcopy=False):
         pool.pop(_key(trial.params, config.parameters), None)
     if not pool:
-        under = f" under {given}" * bool(given)
+        under = f" under {given}" if given else ""
         raise CampaignError(f"{table.sheet.label} has no allowed candidate that is untried{under}.")
     return pool
 

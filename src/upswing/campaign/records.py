@@ -131,6 +131,8 @@ def recommended(study: Snapshot, given: Mapping[str, Any], unit: str) -> list[Re
         # A parameter keeps its column, whatever it is called.
         record = each.params | {k + " value" * (k in each.params): v for k, v in added.items()}
         number = first.user_attrs["row"] if unit == "row" else first.number
+        if unit == "row" and "sheet" in first.user_attrs:
+            record["worksheet" if "sheet" in record else "sheet"] = first.user_attrs["sheet"]
         found.append(Recommended(record | {unit + " number" * (unit in record): number}, trials))
     return found
 

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from upswing.campaign import sheets
+from upswing.campaign import experiments, sheets
 from upswing.campaign.config import Config, Parameter, Related
 from upswing.campaign.descriptors import choice_distribution
+from upswing.campaign.experiments import is_missing
 from upswing.campaign.numbers import NotANumber
-from upswing.campaign.remarks import listed, logger
-from upswing.campaign.sheets import Row, Sheet
-from upswing.campaign.table import RESULT_WORDS, Table, cell_of, is_unmeasured, word_of
+from upswing.campaign.remarks import RowName, listed, logger
+from upswing.campaign.sheets import Sheet, cell_of
+from upswing.campaign.table import Table
 from upswing.constraints.spelling import hint, nearest, normalise
 from upswing.distributions import BaseDistribution, FloatDistribution
 from upswing.exceptions import CampaignError, UpswingError, missing_extra
@@ -77,7 +78,7 @@ def _open(entry: Related, name: str, config: Config, folder: Path, own: Own) -> 
     if entry.is_study:
         return entry.source
     if not isinstance(source := entry.source, str):
-        return _from_table([Sheet.of_frame(name, source)], name, config, folder, own)
+        return _from_table([Sheet.of_frame(name, source)], name, config, folder, own, False)
     if "://" in source:
         from upswing.storages.sql import urls
 
@@ -90,7 +91,7 @@ def _open(entry: Related, name: str, config: Config, folder: Path, own: Own) -> 
     if entry.study:
         raise CampaignError(f"{path.name} is a table, so it has no study. Remove that key.")
     readings = sheets.readings(path.name, sheets.content_of(path), entry.sheet)
-    return _from_table(readings, path.name, config, folder, own)
+    return _from_table(readings, path.name, config, folder, own, bool(entry.sheet))
 
 
 def _is_sqlite(path: Path) -> bool:
@@ -137,13 +138,17 @@ def optuna_study(url: str, name: str) -> Any:
 
 
 def _from_table(
-    readings: Sequence[Sheet], label: str, config: Config, folder: Path, own: Own
+    readings: Sequence[Sheet], label: str, config: Config, folder: Path, own: Own, is_picked: bool
 ) -> Study:
     """The rows that have results, in whichever of the campaign's columns the table has."""
     names = [*config.parameters, *config.measured, *dict.fromkeys(config.error_columns.values())]
-    table = Table.find(readings, names, label, config, optional=names)
-    if isinstance(own, Table) and own.rows and own.rows == table.rows:
-        raise CampaignError(f"{label} has the campaign's own results. Name another table, or none.")
+    table = Table.find(readings, names, label, config, names, is_picked)
+    own_rows = [part.rows for part in own.parts if part.rows] if isinstance(own, Table) else []
+    if any(part.rows in own_rows for part in table.parts):
+        raise CampaignError(
+            f"{label} has the campaign's own results. Name another table, or none. If they are "
+            "sheets of one workbook, pick the campaign's own by --sheet."
+        )
     table = _usable(table, config)
     parameters = {
         name: each.model_copy(
@@ -166,7 +171,7 @@ def _from_table(
             "cost": None,
         }
     )
-    rows = list(table.experiments(theirs))
+    rows = experiments.read(table, theirs, f"{label}: ")
     space = {}
     for name, each in config.parameters.items():
         if name in parameters:
@@ -180,25 +185,27 @@ def _from_table(
 
 
 def _usable(table: Table, config: Config) -> Table:
-    """The rows that have a result and every parameter. One that half of them lack is dropped."""
+    """The rows that have a result, without the parameters that half of those rows lack."""
+    parts = []
+    for part in table.parts:
+        places = [k for name, k in part.columns.items() if name in config.measured]
+        rows = [row for row in part.rows if not all(is_missing(cell_of(row, k)) for k in places)]
+        parts.append(replace(part, rows=rows))
 
-    def is_filled(row: Row, name: str) -> bool:
-        cell = cell_of(row, table.columns[name])
-        if name in config.parameters:
-            return not is_unmeasured(cell, config.parameters[name])
-        return RESULT_WORDS.get(word_of(cell)) != "unmeasured"
+    def filled(name: str) -> int:
+        cells = (cell for part in parts if name in part.columns for cell in part.cells(name))
+        return sum(not is_missing(cell, config.parameters.get(name)) for cell in cells)
 
-    label, header = table.sheet.label, [str(cell) for cell in table.header[1]]
-    spare = [text for k, text in enumerate(header) if k not in table.columns.values()]
-    measured = [name for name in config.measured if name in table.columns]
-    rows = [row for row in table.rows if any(is_filled(row, name) for name in measured)]
-    filled = {name: sum(is_filled(row, name) for row in rows) for name in table.columns}
-    varied = [name for name in config.parameters if filled.get(name, 0) > len(rows) / 2]
-    measured = [name for name in measured if filled[name]]
-    kept = {*varied, *measured, *(config.error_columns.get(name) for name in measured)}
-    columns = {name: k for name, k in table.columns.items() if name in kept}
-    for kind, names in (("result", config.measured), ("parameter", config.parameters)):
-        if columns.keys().isdisjoint(names):
+    count = sum(len(part.rows) for part in parts)
+    varied = [name for name in config.parameters if filled(name) > count / 2]
+    measured = [name for name in config.measured if filled(name)]
+    label = table.sheet.label
+    spare = [str(cell) for k, cell in enumerate(table.header[1]) if k not in table.columns.values()]
+    for kind, found, names in (
+        ("result", measured, config.measured),
+        ("parameter", varied, config.parameters),
+    ):
+        if not found:
             advice = next(filter(None, (hint(name, spare) for name in names)), "")
             raise CampaignError(
                 f"{label} has no {kind} to learn from. It needs a filled column that is named as "
@@ -207,32 +214,35 @@ def _usable(table: Table, config: Config) -> Table:
     for name in [*config.parameters, *config.measured]:
         if name not in table.columns and (near := hint(name, spare)):
             logger.warning("%s has no column %r.%s If so, rename it.", label, name, near)
-    gaps = {row[0] for row in rows if not all(is_filled(row, name) for name in varied)}
-    if gaps:
-        logger.warning(
-            "%s lacks a parameter in %s, so that is left out.", label, listed(sorted(gaps))
-        )
-    return replace(table, columns=columns, rows=[row for row in rows if row[0] not in gaps])
+    kept = {*varied, *measured, *(config.error_columns.get(name) for name in measured)}
+    *earlier, last = (
+        replace(part, columns={name: k for name, k in part.columns.items() if name in kept})
+        for part in parts
+    )
+    return replace(last, earlier=earlier)
 
 
 def _other_choices(table: Table, name: str, parameter: Parameter) -> list[Any]:
     """The retired choices, and then those that only this table has, each in one spelling."""
-    rows_of: dict[Any, list[int]] = {}
-    for row in table.rows:
-        rows_of.setdefault(cell_of(row, table.columns[name]), []).append(row[0])
+    parts = {part.sheet.title if table.earlier else None: part for part in table.parts}
+    rows_of: dict[tuple[str | None, Any], list[RowName]] = {}
+    for sheet, part in parts.items():
+        for (number, _), cell in zip(part.rows, part.cells(name), strict=True):
+            if not is_missing(cell, parameter):
+                rows_of.setdefault((sheet, cell), []).append(RowName(sheet, number))
     are_numbers = all(type(choice) in (int, float) for choice in parameter.known)
-    others: dict[Any, tuple[Any, list[int]]] = {}
+    others: dict[Any, tuple[Any, list[RowName]]] = {}
     known = parameter.known
     # Another level narrows the gaps, so that a number near a known one may no longer count as it.
-    while cells := [cell for cell in rows_of if not table.choices_for(cell, name, known)]:
-        for cell in cells:
+    while new := [(s, cell) for s, cell in rows_of if not parts[s].choices_for(cell, name, known)]:
+        for sheet, cell in new:
             choice: Any = str(cell).strip()
-            rows = rows_of.pop(cell)
+            rows = rows_of.pop((sheet, cell))
             try:
                 with suppress(NotANumber):
-                    choice = table.numbers.read(cell, name) if are_numbers else choice
+                    choice = parts[sheet].numbers.read(cell, name) if are_numbers else choice
             except ValueError as error:
-                raise table.sheet.error(rows[0], name, str(error)) from None
+                raise parts[sheet].sheet.error(rows[0].number, name, str(error)) from None
             key = normalise(choice) if isinstance(choice, str) else choice
             others.setdefault(key, (choice, []))[1].extend(rows)
         known = [*parameter.known, *(choice for choice, _ in others.values())]
@@ -242,22 +252,20 @@ def _other_choices(table: Table, name: str, parameter: Parameter) -> list[Any]:
 
 
 def _remark_on_choices(
-    label: str, name: str, rows_of: Mapping[str, list[int]], known: Sequence[Any]
+    label: str, name: str, rows_of: Mapping[str, list[RowName]], known: Sequence[Any]
 ) -> None:
     """Only the user can tell a misspelling from a neighbour: SPhos is as near to XPhos as XPho."""
     near = {word: nearest(word, known) for word in rows_of}
-    named = [
-        f"{word[:80]!r}"
-        if near[word] is None
-        else f"{word[:80]!r} (in {listed(sorted(rows_of[word]))}; did you mean {near[word]!r}?)"
-        for word in sorted(near, key=lambda word: near[word] is None)[:_MOST_NAMED]
-    ]
+    named = []
+    for word in sorted(near, key=lambda word: near[word] is None)[:_MOST_NAMED]:
+        question = f" (in {listed(sorted(rows_of[word]))}; did you mean {near[word]!r}?)"
+        named.append(repr(word[:80]) + ("" if near[word] is None else question))
     logger.warning(
         "%s has choices of %r that the campaign lacks: %s. Each counts as another choice. "
         "Correct any that is misspelt, and list the rest under retired.",
         label,
         name,
-        ", ".join(named + ["..."] * (len(near) > _MOST_NAMED)),
+        ", ".join(named) + (", ..." if len(near) > _MOST_NAMED else ""),
     )
 
 

@@ -31,6 +31,10 @@ _FORMAT_LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 """The parts of a number format in which % is only text, and does not scale the number."""
 _ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff])_")
 """How a workbook stores a control character, or the underscore of text that looks like one."""
+_STRICT_NAMESPACES = re.compile(rb"purl\.oclc\.org/ooxml/(spreadsheetml|officeDocument)/")
+_CALCULATE_ON_LOAD = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
+_COLUMN_RANGE = re.compile(r"(?<![!\w])([A-Z]{1,3})\d+:\1\d+")
+"""In a formula, a range of cells in one column of the same sheet, such as D2:D15."""
 
 Row = tuple[int, Sequence[Any]]
 """Its number as a spreadsheet shows it, and its cells."""
@@ -54,10 +58,15 @@ class Sheet:
 
     label: str
     top: list[Row]
+    """The first rows, in which the header is looked for."""
     rest: Iterator[Row] = field(repr=False)
+    """The others, which are read only if they are needed."""
     separator: str | None = None
     encoding: str = "utf-8"
     title: str | None = None
+    is_hidden: bool = False
+    totals: set[tuple[int, int]] = field(default_factory=set)
+    """The row and column of each formula read so far that sums up the cells of its own column."""
 
     @classmethod
     def of(
@@ -78,7 +87,7 @@ class Sheet:
         return cls.of(label, [list(frame.columns), *cells], -1, widest)
 
     def check_width(self, row: Row, header: Row) -> None:
-        """An unquoted comma in a cell moves the cells after it, which may still be numbers."""
+        """Refuse a row that is wider than the header, as an unquoted comma has moved its cells."""
         if self.separator == "," and len(row[1]) > len(header[1]):
             cause = f"it has {len(row[1])} cells, and the header {len(header[1])}."
             fix = "Put quotes around a cell that holds a comma, or name the extra column."
@@ -87,13 +96,19 @@ class Sheet:
     def error(self, row: int, column: str | None, cause: str) -> CampaignError:
         """An error that says where its cause is."""
         place = f"row {row}" if column is None else f"row {row}, column {column!r}"
-        return CampaignError(
-            f"{self.label}, {place}: {cause}" if row >= 0 else f"{self.label}: {cause}"
-        )
+        if row < 0:  # The header of a DataFrame has no number.
+            return CampaignError(f"{self.label}: {cause}")
+        return CampaignError(f"{self.label}, {place}: {cause}")
 
 
 def is_blank(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def cell_of(row: Row, column: int) -> Any:
+    """A row's cell, or None if the row ends before that column."""
+    cells = row[1]
+    return cells[column] if column < len(cells) else None
 
 
 def escape_formula(text: str) -> str:
@@ -116,8 +131,9 @@ def content_of(path: Path) -> bytes:
 
 
 def path_in(folder: Path, name: str) -> Path:
-    """An existing file that a campaign file names. No error shows what may be a server's login."""
-    if (path := folder / Path(name).expanduser()).is_file():
+    """The path of a file that a campaign file names. It must exist."""
+    path = folder / Path(name).expanduser()
+    if path.is_file():
         return path
     if re.search("[@=]|://", name):
         raise CampaignError("There is no such file. Its name may hold a password, so is not shown.")
@@ -132,60 +148,72 @@ def text_of(content: bytes) -> tuple[str, str]:
 
 
 def readings(
-    label: str, content: bytes, title: str | None = None, widest: int = MOST_COLUMNS
+    label: str, content: bytes, title: str | Sequence[str] | None = None, widest: int = MOST_COLUMNS
 ) -> list[Sheet]:
-    """Every way to read the file. The one that holds the expected header is the right one."""
+    """Every way to read a file: each worksheet, or the text split at each separator.
+
+    Args:
+        label: What error messages call the file.
+        content: Its bytes.
+        title: The worksheet or worksheets to read. By default, all.
+        widest: The most columns that a row may have.
+    """
     if is_workbook(content):
         sheets = _worksheets(label, content, widest)
-        if title is not None and title not in (titles := [sheet.title for sheet in sheets]):
-            raise CampaignError(f"{label} has no sheet {title!r}, only {titles}.")
-        return [sheet for sheet in sheets if title in (None, sheet.title)]
+        titles = [sheet.title for sheet in sheets]
+        wanted = [title] if isinstance(title, str) else title or titles
+        if unknown := [each for each in wanted if each not in titles]:
+            raise CampaignError(f"{label} has no sheet {unknown[0]!r}, only {titles}.")
+        return [sheet for sheet in sheets if sheet.title in wanted]
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise CampaignError(f"{label} is an old or encrypted workbook. Save it as xlsx or CSV.")
     text, encoding = text_of(content)
-    sheets, errors = [], []
-    for separator in _SEPARATORS:
+    counts = {separator: text.count(separator, 0, 100_000) for separator in _SEPARATORS}
+    sheets = []
+    for separator, count in counts.items():
         try:
             rows = _split(label, text, separator)
             sheets.append(Sheet.of(label, rows, 1, widest, separator=separator, encoding=encoding))
-        except CampaignError as error:
-            errors.append((text.count(separator, 0, 100_000), error))
-    likeliest = max(text.count(separator, 0, 100_000) for separator in _SEPARATORS)
-    if errors and max(count for count, _ in errors) == likeliest:
-        raise max(errors, key=lambda each: each[0])[1]
+        except CampaignError:
+            if count == max(counts.values()):  # Under a wrong separator, an error means nothing.
+                raise
     return sheets
 
 
 def _split(label: str, text: str, separator: str) -> Iterator[list[str]]:
     lines = io.StringIO(text.rstrip("\x1a"), newline="")
-    row, reader = 0, csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    row = 1
     try:
-        for row, cells in enumerate(reader, 1):  # noqa: B007
+        for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
             yield cells
+            row += 1
     except csv.Error as error:
         raise CampaignError(
-            f"{label}, row {row + 1}: a quotation mark is out of place ({error})."
+            f"{label}, row {row}: a quotation mark is out of place ({error})."
         ) from None
 
 
 def _filled(label: str, cells: Iterable[Sequence[Any]], first: int, widest: int) -> Iterator[Row]:
     """The rows that hold anything, without their trailing blanks."""
-    rows = total = 0
+    count = 0
+    total = 0
     for number, row in enumerate(cells, first):
         width = len(row)
         while width and is_blank(row[width - 1]):
             width -= 1
-        rows, total = rows + bool(width), total + width
-        limits = (
-            (rows - TOP, MOST_ROWS, "rows"),
-            (width, widest, "columns"),
-            (total, MOST_CELLS, "cells"),
-        )
-        for count, limit, what in limits:
-            if count > limit:
-                raise CampaignError(f"{label} is over the limit of {limit:,} {what}.")
-        if width:
-            yield number, row[:width]
+        if not width:
+            continue
+        count += 1
+        total += width
+        _check_limit(label, count - TOP, MOST_ROWS, "rows")
+        _check_limit(label, width, widest, "columns")
+        _check_limit(label, total, MOST_CELLS, "cells")
+        yield number, row[:width]
+
+
+def _check_limit(label: str, count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise CampaignError(f"{label} is over the limit of {limit:,} {what}.")
 
 
 def _worksheets(label: str, content: bytes, widest: int) -> list[Sheet]:
@@ -194,32 +222,67 @@ def _worksheets(label: str, content: bytes, widest: int) -> list[Sheet]:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             size = sum(part.file_size for part in archive.infolist())
-        if size > 3 * MOST_BYTES:
-            raise CampaignError(
-                f"{label} unpacks to over the limit of {3 * MOST_BYTES // 10**6} MB."
-            )
+            _check_limit(label, size // 10**6, 3 * MOST_BYTES // 10**6, "MB when unpacked")
+            index = b"".join(archive.read(n) for n in archive.namelist() if "workbook.xml" in n)
+            if _STRICT_NAMESPACES.search(index):
+                content = _as_transitional(archive)
         with warnings.catch_warnings(action="ignore"):
-            values, formulas = (
-                openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=cached)
-                for cached in (True, False)
-            )
+            values = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            formulas = openpyxl.load_workbook(io.BytesIO(content), read_only=True)
     except _CORRUPTION as error:
         raise CampaignError(f"{label} cannot be read as an xlsx workbook: {error}") from None
-    return [
-        Sheet.of(f"{label}, sheet {own.title!r}", _cells(own, other), 1, widest, title=own.title)
-        for own, other in zip(values.worksheets, formulas.worksheets, strict=True)
-    ]
+    # A program that cannot calculate, such as XlsxWriter, stores 0 and asks Excel to do it.
+    unknown = (None, 0) if _CALCULATE_ON_LOAD.search(index) else (None,)
+    sheets = []
+    for sheet in values.worksheets:
+        totals: set[tuple[int, int]] = set()
+        cells = _cells(sheet, formulas[sheet.title], unknown, totals)
+        form = {"title": sheet.title, "is_hidden": sheet.sheet_state != "visible", "totals": totals}
+        sheets.append(Sheet.of(f"{label}, sheet {sheet.title!r}", cells, 1, widest, **form))
+    return sheets
 
 
-def _cells(values: Any, formulas: Any) -> Iterator[list[Any]]:
-    for sheet in (values, formulas):
-        sheet.reset_dimensions()  # The size that a file states is often wrong.
-    rows = zip(values.iter_rows(), formulas.iter_rows(values_only=True), strict=True)
+def _as_transitional(archive: zipfile.ZipFile) -> bytes:
+    """A Strict Open XML workbook with the usual namespaces, the only ones that openpyxl knows."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as copy:
+        for name in archive.namelist():
+            part = archive.read(name)
+            copy.writestr(
+                name, _STRICT_NAMESPACES.sub(rb"schemas.openxmlformats.org/\1/2006/", part)
+            )
+    return content.getvalue()
+
+
+def _cells(
+    values: Any, formulas: Any, unknown: Sequence[Any], totals: set[tuple[int, int]]
+) -> Iterator[list[Any]]:
+    """A worksheet's rows, as it shows them.
+
+    Args:
+        values: The worksheet, opened for the saved results of its formulas.
+        formulas: The same, opened for the formulas themselves.
+        unknown: What a formula holds if it was never calculated.
+        totals: This gets the place of each formula that sums up its own column.
+    """
+
+    def shown(cell: Any, source: Any) -> Any:
+        if source.data_type == "f":
+            if _is_total(source):
+                totals.add((source.row, source.column - 1))
+            # A formula that gave empty text has no value either, but its type is not "n".
+            if cell.data_type == "n" and cell.value in unknown:
+                return Uncalculated()
+        return _value(cell)
+
+    values.reset_dimensions()  # The size that a file states is often wrong.
+    formulas.reset_dimensions()
+    rows = zip(values.iter_rows(), formulas.iter_rows(), strict=True)
     try:
         while True:
             # openpyxl warns of cells and extensions that do not concern the table.
             with warnings.catch_warnings(action="ignore"):
-                block = [list(map(_value, *pair)) for pair in itertools.islice(rows, TOP)]
+                block = [list(map(shown, *pair)) for pair in itertools.islice(rows, TOP)]
             if not block:
                 return
             yield from block
@@ -227,13 +290,18 @@ def _cells(values: Any, formulas: Any) -> Iterator[list[Any]]:
         raise CampaignError(f"The sheet {values.title!r} is damaged: {error}") from None
 
 
-def _value(cell: Any, formula: Any) -> Any:
+def _is_total(cell: Any) -> bool:
+    """Whether a formula is over a range of its own column, or is an Excel table's total."""
+    formula = str(cell.value).replace("$", "")
+    return formula.startswith("=SUBTOTAL(") or cell.column_letter in _COLUMN_RANGE.findall(formula)
+
+
+def _value(cell: Any) -> Any:
     """What a workbook's cell shows, with all its digits."""
-    if (value := cell.value) is None:
-        # A formula that gave empty text has a type; one that was never worked out has none.
-        return Uncalculated() if formula and cell.data_type == "n" else None
+    value = cell.value
     if isinstance(value, str):
         return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), value)
-    if cell.data_type == "n" and "%" in _FORMAT_LITERALS.sub("", cell.number_format):
+    is_number = value is not None and cell.data_type == "n"
+    if is_number and "%" in _FORMAT_LITERALS.sub("", cell.number_format):
         return Percent(Decimal(repr(value)).scaleb(2))
     return value

@@ -14,13 +14,14 @@ from typer import Argument, Option
 
 import upswing
 from upswing.campaign import Campaign, sheets
+from upswing.campaign.campaign import count_rows
 from upswing.campaign.conditions import read_conditions
 from upswing.campaign.config import PLACEHOLDER
 from upswing.campaign.records import Results, has_only_limits, recommended
 from upswing.campaign.related import optuna_study
 from upswing.cli.logins import no_login, url_or_file
 from upswing.cli.output import emit, plain_remarks, remark, show
-from upswing.cli.tables import Given, SheetName, census
+from upswing.cli.tables import Given, SheetNames, census
 from upswing.exceptions import CampaignError
 from upswing.storages import BaseStorage, get_storage
 from upswing.study import Snapshot, Study
@@ -49,7 +50,7 @@ def best(
     table: TableFile = None,
     given: Given = None,
     study: StudyName = None,
-    sheet: SheetName = None,
+    sheet: SheetNames = None,
 ) -> None:
     """Give the recommended settings or Pareto set, and say how well the model predicts."""
     if table is None:
@@ -59,7 +60,7 @@ def best(
     else:
         conditions = (campaign := Campaign.load(no_login(source))).conditions(given)
         tabled = campaign.study(campaign.table(table, sheet=sheet), review=True)
-        remark(census(tabled))
+        remark(census(count_rows(tabled)))
         show(campaign.recommended(tabled, conditions))
         opened = tabled.snapshot()
     for name, accuracy in _accuracies(opened).items():
