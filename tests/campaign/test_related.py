@@ -53,7 +53,7 @@ def test_an_untidy_table_with_other_ranges_and_choices_gives_its_results(text, t
 def test_what_a_table_loses_is_named(tmp_path, log):
     source_in(tmp_path, OLD.replace("y\n", "y,loadings\n") + "0.4,,7\n")
     assert "no column 'loading'. Did you mean 'loadings'?" in log.text
-    assert "lacks a parameter in row 6" in log.text
+    assert "old.csv: Row 6 is left out, as its solvent is empty" in log.text
 
 
 def test_results_are_matched_by_name_and_measured_against_the_present_limits(tmp_path):

@@ -71,12 +71,12 @@ def test_a_bad_condition_is_named(given, cause):
         PLATE.conditions(given)
 
 
-def test_only_a_row_with_no_result_may_lack_its_conditions(table):
+def test_only_a_row_with_no_result_may_lack_its_conditions(table, log):
     table.loc[24] = [0.5, 0.5, None, None, None]
     assert PLATE.study(table).trials[24].params["wet"] == table.wet[23]
     table.loc[24, "y"] = 1
-    with pytest.raises(CampaignError, match="row 24, column 'wet'"):
-        PLATE.study(table)
+    assert len(PLATE.study(table).trials) == 24
+    assert "Row 24 is left out, as its wet is empty." in log.text
 
 
 def test_a_pool_gives_one_plate_under_the_given_conditions(table, log):

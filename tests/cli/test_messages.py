@@ -65,7 +65,7 @@ def test_a_sheet_of_candidates_can_be_picked(cli):
     Path("c.toml").write_text(CAMPAIGN)
     write_book("pool.xlsx", May={"a": [2], "solvent": "water"}, June={"a": [3], "solvent": "water"})
     suggest = ["suggest", "c.toml", "--candidates", "pool.xlsx"]
-    assert "Pick one by --sheet" in cli(*suggest)[1]
+    assert {float(row["a"]) for row in rows_of(cli(*suggest, "-n", 2)[0])} == {2, 3}
     assert float(rows_of(cli(*suggest, "--sheet", "June")[0])[0]["a"]) == 3
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from upswing.campaign.numbers import Numbers, meanings
 from upswing.campaign.sheets import Row, Sheet, cell_of, is_blank
 from upswing.constraints.spelling import normalise
-from upswing.numerics import Array
+from upswing.numerics import Array, Indices
 
 _STATISTICS: list[Callable[[Array], Any]] = [
     np.mean,
@@ -80,14 +80,12 @@ def find_summaries(
     # Rows with one label are all summaries or none: of many controls, one may match by chance.
     found = {k for k in found if labels[k] not in votes}
     found |= {
-        k for k, label in enumerate(labels) if label in votes and np.mean(votes[label]) >= 0.5
+        k for k, label in enumerate(labels) if label in votes and np.mean(votes[label]) > 0.5
     }
-    # A labelled row that adjoins a summary is one too, whatever its statistic.
-    for step in (1, -1):
-        for k in range(len(rows))[::step]:
-            neighbour = k - step
-            if labels[k] and neighbour in found and rows[neighbour][0] == rows[k][0] - step:
-                found.add(k)
+    # A labelled row right under a summary is one too, whatever its statistic.
+    for k in range(1, len(rows)):
+        if labels[k] and k - 1 in found and rows[k][0] == rows[k - 1][0] + 1:
+            found.add(k)
     return [rows[k] for k in sorted(found)]
 
 
@@ -120,7 +118,7 @@ class _Layout:
         cells = enumerate(self._rows[k][1])
         return any(_kind(cell) == "words" and self._counts(at)[cell] == 1 for at, cell in cells)
 
-    def blocks(self, k: int, summaries: set[int]) -> Iterator[Array]:
+    def blocks(self, k: int, summaries: set[int]) -> Iterator[Indices]:
         """The sets of rows that a row may sum up: all, those above it, and its own section."""
         others = np.delete(np.arange(len(self._rows)), [k, *summaries])
         above = others[others < k]
@@ -148,7 +146,7 @@ class _Statistics:
         )
         self._numbers = numbers
 
-    def chance(self, k: int, block: Array) -> float:
+    def chance(self, k: int, block: Indices) -> float:
         """The chance that a row matches a block's statistic by accident. 1 if it matches none."""
         shown = {}
         for name, cells in self._cells.items():
@@ -161,7 +159,7 @@ class _Statistics:
         return min(self._chance_of(statistic, shown, block) for statistic in _STATISTICS)
 
     def _chance_of(
-        self, statistic: Callable[[Array], Any], shown: Mapping[str, float], block: Array
+        self, statistic: Callable[[Array], Any], shown: Mapping[str, float], block: Indices
     ) -> float:
         if all(name in self._settings for name in shown):  # It is a pending experiment.
             return 1.0
@@ -172,12 +170,13 @@ class _Statistics:
             rounding = _rounding(value)
             if len(values) < 2 or abs(statistic(values) - value) > rounding:
                 return 1.0
-            low, high = values.min(), values.max()
-            is_planned = (
-                min(abs(value - each) for each in (low, high, (low + high) / 2)) <= rounding
-            )
-            # Designs favour the ends and the middle of a setting, so a match there says nothing.
-            if low < high and not (name in self._settings and is_planned):
+            low = values.min()
+            high = values.max()
+            if name in self._settings and value in (low, high):
+                chance *= 0.5 if low < high else 1.0  # Designs favour the ends of a setting.
+            elif name in self._settings and abs(value - (low + high) / 2) <= rounding:
+                continue  # A centre point has the mean of each setting on purpose.
+            elif low < high:
                 ties = np.count_nonzero(values == value) - 1
                 chance *= min(max(2 * rounding / (high - low), ties / len(values)), 1)
         return chance

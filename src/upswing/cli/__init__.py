@@ -28,10 +28,11 @@ for listing in (studies.studies, studies.trials, studies.import_optuna):
 
 
 def main() -> None:
-    """Bad input ends with its cause on standard error and status 1, and no traceback."""
+    """Run the command. Bad input ends it with its cause, status 1 and no traceback."""
     stderr: Any = WithoutLogins(sys.stderr, sys.argv[1:])
     # The libraries' objects live to the end. Searching them for garbage costs a command a second.
-    gc.set_threshold(50_000, *(usual := gc.get_threshold())[1:])
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000, *usual[1:])
     atexit.register(gc.freeze)
     try:
         with redirect_stderr(stderr):

@@ -23,31 +23,41 @@ def plain_remarks() -> Iterator[None]:
     said: set[str] = set()
 
     def say(record: logging.LogRecord) -> bool:
-        if (text := record.getMessage()) not in said:
+        text = record.getMessage()
+        if text not in said:
             said.add(text)
             remark(text)
         return False
 
     campaign_logger.addFilter(say)
+    campaign_logger.setLevel(logging.WARNING)
     try:
         yield
     finally:
         campaign_logger.removeFilter(say)
+        campaign_logger.setLevel(logging.NOTSET)
 
 
 def emit(text: str) -> None:
-    """In UTF-8, whatever the locale."""
+    """Write to standard output in UTF-8, whatever the locale."""
     sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     sys.stdout.flush()
 
 
 def show(records: Sequence[Mapping[str, Any]], as_text: bool | None = None) -> None:
-    """A table on a terminal, and otherwise CSV."""
+    """Print records as a table of text or as CSV. By default, only a terminal gets the text."""
     if not records:
         return
-    if not (sys.stdout.isatty() if as_text is None else as_text):
-        emit(as_csv([list(records[0]), *([_plain(v) for v in row.values()] for row in records)]))
-        return
+    if as_text is None:
+        as_text = sys.stdout.isatty()
+    if as_text:
+        _print_table(records)
+    else:
+        rows = [[_plain(value) for value in record.values()] for record in records]
+        emit(as_csv([list(records[0]), *rows]))
+
+
+def _print_table(records: Sequence[Mapping[str, Any]]) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -59,7 +69,8 @@ def show(records: Sequence[Mapping[str, Any]], as_text: bool | None = None) -> N
     console = Console()
     width = sum(max(map(len, column)) + 3 for column in zip(*grid, strict=True))
     if width > console.width and len(rows) < len(names):  # It fits better on its side.
-        grid = [["", *(str(k + 1) for k in range(len(rows)))], *map(list, zip(*grid, strict=True))]
+        numbers = [str(k + 1) for k in range(len(rows))]
+        grid = [["", *numbers], *map(list, zip(*grid, strict=True))]
     table = Table(box=box.SIMPLE_HEAD)
     for name in grid[0]:
         table.add_column(Text(_CONTROL.sub(" ", name)), justify="right", overflow="fold")
