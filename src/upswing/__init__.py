@@ -5,7 +5,7 @@ from types import ModuleType
 
 from upswing import distributions, exceptions, logging, pruners, samplers, storages, study, trial
 from upswing.exceptions import TrialPruned
-from upswing.history import Target
+from upswing.history import Measurement, Metric, Parameter, Problem, Target
 from upswing.missing import refuse
 from upswing.study import (
     ConvergenceCallback,
@@ -25,6 +25,10 @@ __version__ = "0.2.0"
 __all__ = [
     "ConvergenceCallback",
     "MaxTrialsCallback",
+    "Measurement",
+    "Metric",
+    "Parameter",
+    "Problem",
     "Study",
     "Target",
     "Trial",

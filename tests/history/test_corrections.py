@@ -19,11 +19,10 @@ STEP = st.tuples(
 def front(rows, signs, limit):
     """The rows are each trial's n, its values or None, and its constraints."""
     complete = {number: row for number, row in enumerate(rows) if row[1] is not None}
-    keys = {key for _, _, constraints in complete.values() for key in constraints}
     scores = {
         number: [sign * value for sign, value in zip(signs, values, strict=True)]
         for number, (n, values, constraints) in complete.items()
-        if n <= limit and all(constraints.get(key, 1) <= 0 for key in keys)
+        if n <= limit and all(miss <= 0 for miss in constraints.values())
     }
     return [
         number

@@ -1,10 +1,12 @@
 """How far a trial counts goes wherever the trial goes."""
 
+from dataclasses import replace
+
 import pytest
 from oracles import opened, states
 
 from upswing.distributions import FloatDistribution
-from upswing.history import Observation
+from upswing.history import Measurement, Observation
 from upswing.integration import from_optuna, to_optuna
 from upswing.trial import measured_trial
 
@@ -56,7 +58,11 @@ def study(request, sqlite_url):
 
 
 def test_a_copy_keeps_what_was_discarded_partly_measured_or_failed(study):
-    assert [trial.observation for trial in study.trials] == OBSERVATIONS
+    assert [replace(t.observation, measurements={}) for t in study.trials] == OBSERVATIONS
+    assert study.trials[3].measurements == {
+        "value 0": Measurement(0, 0.25),
+        "c": Measurement(-1, 2),
+    }
     assert states(study) == ["COMPLETE", "FAIL", "FAIL", "PRUNED", "FAIL"]
     assert [trial.number for trial in study.best_trials] == [0]
     assert study.n_counted == 4
@@ -67,7 +73,7 @@ def test_a_correction_makes_each_an_ordinary_trial(study):
         seen = study.correct_trial(number, [number + 1, number + 2], constraints={"c": 0})
         assert (seen.observation.partial, seen.discarded) == (False, False)
         assert "fail_reason" not in seen.system_attrs
-    assert [trial.number for trial in study.best_trials] == [1, 2, 3, 4]
+    assert [trial.number for trial in study.best_trials] == [0, 1, 2, 3, 4]
     assert study.n_counted == 5
     data = study.snapshot().model().data
     assert (len(data.rows.x), len(data.partial.x), len(data.failed.x)) == (5, 0, 0)

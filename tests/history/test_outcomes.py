@@ -23,10 +23,9 @@ SMALL = st.integers(-1, 2)
 )
 def test_the_best_trials_are_those_that_brute_force_finds(directions, results):
     study, scores = upswing.create_study(directions=directions), {}
-    names = {key for _, constraints in results for key in constraints}
     for number, (values, constraints) in enumerate(results):
         study.tell(study.ask(), values[: len(directions)], constraints=constraints)
-        if all(constraints.get(key, 1) <= 0 for key in names):
+        if all(miss <= 0 for miss in constraints.values()):
             scores[number] = [
                 v if d == "maximize" else -v for v, d in zip(values, directions, strict=False)
             ]
@@ -39,9 +38,9 @@ def test_the_best_trials_are_those_that_brute_force_finds(directions, results):
     ]
 
 
-def test_an_infeasible_or_unchecked_trial_is_best_in_no_view(log, capsys):
+def test_an_infeasible_trial_is_best_in_no_view(log, capsys):
     study = upswing.create_study()
-    study.tell(study.ask(), -5.0)
+    study.tell(study.ask(), -5.0, constraints={"d": 2})
     study.tell(study.ask(), -9.0, constraints={"c": 0.1})
     assert log.messages[-1].endswith("No trial is feasible yet.")
     with pytest.raises(ValueError, match="No feasible trials"):

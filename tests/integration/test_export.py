@@ -70,7 +70,7 @@ def test_after_every_change_a_refreshed_export_equals_a_new_one(database):
     study.correct_trial(0, -1.0)
     assert refresh().best_value == -1
     study.discard_trial(0)
-    study.tell(trial := study.ask(), float(trial.suggest_categorical("kind", [7])), constraints=[0])
+    study.tell(trial := study.ask(), -trial.suggest_categorical("kind", [7]), constraints=[0])
     assert refresh().best_trial.number == study.best_trial.number == 5
 
 

@@ -9,7 +9,6 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from http import HTTPStatus
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 import pytest
@@ -17,24 +16,19 @@ from oracles import states
 
 import upswing
 from upswing.distributions import FloatDistribution, NormalDistribution
-from upswing.history import Observation, events
+from upswing.history import Observation
 
 BODIES = "SELECT body FROM upswing_events ORDER BY study, position"
+
+
+def unnamed(seen):
+    return replace(seen, measurements={})
 
 
 @pytest.fixture
 def sample(sqlite_url, tmp_path):
     shutil.copy(Path(__file__).with_name("format_2.db"), tmp_path / "study.db")
     return sqlite_url
-
-
-def test_it_holds_every_kind_of_event_and_each_is_still_written_the_same(sample, url, sql):
-    storage, original, kinds = upswing.storages.RDBStorage(sample), sql(sample, BODIES), set()
-    for name, study_id in storage.study_ids().items():
-        kinds |= set(map(type, log := list(storage.read(study_id, 0))))
-        upswing.storages.RDBStorage(url).create(f"copy of {name}", log)
-    assert kinds == set(get_args(events.Event))
-    assert sql(url, BODIES)[-len(original) :] == original
 
 
 def test_it_holds_every_tag_and_key_that_the_page_on_the_format_lists(sample, sql):
@@ -65,7 +59,7 @@ def test_every_part_of_an_event_is_read_as_it_was_written(sample):
     values += [date(2020, 1, 2), datetime(2020, 1, 2, tzinfo=UTC), timedelta(1, 2, 3)]
     assert repr(study.user_attrs["values"]) == repr(values)
     seen = Observation((1, 6), {"mass": -1}, (None, 0.5), 2, constraint_errors={"mass": 0.25})
-    assert (first.observation, first.params) == (seen, {"ligand": "B", "wet": 0.75})
+    assert (unnamed(first.observation), first.params) == (seen, {"ligand": "B", "wet": 0.75})
     assert repr(first.intermediate_values) == "{2: (1.0, nan)}"
     assert repr(replace(added, number=0)) == repr(first)
     assert [trial.discarded for trial in lapsed] == [True, True, True, False]
@@ -89,8 +83,8 @@ def test_it_opens_whole_and_carries_on(sample):
     assert trials[12].intermediate_values == {0: 0.5, 3: 0.25}
     assert (study.total_cost, history.costs.limit, history.costs.is_time) == (5.5, 100, True)
     assert [trial.number for trial in trials if trial.discarded] == [14, 15]
-    assert trials[16].observation == Observation((-math.inf,), {"mass": 0}, (0.125,))
-    assert trials[18].observation == Observation((9,), {}, (2,), cost=1.5, partial=True)
+    assert unnamed(trials[16].observation) == Observation((-math.inf,), {"mass": 0}, (0.125,))
+    assert unnamed(trials[18].observation) == Observation((9,), {}, (2,), cost=1.5, partial=True)
 
     study.optimize(lambda trial: trial.params["x"], 3)
     assert study.trials[19].system_attrs["rerun_of"] == 15

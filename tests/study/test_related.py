@@ -98,7 +98,7 @@ def test_running_the_same_script_again_logs_the_sources_once(sqlite_url, last_we
         opened(sqlite_url, sampler=None, related=[last_week]).snapshot().cursor for _ in range(2)
     ]
     assert cursors[0] == cursors[1]
-    assert opened(sqlite_url).trust() == {"last week": 1}
+    assert opened(sqlite_url, sampler=None).trust() == {"last week": 1}
     assert opened(sqlite_url, sampler=None, related=[]).trust() == {}
 
 

@@ -114,7 +114,7 @@ def test_no_prediction_leaves_the_range_and_a_result_outside_it_is_named(sqlite_
     study.set_metric_ranges([(0, 100)])
     for trial, value in zip(study.ask_batch(6), [2, 95, 40, 103, 0, 71], strict=True):
         study.tell(trial, value)
-    assert "Trial 3 has the value 103.0, outside the range from 0 to 100" in log.text
+    assert "Trial 3 has value = 103.0, outside the range from 0 to 100" in log.text
     rows = [dict(zip(SPACE, x, strict=True)) for x in np.random.default_rng(0).random((50, 3))]
     numbers = [each.value for each in upswing.load_study(storage=sqlite_url).predict(rows)]
     assert (np.min(numbers), np.max(numbers), study.best_value) == (0, 100, 103)

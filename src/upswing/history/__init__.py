@@ -3,11 +3,20 @@
 from upswing.history.base_trial import BaseTrial
 from upswing.history.history import History
 from upswing.history.learning_curve import LearningCurve
-from upswing.history.objective import Direction, Objective, StudyDirection, Target, scores_of
-from upswing.history.observation import Observation
+from upswing.history.objective import (
+    Direction,
+    Metric,
+    Objective,
+    StudyDirection,
+    Target,
+    scores_of,
+)
+from upswing.history.observation import Measured, Measurement, Observation
+from upswing.history.problem import Parameter, Problem
 from upswing.history.trial import FrozenTrial, Setting, TrialState, now
 
 __all__ = [
-    "BaseTrial", "Direction", "FrozenTrial", "History", "LearningCurve", "Objective", "Observation",
-    "Setting", "StudyDirection", "Target", "TrialState", "now", "scores_of",
+    "BaseTrial", "Direction", "FrozenTrial", "History", "LearningCurve", "Measured", "Measurement",
+    "Metric", "Objective", "Observation", "Parameter", "Problem", "Setting", "StudyDirection",
+    "Target", "TrialState", "now", "scores_of",
 ]  # fmt: skip

@@ -43,14 +43,38 @@ class BaseTrial(ABC):
         value: int = self.suggest(name, _distribution(IntDistribution, name, low, high, log, step))
         return value
 
-    def suggest_normal(self, name: str, mu: float, sigma: float) -> float:
-        """A float with a normal prior: you believe it to be near ``mu``, give or take ``sigma``."""
-        value: float = self.suggest(name, _distribution(NormalDistribution, name, mu, sigma, False))
+    def suggest_normal(
+        self,
+        name: str,
+        mu: float,
+        sigma: float,
+        *,
+        low: float | None = None,
+        high: float | None = None,
+    ) -> float:
+        """A float with a normal prior: you believe it to be near ``mu``, give or take ``sigma``.
+
+        ``low`` and ``high`` bound the value, and leave the peak of the belief where it is.
+        """
+        belief = _distribution(NormalDistribution, name, mu, sigma, False, low, high)
+        value: float = self.suggest(name, belief)
         return value
 
-    def suggest_lognormal(self, name: str, mu: float, sigma: float) -> float:
-        """A positive float with a log-normal prior: its natural log is likely near ``mu``."""
-        value: float = self.suggest(name, _distribution(NormalDistribution, name, mu, sigma, True))
+    def suggest_lognormal(
+        self,
+        name: str,
+        mu: float,
+        sigma: float,
+        *,
+        low: float | None = None,
+        high: float | None = None,
+    ) -> float:
+        """A positive float with a log-normal prior: its natural log is likely near ``mu``.
+
+        ``low`` and ``high`` bound the value itself, and not its log.
+        """
+        belief = _distribution(NormalDistribution, name, mu, sigma, True, low, high)
+        value: float = self.suggest(name, belief)
         return value
 
     def suggest_uniform(self, name: str, low: float, high: float) -> float:

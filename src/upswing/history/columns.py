@@ -16,9 +16,10 @@ from upswing.history.trial import Setting
 
 
 class Column:
-    """One float per trial number, NaN where none was set. A write takes constant time."""
+    """One float per trial number, or ``blank`` where none was set. A write takes constant time."""
 
-    def __init__(self) -> None:
+    def __init__(self, blank: float = np.nan) -> None:
+        self.blank = blank
         self._cells: NDArray[np.float64] = np.empty(0)
 
     def __setitem__(self, number: int, value: float) -> None:
@@ -33,7 +34,7 @@ class Column:
         return self._cells[:count]
 
     def _reserve(self, count: int) -> None:
-        self._cells = np.concatenate([self._cells, np.full(count, np.nan)])
+        self._cells = np.concatenate([self._cells, np.full(count, self.blank)])
 
 
 class ParameterColumn(Column):
@@ -57,7 +58,8 @@ class ParameterColumn(Column):
         """Whether it has left the declared space, and not been asked for since."""
         self.variants = {distribution: 0}
         """Each distribution that it has had, with its index."""
-        self._variant, self._latest = Column(), (distribution, 0)
+        self._variant = Column(0)
+        self._latest = distribution, 0
         self._codes: dict[ChoiceKey, int] = {}
 
     def put(self, number: int, setting: Setting) -> None:
@@ -72,7 +74,7 @@ class ParameterColumn(Column):
 
     def variant_indices(self, count: int) -> NDArray[np.intp]:
         """Which of the `variants` each of the first trials has."""
-        return np.nan_to_num(self._variant.head(count)).astype(np.intp)
+        return self._variant.head(count).astype(np.intp)
 
     def code(self, choice: Any) -> int | None:
         """The code of a choice, if any trial has had it."""

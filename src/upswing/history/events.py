@@ -1,12 +1,12 @@
 """Everything that can happen to a study. An event, once logged, is never changed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from upswing.distributions import BaseDistribution
-from upswing.history.objective import Direction
 from upswing.history.observation import Observation
+from upswing.history.problem import Problem
 from upswing.history.source import Source
 from upswing.history.trial import FrozenTrial, Setting, TrialState
 
@@ -15,26 +15,25 @@ from upswing.history.trial import FrozenTrial, Setting, TrialState
 class StudyCreated:
     """The first event of every log."""
 
-    directions: tuple[Direction, ...]
+    problem: Problem
     seed: int
-    space: dict[str, BaseDistribution]
-    parameter_constraints: tuple[str, ...] = ()
+    unused: object = None
 
 
 @dataclass(slots=True)
-class SpaceDeclared:
-    """The declared space and its constraints are replaced."""
+class ProblemDeclared:
+    """The problem is replaced."""
 
-    space: dict[str, BaseDistribution]
-    parameter_constraints: tuple[str, ...]
+    problem: Problem
+    version: int
+    """How many were declared before. Of two edits of one version, the later is made again."""
 
 
 @dataclass(slots=True)
-class RolesDeclared:
-    """The parameters that are measured and not chosen, and those that a whole batch shares."""
+class ProblemEdited:
+    """A change of one part of the problem, as earlier formats have it."""
 
-    context: tuple[str, ...]
-    shared: tuple[str, ...]
+    edit: Callable[[Problem], Problem]
 
 
 @dataclass(slots=True)
@@ -42,11 +41,6 @@ class SourcesSet:
     """The related studies are replaced."""
 
     sources: tuple[Source, ...]
-
-
-@dataclass(slots=True)
-class TimeMadeCost:
-    """From now on, a trial that ends with no cost of its own costs its duration."""
 
 
 @dataclass(slots=True)
@@ -60,18 +54,7 @@ class BudgetSet:
 class StudyAttrSet:
     key: str
     value: Any
-
-
-@dataclass(slots=True)
-class MetricsNamed:
-    names: tuple[str, ...]
-
-
-@dataclass(slots=True)
-class MetricRangesSet:
-    """The lowest and the highest value that each objective can have."""
-
-    ranges: tuple[tuple[float, float], ...]
+    system: bool = False
 
 
 @dataclass(slots=True)
@@ -90,6 +73,8 @@ class TrialStarted:
 
     time: datetime
     lease: str | None = None
+    passed_over: tuple[int, ...] = ()
+    """The queued and the lapsed trials that it must leave waiting."""
 
 
 @dataclass(slots=True)
@@ -118,10 +103,11 @@ class TrialAttrSet:
 
 
 @dataclass(slots=True)
-class ConstraintSet:
+class TrialObserved:
+    """A part of a running trial's result, such as a constraint or the cost so far."""
+
     number: int
-    key: str
-    value: float
+    observation: Observation
 
 
 @dataclass(slots=True)
@@ -129,14 +115,6 @@ class ValueReported:
     number: int
     step: int
     values: tuple[float, ...]
-
-
-@dataclass(slots=True)
-class CostSet:
-    """What a running trial has cost so far."""
-
-    number: int
-    cost: float
 
 
 @dataclass(slots=True)
@@ -169,20 +147,15 @@ class TrialCorrected:
     reason: str | None
 
 
-TrialUpdate = (
-    ParamSet | TrialPlanned | TrialAttrSet | ConstraintSet | ValueReported | CostSet | TrialFinished
-)
+TrialUpdate = ParamSet | TrialPlanned | TrialAttrSet | TrialObserved | ValueReported | TrialFinished
 """What a trial's own worker logs."""
 Event = (
     StudyCreated
-    | SpaceDeclared
-    | RolesDeclared
+    | ProblemDeclared
+    | ProblemEdited
     | SourcesSet
-    | TimeMadeCost
     | BudgetSet
     | StudyAttrSet
-    | MetricsNamed
-    | MetricRangesSet
     | TrialAdded
     | TrialStarted
     | TrialUpdate

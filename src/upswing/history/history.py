@@ -6,20 +6,22 @@ import math
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from upswing.constraints import parse_constraints
+from upswing.constraints import Constraint, parse_constraints
 from upswing.distributions import BaseDistribution, check_distribution_compatibility
 from upswing.distributions.base import check_is_distribution, naming
 from upswing.exceptions import UpdateFinishedTrialError
-from upswing.history import events
+from upswing.history import events, optuna_form
 from upswing.history.columns import ParameterColumn
 from upswing.history.costs import Costs
-from upswing.history.objective import Objective
+from upswing.history.objective import Direction
 from upswing.history.observation import Observation
 from upswing.history.outcomes import Outcomes
+from upswing.history.problem import Problem
 from upswing.history.source import Source
 from upswing.history.trial import FrozenTrial, Setting, TrialState
 from upswing.history.trial_index import TrialIndex
@@ -34,18 +36,26 @@ class _Scratch(dict[str, Any]):
         return _Scratch, ()
 
 
+class _Roles(NamedTuple):
+    context: tuple[str, ...]
+    shared: tuple[str, ...]
+
+
 class History:
     """All that is known of a study after some number of events. Samplers only read it.
 
-    An event costs no more as the study grows, unless it declares another space.
+    An event costs no more as the study grows, unless it declares another problem.
     """
 
     def __init__(self, created: events.StudyCreated) -> None:
-        self.directions = created.directions
-        self.objectives = tuple(map(Objective, created.directions))
+        self.problem = Problem()
+        """What the study varies, measures and wants."""
+        self.problem_version = 0
+        """How often it has been declared anew."""
         self.seed = created.seed
         self.user_attrs: dict[str, Any] = {}
-        self.metric_names: tuple[str, ...] | None = None
+        self.system_attrs: dict[str, Any] = {}
+        """Upswing's own notes on the study, which no report shows."""
         self.roster = TrialIndex()
         self.trials = self.roster.trials
         self.columns: dict[str, ParameterColumn] = {}
@@ -64,12 +74,13 @@ class History:
         """The cursor at each trial's last change, in rising order."""
         self.space: dict[str, BaseDistribution] = {}
         """The declared space, which may be empty."""
-        self.roles = events.RolesDeclared((), ())
+        self.known_constraints: Sequence[Constraint] = []
+        """The problem's ``parameter_constraints``, parsed."""
         self.sources: tuple[Source, ...] = ()
         """The related studies."""
         self.sources_version = 0
         """How often they have been set."""
-        self._declare(created)
+        self._declare(created.problem)
 
     @classmethod
     def of_events(cls, created: events.StudyCreated, log: Iterable[events.Event]) -> Self:
@@ -83,25 +94,56 @@ class History:
     @classmethod
     def of_source(cls, source: Source) -> Self:
         """A study whose trials are a source's."""
-        history = cls(events.StudyCreated(source.directions, 0, {}))
-        history.metric_names = source.metric_names
+        objectives = Problem.of_directions(source.directions, source.metric_names).metrics
+        if source.metrics:
+            pairs = zip(source.metrics, source.directions, strict=False)
+            objectives = tuple(replace(metric, goal=goal) for metric, goal in pairs)
+        problem = Problem(metrics=objectives + source.metrics[len(objectives) :])
+        history = cls(events.StudyCreated(problem, 0))
         for params, seen in zip(source.settings, source.observations, strict=True):
-            state = TrialState.COMPLETE if seen.values else TrialState.FAIL
+            state = TrialState.FAIL if seen.values is None else TrialState.COMPLETE
             state = TrialState.PRUNED if seen.partial else state
             kinds = {name: source.space[name] for name in params}
-            (trial := FrozenTrial(-1, state, params=params, distributions=kinds)).observe(seen)
+            trial = FrozenTrial(-1, state, params=params, distributions=kinds)
+            trial.observe(seen)
             history.apply(events.TrialAdded(trial))
         return history
 
     @property
+    def directions(self) -> tuple[Direction, ...]:
+        """The goal of each objective."""
+        return self.problem.directions
+
+    @property
+    def objectives(self) -> tuple[Any, ...]:
+        return self.problem.objectives
+
+    @property
+    def metric_names(self) -> tuple[str, ...] | None:
+        return self.problem.metric_names
+
+    @property
+    def parameter_constraints(self) -> tuple[str, ...]:
+        return self.problem.parameter_constraints
+
+    @property
+    def roles(self) -> _Roles:
+        return _Roles(self.problem.measured, self.problem.shared)
+
+    @property
     def context(self) -> list[str]:
         """The parameters that are measured, and not chosen."""
-        return self._present(self.roles.context)
+        return self._present(self.problem.measured)
 
     @property
     def shared(self) -> list[str]:
         """The parameters that have one value in a whole batch."""
-        return self._present(self.roles.shared)
+        return self._present(self.problem.shared)
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether there is any trial but those in the queue."""
+        return len(self.trials) > len(self.roster.queue)
 
     @property
     def branches(self) -> Counter[frozenset[str]]:
@@ -115,13 +157,14 @@ class History:
 
     def copy(self) -> Self:
         """A history that later events leave as it is. It shares the finished trials' records."""
-        trials, roster = list(self.trials), self.roster
+        trials = list(self.trials)
+        roster = self.roster
         running = np.flatnonzero(roster.in_state(TrialState.RUNNING)).tolist()
         for number in [*running, *roster.queue, *roster.lapsed]:
             trials[number] = trials[number].copy()
         # Events replace what these hold and never change it in place, so a shallow copy will do.
-        flat: list[Any] = [self.user_attrs, self.plans, self.recent_plans, self.memos]
-        flat += [self._changes, self.known_constraints, roster.reruns]
+        flat: list[Any] = [self.user_attrs, self.system_attrs, self.plans, self.memos]
+        flat += [self.recent_plans, self._changes, self.known_constraints, roster.reruns]
         flat += [column.variants for column in self.columns.values()]
         return copy.deepcopy(self, {id(self.trials): trials} | {id(f): copy.copy(f) for f in flat})
 
@@ -145,7 +188,7 @@ class History:
             self._check_count(event.values)
         elif isinstance(event, events.TrialFinished):
             self.roster.check_open(event.number)
-            self._check_observation(event.observation, self.trials[event.number])
+            self._check_observation(event.observation, self.trials[event.number], event.state)
         elif isinstance(event, events.TrialStarted):
             return
         elif isinstance(event, events.TrialUpdate):
@@ -161,16 +204,28 @@ class History:
         elif isinstance(event, events.TrialCorrected):
             if not self.roster.get(event.number).state.is_finished():
                 raise ValueError(f"Trial {event.number} has not finished; tell() finishes it.")
-            self._check_observation(event.observation, self.trials[event.number])
-        elif isinstance(event, events.SpaceDeclared):
-            for name, distribution in event.space.items():
-                self.check_kind(name, distribution)
+            seen = event.observation
+            state = TrialState.FAIL if seen.discarded else TrialState.COMPLETE
+            self._check_observation(seen, self.trials[event.number], state)
+        elif isinstance(event, events.ProblemDeclared):
+            if event.version != self.problem_version:
+                raise ValueError("Another worker has changed the problem meanwhile.")
+            self.check_problem(event.problem)
+        elif isinstance(event, events.ProblemEdited):
+            self.check_problem(event.edit(self.problem))
+
+    def check_problem(self, problem: Problem) -> None:
+        """Check that the trials so far can be those of this problem."""
+        for name, distribution in problem.space.items():
+            self.check_kind(name, distribution)
+        if problem.directions != self.directions and self.has_begun:
+            raise ValueError(other_objectives(self.problem, problem))
 
     def check_additions(self, trials: Iterable[FrozenTrial]) -> None:
         """Check that these trials fit the study and each other."""
         first: dict[str, BaseDistribution] = {}
         for trial in trials:
-            self._check_observation(trial.observation, trial)
+            self._check_observation(trial.observation, trial, trial.state)
             for name, distribution in trial.distributions.items():
                 self.check_kind(name, distribution)
                 if (known := first.setdefault(name, distribution)) is not distribution:
@@ -189,14 +244,18 @@ class History:
     def _present(self, names: Iterable[str]) -> list[str]:
         return [n for n in names if n in self.columns and not self.columns[n].is_withdrawn]
 
-    def _check_observation(self, seen: Observation, trial: FrozenTrial) -> None:
+    def _check_observation(self, seen: Observation, trial: FrozenTrial, state: TrialState) -> None:
         self._check_count(seen.values)
+        if state is TrialState.COMPLETE and seen.values is None:
+            for name in self.problem.objective_names:
+                if name not in seen.measurements:
+                    raise ValueError(f"A COMPLETE trial needs a value for {name!r}.")
         for key in seen.constraint_errors:
             if key not in seen.constraints and key not in trial.constraints:
                 raise ValueError(f"There is a standard error for {key!r}, but no such constraint.")
 
     def _check_count(self, values: Sequence[float | None] | None) -> None:
-        if values is not None and len(values) != len(self.directions):
+        if values is not None and len(values) != len(self.problem.objectives):
             raise ValueError(
                 f"The number of values must match the study's {len(self.directions)} "
                 f"objective(s), but got {len(values)} values: {list(values)}."
@@ -207,80 +266,139 @@ class History:
         self.cursor += 1
         if (trial := self._apply(event)) is not None:
             self.costs.note(trial)
-            self._changes.pop(trial.number, None)
-            self._changes[trial.number] = self.cursor
+            self._note_change(trial.number)
         return trial
+
+    def _note_change(self, number: int) -> None:
+        self._changes.pop(number, None)
+        self._changes[number] = self.cursor
 
     def _apply(self, event: events.Event) -> FrozenTrial | None:
-        trial = None
+        if isinstance(event, events.TrialUpdate):
+            trial = self.trials[event.number]
+            self._update(trial, event)
+            return trial
         match event:
-            case events.ParamSet():
-                self._set_param(trial := self.trials[event.number], event.name, event.setting)
             case events.TrialStarted():
-                trial = self._start(event)
-            case events.TrialFinished():
-                self._finish(trial := self.trials[event.number], event)
-            case events.TrialPlanned():
-                self._plan(trial := self.trials[event.number], event)
-            case events.ValueReported(number, step, values):
-                report = values[0] if len(values) == 1 else values
-                (trial := self.trials[number]).intermediate_values.setdefault(step, report)
+                return self._start(event)
             case events.TrialAdded():
-                self._add(trial := event.trial.copy())
-            case events.TrialAttrSet(number, key, value, system):
-                trial = self.trials[number]
-                (trial.system_attrs if system else trial.user_attrs)[key] = value
-            case events.ConstraintSet(number, key, value):
-                (trial := self.trials[number]).constraints[key] = value
-            case events.CostSet(number, cost):
-                (trial := self.trials[number]).cost = cost
+                return self._add(event.trial.copy())
             case events.TrialLapsed():
-                self._lapse(trial := self.trials[event.number], event)
+                return self._lapse(self.trials[event.number], event)
             case events.TrialCorrected():
-                # A copy of the history shares the old record.
-                trial = self.trials[event.number] = self.trials[event.number].copy()
-                self._correct(trial, event)
-            case events.SpaceDeclared():
-                self._declare(event)
-            case events.RolesDeclared():
-                self.roles = event
+                return self._correct(self._own_record(event.number), event)
+            case events.StudyCreated():
+                return self._queue_baseline()
+            case events.ProblemDeclared(problem):
+                self.problem_version += 1
+                self._declare(problem)
+                return self._queue_baseline()
+            case events.ProblemEdited(edit):
+                self.problem_version += 1
+                self._declare(edit(self.problem))
             case events.SourcesSet(sources):
-                self.sources, self.sources_version = sources, self.sources_version + 1
-            case events.TimeMadeCost():
-                self.costs.is_time = True
+                self.sources = sources
+                self.sources_version += 1
             case events.BudgetSet(max_cost):
                 self.costs.limit = max_cost
-            case events.StudyAttrSet(key, value):
-                self.user_attrs[key] = value
-            case events.MetricsNamed(names):
-                self.metric_names = names
-            case events.MetricRangesSet(ranges):
-                self.objectives = tuple(map(Objective, self.directions, ranges))
-        return trial
+            case events.StudyAttrSet(key, value, system):
+                attrs = self.system_attrs if system else self.user_attrs
+                attrs[key] = value
+        return None
 
-    def _declare(self, event: events.StudyCreated | events.SpaceDeclared) -> None:
-        for name in self.space.keys() | event.space.keys():
+    def _update(self, trial: FrozenTrial, event: events.TrialUpdate) -> None:
+        match event:
+            case events.ParamSet():
+                self._set_param(trial, event.name, event.setting)
+            case events.TrialFinished():
+                self._finish(trial, event)
+            case events.TrialPlanned():
+                self._plan(trial, event)
+            case events.ValueReported(_, step, values):
+                report = values[0] if len(values) == 1 else values
+                trial.intermediate_values.setdefault(step, report)
+            case events.TrialAttrSet(_, key, value, system):
+                attrs = trial.system_attrs if system else trial.user_attrs
+                attrs[key] = value
+            case events.TrialObserved():
+                self._observe(trial, event.observation, has_values=False)
+
+    def _own_record(self, number: int) -> FrozenTrial:
+        """A trial's record that may be changed. Copies of the history share the finished ones."""
+        if not self.roster.is_open(number):
+            self.trials[number] = self.trials[number].copy()
+        return self.trials[number]
+
+    def declare(self, problem: Problem) -> None:
+        """Judge the trials by another problem, with no event. It is for a `copy`."""
+        self.check_problem(problem)
+        self._declare(problem)
+
+    def _declare(self, problem: Problem) -> None:
+        old = self.problem
+        self.problem = problem = optuna_form.keeping_constraints(old, problem)
+        self.costs.is_time = problem.cost == "time"
+        if (problem.space, problem.parameter_constraints) != (old.space, old.parameter_constraints):
+            self._declare_space(problem.space)
+            self.known_constraints = parse_constraints(problem.parameter_constraints, self.space)
+        if problem.metrics != old.metrics:
+            self._show_anew(optuna_form.new_names(old, problem))
+        self.outcomes = Outcomes(self.trials, problem, self.known_constraints)
+
+    def _declare_space(self, space: dict[str, BaseDistribution]) -> None:
+        for name in self.space.keys() | space.keys():
             if name in self.columns:
-                self.columns[name].is_withdrawn = name not in event.space
-        self.space = event.space
-        self.parameter_constraints = event.parameter_constraints
-        self.known_constraints = parse_constraints(event.parameter_constraints, event.space)
-        self.outcomes = Outcomes(self.trials, self.objectives, self.known_constraints)
-        for name, distribution in event.space.items():
+                self.columns[name].is_withdrawn = name not in space
+        self.space = space
+        for name, distribution in space.items():
             self._column(name, distribution).distribution = distribution
 
-    def _add(self, trial: FrozenTrial) -> None:
+    def _show_anew(self, renamed: Mapping[str, str]) -> None:
+        """Bring the trials' records in line with other names or limits."""
+        for number in [trial.number for trial in self.trials if trial.measurements]:
+            trial = self._own_record(number)
+            kept = {n: m for n, m in trial.measurements.items() if n not in renamed}
+            moved = {renamed[n]: m for n, m in trial.measurements.items() if n in renamed}
+            trial.measurements = kept | moved
+            has_values = trial.values is not None
+            optuna_form.show(self.problem, trial, has_values, trial.partial_values is not None)
+            self._note_change(number)
+
+    def _queue_baseline(self) -> FrozenTrial | None:
+        """Make the baseline the first trial. Every reader does so alike, so it runs just once."""
+        baseline = self.problem.baseline
+        if baseline and not self.trials:
+            self.roster.add(FrozenTrial(-1, TrialState.WAITING, system_attrs={"baseline": True}))
+        if 0 not in self.roster.queue or "baseline" not in self.trials[0].system_attrs:
+            return None
+        self.trials[0].system_attrs["fixed_params"] = baseline
+        return self.trials[0]
+
+    def _observe(self, trial: FrozenTrial, seen: Observation, has_values: bool) -> None:
+        if seen.constraints:
+            self.problem = self.outcomes.problem = optuna_form.with_constraints(self.problem, seen)
+        optuna_form.observe(self.problem, trial, seen, has_values)
+
+    def _add(self, trial: FrozenTrial) -> FrozenTrial:
+        seen = trial.observation
+        trial.measurements = {}
+        self._observe(trial, seen, trial.state is TrialState.COMPLETE or trial.values is not None)
         self.roster.add(trial)
         for name, setting in list(trial.settings.items()):
             self._set_param(trial, name, setting)
         self.outcomes.add(trial)
+        return trial
 
     def _start(self, event: events.TrialStarted) -> FrozenTrial:
         roster = self.roster
-        if event.lease is not None and roster.retries:
-            trial = self._rerun(self.trials[next(iter(roster.retries))])
-        elif roster.queue:
-            roster.move(trial := self.trials[roster.queue.popleft()], TrialState.RUNNING)
+        lapsed = next((n for n in roster.retries if n not in event.passed_over), None)
+        queued = next((n for n in roster.queue if n not in event.passed_over), None)
+        if event.lease is not None and lapsed is not None:
+            trial = self._rerun(self.trials[lapsed])
+        elif queued is not None:
+            roster.queue.remove(queued)
+            trial = self.trials[queued]
+            roster.move(trial, TrialState.RUNNING)
         else:
             trial = roster.add(FrozenTrial(-1, TrialState.RUNNING))
         trial.started = event.time
@@ -331,10 +449,13 @@ class History:
             column.distribution = distribution
         column.put(trial.number, setting)
         column.is_withdrawn = False
-        trial.params[name], trial.distributions[name] = value, column.distribution
+        trial.params[name] = value
+        trial.distributions[name] = column.distribution
 
     def _finish(self, trial: FrozenTrial, event: events.TrialFinished) -> None:
-        trial.observe(event.observation)
+        seen = event.observation
+        self._observe(trial, seen, event.state is TrialState.COMPLETE or seen.values is not None)
+        trial.discarded = seen.discarded
         self._end(trial, event.state, event.reason)
         trial.finished = event.time
         if self.costs.is_time and trial.cost is None and trial.duration is not None:
@@ -346,18 +467,21 @@ class History:
             # columns, so that the failure has a place in the space.
             self.plans.pop(trial.number, None)
 
-    def _lapse(self, trial: FrozenTrial, event: events.TrialLapsed) -> None:
-        trial.discarded, trial.finished = event.rerun, event.time
+    def _lapse(self, trial: FrozenTrial, event: events.TrialLapsed) -> FrozenTrial:
+        trial.discarded = event.rerun
+        trial.finished = event.time
         self._end(trial, TrialState.FAIL, event.reason)
         self.roster.lapsed.add(trial.number)
         if event.rerun:
             self.roster.retries[trial.number] = None
+        return trial
 
-    def _correct(self, trial: FrozenTrial, event: events.TrialCorrected) -> None:
+    def _correct(self, trial: FrozenTrial, event: events.TrialCorrected) -> FrozenTrial:
         former = _former(trial, event)
         trial.system_attrs["corrections"] = [*trial.system_attrs.get("corrections", ()), former]
         self.outcomes.remove(trial)
-        trial.observe(event.observation)
+        trial.discarded = event.observation.discarded
+        self._observe(trial, event.observation, has_values=not trial.discarded)
         for name, setting in event.settings.items():
             self.columns[name].put(trial.number, setting)
             trial.params[name] = setting.value
@@ -365,6 +489,7 @@ class History:
             self._end(trial, TrialState.FAIL, "It was discarded.")
         else:
             self._end(trial, TrialState.COMPLETE, None)
+        return trial
 
     def _end(self, trial: FrozenTrial, state: TrialState, reason: str | None) -> None:
         self.roster.move(trial, state)
@@ -372,6 +497,15 @@ class History:
         trial.system_attrs.pop("fail_reason", None)
         if reason is not None:
             trial.system_attrs["fail_reason"] = reason
+
+
+def other_objectives(stored: Problem, given: Problem) -> str:
+    """The reason why a study that has trials cannot take these objectives."""
+    old, new = ({m.name: str(m.goal) for m in each.objectives} for each in (stored, given))
+    return (
+        f"The study has trials for the objectives {old}, so they cannot become {new}. "
+        "Start another study, which can have this one as a related study."
+    )
 
 
 def _former(trial: FrozenTrial, event: events.TrialCorrected) -> Mapping[str, Any]:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from upswing.history.objective import Objective
+from upswing.history.objective import Metric
 
 
 class LearningCurve(dict[int, Any]):
@@ -51,7 +51,7 @@ class LearningCurve(dict[int, Any]):
         """The curve of one of several objectives."""
         return self._derived(objective, lambda report: report[objective])
 
-    def best_score(self, objective: Objective, count: int) -> float:
+    def best_score(self, objective: Metric, count: int) -> float:
         """The best score among the first so many reports that are not NaN, or NaN."""
         if objective.target is not None:
             return self._derived(objective, objective.score).extremes(count)[1]

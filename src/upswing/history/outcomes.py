@@ -1,4 +1,4 @@
-"""The observations of the complete trials as columns, and which trials are best."""
+"""The trials' raw measurements as columns, and which trials are feasible and best."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -8,129 +8,180 @@ import numpy as np
 from upswing.constraints import Constraint
 from upswing.history import ranking
 from upswing.history.columns import Column
-from upswing.history.objective import Objective
+from upswing.history.observation import BOUND_SIGNS, Measured
+from upswing.history.problem import Problem
 from upswing.history.trial import FrozenTrial, TrialState
 from upswing.numerics import Array, Mask
 
 
 class Outcomes:
-    """Columns by trial number, NaN where a trial is not complete.
+    """What the trials measured, judged by the present problem. Arrays are by trial number.
 
-    A trial is feasible if it meets the known constraints, and has a value of at most 0 for every
-    outcome constraint that any complete trial has reported.
+    A trial is feasible if it is complete, meets the known constraints, has a possible value for
+    every objective, and is proven to meet every limit that applies to it.
     """
 
     def __init__(
-        self,
-        trials: Sequence[FrozenTrial],
-        objectives: Sequence[Objective],
-        known: Sequence[Constraint],
+        self, trials: Sequence[FrozenTrial], problem: Problem, known: Sequence[Constraint]
     ) -> None:
+        self.problem = problem
         self.branches: Counter[frozenset[str]] = Counter()
         """How many complete trials have each set of parameter names."""
         self.partial: set[int] = set()
         """The trials that have a partial observation."""
-        self._trials, self._objectives, self._known = trials, objectives, known
-        self._scores = [Column() for _ in objectives]
-        self._signs = {k: Column() for k, o in enumerate(objectives) if o.target is not None}
-        self._errors: defaultdict[int | str, Column] = defaultdict(Column)
-        self._constraints: dict[str, Column] = {}
-        self._reports: Counter[str] = Counter()
+        self._trials = trials
+        self._known = known
+        self._columns: defaultdict[str, list[Column]] = defaultdict(_new_columns)
+        """For each metric, the columns of a `Measured`."""
         self._allowed = Column()
+        """1 or 0 for a complete trial, by whether it meets the known constraints."""
+        self._has_ranges = any(np.isfinite(metric.range).any() for metric in problem.metrics)
         self._best: int | None = None
         self._is_best_known = False
+        self._violations = np.zeros(0)
         for trial in trials:
             self.add(trial)
 
-    def scores(self, count: int) -> Array:
-        """The scores of the first trials. (count, objectives)"""
-        return np.array([column.head(count) for column in self._scores]).T
+    def measured(self, name: str) -> Measured:
+        """A metric's measurements in the complete and the partial trials, but no impossible one."""
+        told = self._told(name)
+        return told._replace(values=np.where(self.impossible(name), np.nan, told.values))
 
-    def signs(self, count: int) -> dict[int, Array]:
-        """For each objective with a target, 1 for a value below it, and else -1. (count,)"""
-        return {k: column.head(count) for k, column in self._signs.items()}
+    def impossible(self, name: str) -> Mask:
+        """Which trials have a value of this metric that `Metric.impossible` rules out."""
+        return self.problem.metric(name).impossible(self._told(name))
 
-    def standard_errors(self, count: int) -> dict[int | str, Array]:
-        """By objective or constraint, if any is known: each trial's, or zero. (count,)"""
-        return {key: np.nan_to_num(column.head(count)) for key, column in self._errors.items()}
+    def scores(self, count: int | None = None) -> Array:
+        """The scores of all trials, or of the first so many. (trials, objectives)
 
-    def slacks(self, count: int) -> dict[str, Array]:
-        """Each outcome constraint, negated: from 0 up, it is met. (count,)"""
-        return {key: -column.head(count) for key, column in self._constraints.items()}
+        They are NaN where a trial is not complete or its value is impossible, and minus infinity
+        where a bound leaves the value open to be worse.
+        """
+        objectives = self.problem.objectives
+        scores = np.empty((len(objectives), len(self._trials)))
+        for row, objective in zip(scores, objectives, strict=True):
+            values, _, bounds = self.measured(objective.name)
+            row[:] = objective.score(values)
+            if bounds.any():
+                row[objective.may_be_worse(bounds) & ~np.isnan(values)] = -np.inf
+        if self.partial:
+            scores[:, list(self.partial)] = np.nan
+        return scores.T[:count]
 
-    def allowed(self, count: int) -> Mask:
+    def allowed(self, count: int | None = None) -> Mask:
         """Which trials are complete and meet the known constraints."""
-        return np.equal(self._allowed.head(count), 1)
+        return np.equal(self._allowed.head(len(self._trials))[:count], 1)
 
     def violations(self) -> Array:
-        """`ranking.violations` of every trial."""
-        count = len(self._trials)
-        return ranking.violations(self.allowed(count), self.slacks(count).values())
+        """`ranking.violations` of every trial. It is 0 for just the feasible ones."""
+        if len(self._violations) != len(self._trials):
+            counted = self.allowed()
+            for name in self.problem.objective_names if self._has_ranges else ():
+                counted &= ~self.impossible(name)
+            slacks = (metric.slack(self.measured(metric.name)) for metric in self.problem.limited)
+            self._violations = ranking.violations(counted, slacks)
+        return self._violations.copy()
 
     def is_feasible(self, trial: FrozenTrial) -> bool:
         """False for a trial that is not complete."""
-        count = trial.number + 1
-        slacks = (-column.head(count)[-1:] for column in self._constraints.values())
-        return not ranking.violations(self._allowed.head(count)[-1:] == 1, slacks)[0]
+        return bool(self.violations()[trial.number] == 0)
 
     def pareto_front(self, among: Mask | bool = True) -> list[FrozenTrial]:
-        """The feasible trials that no other of these dominates, by number."""
-        counted = np.flatnonzero((self.violations() == 0) & among)
-        scores = self.scores(len(self._trials))[counted]
-        rows = ranking.pareto_set(scores, np.ones(len(counted), bool), ties=True)
-        return [self._trials[number] for number in counted[rows].tolist()]
+        """The feasible trials that no other of these dominates. With no objective, all of them."""
+        return [self._trials[number] for number in self._front(among)]
 
     @property
     def best(self) -> FrozenTrial | None:
-        """With one objective, the first trial of the Pareto front. It is kept up to date."""
+        """With at most one objective, the first trial of the Pareto front."""
         if not self._is_best_known:
-            self._best = next((trial.number for trial in self.pareto_front()), None)
+            self._best = next(iter(self._front(True)), None)
             self._is_best_known = True
         return None if self._best is None else self._trials[self._best]
 
     def add(self, trial: FrozenTrial) -> None:
         """Count a trial that has finished, or been corrected."""
         number = trial.number
-        if trial.partial_values is not None:
+        if trial.state is TrialState.COMPLETE:
+            self.branches[frozenset(trial.params)] += 1
+            self._allowed[number] = all(c.allows(trial.params) for c in self._known)
+        elif trial.partial_values is not None:
             self.partial.add(number)
-        for k, column in self._signs.items():
-            if (values := trial.observation.values) and (value := values[k]) is not None:
-                column[number] = -1 if self._objectives[k].signed_score(value) > 0 else 1
-        for k, error in enumerate(trial.standard_errors or ()):
-            self._errors[k][number] = error or 0.0
-        for key, error in trial.constraint_errors.items():
-            self._errors[key][number] = error
-        if trial.state is not TrialState.COMPLETE or trial.values is None:
+        else:
             return
-        self.branches[frozenset(trial.params)] += 1
-        for column, objective, value in zip(
-            self._scores, self._objectives, trial.values, strict=True
-        ):
-            column[number] = objective.score(value)
-        for key, value in trial.constraints.items():
-            if key not in self._constraints:
-                self._constraints[key], self._is_best_known = Column(), False
-            self._constraints[key][number] = value
-            self._reports[key] += 1
-        self._allowed[number] = all(c.allows(trial.params) for c in self._known)
-        if self._is_best_known and self._beats_the_best(trial) and self.is_feasible(trial):
-            self._best = number
+        for name, each in trial.measurements.items():
+            values, errors, bounds = self._columns[name]
+            values[number] = each.value
+            errors[number] = each.error or 0
+            bounds[number] = BOUND_SIGNS[each.bound]
+        self._violations = np.zeros(0)
+        if self._is_best_known and self._may_change_the_best(trial):
+            self._is_best_known = False
 
     def remove(self, trial: FrozenTrial) -> None:
         """Undo `add`."""
         self.partial.discard(trial.number)
-        if trial.state is not TrialState.COMPLETE:
-            return
-        self.branches -= Counter([frozenset(trial.params)])
-        self._reports -= Counter(trial.constraints.keys())
-        self._constraints = {k: c for k, c in self._constraints.items() if k in self._reports}
-        for column in [*self._scores, *self._constraints.values(), self._allowed]:
-            column[trial.number] = np.nan
+        if trial.state is TrialState.COMPLETE:
+            self.branches -= Counter([frozenset(trial.params)])
+        self._allowed[trial.number] = np.nan
+        for columns in self._columns.values():
+            for column in columns:
+                column[trial.number] = column.blank
+        self._violations = np.zeros(0)
         self._is_best_known = False
 
-    def _beats_the_best(self, trial: FrozenTrial) -> bool:
-        """Of two equal scores, the earlier trial's wins."""
-        if (best := self._best) is None:
+    def _told(self, name: str) -> Measured:
+        return Measured(*(column.head(len(self._trials)) for column in self._columns[name]))
+
+    def _front(self, among: Mask | bool) -> list[int]:
+        counted = (self.violations() == 0) & among
+        if objectives := self.problem.objectives:
+            # A trial of which no objective is proven cannot be best, even if it is alone.
+            unproven = [each.may_be_worse(self._told(each.name).bounds) for each in objectives]
+            counted &= ~np.all(unproven, axis=0)
+        numbers = np.flatnonzero(counted)
+        scores = self.scores()[numbers]
+        if len(objectives) > 1:
+            numbers = numbers[ranking.pareto_set(scores, counted[numbers], ties=True)]
+        elif scores.size:
+            numbers = numbers[scores[:, 0] == scores.max()]
+        return list(numbers.tolist())
+
+    def _may_change_the_best(self, trial: FrozenTrial) -> bool:
+        """Most trials are plainly worse, and so need no search. What is possible may shift."""
+        if self._best is None or self._has_ranges or not trial.values:
             return True
-        scores = self._scores[0].head(len(self._trials))
-        return bool((scores[trial.number], best) > (scores[best], trial.number))
+        objective = self.problem.objectives[0]
+        leading = self._trials[self._best].measurements[objective.name].value
+        return objective.score(trial.values[0]) >= objective.score(leading)
+
+    # Stop-gaps, until the models read `measured`.
+
+    def signs(self, count: int) -> dict[int, Array]:
+        """For each objective with a target, 1 for a value below it, and else -1. (count,)"""
+        return {
+            k: np.where(self._told(each.name).values[:count] > each.target, -1.0, 1.0)
+            for k, each in enumerate(self.problem.objectives)
+            if each.target is not None
+        }
+
+    def standard_errors(self, count: int) -> dict[int | str, Array]:
+        """By objective or constraint, if any is known: each trial's, or zero. (count,)"""
+        names: dict[int | str, str] = dict(enumerate(self.problem.objective_names))
+        names |= {limit.key: m.name for m in self.problem.limited for limit in m.limits}
+        errors = {key: self._told(name).errors for key, name in names.items()}
+        return {key: column[:count].copy() for key, column in errors.items() if column.any()}
+
+    def slacks(self, count: int) -> dict[str, Array]:
+        """Each limit that a complete trial has measured: from 0 up, it is met. (count,)"""
+        slacks = {}
+        for metric in self.problem.limited:
+            values = self.measured(metric.name).values
+            values[list(self.partial)] = np.nan
+            if not np.isnan(values).all():
+                for key, sign, at in metric.limits:
+                    slacks[key] = -sign * (values[:count] - at)
+        return slacks
+
+
+def _new_columns() -> list[Column]:
+    return [Column(), Column(0), Column(0)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from upswing.distributions import BaseDistribution
-from upswing.history.objective import Direction
+from upswing.history.objective import Direction, Metric
 from upswing.history.observation import Observation
 
 
@@ -21,6 +21,8 @@ class Source:
     """The parameters of each of its trials."""
     observations: tuple[Observation, ...]
     """What each measured. One that failed has no values."""
+    metrics: tuple[Metric, ...] = ()
+    """The metrics of its problem."""
 
     def check_overlap(self, names: Collection[str]) -> None:
         """Raise ``ValueError`` unless it has one of these parameters."""

@@ -12,7 +12,7 @@ from upswing.distributions import BaseDistribution
 from upswing.distributions.categorical import detached
 from upswing.history.base_trial import BaseTrial, given_value
 from upswing.history.learning_curve import LearningCurve
-from upswing.history.observation import Observation
+from upswing.history.observation import Measurement, Observation
 
 
 def now() -> datetime:
@@ -47,7 +47,8 @@ class Settings(Mapping[str, Setting]):
     """A view of a trial's parameters, each with its distribution, in the order of asking."""
 
     def __init__(self, trial: "FrozenTrial") -> None:
-        self._params, self._distributions = trial.params, trial.distributions
+        self._params = trial.params
+        self._distributions = trial.distributions
 
     def __getitem__(self, name: str) -> Setting:
         return Setting(self._params[name], self._distributions[name])
@@ -74,6 +75,9 @@ class FrozenTrial(BaseTrial):
     system_attrs: dict[str, Any] = field(default_factory=dict)
     """Notes from Upswing, such as ``"fail_reason"``, ``"traceback"`` and ``"rerun_of"``."""
     constraints: dict[str, float] = field(default_factory=dict)
+    """By how much it misses each outcome constraint, and each limit such as ``"y <= 0.8"``."""
+    measurements: dict[str, Measurement] = field(default_factory=dict)
+    """Its raw results by metric name, once it is in a study. `values` and the rest show these."""
     intermediate_values: dict[int, Any] = field(default_factory=LearningCurve)
     """What was reported at each step: a float or, for several objectives, a tuple of them."""
     started: datetime | None = None
@@ -88,9 +92,9 @@ class FrozenTrial(BaseTrial):
     discarded: bool = False
 
     def __post_init__(self) -> None:
-        self._list_constraints()
+        self.list_constraints()
 
-    def _list_constraints(self) -> None:
+    def list_constraints(self) -> None:
         """Optuna has the constraints that were given as a list among the system attributes."""
         if "0" in self.constraints:
             keys = takewhile(self.constraints.__contains__, map(str, count()))
@@ -110,15 +114,17 @@ class FrozenTrial(BaseTrial):
             partial,
             self.discarded,
             self.constraint_errors,
+            self.measurements,
         )
 
     def observe(self, seen: Observation) -> None:
-        """Take this as the result. Constraints, errors and a cost that it lacks stay as before."""
+        """Take this as the result, in the form in which it is given."""
         values: Any = seen.values
         self.values = None if seen.partial or values is None else list(values)
         self.partial_values = values if seen.partial else None
+        self.measurements.update(seen.measurements)
         self.constraints.update(seen.constraints)
-        self._list_constraints()
+        self.list_constraints()
         self.standard_errors = seen.standard_errors or self.standard_errors
         self.constraint_errors.update(seen.constraint_errors)
         self.cost = self.cost if seen.cost is None else seen.cost
@@ -129,7 +135,7 @@ class FrozenTrial(BaseTrial):
         """The value of the only objective, if the trial has one."""
         if self.values is not None and len(self.values) > 1:
             raise RuntimeError("This trial has several objectives; use values.")
-        return None if self.values is None else self.values[0]
+        return self.values[0] if self.values else None
 
     @property
     def datetime_start(self) -> datetime | None:
@@ -193,6 +199,7 @@ class FrozenTrial(BaseTrial):
             user_attrs=deepcopy(self.user_attrs) if self.user_attrs else {},
             system_attrs=deepcopy(self.system_attrs) if self.system_attrs else {},
             constraints=dict(self.constraints),
+            measurements=dict(self.measurements),
             intermediate_values=LearningCurve(self.intermediate_values),
             started=self.started,
             finished=self.finished,

@@ -9,7 +9,7 @@ from typing import Any
 
 def as_values(result: Any) -> list[float]:
     """What an objective returned, as a list of floats. Raises ``ValueError`` with the reason."""
-    return [as_value(item) for item in _items(result)]
+    return [as_value(item) for item in items_of(result)]
 
 
 def as_value(item: Any) -> float:
@@ -27,7 +27,7 @@ def as_value(item: Any) -> float:
 def as_constraints(reported: Any) -> dict[str, float]:
     """Constraints by name, given by name or as a list, whose names are then "0", "1", ..."""
     if not isinstance(reported, Mapping):
-        reported = {str(k): item for k, item in enumerate(_items(reported))}
+        reported = {str(k): item for k, item in enumerate(items_of(reported))}
     constraints = {}
     for key, item in reported.items():
         if not isinstance(key, str):
@@ -44,7 +44,7 @@ def as_standard_errors(errors: Any, count: int) -> tuple[float | None, ...] | No
     if errors is None:
         return None
     with suppress(ValueError):
-        parsed = tuple(None if item is None else as_value(item) for item in _items(errors))
+        parsed = tuple(None if item is None else as_value(item) for item in items_of(errors))
         if len(parsed) == count and all(0 <= (error or 0) < math.inf for error in parsed):
             return parsed
     raise ValueError(f"Give {count} finite standard error(s) from 0 up, not {errors!r}.")
@@ -53,7 +53,7 @@ def as_standard_errors(errors: Any, count: int) -> tuple[float | None, ...] | No
 def as_constraint_errors(errors: Any) -> dict[str, float]:
     """The standard errors of constraints, named as `as_constraints` names those."""
     if not isinstance(errors, Mapping):
-        errors = {} if errors is None else {str(k): item for k, item in enumerate(_items(errors))}
+        errors = {} if errors is None else {str(k): item for k, item in enumerate(items_of(errors))}
     known = as_constraints({key: error for key, error in errors.items() if error is not None})
     as_standard_errors(list(known.values()), len(known))
     return known
@@ -79,7 +79,7 @@ def as_range(ends: Any) -> tuple[float, float]:
 def as_report(reported: Any) -> tuple[float, ...]:
     """Intermediate values as floats. NaN is one: it is how a training that diverges shows."""
     try:
-        return tuple(map(float, _items(reported)))
+        return tuple(map(float, items_of(reported)))
     except (TypeError, ValueError):
         raise TypeError(f"The reported value {reported!r} is not a number.") from None
 
@@ -94,6 +94,7 @@ def as_step(step: Any) -> int:
     return whole
 
 
-def _items(result: Any) -> Any:
+def items_of(result: Any) -> Any:
+    """The items of a list or an array, or a list of the one item that is given."""
     several = isinstance(result, Sequence) or getattr(result, "ndim", 0) > 0
     return result if several and not isinstance(result, str | bytes) else [result]

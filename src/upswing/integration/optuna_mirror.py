@@ -9,7 +9,7 @@ import optuna
 from upswing.history import History, Setting, events, now
 from upswing.samplers import GPSampler, Request
 from upswing.storages.lock import Lock
-from upswing.trial.from_optuna import our_directions, our_trial
+from upswing.trial.from_optuna import our_problem, our_trial
 
 
 class Mirror:
@@ -17,7 +17,7 @@ class Mirror:
 
     def __init__(self, study: optuna.Study) -> None:
         self._name = study.study_name
-        self.history = History(events.StudyCreated(our_directions(study), 0, {}))
+        self.history = History(events.StudyCreated(our_problem(study), 0))
         self._numbers: dict[int, int] = {}
         """Ours by theirs. Under Hyperband, Optuna shows a sampler one bracket at a time."""
 

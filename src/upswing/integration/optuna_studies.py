@@ -27,9 +27,9 @@ from upswing.trial.from_optuna import (
     KNOWN_CONSTRAINTS,
     NOTED,
     PREFIX,
-    our_directions,
     our_distribution,
     our_events,
+    our_problem,
 )
 
 
@@ -44,9 +44,9 @@ def from_optuna(
     """A new study with all the trials and attributes of Optuna's, which is not changed."""
     note = study.user_attrs.get(KNOWN_CONSTRAINTS) or {"space": {}, "texts": []}
     space = {name: our_distribution(json_to_distribution(d)) for name, d in note["space"].items()}
-    check_sampler(sampler, bool(note["texts"]), len(study.directions))
-    seed, texts = secrets.randbits(63), tuple(note["texts"])
-    created = events.StudyCreated(our_directions(study), seed, space, texts)
+    problem = our_problem(study).with_space(space, note["texts"])
+    check_sampler(sampler, problem)
+    created = events.StudyCreated(problem, secrets.randbits(63))
     History.of_events(created, log := our_events(study))  # Raises if the trials do not fit.
     storage = get_storage(storage)
     check_name(name := study.study_name if study_name is None else study_name)

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from upswing.exceptions import UpdateFinishedTrialError
-from upswing.history import FrozenTrial, History
-from upswing.history.events import Event, StudyCreated
+from upswing.history import FrozenTrial, History, Problem
+from upswing.history.events import Event, ProblemDeclared, StudyCreated
+from upswing.history.optuna_form import keeping_constraints
 from upswing.storages.base import BaseStorage
 
 _Outcome = FrozenTrial | Exception | None
@@ -67,6 +68,24 @@ class Journal:
                 if outcome is not None:
                     trials.append(outcome)
             return trials
+
+    def edit_problem(self, edit: Callable[[Problem], Problem]) -> None:
+        """Declare an edit of the present problem, unless it changes nothing.
+
+        If another worker declares one at the same moment, the edit is made again on top of that.
+        """
+        with self.reading() as history:
+            while True:
+                problem = keeping_constraints(history.problem, edit(history.problem))
+                if problem == history.problem:
+                    return
+                version = history.problem_version
+                try:
+                    self.record(ProblemDeclared(problem, version))
+                    return
+                except ValueError:
+                    if history.problem_version == version:
+                        raise
 
     def _enter(self, fresh: bool) -> History:
         self._lock.acquire()

@@ -5,11 +5,12 @@ from typing import Any
 
 from upswing.constraints import parse_constraints
 from upswing.distributions import BaseDistribution
-from upswing.distributions.base import check_is_distribution, naming
-from upswing.history import events
+from upswing.distributions.base import naming
+from upswing.history import Problem, events
 from upswing.history.source import Source
 from upswing.pruners import BasePruner
 from upswing.samplers import BaseSampler
+from upswing.study.roles import check_names
 
 
 def check_name(study_name: str) -> None:
@@ -22,37 +23,58 @@ def check_pruner(pruner: BasePruner | None) -> None:
         raise TypeError(f"pruner must be one of upswing.pruners, not {pruner!r}.")
 
 
-def check_sampler(sampler: BaseSampler | None, constrained: bool, objectives: int) -> None:
-    if not isinstance(sampler, BaseSampler | None):
+def check_sampler(
+    sampler: BaseSampler | None, problem: Problem, sources: Sequence[Source] = ()
+) -> None:
+    """Raise unless the sampler can do what a study of this problem and these sources needs."""
+    if sampler is None:
+        return
+    if not isinstance(sampler, BaseSampler):
         raise TypeError(f"sampler must be one of upswing.samplers, not {sampler!r}.")
-    if constrained and sampler is not None and not sampler.honours_parameter_constraints:
-        raise ValueError(f"{type(sampler).__name__} cannot keep to parameter_constraints.")
-    if sampler is not None and objectives > sampler.most_objectives:
-        raise ValueError(f"{type(sampler).__name__} cannot handle {objectives} objectives.")
-
-
-def check_learns_from(sources: Sequence[Source], sampler: BaseSampler | None) -> None:
-    if sources and sampler is not None and not sampler.fits_gps:
-        raise ValueError(f"{type(sampler).__name__} cannot learn from related studies.")
+    name = type(sampler).__name__
+    if problem.parameter_constraints and not sampler.honours_parameter_constraints:
+        raise ValueError(f"{name} cannot keep to parameter_constraints.")
+    if len(problem.objectives) > sampler.most_objectives:
+        raise ValueError(f"{name} cannot handle {len(problem.objectives)} objectives.")
+    if sources and not sampler.fits_gps:
+        raise ValueError(
+            f"{name} cannot learn from related studies. Study.set_related([]) removes them."
+        )
 
 
 def declaration(
     space: Mapping[str, BaseDistribution], texts: Sequence[str]
-) -> events.SpaceDeclared:
-    """The event that declares a space, once the types of its parts are checked."""
-    for name, distribution in space.items():
-        with naming(name):
-            check_is_distribution(distribution)
-    if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
-        raise TypeError(f"parameter_constraints must be a list of strings, not {texts!r}.")
-    if texts and not space:
-        raise ValueError("parameter_constraints need their parameters declared in space.")
-    return events.SpaceDeclared(dict(space), tuple(texts))
+) -> events.ProblemEdited:
+    return events.ProblemEdited(lambda problem: problem.with_space(space, texts))
 
 
-def check_constraints(event: events.SpaceDeclared, retired: Mapping[str, Sequence[Any]]) -> None:
-    """Raise ``ValueError`` for constraints that are misspelt or cannot be met."""
-    if texts := event.parameter_constraints:
+def with_baseline(problem: Problem, baseline: Mapping[str, Any]) -> Problem:
+    """The problem with this baseline, which may name only parameters of a declared space."""
+    if not isinstance(baseline, Mapping):
+        raise TypeError(f"baseline must be a dict of names and values, not {baseline!r}.")
+    if problem.space:
+        check_names(baseline, problem.parameters)
+    return problem.with_baseline(baseline)
+
+
+def check_problem(problem: Problem, former: Problem, retired: Mapping[str, Sequence[Any]]) -> None:
+    """Raise for what is wrong with those parts of a problem that the former one did not have.
+
+    Args:
+        retired: Choices that have left the space, which constraints may still name.
+    """
+    if not problem.metrics:
+        raise ValueError("A problem needs a metric, such as Metric('loss', 'minimize').")
+    space = problem.space
+    for name, value in problem.baseline.items():
+        # A range may be narrowed past a baseline that the study has had all along.
+        is_new = name not in former.baseline or former.baseline[name] != value
+        if name in space and (is_new or name not in former.space):
+            with naming(name):
+                if not space[name].spans(space[name].cast(value)):
+                    raise ValueError(f"the baseline {value!r} lies outside {space[name]}")
+    texts = problem.parameter_constraints
+    if texts and (space, texts) != (former.space, former.parameter_constraints):
         from upswing.constraints.linear import check_satisfiable
 
-        check_satisfiable(parse_constraints(texts, event.space), event.space, retired)
+        check_satisfiable(parse_constraints(texts, space), space, retired)

@@ -3,31 +3,30 @@
 import secrets
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from operator import attrgetter
 from typing import Any, Literal
 
 from upswing.distributions import BaseDistribution
 from upswing.exceptions import DuplicatedStudyError
-from upswing.history import Direction, FrozenTrial, History, StudyDirection, Target, events
+from upswing.history import Direction, FrozenTrial, History, Problem, events
+from upswing.history.objective import as_direction
 from upswing.logging import get_logger
 from upswing.pruners import BasePruner
 from upswing.samplers import BaseSampler
 from upswing.samplers.base import checked_seed
 from upswing.storages import BaseStorage, get_storage
 from upswing.storages.base import duplicate
-from upswing.storages.journal import Journal
 from upswing.study.checks import (
-    check_constraints,
-    check_learns_from,
     check_name,
+    check_problem,
     check_pruner,
     check_sampler,
-    declaration,
+    with_baseline,
 )
 from upswing.study.related import Related, sources_of
-from upswing.study.study import Study
+from upswing.study.study import Study, only_direction
 
 _logger = get_logger(__name__)
 
@@ -47,9 +46,7 @@ class StudySummary:
     @property
     def direction(self) -> Direction:
         """The direction of the only objective."""
-        if len(self.directions) > 1:
-            raise RuntimeError("The study has several objectives; use directions.")
-        return self.directions[0]
+        return only_direction(self.directions)
 
 
 def create_study(
@@ -66,6 +63,8 @@ def create_study(
     parameter_constraints: Sequence[str] | None = None,
     cost: Literal["time"] | None = None,
     related: Related | None = None,
+    baseline: Mapping[str, Any] | None = None,
+    problem: Problem | None = None,
 ) -> Study:
     """Start a study.
 
@@ -86,65 +85,75 @@ def create_study(
         cost: ``"time"`` makes each trial's duration its cost, so the search favours quick trials.
         related: Earlier studies of similar problems, Upswing's or Optuna's, as in
             `Study.set_related`. Their results teach the model, and are never this study's trials.
+        baseline: The setting that is in use today, or a part of it. It runs first.
+        problem: The parameters and metrics as one `Problem`, in place of the directions, the space
+            and its constraints. A study that is resumed takes it as in `Study.declare`.
     """
-    if cost not in (None, "time"):
-        raise ValueError(f'cost is "time" or None, not {cost!r}. Trial.set_cost takes a number.')
     storage = get_storage(storage)
-    study_name = f"no-name-{uuid.uuid4()}" if study_name is None else study_name
+    if study_name is None:
+        study_name = f"no-name-{uuid.uuid4()}"
     check_name(study_name)
-    parsed = _parse_directions(direction, directions)
     seed = checked_seed(seed)
-    declared = declaration(
-        space or {}, () if parameter_constraints is None else parameter_constraints
-    )
-    texts = None if parameter_constraints is None else declared.parameter_constraints
-    created = events.StudyCreated(
-        directions=parsed or (StudyDirection.MINIMIZE,),
-        seed=secrets.randbits(63) if seed is None else seed,
-        space=declared.space,
-        parameter_constraints=declared.parameter_constraints,
-    )
-    check_sampler(sampler, bool(texts), len(created.directions))
+    goals = _parse_directions(direction, directions)
+    parts = {"directions": goals, "space": space, "parameter_constraints": parameter_constraints}
+    if problem is not None and any(part is not None for part in parts.values()):
+        raise ValueError("A problem holds the directions, space and constraints. Give only that.")
+    if not isinstance(problem, Problem | None):
+        raise TypeError(f"problem must be an upswing.Problem, not {problem!r}.")
+
+    def completed(declared: Problem) -> Problem:
+        declared = declared if cost is None else replace(declared, cost=cost)
+        return declared if baseline is None else with_baseline(declared, baseline)
+
+    texts = () if parameter_constraints is None else parameter_constraints
+    plain = Problem.of_directions(goals or ["minimize"]).with_space(space or {}, texts)
+    first = completed(problem or plain)
+    sources = () if related is None else sources_of(related, first.space)
+    check_sampler(sampler, first, sources)
     check_pruner(pruner)
-    sources = () if related is None else sources_of(related, declared.space)
-    check_learns_from(sources, sampler)
-    log: list[events.Event] = [created]
-    log += [events.TimeMadeCost()] if cost else []
-    log += [events.SourcesSet(sources)] if sources else []
+    log: list[events.Event] = [
+        events.StudyCreated(first, secrets.randbits(63) if seed is None else seed)
+    ]
+    if sources:
+        log.append(events.SourcesSet(sources))
     try:
         if study_name in storage.study_ids():
             raise duplicate(study_name)
-        check_constraints(declared, {})  # Those of a stored study may name retired choices.
+        check_problem(first, Problem(), {})  # That of a stored study may name retired choices.
         storage.check_not_optunas(study_name)
         storage.create(study_name, log)
-        _logger.info("A new study created with name: %s", study_name)
     except DuplicatedStudyError:
         if not load_if_exists:
             raise
     else:
+        _logger.info("A new study created with name: %s", study_name)
         return Study(study_name, storage, sampler, pruner)
 
-    study, changes = Study(study_name, storage, sampler, pruner), list[events.Event]()
-    given = {"directions": parsed, "seed": seed, "space": space, "parameter_constraints": texts}
+    study = Study(study_name, storage, None, pruner)
+    given = {name: getattr(plain, name) for name, part in parts.items() if part is not None}
     with study.reading() as stored:
-        _check_is_as_stored(study_name, stored, given)
-        if cost and not stored.costs.is_time:
-            changes.append(events.TimeMadeCost())
-        if related is not None and sources != stored.sources:
-            changes.append(events.SourcesSet(sources))
-    if changes:
-        Journal(storage, storage.study_id(study_name)).record(*changes)
+        _check_is_as_stored(study_name, stored, seed, given)
+        check_sampler(sampler, problem or stored.problem, stored.sources if related is None else ())
+        study.declare(completed(problem or stored.problem))
+    if related is not None:
+        study._set_sources(sources)  # noqa: SLF001
+    study.sampler = sampler or study.sampler
     _logger.info("Resuming the study with name: %s", study_name)
     return study
 
 
-def _check_is_as_stored(study_name: str, stored: History, given: Mapping[str, Any]) -> None:
-    for name, value in given.items():
-        if value is not None and value != getattr(stored, name):
-            hint = " Study.declare_space changes that." * (name not in ("directions", "seed"))
+def _check_is_as_stored(
+    study_name: str, stored: History, seed: int | None, parts: Mapping[str, Any]
+) -> None:
+    pairs = {name: (getattr(stored.problem, name), part) for name, part in parts.items()}
+    if seed is not None:
+        pairs["seed"] = stored.seed, seed
+    for name, (old, new) in pairs.items():
+        if new != old:
+            hint = "" if name in ("directions", "seed") else " Study.declare_space changes that."
             raise ValueError(
-                f"The study {study_name!r} was created with {name}={getattr(stored, name)}, "
-                f"and cannot be resumed with {name}={value}.{hint}"
+                f"The study {study_name!r} was created with {name}={old}, "
+                f"and cannot be resumed with {name}={new}.{hint}"
             )
 
 
@@ -203,7 +212,7 @@ def get_all_study_summaries(
 
 def _summary(study: Study, include_best_trial: bool) -> StudySummary:
     history = study.snapshot().history
-    best = include_best_trial and len(history.directions) == 1 and history.outcomes.best
+    best = include_best_trial and len(history.directions) <= 1 and history.outcomes.best
     first = min((t for t in history.trials if t.started), key=attrgetter("started"), default=None)
     return StudySummary(
         study.study_name,
@@ -221,16 +230,7 @@ def _parse_directions(
     if direction is not None and directions is not None:
         raise ValueError("Give direction or directions, not both.")
     if directions is None:
-        return None if direction is None else (_parse_direction(direction),)
+        return None if direction is None else (as_direction(direction),)
     if isinstance(directions, str) or len(directions) == 0:
         raise ValueError(f"directions must be a list with one per objective, not {directions!r}.")
-    return tuple(map(_parse_direction, directions))
-
-
-def _parse_direction(direction: str | Direction) -> Direction:
-    if isinstance(direction, Target):
-        return direction
-    for member in StudyDirection:
-        if member == direction:
-            return member
-    raise ValueError(f"A direction is 'minimize', 'maximize' or Target(value), not {direction!r}.")
+    return tuple(map(as_direction, directions))

@@ -6,7 +6,7 @@ from typing import Any
 from upswing.constraints.spelling import hint
 from upswing.distributions import BaseDistribution
 from upswing.distributions.base import naming
-from upswing.history import History, events
+from upswing.history import History
 from upswing.storages.journal import Journal
 
 
@@ -20,12 +20,9 @@ def declare(
     """Log these roles, unless they are in force. Each name must be a known parameter's."""
     if isinstance(context, str) or isinstance(shared, str):
         raise TypeError("context and shared are lists of names, such as ['temperature'].")
-    roles = events.RolesDeclared(tuple(dict.fromkeys(context)), tuple(dict.fromkeys(shared)))
-    if both := [name for name in roles.shared if name in roles.context]:
-        raise ValueError(f"{both[0]!r} cannot be both a measured condition and a shared setting.")
-    check_names([*roles.context, *roles.shared], known)
-    if roles != history.roles:
-        journal.record(roles)
+    check_names([*context, *shared], known)
+    if (set(context), set(shared)) != (set(history.problem.measured), set(history.problem.shared)):
+        journal.edit_problem(lambda problem: problem.with_roles(context, shared))
 
 
 def check_names(names: Iterable[str], known: Collection[str]) -> None:

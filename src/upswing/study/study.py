@@ -17,26 +17,24 @@ from upswing.history import (
     Direction,
     FrozenTrial,
     History,
+    Measurement,
     Observation,
+    Problem,
     Setting,
     TrialState,
     events,
     now,
 )
-from upswing.history.validation import as_range
+from upswing.history.history import other_objectives
+from upswing.history.observation import Results
+from upswing.history.source import Source
 from upswing.pruners import BasePruner, GPPruner, MedianPruner
 from upswing.samplers import BaseSampler, GPSampler
 from upswing.storages import BaseStorage, get_storage
 from upswing.storages.journal import Journal
 from upswing.study import dataframe, loop, roles, tell
 from upswing.study.ask import Order, start_trials
-from upswing.study.checks import (
-    check_constraints,
-    check_learns_from,
-    check_pruner,
-    check_sampler,
-    declaration,
-)
+from upswing.study.checks import check_problem, check_pruner, check_sampler
 from upswing.study.params_index import ParamsIndex
 from upswing.study.related import Related, sources_of
 from upswing.study.snapshot import Snapshot
@@ -48,6 +46,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Callback = Callable[["Study", FrozenTrial], None]
+Result = float | Measurement | Sequence[float | Measurement] | Results
 
 
 class Study:
@@ -101,7 +100,7 @@ class Study:
     @sampler.setter
     def sampler(self, sampler: BaseSampler) -> None:
         with self._journal.reading(fresh=False) as history:
-            check_sampler(sampler, bool(history.known_constraints), len(history.directions))
+            check_sampler(sampler, history.problem, history.sources)
         self._sampler = sampler
 
     @property
@@ -127,10 +126,22 @@ class Study:
             return copy.deepcopy(history.user_attrs)
 
     @property
+    def system_attrs(self) -> dict[str, Any]:
+        """Upswing's own notes on the study, which no report shows."""
+        with self._journal.reading() as history:
+            return copy.deepcopy(history.system_attrs)
+
+    @property
+    def problem(self) -> Problem:
+        """What the study varies, measures and wants. `declare` changes it."""
+        with self._journal.reading() as history:
+            return history.problem
+
+    @property
     def metric_names(self) -> list[str] | None:
         """The names given to `set_metric_names`."""
-        with self._journal.reading() as history:
-            return None if history.metric_names is None else list(history.metric_names)
+        names = self.problem.metric_names
+        return None if names is None else list(names)
 
     @property
     def directions(self) -> list[Direction]:
@@ -141,10 +152,7 @@ class Study:
     @property
     def direction(self) -> Direction:
         """Which way is better. It equals ``"minimize"`` or ``"maximize"``, or is a `Target`."""
-        first, *others = self.directions
-        if others:
-            raise RuntimeError("The study has several objectives; use directions.")
-        return first
+        return only_direction(self.directions)
 
     @property
     def best_trials(self) -> list[FrozenTrial]:
@@ -172,7 +180,8 @@ class Study:
     def best_value(self) -> float:
         """The value of `best_trial`."""
         value = self.best_trial.value
-        assert value is not None
+        if value is None:
+            raise RuntimeError("The study has no objective; use best_trial.measurements.")
         return value
 
     @property
@@ -270,8 +279,7 @@ class Study:
         """Call ``func`` with new trials, after any that were cut short earlier.
 
         Args:
-            func: Takes a `Trial` and returns its value, or one for each objective. NaN, None or
-                text fails the trial.
+            func: Takes a `Trial` and returns its result, in any form that `tell` takes.
             n_trials: How many trials to run. With no limit, the loop runs until `stop` or Ctrl-C.
             timeout: Seconds after which no further trial starts.
             n_jobs: How many trials run at once; -1 is one for each core. The default is 1 or, with
@@ -355,7 +363,7 @@ class Study:
     def tell(
         self,
         trial: Trial | int,
-        values: float | Sequence[float] | None = None,
+        values: Result | None = None,
         state: TrialState | None = None,
         skip_if_finished: bool = False,
         *,
@@ -368,7 +376,8 @@ class Study:
 
         Args:
             trial: The trial, or its number.
-            values: Its value, or one for each objective. NaN, None or text fails the trial.
+            values: Its value, one for each objective, or a dict of raw results by metric name.
+                Each may be a `Measurement`. NaN, None or text for an objective fails the trial.
             state: ``FAIL`` or ``PRUNED``, in place of values.
             skip_if_finished: Leave a finished trial as it is, and raise no error.
             constraints: Outcomes that must be at most 0, by name or as a list.
@@ -384,9 +393,11 @@ class Study:
             (0.8, {'mass': -1.0}, (0.1,))
         """
         seen = tell.beside_values(constraints, constraint_errors, cost)
-        event = tell.told(self._number_of(trial), values, state, standard_error, seen)
+        with self._journal.reading(fresh=False) as history:
+            problem = history.problem
+        event = tell.told(problem, self._number_of(trial), values, state, standard_error, seen)
         try:
-            return tell.store(self._journal, event, self.sampler.constraints_func)
+            return tell.store(self._journal, problem, event, self.sampler.constraints_func)
         except UpdateFinishedTrialError:
             if not skip_if_finished:
                 raise ValueError(
@@ -399,7 +410,7 @@ class Study:
     def correct_trial(
         self,
         trial: Trial | FrozenTrial | int,
-        values: float | Sequence[float] | None = None,
+        values: Result | None = None,
         *,
         constraints: Mapping[str, float] | Sequence[float] | None = None,
         params: Mapping[str, Any] | None = None,
@@ -422,9 +433,13 @@ class Study:
                     if (distribution := old.distributions.get(name)) is None:
                         raise ValueError(f"trial {old.number} has only {list(old.params)}")
                     settings[name] = Setting(distribution.cast(value), distribution)
-            result = old.values if values is None else values
+            problem = history.problem
+            result = tell.by_name(problem, {} if values is None else values)
+            if isinstance(result, Mapping) and not old.discarded and old.state != TrialState.PRUNED:
+                names = old.measurements.keys() & problem.objective_names
+                result = {**{name: old.measurements[name] for name in names}, **result}
             seen = tell.beside_values(constraints, constraint_errors, cost)
-            told = tell.told(old.number, result, TrialState.COMPLETE, standard_error, seen)
+            told = tell.told(problem, old.number, result, TrialState.COMPLETE, standard_error, seen)
             return self._correct(old.number, told.observation, settings, reason)
 
     def discard_trial(
@@ -464,9 +479,39 @@ class Study:
         """Add several trials: all of them or, if one does not fit the study, none."""
         copies = [checked_copy(trial) for trial in trials]
         with self._journal.reading() as history:
+            for trial in copies:
+                _check_names(history.problem, trial)
             history.check_additions(copies)
             if copies:
                 self._journal.record(*map(events.TrialAdded, copies))
+
+    def declare(
+        self, problem: Problem, *, retired: Mapping[str, Sequence[Any]] | None = None
+    ) -> None:
+        """Replace the problem for every worker. The trials so far are judged by the new one.
+
+        Anything may change but the objectives, which stay once a trial has started. Outcome
+        constraints that trials have set stay too. ``retired`` is as in `declare_space`.
+
+        Examples:
+            >>> import upswing
+            >>> metrics = [upswing.Metric("loss", "minimize"), upswing.Metric("size", max=10)]
+            >>> study = upswing.create_study(problem=upswing.Problem(metrics=metrics))
+            >>> for loss, size in [(0.5, 8), (0.25, 12)]:
+            ...     _ = study.tell(study.ask(), {"loss": loss, "size": size})
+            >>> study.best_value
+            0.5
+            >>> study.declare(study.problem.with_metric("size", max=15))
+            >>> study.best_value
+            0.25
+        """
+        if not isinstance(problem, Problem):
+            raise TypeError(f"problem must be an upswing.Problem, not {problem!r}.")
+        with self._journal.reading() as history:
+            names = history.problem.metric_names
+            if history.has_begun and names not in (None, problem.objective_names):
+                raise ValueError(other_objectives(history.problem, problem))
+            self._edit_problem(lambda _: problem, retired)
 
     def declare_space(
         self,
@@ -488,20 +533,13 @@ class Study:
             >>> study.allows({"x": 1.5}), study.allows({"x": 0.25})
             (True, False)
         """
-        with self._journal.reading() as history:
+
+        def edit(problem: Problem) -> Problem:
             if parameter_constraints is None:
-                parameter_constraints = history.parameter_constraints
-            event = declaration(space, parameter_constraints)
-            is_new = event != events.SpaceDeclared(history.space, history.parameter_constraints)
-            if is_new:
-                former = {name: list(choices) for name, choices in (retired or {}).items()}
-                for name, column in history.columns.items():
-                    for each in (*column.variants, column.distribution):
-                        former.setdefault(name, []).extend(getattr(each, "choices", ()))
-                check_constraints(event, former)
-            check_sampler(self.sampler, bool(parameter_constraints), len(history.directions))
-            if is_new:
-                self._journal.record(event)
+                return problem.with_space(space, problem.parameter_constraints)
+            return problem.with_space(space, parameter_constraints)
+
+        self._edit_problem(edit, retired)
 
     def declare_roles(self, *, context: Sequence[str] = (), shared: Sequence[str] = ()) -> None:
         """Replace the lists of measured conditions and of settings that a batch shares.
@@ -529,12 +567,7 @@ class Study:
             >>> round(study.ask().suggest_float("x", 0, 1), 1), study.trust()
             (0.8, {'last week': 1.0})
         """
-        with self._journal.reading() as history:
-            space = list(history.space)
-        check_learns_from(sources := sources_of(related, space), self.sampler)
-        with self._journal.reading() as history:
-            if sources != history.sources:
-                self._journal.record(events.SourcesSet(sources))
+        self._set_sources(sources_of(related, self.problem.space))
 
     def trust(self) -> dict[str, float]:
         """By name, each related study's share in the model, from 0 to 1.
@@ -548,20 +581,56 @@ class Study:
         """Keep a note of your own with the study."""
         self._journal.record(events.StudyAttrSet(key, copy.deepcopy(value)))
 
+    def set_system_attr(self, key: str, value: Any) -> None:
+        """Keep a note among the `system_attrs`. It is for libraries; use `set_user_attr`."""
+        self._journal.record(events.StudyAttrSet(key, copy.deepcopy(value), system=True))
+
     def set_metric_names(self, metric_names: Sequence[str]) -> None:
         """Name the objectives, for tables and plots."""
         if isinstance(metric_names, str) or len(metric_names) != len(self.directions):
             raise ValueError(f"Give one name for each of {len(self.directions)} objective(s).")
-        self._journal.record(events.MetricsNamed(tuple(map(str, metric_names))))
+        names = list(map(str, metric_names))
+        self._edit_problem(lambda problem: problem.with_objective_names(names))
 
     def set_metric_ranges(self, ranges: Sequence[Sequence[float | None] | None]) -> None:
         """Give the values that each objective can physically have, such as ``[(0, 100)]``.
 
-        None is no limit. No prediction leaves its range, and a result outside it gets a warning.
+        None is no limit. No prediction leaves its range, and a result far outside does not count.
         """
         if len(ranges) != (count := len(self.directions)):
             raise ValueError(f"Give a list of one (low, high) for each of {count} objective(s).")
-        self._journal.record(events.MetricRangesSet(tuple(map(as_range, ranges))))
+
+        def edit(problem: Problem) -> Problem:
+            for name, ends in zip(problem.objective_names, ranges, strict=True):
+                problem = problem.with_metric(name, range=ends)
+            return problem
+
+        self._edit_problem(edit)
+
+    def _edit_problem(
+        self,
+        edit: Callable[[Problem], Problem],
+        retired: Mapping[str, Sequence[Any]] | None = None,
+    ) -> None:
+        with self._journal.reading() as history:
+            former_choices = {name: list(choices) for name, choices in (retired or {}).items()}
+            for name, column in history.columns.items():
+                for each in (*column.variants, column.distribution):
+                    former_choices.setdefault(name, []).extend(getattr(each, "choices", ()))
+
+            def checked_edit(former: Problem) -> Problem:
+                problem = edit(former)
+                check_problem(problem, former, former_choices)
+                check_sampler(self.sampler, problem)
+                return problem
+
+            self._journal.edit_problem(checked_edit)
+
+    def _set_sources(self, sources: tuple[Source, ...]) -> None:
+        with self._journal.reading() as history:
+            check_sampler(self.sampler, history.problem, sources)
+            if sources != history.sources:
+                self._journal.record(events.SourcesSet(sources))
 
     def _number_of(self, trial: Trial | FrozenTrial | int) -> int:
         if isinstance(trial, Trial) and (owner := trial.study.study_name) != self.study_name:
@@ -588,3 +657,21 @@ class Study:
             if not waiting and self.sampler.is_exhausted(history):
                 return None
         return self._start(Order(given=given, lease=lease))[0]
+
+
+def only_direction(directions: Sequence[Direction]) -> Direction:
+    if len(directions) != 1:
+        count = "several objectives" if directions else "no objective"
+        raise RuntimeError(f"The study has {count}; use directions.")
+    return directions[0]
+
+
+def _check_names(problem: Problem, trial: FrozenTrial) -> None:
+    """Raise for a measurement that would be lost in a study of this problem.
+
+    A trial of another study also has its results in Optuna's form, but that holds no bounds.
+    """
+    is_only_named = trial.values is None and trial.partial_values is None
+    for name, each in trial.measurements.items():
+        if each.bound or (is_only_named and trial.state is TrialState.COMPLETE):
+            problem.metric(name)

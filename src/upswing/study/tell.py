@@ -1,12 +1,23 @@
 """The tell half of ask-and-tell: from what is reported to the event that ends a trial."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from upswing.exceptions import StorageInternalError
-from upswing.history import FrozenTrial, History, Observation, TrialState, now
+from upswing.history import (
+    FrozenTrial,
+    History,
+    Measurement,
+    Observation,
+    Problem,
+    TrialState,
+    now,
+    optuna_form,
+)
 from upswing.history.events import TrialFinished
+from upswing.history.observation import as_measurements
 from upswing.history.validation import (
     as_constraint_errors,
     as_constraints,
@@ -14,6 +25,7 @@ from upswing.history.validation import (
     as_report,
     as_standard_errors,
     as_values,
+    items_of,
 )
 from upswing.logging import get_logger
 from upswing.samplers.base import ConstraintsFunc
@@ -31,8 +43,23 @@ def beside_values(constraints: Any, constraint_errors: Any, cost: Any = None) ->
     )
 
 
+def by_name(problem: Problem, result: Any) -> Any:
+    """A result with a `Measurement` in it as a dict by metric name. Any other stays as it is."""
+    items = items_of(result)
+    if not any(isinstance(item, Measurement) for item in items):
+        return result
+    if len(items) != len(problem.objectives):
+        raise ValueError(f"Give one value for each of {len(problem.objectives)} objective(s).")
+    return dict(zip(problem.objective_names, items, strict=True))
+
+
 def told(
-    number: int, result: Any, state: TrialState | None, errors: Any, seen: Observation
+    problem: Problem,
+    number: int,
+    result: Any,
+    state: TrialState | None,
+    errors: Any,
+    seen: Observation,
 ) -> TrialFinished:
     """The event for the arguments of `Study.tell`. With no ``state``, a non-number fails it."""
     if state in (TrialState.FAIL, TrialState.PRUNED):
@@ -41,6 +68,10 @@ def told(
         return TrialFinished(number, TrialState(state), seen, now())
     if state not in (None, TrialState.COMPLETE):
         raise ValueError(f"A trial ends as COMPLETE, PRUNED or FAIL, not as {state}.")
+    result = by_name(problem, result)
+    if isinstance(result, Mapping):
+        seen = replace(seen, standard_errors=as_standard_errors(errors, len(problem.objectives)))
+        return _told_by_name(problem, number, result, state, seen)
     try:
         values = tuple(as_values(result))
     except ValueError as error:
@@ -51,11 +82,35 @@ def told(
     return TrialFinished(number, TrialState.COMPLETE, seen, now())
 
 
+def _told_by_name(
+    problem: Problem,
+    number: int,
+    results: Mapping[str, Any],
+    state: TrialState | None,
+    seen: Observation,
+) -> TrialFinished:
+    """An objective that is None or NaN fails the trial, but the other results still count."""
+    for name in results:
+        problem.metric(name)
+    measurements = as_measurements(results)
+    seen = replace(seen, measurements=measurements)
+    for name in problem.objective_names:
+        if name not in measurements:
+            reason = f"The results have no number for the objective {name!r}."
+            if state is not None or name not in results:
+                raise ValueError(reason)
+            seen = replace(seen, partial=bool(measurements))
+            return TrialFinished(number, TrialState.FAIL, seen, now(), reason)
+    return TrialFinished(number, TrialState.COMPLETE, seen, now())
+
+
 def failed(number: int, reason: str, discarded: bool = False) -> TrialFinished:
     return TrialFinished(number, TrialState.FAIL, Observation(discarded=discarded), now(), reason)
 
 
-def store(journal: Journal, event: TrialFinished, derive: ConstraintsFunc | None) -> FrozenTrial:
+def store(
+    journal: Journal, problem: Problem, event: TrialFinished, derive: ConstraintsFunc | None
+) -> FrozenTrial:
     """`finish`, with the constraints that a sampler derives, and advice if the storage fails."""
     try:
         with journal.reading(fresh=False) as history:
@@ -64,27 +119,31 @@ def store(journal: Journal, event: TrialFinished, derive: ConstraintsFunc | None
                     journal.catch_up()
                 except StorageInternalError:
                     if event.number < len(history.trials):  # So that the advice is whole.
-                        _complete(event, history.trials[event.number], derive)
+                        _complete(event, history, derive)
                     raise
             history.check(event)
             try:
-                _complete(event, history.trials[event.number], derive)
+                _complete(event, history, derive)
             finally:  # Whatever the user's function does, the value is kept.
                 finished = finish(journal, event)
             return finished
     except (StorageInternalError, KeyboardInterrupt) as error:
-        _logger.error(advice := _advice(event))
+        advice = _advice(event, problem)
+        _logger.error(advice)
         error.add_note(advice)
         raise
 
 
-def _complete(event: TrialFinished, trial: FrozenTrial, derive: ConstraintsFunc | None) -> None:
+def _complete(event: TrialFinished, history: History, derive: ConstraintsFunc | None) -> None:
     """Add a pruned trial's last report to the event, or the constraints that a sampler derives."""
     seen = event.observation
+    trial = history.trials[event.number]
     if event.state is TrialState.PRUNED:
         event.observation = replace(seen, values=_last_report(trial))
     elif event.state is TrialState.COMPLETE and derive is not None:
-        (trial := trial.copy()).observe(seen)
+        trial = trial.copy()
+        problem = optuna_form.with_constraints(history.problem, seen)
+        optuna_form.observe(problem, trial, seen, has_values=True)
         trial.state = event.state
         derived = as_constraints(derive(trial))
         event.observation = replace(seen, constraints={**seen.constraints, **derived})
@@ -94,14 +153,19 @@ def finish(journal: Journal, event: TrialFinished) -> FrozenTrial:
     """Log the end of a trial, and return a copy of its record."""
     with journal.reading(fresh=False) as history:
         journal.record(event)
-        _log_result(trial := history.trials[event.number], history)
+        trial = history.trials[event.number]
+        _warn_of_doubts(trial, history)
+        _log_result(trial, history)
         return trial.copy()
 
 
-def _advice(event: TrialFinished) -> str:
+def _advice(event: TrialFinished, problem: Problem) -> str:
     """The call that stores all of a result which may not have reached the storage."""
-    seen, arguments = event.observation, [str(event.number)]
-    if event.state is TrialState.COMPLETE:
+    seen = event.observation
+    arguments = [str(event.number)]
+    if seen.measurements:
+        arguments.append(_source_by_name(seen, problem))
+    elif event.state is TrialState.COMPLETE:
         arguments.append(_source(seen.values))
     else:
         arguments.append(f"state=upswing.trial.TrialState.{event.state.name}")
@@ -120,6 +184,13 @@ def _advice(event: TrialFinished) -> str:
     )
 
 
+def _source_by_name(seen: Observation, problem: Problem) -> str:
+    texts = dict.fromkeys(problem.objective_names, "None")
+    for name, each in seen.measurements.items():
+        texts[name] = f"upswing.Measurement({_source([each.value])}, {each.error}, {each.bound!r})"
+    return "{" + ", ".join(f"{name!r}: {text}" for name, text in texts.items()) + "}"
+
+
 def _source(numbers: Any) -> str:
     """Python's text for some numbers, or for the only one."""
     texts = [
@@ -135,11 +206,23 @@ def _last_report(trial: FrozenTrial) -> tuple[float, ...] | None:
     return None if any(map(math.isnan, values)) else values
 
 
+def _warn_of_doubts(trial: FrozenTrial, history: History) -> None:
+    """Name any result outside its range, and any baseline value that was never asked for."""
+    for metric in history.problem.metrics:
+        low, high = metric.range
+        each = trial.measurements.get(metric.name)
+        if each is not None and not low <= each.value <= high:
+            is_impossible = history.outcomes.impossible(metric.name)[trial.number]
+            fate = "It is kept, but does not count." if is_impossible else "It is kept."
+            line = "Trial %d has %s = %s, outside the range from %g to %g. %s"
+            _logger.warning(line, trial.number, metric.name, each.value, low, high, fate)
+    if "baseline" in trial.system_attrs and trial.state is TrialState.COMPLETE:
+        for name in trial.fixed_params.keys() - trial.params.keys():
+            line = "The baseline has %r, but its trial asked only for %s."
+            _logger.warning(line, name, list(trial.params))
+
+
 def _log_result(trial: FrozenTrial, history: History) -> None:
-    for objective, value in zip(history.objectives, trial.values or (), strict=False):
-        if not objective.range[0] <= value <= objective.range[1]:
-            line = "Trial %d has the value %s, outside the range from %g to %g. It is kept."
-            _logger.warning(line, trial.number, value, *objective.range)
     if trial.state is TrialState.PRUNED:
         _logger.info("Trial %d pruned.", trial.number)
     elif trial.state is TrialState.FAIL:
@@ -147,7 +230,12 @@ def _log_result(trial: FrozenTrial, history: History) -> None:
         _logger.warning(
             "Trial %d failed with parameters: %s. %s", trial.number, trial.params, reason
         )
-    elif len(history.directions) > 1:
+    elif not trial.values:
+        verdict = "meets" if history.outcomes.is_feasible(trial) else "does not meet"
+        results = {name: each.value for name, each in trial.measurements.items()}
+        line = "Trial %d finished with results: %s and parameters: %s. It %s every limit."
+        _logger.info(line, trial.number, results, trial.params, verdict)
+    elif len(trial.values) > 1:
         line = "Trial %d finished with values: %s and parameters: %s."
         _logger.info(line, trial.number, trial.values, trial.params)
     else:

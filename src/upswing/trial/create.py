@@ -5,7 +5,8 @@ from typing import Any
 
 from upswing.distributions import BaseDistribution
 from upswing.distributions.base import check_is_distribution, naming
-from upswing.history import FrozenTrial, LearningCurve, Observation, TrialState, now
+from upswing.history import FrozenTrial, LearningCurve, Observation, Problem, TrialState, now
+from upswing.history.observation import Results, as_measurements
 from upswing.history.validation import (
     as_constraint_errors,
     as_constraints,
@@ -31,8 +32,12 @@ def create_trial(
     constraints: Mapping[str, float] | None = None,
     cost: float | None = None,
     standard_error: float | Sequence[float | None] | None = None,
+    measurements: Results | None = None,
 ) -> FrozenTrial:
-    """A trial for `Study.add_trial`. Each parameter needs a distribution that contains it."""
+    """A trial for `Study.add_trial`. Each parameter needs a distribution that contains it.
+
+    Its result is given as ``value`` or ``values``, or as raw ``measurements`` by metric name.
+    """
     if value is not None and values is not None:
         raise ValueError("Give value or values, not both.")
     result = values if value is None else value
@@ -51,6 +56,7 @@ def create_trial(
             user_attrs=dict(user_attrs or {}),
             system_attrs=dict(system_attrs or {}),
             constraints=constraints,
+            measurements=as_measurements(measurements or {}),
             intermediate_values=dict(intermediate_values or {}),
             cost=cost,
         )
@@ -65,12 +71,13 @@ def create_trial(
 def measured_trial(
     params: Mapping[str, Any],
     distributions: Mapping[str, BaseDistribution],
-    values: Sequence[float | None],
+    values: Sequence[float | None] | Results,
     constraints: Mapping[str, float] | None = None,
     failed: bool = False,
     *,
     standard_errors: Sequence[float | None] | None = None,
     constraint_errors: Mapping[str, float] | None = None,
+    problem: Problem | None = None,
 ) -> FrozenTrial:
     """A trial for `Study.add_trial` from a row of a table, whose numbers may lie out of range.
 
@@ -78,7 +85,8 @@ def measured_trial(
     but not all, it is PRUNED: it is never best, but the default sampler learns from what it has.
     With no result at all, it is RUNNING. A ``failed`` trial is FAIL, and whatever was measured in
     it still informs the model. ``standard_errors`` are the known noise of the values, and
-    ``constraint_errors`` that of any of the constraints.
+    ``constraint_errors`` that of any of the constraints. With the study's ``problem``, ``values``
+    may be a dict of raw results by metric name, and the trial is COMPLETE if it has each objective.
 
     Examples:
         >>> from upswing.distributions import FloatDistribution
@@ -89,8 +97,14 @@ def measured_trial(
     trial = FrozenTrial(
         -1, TrialState.RUNNING, params=dict(params), distributions=dict(distributions)
     )
+    if isinstance(values, Mapping):
+        if problem is None:
+            raise ValueError("Results by name need problem=, which says what the objectives are.")
+        found = as_measurements({problem.metric(name).name: v for name, v in values.items()})
+        trial.measurements = found
+        values = [found[name].value if name in found else None for name in problem.objective_names]
     numbers = tuple(None if value is None else as_value(value) for value in values)
-    if constraints or any(number is not None for number in numbers):
+    if constraints or trial.measurements or any(number is not None for number in numbers):
         partial = failed or None in numbers
         errors = as_standard_errors(standard_errors, len(numbers))
         trial.observe(Observation(numbers, constraints or {}, errors, partial=partial))
@@ -104,7 +118,7 @@ def measured_trial(
 def checked_copy(trial: FrozenTrial) -> FrozenTrial:
     """A copy that is fit to be logged, with its values cast to their distributions' types."""
     state = TrialState(trial.state)
-    if state is TrialState.COMPLETE and trial.values is None:
+    if state is TrialState.COMPLETE and trial.values is None and not trial.measurements:
         raise ValueError("A COMPLETE trial needs a value.")
     if state not in (TrialState.COMPLETE, TrialState.PRUNED) and trial.values is not None:
         raise ValueError(f"A {state.name} trial cannot have a value.")
@@ -116,7 +130,10 @@ def checked_copy(trial: FrozenTrial) -> FrozenTrial:
             check_is_distribution(trial.distributions[name])
             params[name] = trial.distributions[name].cast(trial.params[name])
     copy = FrozenTrial.copy(trial)
-    copy.state, copy.params, copy.constraints = state, params, as_constraints(trial.constraints)
+    copy.state = state
+    copy.params = params
+    copy.constraints = as_constraints(trial.constraints)
+    copy.measurements = as_measurements(trial.measurements)
     copy.values = None if trial.values is None else as_values(trial.values)
     copy.cost = None if trial.cost is None else as_cost(trial.cost)
     reports = {as_step(step): as_report(each) for step, each in trial.intermediate_values.items()}

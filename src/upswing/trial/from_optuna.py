@@ -10,7 +10,7 @@ from upswing.distributions import (
     FloatDistribution,
     IntDistribution,
 )
-from upswing.history import FrozenTrial, StudyDirection, TrialState, events
+from upswing.history import FrozenTrial, Problem, TrialState, events
 from upswing.trial.create import checked_copy
 
 PREFIX = "upswing:"
@@ -27,14 +27,19 @@ def our_events(study: Any) -> list[events.Event]:
     """What follows `StudyCreated` in the log of a study with the same attributes and trials."""
     attrs = (item for item in study.user_attrs.items() if item[0] != KNOWN_CONSTRAINTS)
     log: list[events.Event] = [events.StudyAttrSet(*item) for item in attrs]
-    if study.metric_names:
-        log.append(events.MetricsNamed(tuple(study.metric_names)))
     trials = map(our_trial, study.get_trials(deepcopy=False))
     return [*log, *(events.TrialAdded(checked_copy(trial)) for trial in trials)]
 
 
-def our_directions(study: Any) -> tuple[StudyDirection, ...]:
-    return tuple(StudyDirection[direction.name] for direction in study.directions)
+def our_problem(study: Any) -> Problem:
+    """The problem that has its objectives."""
+    directions = [direction.name.lower() for direction in study.directions]
+    names = study.metric_names
+    is_usable = names and len(set(names)) == len(names)
+    return Problem.of_directions(directions, names if is_usable else None)
+
+
+our_directions = our_problem
 
 
 def our_distribution(theirs: Any) -> BaseDistribution:
@@ -67,7 +72,6 @@ def our_trial(theirs: Any) -> FrozenTrial:
         distributions={name: our_distribution(d) for name, d in theirs.distributions.items()},
         user_attrs=theirs.user_attrs,
         system_attrs={k: v for k, v in attrs.items() if not k.startswith(("constraints", PREFIX))},
-        # Here, every trial that lacked the export's own constraint would be infeasible.
         constraints={
             key: math.inf if math.isnan(value) else value
             for key, value in theirs.constraints.items()

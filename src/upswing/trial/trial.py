@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from upswing.distributions import BaseDistribution
 from upswing.distributions.categorical import detached
-from upswing.history import BaseTrial, FrozenTrial, History, Setting, events
+from upswing.history import BaseTrial, FrozenTrial, History, Observation, Setting, events
 from upswing.history.base_trial import given_value
 from upswing.missing import refuse
 from upswing.samplers import Request
@@ -89,10 +89,11 @@ class Trial(BaseTrial):
             self._journal.record(events.ValueReported(self.number, step, values))
 
     def _set_cost(self, cost: float) -> None:
-        self._journal.record(events.CostSet(self.number, cost))
+        self._journal.record(events.TrialObserved(self.number, Observation(cost=cost)))
 
     def _set_constraint(self, key: str, value: float) -> None:
-        self._journal.record(events.ConstraintSet(self.number, key, value))
+        seen = Observation(constraints={key: value})
+        self._journal.record(events.TrialObserved(self.number, seen))
 
     def _record(self) -> FrozenTrial:
         with self._journal.reading(fresh=False) as history:

@@ -5,6 +5,7 @@ Every name on the wire is spelt out here, so that renaming a class or a field ch
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -12,7 +13,11 @@ from upswing.exceptions import StorageInternalError
 from upswing.history import (
     Direction,
     FrozenTrial,
+    Measurement,
+    Metric,
     Observation,
+    Parameter,
+    Problem,
     Setting,
     StudyDirection,
     Target,
@@ -80,6 +85,8 @@ def _write_observation(seen: Observation) -> dict[str, Any]:
         "partial": seen.partial or None,
         "discarded": seen.discarded or None,
         "constraint_errors": seen.constraint_errors or None,
+        "measurements": {n: [m.value, m.error, m.bound] for n, m in seen.measurements.items()}
+        or None,
     }
     return {key: part for key, part in parts.items() if part is not None}
 
@@ -93,6 +100,7 @@ def _read_observation(data: dict[str, Any]) -> Observation:
         data.get("partial", False),
         data.get("discarded", False),
         data.get("constraint_errors", {}),
+        {name: Measurement(*parts) for name, parts in data.get("measurements", {}).items()},
     )
 
 
@@ -101,7 +109,7 @@ def _write_source(source: Source) -> list[Any]:
 
 
 def _read_source(data: list[Any]) -> Source:
-    return Source(*(field.read(each) for field, each in zip(_SOURCE.values(), data, strict=True)))
+    return Source(*(field.read(each) for field, each in zip(_SOURCE.values(), data, strict=False)))
 
 
 def _write_trial(trial: FrozenTrial) -> list[Any]:
@@ -131,6 +139,58 @@ _SETTINGS = _by_name(_SETTING)
 _OBSERVATION = _Field(_write_observation, _read_observation)
 _SPACE = _by_name(_Field(distributions.encoded, distributions.decoded))
 _DIRECTIONS = _each(_Field(_write_direction, _read_direction))
+_METRICS = _each(
+    _Field(
+        lambda m: [m.name, m.goal and _write_direction(m.goal), m.min, m.max, m.range, m.optional],
+        lambda d: Metric(d[0], None if d[1] is None else _read_direction(d[1]), *d[2:]),
+    )
+)
+_DISTRIBUTION = _optional(_Field(distributions.encoded, distributions.decoded))
+_PARAMETERS = _by_name(
+    _Field(
+        lambda p: [_DISTRIBUTION.write(p.distribution), p.role, values.encoded(p.baseline)],
+        lambda d: Parameter(_DISTRIBUTION.read(d[0]), d[1], values.decoded(d[2])),
+    )
+)
+_PROBLEM = _Field(
+    lambda p: [
+        _PARAMETERS.write(p.parameters),
+        _METRICS.write(p.metrics),
+        p.parameter_constraints,
+        p.cost,
+    ],
+    lambda d: Problem(_PARAMETERS.read(d[0]), _METRICS.read(d[1]), *d[2:]),
+)
+
+
+def _of_format_2(tag: str, data: list[Any]) -> events.Event | None:
+    def with_ranges(problem: Problem) -> Problem:
+        for name, ends in zip(problem.objective_names, data[0], strict=True):
+            problem = problem.with_metric(name, range=ends)
+        return problem
+
+    match tag:
+        case "study":
+            problem = Problem.of_directions(_DIRECTIONS.read(data[0]))
+            return events.StudyCreated(problem.with_space(_SPACE.read(data[2]), data[3]), data[1])
+        case "space":
+            space = _SPACE.read(data[0])
+            return events.ProblemEdited(lambda problem: problem.with_space(space, data[1]))
+        case "roles":
+            return events.ProblemEdited(lambda problem: problem.with_roles(*data))
+        case "cost_is_time":
+            return events.ProblemEdited(lambda problem: replace(problem, cost="time"))
+        case "metric_names":
+            return events.ProblemEdited(lambda problem: problem.with_objective_names(*data))
+        case "metric_ranges":
+            return events.ProblemEdited(with_ranges)
+        case "constraint":
+            return events.TrialObserved(data[0], Observation(constraints={data[1]: data[2]}))
+        case "cost":
+            return events.TrialObserved(data[0], Observation(cost=data[1]))
+    return None
+
+
 _TRIAL = {
     "state": _STATE,
     "observation": _OBSERVATION,
@@ -148,28 +208,17 @@ _SOURCE = {
     "space": _SPACE,
     "settings": _each(_by_name(_ANY)),
     "observations": _each(_OBSERVATION),
+    "metrics": _METRICS,
 }
 
 _EVENTS: dict[str, tuple[Any, dict[str, _Field]]] = {
-    "study": (
-        events.StudyCreated,
-        {
-            "directions": _DIRECTIONS,
-            "seed": _PLAIN,
-            "space": _SPACE,
-            "parameter_constraints": _TUPLE,
-        },
-    ),
-    "space": (events.SpaceDeclared, {"space": _SPACE, "parameter_constraints": _TUPLE}),
-    "roles": (events.RolesDeclared, {"context": _TUPLE, "shared": _TUPLE}),
+    "created": (events.StudyCreated, {"problem": _PROBLEM, "seed": _PLAIN}),
+    "problem": (events.ProblemDeclared, {"problem": _PROBLEM, "version": _PLAIN}),
     "related": (events.SourcesSet, {"sources": _each(_Field(_write_source, _read_source))}),
-    "cost_is_time": (events.TimeMadeCost, {}),
     "budget": (events.BudgetSet, {"max_cost": _PLAIN}),
-    "study_attr": (events.StudyAttrSet, {"key": _ANY, "value": _ANY}),
-    "metric_names": (events.MetricsNamed, {"names": _TUPLE}),
-    "metric_ranges": (events.MetricRangesSet, {"ranges": _each(_TUPLE)}),
+    "study_attr": (events.StudyAttrSet, {"key": _ANY, "value": _ANY, "system": _PLAIN}),
     "add": (events.TrialAdded, {"trial": _Field(_write_trial, _read_trial)}),
-    "start": (events.TrialStarted, {"time": _TIME, "lease": _PLAIN}),
+    "start": (events.TrialStarted, {"time": _TIME, "lease": _PLAIN, "passed_over": _TUPLE}),
     "plan": (
         events.TrialPlanned,
         {"number": _PLAIN, "settings": _SETTINGS, "memos": _by_name(_ANY), "system_attrs": _ANY},
@@ -179,9 +228,8 @@ _EVENTS: dict[str, tuple[Any, dict[str, _Field]]] = {
         events.TrialAttrSet,
         {"number": _PLAIN, "key": _ANY, "value": _ANY, "system": _PLAIN},
     ),
-    "constraint": (events.ConstraintSet, {"number": _PLAIN, "key": _PLAIN, "value": _PLAIN}),
+    "observe": (events.TrialObserved, {"number": _PLAIN, "observation": _OBSERVATION}),
     "report": (events.ValueReported, {"number": _PLAIN, "step": _PLAIN, "values": _TUPLE}),
-    "cost": (events.CostSet, {"number": _PLAIN, "cost": _PLAIN}),
     "finish": (
         events.TrialFinished,
         {
@@ -227,6 +275,9 @@ def decode(texts: Sequence[str]) -> Iterator[events.Event]:
     """The events of these bodies, each of format 2 or format 1."""
     for body in json.loads(f"[{','.join(texts)}]"):
         tag, *data = body if body[0] in _READERS else format_1.upgraded(*body)
+        if tag not in _READERS and (event := _of_format_2(tag, data)):
+            yield event
+            continue
         if tag not in _READERS:
             raise StorageInternalError(
                 f"A newer Upswing has written the event {tag!r} to this study. Upgrade Upswing to "
@@ -234,5 +285,6 @@ def decode(texts: Sequence[str]) -> Iterator[events.Event]:
             )
         kind, readers = _READERS[tag]
         for k, read in readers:
-            data[k] = read(data[k])
+            if k < len(data):
+                data[k] = read(data[k])
         yield kind(*data)

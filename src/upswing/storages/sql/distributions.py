@@ -29,7 +29,7 @@ _RANGE = ("low", "high", "log", "step")
 _NUMERIC: dict[str, tuple[Any, tuple[str, ...]]] = {
     "FloatDistribution": (FloatDistribution, _RANGE),
     "IntDistribution": (IntDistribution, _RANGE),
-    "NormalDistribution": (NormalDistribution, ("mu", "sigma", "log")),
+    "NormalDistribution": (NormalDistribution, ("mu", "sigma", "log", "low", "high")),
 }
 _DESCRIBED = "DescribedChoices"
 
