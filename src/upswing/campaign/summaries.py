@@ -168,6 +168,8 @@ class _Statistics:
             values = self._values(name)[block]
             values = values[~np.isnan(values)]
             rounding = _rounding(value)
+            if statistic in (np.min, np.max):  # An extreme is copied, so 18 is not that of 18.3.
+                rounding = min(rounding, abs(value) / 1000)
             if len(values) < 2 or abs(statistic(values) - value) > rounding:
                 return 1.0
             low = values.min()
