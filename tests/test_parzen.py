@@ -17,8 +17,8 @@ def test_a_mixtures_density_is_the_formula_and_its_samples_follow_it(rng):
     edges = np.array([[0, 0.3, 0.8], [0.3, 0.8, 1]])
     low, high = (np.array([edge, [2, 2, 2]]) for edge in edges)
     at_points, in_cells = (
-        mixture.log_density(low, low, slice(None)),
-        mixture.log_density(low, high, slice(None)),
+        mixture.log_density(low, low, slice(0, 2)),
+        mixture.log_density(low, high, slice(0, 2)),
     )
     assert np.ptp(at_points - np.log(normals.pdf(low[0, :, None]) @ shares)) < 1e-9
     masses = (normals.cdf(high[0, :, None]) - normals.cdf(low[0, :, None])) @ shares

@@ -5,7 +5,6 @@ of normals truncated to the unit interval and, for choices, of distributions tha
 """
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ _SQRT_HALF = math.sqrt(0.5)
 
 
 class Axes(NamedTuple):
-    """Each is (d,)."""
+    """What is known of each of d coordinates beforehand. Each field is (d,)."""
 
     choices: Array
     """How many choices there are, whose coordinates are their indices. Zero for a number."""
@@ -26,8 +25,9 @@ class Axes(NamedTuple):
     prior_widths: Array
 
 
-@dataclass(frozen=True)
-class Smoothing:
+class Smoothing(NamedTuple):
+    """How far an estimator spreads beyond its points."""
+
     prior_weight: float = 1.0
     magic_clip: bool = True
     """Keep every width above ``1 / min(100, k + 2)``."""
@@ -36,31 +36,24 @@ class Smoothing:
 
 
 class Mixture:
+    """A Parzen estimator, from k points as columns (d, k) and their weights (k,)."""
+
     def __init__(self, columns: Array, weights: Array, axes: Axes, smoothing: Smoothing) -> None:
-        """From k points as columns (d, k), and their weights (k,)."""
         dimensions, count = columns.shape
-        self._choices, self._doubt = axes.choices, smoothing.prior_weight / (count + 1)
-        self._weights = np.empty(count + 1)
-        self._weights[:-1], self._weights[-1] = weights, smoothing.prior_weight if count else 1.0
+        self._choices = axes.choices
+        self._doubt = smoothing.prior_weight / (count + 1)
+        """The weight that a component gives to every choice, beside 1 more for its own."""
+        self._weights = np.concatenate([weights, [smoothing.prior_weight]])
         self._weights /= np.add.reduce(self._weights)
-        self._shapes = shapes = np.empty((3, dimensions, count + 1))
-        self._means, self._widths, self._masses = shapes[0], shapes[1], shapes[2]
+        self._shapes = np.empty((3, dimensions, count + 1))
+        """The mean, the width and the mass of each component. The prior one is last."""
         least = 1 / min(100, count + 2) if smoothing.magic_clip else 1e-12
-        order = columns.argsort(axis=1)
-        _shape(
-            columns,
-            order,
-            *axes,
-            least,
-            smoothing.endpoints,
-            self._means,
-            self._widths,
-            self._masses,
-        )
+        _shape(columns, columns.argsort(axis=1), *axes, least, smoothing.endpoints, self._shapes)
 
     def sample(self, count: int, rng: np.random.Generator, jointly: bool) -> Array:
         """Points as columns (d, count). Unless ``jointly``, each coordinate is drawn by itself."""
-        edges, dimensions = self._weights.cumsum()[:-1], len(self._choices)
+        edges = self._weights.cumsum()[:-1]
+        dimensions = len(self._choices)
         if jointly:
             means, widths, masses = self._shapes.take(edges.searchsorted(rng.random(count)), axis=2)
         else:
@@ -72,9 +65,8 @@ class Mixture:
         if np.count_nonzero(self._choices):
             choices = self._choices[:, None]
             keeps = (means >= 0) & (rng.random(means.shape) < 1 / (1 + choices * self._doubt))
-            points = np.where(
-                choices > 0, np.where(keeps, means, np.floor(shares * choices)), points
-            )
+            picks = np.where(keeps, means, np.floor(shares * choices))
+            points = np.where(choices > 0, picks, points)
         return points
 
     def log_density(self, low: Array, high: Array, rows: slice) -> Array:
@@ -82,16 +74,28 @@ class Mixture:
 
         Edges that coincide are a point. A constant factor is left out.
         """
-        terms, tops = np.zeros((low.shape[1], len(self._weights))), np.empty(low.shape[1])
-        parts = self._means[rows], self._widths[rows], self._masses[rows], self._choices[rows]
+        terms = np.zeros((low.shape[1], len(self._weights)))
+        tops = np.empty(len(terms))
         work = np.empty((2, len(self._weights)))
-        _log_terms(low[rows], high[rows], *parts, self._doubt, work, terms, tops)
+        _log_terms(
+            low,
+            high,
+            rows.start,
+            rows.stop,
+            self._shapes,
+            self._choices,
+            self._doubt,
+            work,
+            terms,
+            tops,
+        )
         # Each row has had its top taken off, and NumPy's exponential is the quick one.
         return tops + np.log(np.exp(terms, out=terms) @ self._weights + 1e-300)
 
 
 @helper
 def _tail(z: float) -> float:
+    """The chance that a standard normal lies above z."""
     return 0.5 * math.erfc(z * _SQRT_HALF) if z < 7.0 else 0.0
 
 
@@ -104,51 +108,51 @@ def _shape(
     prior_widths: Array,
     least: float,
     endpoints: bool,
-    means: Array,
-    widths: Array,
-    masses: Array,
+    shapes: Array,
 ) -> None:
     """Each width is the larger gap to a neighbour. A mass is what lies inside the unit interval."""
     count = columns.shape[1]
+    edge = 1.0 if endpoints or count == 1 else 0.0
     for k in range(len(choices)):
-        means[k, count] = -1.0 if choices[k] else prior_means[k]
-        widths[k, count] = prior_widths[k]
-        for rank in range(count):
-            own = columns[k, order[k, rank]]
+        column, means, widths = columns[k], shapes[0, k], shapes[1, k]
+        means[count] = -1.0 if choices[k] else prior_means[k]
+        widths[count] = prior_widths[k]
+        for rank, j in enumerate(order[k]):
+            own = column[j]
             # A point from a wider range counts as on its edge.
-            means[k, order[k, rank]] = own if choices[k] else min(max(own, 0.0), 1.0)
-            edge = 1.0 if endpoints or count == 1 else 0.0
-            below = own - columns[k, order[k, rank - 1]] if rank else edge * own
-            above = columns[k, order[k, rank + 1]] - own if rank + 1 < count else edge * (1 - own)
-            widths[k, order[k, rank]] = min(max(below, above, least), prior_widths[k])
-        for j in range(count + 1):
-            mean, width = means[k, j], widths[k, j]
-            masses[k, j] = (
-                1.0 if choices[k] else 1 - _tail(mean / width) - _tail((1 - mean) / width)
-            )
+            means[j] = own if choices[k] else min(max(own, 0.0), 1.0)
+            below = own - column[order[k, rank - 1]] if rank else edge * own
+            above = column[order[k, rank + 1]] - own if rank + 1 < count else edge * (1 - own)
+            widths[j] = min(max(below, above, least), prior_widths[k])
+        for j, mean in enumerate(means):
+            inside = 1 - _tail(mean / widths[j]) - _tail((1 - mean) / widths[j])
+            shapes[2, k, j] = 1.0 if choices[k] else inside
 
 
 @compiled
 def _log_terms(
     low: Array,
     high: Array,
-    means: Array,
-    widths: Array,
-    masses: Array,
+    first: int,
+    stop: int,
+    shapes: Array,
     choices: Array,
     doubt: float,
     work: Array,
     terms: Array,
     tops: Array,
 ) -> None:
+    """Each component's log density over each cell (m, k + 1), less the cell's largest (m,)."""
     points, parts = terms.shape
+    means, widths, masses = shapes[0], shapes[1], shapes[2]
     scale, sharpness = work[0], work[1]
     for j in range(parts):
         scale[j] = 1.0
-    for k in range(len(choices)):
+    for k in range(first, stop):
         if choices[k]:
             own = math.log((1 + doubt) / (1 + choices[k] * doubt))
-            other, even = math.log(doubt / (1 + choices[k] * doubt)), -math.log(choices[k])
+            other = math.log(doubt / (1 + choices[k] * doubt))
+            even = -math.log(choices[k])
             for i in range(points):
                 for j in range(parts):
                     mean = means[k, j]
@@ -158,14 +162,16 @@ def _log_terms(
             sharpness[j] = 1 / widths[k, j]
             scale[j] *= sharpness[j] / masses[k, j]
         for i in range(points):
-            middle, half = (low[k, i] + high[k, i]) / 2, (high[k, i] - low[k, i]) / 2
+            middle = (low[k, i] + high[k, i]) / 2
+            half = (high[k, i] - low[k, i]) / 2
             if half < 1e-4:
                 for j in range(parts):
                     z = (middle - means[k, j]) * sharpness[j]
                     terms[i, j] -= 0.5 * z * z
                 continue
             for j in range(parts):
-                z, reach = abs(middle - means[k, j]) * sharpness[j], half * sharpness[j]
+                z = abs(middle - means[k, j]) * sharpness[j]
+                reach = half * sharpness[j]
                 mass = _tail(z - reach) - _tail(z + reach)
                 terms[i, j] += math.log(mass / reach) if mass > 0 else -0.5 * (z - reach) ** 2
         # Taking logs only now and then saves most of them, and the product cannot overflow.
@@ -183,6 +189,7 @@ def _log_terms(
 
 @helper
 def _absorb(scale: Array, terms: Array) -> None:
+    """Add the log of each component's scale to its terms, and set the scale back to 1."""
     for j in range(len(scale)):
         scale[j] = math.log(scale[j])
     for i in range(len(terms)):

@@ -47,7 +47,7 @@ class FileSystemArtifactStore:
             raise self._not_found(artifact_id) from None
 
     def _path(self, artifact_id: str) -> Path:
-        """An id may come from a database, so it must not be able to name another folder."""
+        """An artifact's file. An id may come from a database, so it may name no other folder."""
         if not re.fullmatch(r"\w[\w.-]*", artifact_id):
             raise ValueError(
                 f"An artifact's id is a plain file name, as upload_artifact returns, "
@@ -60,7 +60,7 @@ class FileSystemArtifactStore:
 
 
 def write_atomically(path: Path, content: BinaryIO) -> None:
-    """The file appears only once all of it is on the disk."""
+    """Write a file, which appears only once all of it is on the disk."""
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with draft.open("xb") as file:

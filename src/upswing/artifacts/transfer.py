@@ -90,9 +90,10 @@ def download_artifact(
     *, artifact_store: ArtifactStore, file_path: str | os.PathLike[str], artifact_id: str
 ) -> None:
     """Copy an artifact to a new file: all of it, or nothing. An existing file is never replaced."""
-    if os.path.lexists(file_path):
-        raise FileExistsError(f"{os.fspath(file_path)} exists. Download to another path.")
-    if not (folder := Path(file_path).parent).is_dir():
-        raise FileNotFoundError(f"There is no folder {folder} to download to.")
+    path = Path(file_path)
+    if os.path.lexists(path):
+        raise FileExistsError(f"{path} exists. Download to another path.")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {path.parent} to download to.")
     with artifact_store.open_reader(artifact_id) as content:
-        write_atomically(Path(file_path), content)
+        write_atomically(path, content)

@@ -46,6 +46,10 @@ class BaseDistribution(ABC):
     def to_external_repr(self, param_value_in_internal_repr: float) -> Any:
         """The inverse of `to_internal_repr`."""
 
+    @abstractmethod
+    def levels(self) -> list[Any]:
+        """Every value, if there are finitely many."""
+
     def spans(self, value: Any) -> bool:
         """Like `contains`, but a number may lie between the levels of a grid."""
         return self.contains(value)

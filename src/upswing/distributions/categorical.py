@@ -14,7 +14,10 @@ ChoiceKey = tuple[object, str]
 
 
 def choice_key(choice: Any) -> ChoiceKey:
-    """What tells choices apart. To ``==``, 1, 1.0 and True are one, and NaN is not even itself."""
+    """A key that tells choices apart.
+
+    Equality would not do: it takes 1, 1.0 and True for one choice, and never finds NaN.
+    """
     if isinstance(choice, Enum):  # By name, since a database may give a stand-in for its class.
         return Enum, f"{type(choice).__qualname__}.{choice.name or choice.value}"
     return type(choice), repr(choice)
@@ -24,7 +27,7 @@ def detached(choice: Any) -> Any:
     """The choice with new lists and dicts, so that editing them changes no record."""
     if type(choice) is dict:
         return {key: detached(item) for key, item in choice.items()}
-    return [detached(item) for item in choice] if type(choice) is list else choice
+    return list(map(detached, choice)) if type(choice) is list else choice
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -54,7 +57,7 @@ class CategoricalDistribution(BaseDistribution):
         if isinstance(choices, str | set | frozenset):
             # A string is most likely one choice, and the order of a set varies between runs.
             raise TypeError(f"choices must be a list, not the {type(choices).__name__} {choices!r}")
-        object.__setattr__(self, "choices", tuple(map(detached, choices)))
+        vars(self)["choices"] = tuple(map(detached, choices))
         if not self.choices:
             raise ValueError("choices is empty")
         if descriptors is not None:
@@ -79,6 +82,9 @@ class CategoricalDistribution(BaseDistribution):
 
     def value_at(self, coordinate: float) -> Any:
         return self.choices[int(coordinate)]
+
+    def levels(self) -> list[Any]:
+        return list(self.choices)
 
     def cast(self, value: Any) -> Any:
         return self.choices[self._index(value)]

@@ -75,27 +75,30 @@ def _rows_of(choices: Sequence[Any], rows: Iterable[tuple[Any, Any]]) -> list[An
     for label, row in rows:
         found[_label(label)].append(row)
     for choice in choices:
-        if (count := len(found[_label(choice)])) != 1:
+        count = len(found[_label(choice)])
+        if count != 1:
             problem = "several rows" if count else "no row"
             raise ValueError(f"descriptors has {problem} for the choice {choice!r}")
     return [found[_label(choice)][0] for choice in choices]
 
 
 def _label(choice: Any) -> Any:
-    """A table may hold 16 as 16.0, and a choice need not be hashable."""
+    """The key of a choice's row: a number by value, so that 16.0 names 16, and all else as text."""
     return choice if isinstance(choice, Real | str) and choice == choice else str(choice)
 
 
 def _frame_rows(frame: Any, choices: Sequence[Any]) -> Any:
     """The rows of a DataFrame or Series: by the index or column that names the choices, if any."""
     frame = frame.to_frame() if frame.ndim == 1 else frame
-    wanted, index = set(map(_label, choices)), frame.index
+    wanted = set(map(_label, choices))
+    index = frame.index
     is_labelled = not wanted.isdisjoint(map(_label, index))
     if index.name is None and index.dtype.kind == "i":  # Row numbers may happen to equal choices.
         is_labelled = wanted <= set(index) and list(index) != list(range(len(choices)))
     for name, column in frame.select_dtypes(exclude=["number", "bool"]).items():
         if not is_labelled and not wanted.isdisjoint(map(_label, column)):
-            frame, is_labelled = frame.set_index(name), True
+            frame = frame.set_index(name)
+            is_labelled = True
     if is_labelled:
         frame = frame.iloc[_rows_of(choices, zip(frame.index, itertools.count()))]
     if all(dtype.kind in "biuf" for dtype in frame.dtypes):
@@ -120,6 +123,7 @@ def _columns_aligned(rows: Any, choices: Sequence[Any]) -> tuple[list[Any], Sequ
 
 
 def _floats(row: Any, choice: Any, names: Sequence[Any]) -> Table:
+    """One choice's row as floats, with NaN for each gap."""
     is_numeric = isinstance(row, np.ndarray) and row.ndim == 1 and row.dtype.kind in "biuf"
     if not is_numeric and not set(map(type, row)) <= {float, int}:
         for name, cell in zip(names, row, strict=True):
@@ -129,7 +133,8 @@ def _floats(row: Any, choice: Any, names: Sequence[Any]) -> Table:
                     "drop the column, or give None or NaN for a gap"
                 )
     floats = row.astype(float).filled(math.nan) if hasattr(row, "filled") else np.array(row, float)
-    if (infinite := np.isinf(floats)).any():
+    infinite = np.isinf(floats)
+    if infinite.any():
         raise ValueError(
             f"descriptor {names[infinite.argmax()]!r} of {choice!r} is infinite; "
             "give None or NaN for a gap"

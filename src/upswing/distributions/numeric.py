@@ -114,11 +114,16 @@ class NumericDistribution(BaseDistribution):
     def cell_at(self, shares: Array) -> tuple[Array, Array]:
         """Where the grid cell that holds each share begins and ends."""
         index = self.index_at(shares)
-        return self.share_at(np.abs(index - 0.5)) * (index > 0), self.share_at(index + 0.5)
+        begins = np.where(index > 0, self.share_at(np.abs(index - 0.5)), 0.0)
+        return begins, self.share_at(index + 0.5)
 
     def levels(self) -> list[Any]:
-        """Every value of a grid."""
         return [self.low] if self.step is None else list(map(self._level, range(self._steps + 1)))
+
+    @property
+    def centre(self) -> float:
+        """The place in the unit interval around which its values are expected."""
+        return 0.5
 
     def coordinate(self, share: float) -> float:
         """The place in the unit interval that has this share of the distribution below it."""
@@ -131,8 +136,10 @@ class NumericDistribution(BaseDistribution):
         if self.step is not None:
             return self._level(int(self.index_at(np.array(coordinate))))
         # exp(log(x)) is rarely x, and an optimum on a bound deserves the bound itself.
-        if coordinate <= 0 or coordinate >= 1:
-            return self.low if coordinate <= 0 else self.high
+        if coordinate <= 0:
+            return self.low
+        if coordinate >= 1:
+            return self.high
         start, length = self.edges
         value = start + float(coordinate) * length
         if not self.log and self.low < 0 and abs(value) <= 4 * math.ulp(self.low):
@@ -143,7 +150,7 @@ class NumericDistribution(BaseDistribution):
         return bool(self.low <= value <= self.high)
 
     def contains(self, value: Any) -> bool:
-        if not self.low <= value <= self.high:
+        if not self.spans(value):
             return False
         if self.step is None:
             return True
@@ -153,7 +160,8 @@ class NumericDistribution(BaseDistribution):
         return miss <= max(_GRID_TOLERANCE * self.step, 4 * math.ulp(abs(value) + abs(self.low)))
 
     def cast(self, value: Any) -> Any:
-        number = (_whole if isinstance(self.low, int) else finite)("the value", value)
+        checked = _whole if isinstance(self.low, int) else finite
+        number = checked("the value", value)
         if self.log and number <= 0:
             raise ValueError(f"{value} cannot lie on a log scale")
         return number

@@ -21,7 +21,8 @@ def distribution_to_json(dist: BaseDistribution) -> str:
     """The distribution as ``{"name": ..., "attributes": {...}}``. A gap is ``null``."""
     name = type(dist).__name__
     attributes = {field.name: getattr(dist, field.name) for field in fields(CLASSES[name])}
-    if (table := attributes.pop("descriptors", None)) is not None:
+    table = attributes.pop("descriptors", None)
+    if table is not None:
         attributes["descriptors"] = np.where(np.isnan(table), np.array(None), table).tolist()
     return json.dumps({"name": name, "attributes": attributes})
 

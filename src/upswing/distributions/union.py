@@ -16,7 +16,8 @@ def union(*distributions: CategoricalDistribution) -> CategoricalDistribution:
     and agrees on the choices that both describe. Otherwise its further choices get gaps.
     """
     choices = {k: c for each in distributions for k, c in zip(each.keys, each.choices, strict=True)}
-    if (first := distributions[0].descriptors) is None:
+    first = distributions[0].descriptors
+    if first is None:
         return CategoricalDistribution(choices.values())
     rows: dict[ChoiceKey, Table] = {}
     for each in distributions:

@@ -43,7 +43,7 @@ class Boxes:
         values = np.where(front[..., None], values, reference)
         order = np.argsort(-values[..., 0], axis=1)[:, : front.sum(axis=1).max()]
         values = np.take_along_axis(values, order[..., None], axis=1)
-        ranks = (values.argsort(axis=1).argsort(axis=1) + 1) * (values > reference)
+        ranks = np.where(values > reference, values.argsort(axis=1).argsort(axis=1) + 1, 0)
         floor = np.broadcast_to(reference, (samples, 1, objectives))
         levels = np.concatenate([floor, np.sort(values, axis=1)], axis=1).transpose(0, 2, 1)
         return cls(np.ascontiguousarray(levels), *_carve(ranks))
@@ -67,7 +67,8 @@ class Boxes:
         """
         if logs.shape[2:] == (1, 1):
             return logs[:, :, 0, 0], np.ones_like(logs)
-        value, slopes = np.empty(logs.shape[:2]), np.zeros_like(logs)
+        value = np.empty(logs.shape[:2])
+        slopes = np.zeros_like(logs)
         _log_sum(logs, self.lower, self.upper, self.starts, value, slopes, np.empty(logs.shape[2]))
         return value, slopes
 
@@ -87,8 +88,11 @@ def _carve(ranks: Indices) -> tuple[Indices, Indices, Indices]:
         owner, lower, upper = owner[hit], lower[hit], upper[hit]
         for m, edge in enumerate(ranks[owner, step].T):
             beyond = edge < upper[:, m]
-            pieces.append((owner[beyond], lower[beyond], upper[beyond]))
-            pieces[-1][1][:, m] = upper[beyond, m] = edge[beyond]
+            # The part beyond the point in this objective is kept, and the rest is cut further.
+            raised = lower[beyond]
+            raised[:, m] = edge[beyond]
+            pieces.append((owner[beyond], raised, upper[beyond]))
+            upper[beyond, m] = edge[beyond]
         owner, lower, upper = map(np.concatenate, zip(*pieces, strict=True))
     order = np.argsort(owner, kind="stable")
     return lower[order], upper[order], np.searchsorted(owner[order], np.arange(samples + 1))

@@ -46,8 +46,11 @@ def ascend(
     count, dimensions = starts.shape
     numbers = np.zeros((count, 5))
     vectors = np.zeros((count, _CHANGES + _MEMORY, dimensions))
-    numbers[:, _VALUE], vectors[:, _POINT] = -np.inf, starts
-    trials, active, weights = np.array(starts, order="C"), np.arange(count), np.empty(_MEMORY)
+    numbers[:, _VALUE] = -np.inf
+    vectors[:, _POINT] = starts
+    trials = np.array(starts, order="C")
+    active = np.arange(count)
+    weights = np.empty(_MEMORY)
     for _ in range(max_steps):
         values, gradients = function(trials[:count])
         count = _advance(
@@ -75,7 +78,8 @@ def _advance(
     """Judge each trial point and write the next. Starts that go on move to the front."""
     remaining = 0
     for row in range(len(active)):
-        state, memory = numbers[active[row]], vectors[active[row]]
+        state = numbers[active[row]]
+        memory = vectors[active[row]]
         promised = 0.0
         for k in range(len(scales)):
             promised += memory[_GRADIENT, k] * (trials[row, k] - memory[_POINT, k])
@@ -87,13 +91,12 @@ def _advance(
         else:
             # Back off to the top of the parabola through what is known, within safe limits.
             top = 0.5 * promised / (promised - gain)
-            state[_STEP] *= top if 0.1 < top < 0.5 else 0.5 if top >= 0.5 else 0.1
+            state[_STEP] *= min(top, 0.5) if top > 0.1 else 0.1
             going = state[_STEP] > 1e-6 and not 0.0 <= promised < 0.1 * tolerance
         if going:
             for k in range(len(scales)):
                 x = memory[_POINT, k] + state[_STEP] * memory[_DIRECTION, k]
-                low, high = bounds[0, k], bounds[1, k]
-                trials[remaining, k] = low if x < low else high if x > high else x
+                trials[remaining, k] = min(max(x, bounds[0, k]), bounds[1, k])
             active[remaining] = active[row]
             remaining += 1
     return remaining
@@ -114,7 +117,8 @@ def _accept(
     for k in range(len(point)):
         memory[_MOVES + slot, k] = point[k] - memory[_POINT, k]
         memory[_CHANGES + slot, k] = memory[_GRADIENT, k] - gradient[k]
-        memory[_POINT, k], memory[_GRADIENT, k] = point[k], gradient[k]
+        memory[_POINT, k] = point[k]
+        memory[_GRADIENT, k] = gradient[k]
         held = point[k] <= bounds[0, k] if gradient[k] < 0 else point[k] >= bounds[1, k]
         memory[_FREE, k] = 0.0 if held or scales[k] == 0 else 1.0
     state[_VALUE] = value
@@ -124,8 +128,9 @@ def _accept(
 @helper
 def _aim(state: Array, memory: Array, scales: Array, weights: Array) -> bool:
     """Set the direction by the two-loop recursion on the free coordinates. False at a top."""
-    pairs, size = int(state[_PAIRS]), len(scales)
-    kept = pairs if pairs < _MEMORY else _MEMORY
+    size = len(scales)
+    pairs = int(state[_PAIRS])
+    kept = min(pairs, _MEMORY)
     steepness = bend = 0.0
     newest = (pairs - 1) % _MEMORY
     for k in range(size):
@@ -143,7 +148,8 @@ def _aim(state: Array, memory: Array, scales: Array, weights: Array) -> bool:
         state[_CURVATURE] = bend / curvature
     else:
         state[_CURVATURE] *= state[_STEP] ** -1.0 / 3  # Not concave here: stride out.
-        state[_PAIRS], kept = _MEMORY, 0
+        state[_PAIRS] = _MEMORY
+        kept = 0
         for slot in range(_MEMORY):
             for k in range(size):
                 memory[_MOVES + slot, k] = 0.0
@@ -163,13 +169,14 @@ def _aim(state: Array, memory: Array, scales: Array, weights: Array) -> bool:
 
 @helper
 def _over_curvature(memory: Array, slot: int, value: float) -> float:
-    """Zero for a pair that shows no concavity on the free coordinates, which skips that pair."""
+    """The value over a pair's curvature. If that is not positive, zero skips the pair."""
     curvature = _dot(memory, _MOVES + slot, _CHANGES + slot)
     return value / curvature if curvature > 0.0 else 0.0
 
 
 @helper
 def _dot(memory: Array, a: int, b: int) -> float:
+    """The dot product of two remembered vectors, over the free coordinates."""
     total = 0.0
     for k in range(memory.shape[1]):
         total += memory[a, k] * memory[b, k] * memory[_FREE, k]
@@ -178,5 +185,6 @@ def _dot(memory: Array, a: int, b: int) -> float:
 
 @helper
 def _add(memory: Array, weight: float, a: int) -> None:
+    """Add a multiple of a remembered vector to the direction, on the free coordinates."""
     for k in range(memory.shape[1]):
         memory[_DIRECTION, k] += weight * memory[a, k] * memory[_FREE, k]

@@ -41,9 +41,10 @@ def truncated_variance(z: Array) -> tuple[Array, Array]:
 
 @helper
 def _fraction(x: float, first: int) -> float:
-    """``x + first/(x + (first + 1)/(x + ...))``, for x from 4 up. From 2, it is Phi / h at -x.
+    """The continued fraction ``x + first/(x + (first + 1)/(x + ...))``, for x from 4 up.
 
-    The paper's formula for the tail has accurate values, but its slope loses z^2 ulps.
+    With ``first`` at 2, it is Phi / h at -x. The paper's formula for the tail has accurate
+    values, but its slope loses z^2 ulps.
     """
     t = x
     for k in range(5 + int(150.0 / x) if x < 1e3 else 5, first - 1, -1):
@@ -54,7 +55,8 @@ def _fraction(x: float, first: int) -> float:
 @compiled
 def _log_ei(leads: Array, sds: Array, out: Array) -> None:
     for i in range(len(leads)):
-        z, sd = leads[i] / sds[i], sds[i]
+        sd = sds[i]
+        z = leads[i] / sd
         log_density = -0.5 * z * z - _LOG_SQRT_2PI
         if z <= _TAIL:
             t = _fraction(-z, 2)

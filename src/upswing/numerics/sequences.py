@@ -22,7 +22,7 @@ def coordinate(kind: str, seed: int | None, index: int, dimension: int) -> float
 def sobol(count: int, dimensions: int, rng: np.random.Generator) -> Array:
     """Scrambled Sobol points, shifted at random around the torus. (count, dimensions)"""
     points = _net(count, dimensions) + rng.random(dimensions)
-    points -= points >= 1.0
+    points -= np.floor(points)
     return points
 
 
@@ -41,11 +41,11 @@ def normals(count: int, dimensions: int, rng: np.random.Generator) -> Array:
 
 @lru_cache(maxsize=32)
 def _block(kind: str, seed: int | None, down: int, width: int) -> Array:
+    """One block of a sequence's points, so many blocks down. (_ROWS, width)"""
     from scipy.stats import qmc
 
-    engine = (qmc.Sobol if kind == "sobol" else qmc.Halton)(
-        width, scramble=seed is not None, rng=np.random.default_rng(seed)
-    )
+    sequence = qmc.Sobol if kind == "sobol" else qmc.Halton
+    engine = sequence(width, scramble=seed is not None, rng=np.random.default_rng(seed))
     if down:
         engine.fast_forward(down * _ROWS)
     return engine.random(_ROWS)
@@ -53,7 +53,7 @@ def _block(kind: str, seed: int | None, down: int, width: int) -> Array:
 
 @lru_cache(maxsize=16)
 def _net(count: int, dimensions: int) -> Array:
-    """Scrambling takes longer than a whole suggestion, so it is done once for each shape."""
+    """Scrambled Sobol points. Scrambling takes longer than a suggestion, so they are cached."""
     from scipy.stats import qmc
 
     engine = qmc.Sobol(dimensions, rng=np.random.default_rng(0))

@@ -23,10 +23,11 @@ def log_fatplus(x: Array, temperature: float) -> tuple[Array, Array]:
     """``log(t (softplus(u) + 0.1 / (1 + u^2)))``, where ``u = x / t``."""
     if not temperature:
         floored = np.maximum(x, 1e-300)
-        return np.log(floored), (x > 0) / floored
+        return np.log(floored), np.where(x > 0, 1 / floored, 0.0)
     u = x / temperature
     bump = 1 / (1 + u * u)
-    value, slope = np.maximum(u, 0) + 0.1 * bump, (u > 0) - 0.2 * u * bump * bump
+    value = np.maximum(u, 0) + 0.1 * bump
+    slope = (u > 0).astype(float) - 0.2 * u * bump * bump
     # At the usual temperature hardly a sample is near enough to the corner to need its rounding.
     near = np.abs(u) < 50
     if near.any():

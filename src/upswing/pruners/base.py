@@ -1,8 +1,7 @@
 """The contract between a study and its pruner, for one objective or several."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -58,9 +57,8 @@ class BasePruner(ABC):
             view = _SingleObjectiveView(study, k)
             own = view.of(trial)
             verdicts.append(self.prune(view, own))
-            trial.system_attrs |= {
-                view.prefix + key: note for key, note in own.system_attrs.items()
-            }
+            for key, note in own.system_attrs.items():
+                trial.system_attrs[view.prefix + key] = note
         return all(verdicts) and not (self.compares_trials and _is_a_new_trade_off(study, trial))
 
 
@@ -80,6 +78,7 @@ class _SingleObjectiveView:
 
     @property
     def prefix(self) -> str:
+        """What this objective's notes start with, in a trial's ``system_attrs``."""
         return f"objective {self.index}: "
 
     @property
@@ -112,6 +111,7 @@ class _SingleObjectiveView:
         return self.study.reading()
 
     def of(self, trial: FrozenTrial) -> FrozenTrial:
+        """The trial with only this objective's value, reports and notes."""
         notes = trial.system_attrs.items()
         return replace(
             trial,
@@ -146,7 +146,9 @@ def comparable(
 
 
 def _is_a_new_trade_off(study: StudyView, trial: FrozenTrial) -> bool:
-    if (step := trial.last_step) is None:
+    """Whether no complete trial did as well in every objective at the trial's latest step."""
+    step = trial.last_step
+    if step is None:
         return False
     objectives = list(map(Objective, study.directions))
     own = scores_of(objectives, trial.intermediate_values[step])
@@ -156,6 +158,7 @@ def _is_a_new_trade_off(study: StudyView, trial: FrozenTrial) -> bool:
 
 
 def at_least(least: float, **options: float) -> None:
+    """Raise ``ValueError`` for any of these options that is smaller, or NaN."""
     for name, value in options.items():
         if not value >= least:
             raise ValueError(f"{name} must be at least {least}, not {value}.")
@@ -163,12 +166,8 @@ def at_least(least: float, **options: float) -> None:
 
 def is_due(trial: FrozenTrial, n_warmup_steps: int, interval_steps: int) -> bool:
     """Whether the latest report is the first since a check fell due."""
-    if (step := trial.last_step) is None or step < n_warmup_steps:
+    step = trial.last_step
+    if step is None or step < n_warmup_steps:
         return False
     due = step - (step - n_warmup_steps) % interval_steps
     return all(previous < due for previous in trial.learning_curve.steps[-2:-1])
-
-
-def best_score(objective: Objective, values: Iterable[float]) -> float:
-    """The best score of those values that are not NaN, or NaN if there are none."""
-    return max((objective.score(v) for v in values if not math.isnan(v)), default=math.nan)

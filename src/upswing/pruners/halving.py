@@ -34,32 +34,39 @@ class SuccessiveHalvingPruner(BasePruner):
         self._min_resource = _resource("min_resource", min_resource, bootstrap_count)
         at_least(2, reduction_factor=reduction_factor)
         at_least(0, min_early_stopping_rate=min_early_stopping_rate)
-        self._factor, self._rate = reduction_factor, min_early_stopping_rate
+        self._factor = reduction_factor
+        self._rate = min_early_stopping_rate
         self._bootstrap_count = bootstrap_count
 
     def prune(self, study: StudyView, trial: FrozenTrial) -> bool:
         unit = self._min_resource
-        if unit is None and (length := _first_length(study)) is not None:
-            unit = max(length // 100, 1)
         if unit is None:
-            return False
+            length = _first_length(study)
+            if not length:
+                return False
+            unit = max((length - 1) // 100, 1)
         return self._falls(study, trial, comparable(study, trial), unit * self._factor**self._rate)
 
     def _falls(
         self, study: StudyView, trial: FrozenTrial, rivals: Sequence[FrozenTrial], first_rung: int
     ) -> bool:
         """Whether the trial fails at a rung that it has newly reached. Its value there is noted."""
-        if (step := trial.last_step) is None:
+        step = trial.last_step
+        if step is None:
             return False
-        value, rung, score = trial.intermediate_values[step], 0, Objective(study.direction).score
-        while step >= first_rung * self._factor**rung:
-            key, rung = f"completed_rung_{rung}", rung + 1
+        value = trial.intermediate_values[step]
+        score = Objective(study.direction).score
+        for rung in itertools.count():
+            key = f"completed_rung_{rung}"
+            if step < first_rung * self._factor**rung:
+                break
             if key in trial.system_attrs:
                 continue
             if math.isnan(value):
                 return True
             others = [t.system_attrs[key] for t in rivals if key in t.system_attrs]
-            trial.system_attrs[key], field = value, len(others) + 1
+            trial.system_attrs[key] = value
+            field = len(others) + 1
             ahead = sum(score(other) > score(value) for other in others)
             if field <= self._bootstrap_count or ahead >= max(field // self._factor, 1):
                 return True
@@ -89,10 +96,8 @@ class HyperbandPruner(SuccessiveHalvingPruner):
         self._max_resource = _resource("max_resource", max_resource, bootstrap_count)
 
     def prune(self, study: StudyView, trial: FrozenTrial) -> bool:
-        most = self._max_resource
-        if most is None and (length := _first_length(study)) is not None:
-            most = length + 1
-        if most is None or most < self._unit:
+        most = self._max_resource or _first_length(study)
+        if most < self._unit:
             return False
         count = math.floor(math.log(most / self._unit, self._factor)) + 1
         shares = (math.ceil(count * self._factor**s / (s + 1)) for s in reversed(range(count)))
@@ -109,6 +114,7 @@ class HyperbandPruner(SuccessiveHalvingPruner):
 
 
 def _resource(name: str, value: str | int, bootstrap_count: int) -> int | None:
+    """A checked number of steps, or None for "auto"."""
     at_least(0, bootstrap_count=bootstrap_count)
     if not isinstance(value, str):
         at_least(1, **{name: value})
@@ -120,8 +126,10 @@ def _resource(name: str, value: str | int, bootstrap_count: int) -> int | None:
     return None
 
 
-def _first_length(study: StudyView) -> int | None:
-    """The last step of the first trial that completed with reports."""
+def _first_length(study: StudyView) -> int:
+    """One more than the last step of the first trial that completed with reports, or else 0."""
     reported = [t for t in study.get_trials(False, COMPLETE) if t.intermediate_values]
-    first = min(reported, key=lambda t: t.finished.timestamp() if t.finished else 0, default=None)
-    return None if first is None else first.last_step
+    if not reported:
+        return 0
+    first = min(reported, key=lambda t: t.finished.timestamp() if t.finished else 0)
+    return first.learning_curve.steps[-1] + 1

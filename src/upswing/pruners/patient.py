@@ -1,7 +1,10 @@
 """Early stopping of a trial that has stopped improving."""
 
+import math
+from itertools import filterfalse
+
 from upswing.history import FrozenTrial, Objective
-from upswing.pruners.base import BasePruner, StudyView, at_least, best_score
+from upswing.pruners.base import BasePruner, StudyView, at_least
 
 
 class PatientPruner(BasePruner):
@@ -15,13 +18,17 @@ class PatientPruner(BasePruner):
         self, wrapped_pruner: BasePruner | None, patience: int, min_delta: float = 0.0
     ) -> None:
         at_least(0, patience=patience, min_delta=min_delta)
-        self._wrapped, self._recent, self._min_delta = wrapped_pruner, patience + 1, min_delta
+        self._wrapped = wrapped_pruner
+        self._recent = patience + 1
+        self._min_delta = min_delta
         self.compares_trials = wrapped_pruner is not None and wrapped_pruner.compares_trials
 
     def prune(self, study: StudyView, trial: FrozenTrial) -> bool:
-        objective, curve = Objective(study.direction), trial.learning_curve
+        objective = Objective(study.direction)
+        curve = trial.learning_curve
         earlier = curve.best_score(objective, max(len(curve) - self._recent, 0))
-        recent = best_score(objective, [curve[step] for step in curve.steps[-self._recent :]])
+        scores = (objective.score(curve[step]) for step in curve.steps[-self._recent :])
+        recent = max(filterfalse(math.isnan, scores), default=math.nan)
         if not earlier - self._min_delta > recent:
             return False
         return self._wrapped is None or self._wrapped.prune(study, trial)

@@ -22,7 +22,8 @@ class WilcoxonPruner(BasePruner):
         if not 0 <= p_threshold <= 1:
             raise ValueError(f"p_threshold must be from 0 to 1, not {p_threshold}.")
         at_least(0, n_startup_steps=n_startup_steps)
-        self._p_threshold, self._fewest = p_threshold, max(2, n_startup_steps)
+        self._p_threshold = p_threshold
+        self._fewest = max(2, n_startup_steps)
 
     def prune(self, study: StudyView, trial: FrozenTrial) -> bool:
         from scipy.stats import wilcoxon
@@ -32,7 +33,8 @@ class WilcoxonPruner(BasePruner):
             feasible = [t for t in comparable(study, trial, COMPLETE) if violations[t.number] == 0]
         if not feasible:
             return False
-        own, score = trial.intermediate_values, Objective(study.direction).score
+        score = Objective(study.direction).score
+        own = trial.intermediate_values
         best = max(feasible, key=lambda other: score(other.value or 0.0)).intermediate_values
         if not np.isfinite([*own.values(), *best.values()]).all():
             warnings.warn("WilcoxonPruner cannot judge by infinity or NaN.", stacklevel=4)

@@ -15,6 +15,7 @@ from upswing.history import FrozenTrial, History, Setting
 from upswing.missing import OWN_SAMPLER, refuse
 
 ConstraintsFunc = Callable[[FrozenTrial], Sequence[float]]
+Space = Mapping[str, BaseDistribution]
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Request:
     """What a trial asks for now, and what it cannot change any more."""
 
     number: int
-    wanted: Mapping[str, BaseDistribution]
+    wanted: Space
     pinned: Mapping[str, Setting]
     """Values already handed out, or queued by the user."""
     companions: Sequence[Mapping[str, Any]] = ()
@@ -64,6 +65,8 @@ class BaseSampler(ABC):
     """If so, it plans again when another process has planned much the same at the same moment."""
     fits_gps = False
     """If so, it learns from related studies, and its default pruner is `GPPruner`."""
+    constraints_func: ConstraintsFunc | None = None
+    """The study calls it on each complete trial, and stores the results as constraints."""
     model_options: Mapping[str, bool] = MappingProxyType({})
     """The `ModelOptions` that predictions, plots and importances follow."""
 
@@ -72,7 +75,6 @@ class BaseSampler(ABC):
     ) -> None:
         self.seed = checked_seed(seed)
         self.constraints_func = constraints_func
-        """The study calls it on each complete trial, and stores the results as constraints."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -112,9 +114,8 @@ def history_of(study: Any) -> History:
     return history
 
 
-def at_random(
-    space: Mapping[str, BaseDistribution], rng: "np.random.Generator"
-) -> dict[str, Setting]:
+def at_random(space: Space, rng: "np.random.Generator") -> dict[str, Setting]:
+    """An independent draw of each parameter."""
     return {name: Setting(d.quantile(rng.random()), d) for name, d in space.items()}
 
 
@@ -128,6 +129,8 @@ def unsupported(owner: object, **options: object) -> None:
 
 
 def checked_seed(seed: int | None) -> int | None:
-    if seed is not None and not (isinstance(seed, Integral) and int(seed) >= 0):
+    if seed is None:
+        return None
+    if not isinstance(seed, Integral) or int(seed) < 0:
         raise ValueError(f"seed must be None or an integer from 0 up, not {seed!r}.")
-    return None if seed is None else int(seed)
+    return int(seed)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from upswing.distributions import BaseDistribution, CategoricalDistribution, NumericDistribution
+from upswing.distributions import BaseDistribution
 from upswing.distributions.categorical import ChoiceKey, choice_key
 from upswing.history import History, Setting, TrialState
 from upswing.samplers.base import BaseSampler, Plan, Request, history_of
@@ -29,18 +29,19 @@ class BruteForceSampler(BaseSampler):
         self._is_wary = avoid_premature_stop
 
     def plan(self, history: History, request: Request) -> Plan:
-        rng, settings = self.rng(history, request), {}
+        rng = self.rng(history, request)
+        settings = {}
         chosen = _chosen(history, history.trials[request.number].settings)
         node = _tree(history, request.number).descend(chosen)
         for name, distribution in request.wanted.items():
             if distribution.size > _MOST_VALUES:
                 raise ValueError(f"Parameter {name!r} has too many values to try; give it a step.")
-            values = _values(distribution)
+            values = {choice_key(value): value for value in distribution.levels()}
             children = node.children if node.name == name else {}
             room = np.array([children[k].room() if k in children else 1 for k in values], float)
             # If nothing is known to be left, a branch that a running trial is in may hold more.
             if not room.any():
-                room = np.array([children[k].is_busy() for k in values]) + 1e-9
+                room = np.where([children[k].is_busy() for k in values], 1.0, 1e-9)
             value = list(values.values())[rng.choice(len(room), p=room / room.sum())]
             settings[name] = Setting(value, distribution)
             node = node.descend({name: settings[name]})
@@ -71,9 +72,11 @@ class _Node:
         node = self
         for name, (value, distribution) in settings.items():
             if node.name != name:  # If the objective has been edited, the latest trial decides.
-                node.name, node.children = name, {}
+                node.name = name
+                node.children = {}
             node.distribution = distribution
-            if (key := choice_key(value)) not in node.children:
+            key = choice_key(value)
+            if key not in node.children:
                 node.children[key] = _Node(value)
             node = node.children[key]
         return node
@@ -91,25 +94,20 @@ class _Node:
 
 
 def _tree(history: History, own: int = -1) -> _Node:
+    """The tree of every trial that has begun, but this one."""
     root = _Node()
     for trial in history.trials:
         if trial.number != own and trial.state is not TrialState.WAITING and not trial.discarded:
             settings = {**trial.settings, **history.plans.get(trial.number, {})}
             leaf = root.descend(_chosen(history, settings))
-            leaf.running += trial.state is TrialState.RUNNING
+            if trial.state is TrialState.RUNNING:
+                leaf.running += 1
             # A trial that crashed before it asked for anything says nothing of the space.
-            is_informative = leaf is not root or trial.values is not None
-            leaf.finished |= trial.state.is_finished() and is_informative
+            elif leaf is not root or trial.values is not None:
+                leaf.finished = True
     return root
 
 
 def _chosen(history: History, settings: Mapping[str, Setting]) -> dict[str, Setting]:
     """Without the measured conditions, whose other values the search cannot reach."""
     return {name: each for name, each in settings.items() if name not in history.roles.context}
-
-
-def _values(distribution: BaseDistribution) -> dict[ChoiceKey, Any]:
-    if isinstance(distribution, CategoricalDistribution):
-        return {choice_key(choice): choice for choice in distribution.choices}
-    assert isinstance(distribution, NumericDistribution)
-    return {choice_key(level): level for level in distribution.levels()}

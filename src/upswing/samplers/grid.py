@@ -27,10 +27,11 @@ class GridSampler(BaseSampler):
         self._key = f"grid {zlib.crc32(repr(self._values).encode()):08x}"
 
     def plan(self, history: History, request: Request) -> Plan:
-        cell = self._inherited(history, request.number)
+        cell = self._cell_of(history, request.number)
         if cell is None or not request.pinned:
             cell = self._untaken(history, request.number)
-        rest, values = cell, {}
+        values = {}
+        rest = cell
         for name, options in self._values.items():
             rest, index = divmod(rest, len(options))
             values[name] = options[index]
@@ -44,38 +45,39 @@ class GridSampler(BaseSampler):
     def is_exhausted(self, study: Any) -> bool:
         """Whether every combination is taken in a study, or in its history."""
         history = history_of(study)
-        undecided = sum(
-            self._inherited(history, number) is None and not _is_queued(history, number)
+        undecided = [
+            number
             for number in history.roster.leases
-        )
-        return len(self._taken(history)) + undecided >= self._size
+            if self._cell_of(history, number) is None and not _is_queued(history, number)
+        ]
+        return len(self._taken(history)) + len(undecided) >= self._size
 
-    def _inherited(self, history: History, number: int) -> Any:
-        """The trial's combination. A rerun has that of the trial that it repeats."""
-        while (
-            self._key not in history.trials[number].system_attrs and number in history.roster.reruns
-        ):
-            number = history.roster.reruns[number]
-        return history.trials[number].system_attrs.get(self._key)
+    def _cell_of(self, history: History, number: int) -> Any:
+        """The index of the trial's combination. A rerun has that of the trial that it repeats."""
+        cell = history.trials[number].system_attrs.get(self._key)
+        if cell is None and number in history.roster.reruns:
+            return self._cell_of(history, history.roster.reruns[number])
+        return cell
 
-    def _taken(self, history: History, own: int = -1) -> set[int]:
-        key = self._key
-        return {
-            t.system_attrs[key] for t in history.trials if key in t.system_attrs and t.number != own
-        }
+    def _taken(self, history: History, own: int = -1) -> set[int | None]:
+        """The combinations of all trials but this one."""
+        cells = {t.system_attrs.get(self._key) for t in history.trials if t.number != own}
+        return cells - {None}
 
     def _untaken(self, history: History, number: int) -> int:
         """The first in an order that strides through the grid, and so needs no list of it."""
-        taken, size = self._taken(history, number), self._size
+        taken = self._taken(history, number)
+        size = self._size
         stride = round(size * (math.sqrt(5) - 1) / 2)
         while math.gcd(stride, size) != 1:
             stride += 1
         first = zlib.crc32(str(self.seed_for(history)).encode())
-        order = ((first + k * stride) % size for k in range(size))
-        if (cell := next((cell for cell in order if cell not in taken), None)) is None:
-            _logger.warning("The grid is exhausted, so trial %d repeats a combination.", number)
-            return (first + number * stride) % size
-        return cell
+        for k in range(size):
+            cell = (first + k * stride) % size
+            if cell not in taken:
+                return cell
+        _logger.warning("The grid is exhausted, so trial %d repeats a combination.", number)
+        return (first + number * stride) % size
 
 
 def _is_queued(history: History, number: int) -> bool:

@@ -14,7 +14,8 @@ class PartialFixedSampler(BaseSampler):
 
     def __init__(self, fixed_params: Mapping[str, Any], base_sampler: BaseSampler) -> None:
         super().__init__(base_sampler.seed, constraints_func=base_sampler.constraints_func)
-        self._fixed, self._base = dict(fixed_params), base_sampler
+        self._fixed = dict(fixed_params)
+        self._base = base_sampler
         self.honours_parameter_constraints = base_sampler.honours_parameter_constraints
         self.minds_running_trials = base_sampler.minds_running_trials
         self.fits_gps = base_sampler.fits_gps

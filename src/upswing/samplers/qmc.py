@@ -2,12 +2,14 @@
 
 import itertools
 from collections.abc import Collection
+from dataclasses import dataclass
 
 from upswing.history import History, Setting
 from upswing.numerics.sequences import coordinate
-from upswing.samplers.base import BaseSampler, Plan, Request, unsupported
+from upswing.samplers.base import BaseSampler, Plan, Request, checked_seed, unsupported
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class QMCSampler(BaseSampler):
     """Quasi-Monte Carlo search: trial i takes point i of a low-discrepancy sequence.
 
@@ -20,22 +22,18 @@ class QMCSampler(BaseSampler):
     warnings have no cause here.
     """
 
-    def __init__(
-        self,
-        *,
-        qmc_type: str = "sobol",
-        scramble: bool = False,
-        seed: int | None = None,
-        independent_sampler: None = None,
-        warn_asynchronous_seeding: bool = True,
-        warn_independent_sampling: bool = True,
-    ) -> None:
-        super().__init__(seed)
-        unsupported(self, independent_sampler=independent_sampler)
-        if qmc_type not in ("sobol", "halton"):
-            raise ValueError(f"qmc_type is 'sobol' or 'halton', not {qmc_type!r}.")
-        self.qmc_type = qmc_type
-        self.scramble = scramble
+    qmc_type: str = "sobol"
+    scramble: bool = False
+    seed: int | None = None
+    independent_sampler: None = None
+    warn_asynchronous_seeding: bool = True
+    warn_independent_sampling: bool = True
+
+    def __post_init__(self) -> None:
+        self.seed = checked_seed(self.seed)
+        unsupported(self, independent_sampler=self.independent_sampler)
+        if self.qmc_type not in ("sobol", "halton"):
+            raise ValueError(f"qmc_type is 'sobol' or 'halton', not {self.qmc_type!r}.")
 
     def plan(self, history: History, request: Request) -> Plan:
         seed = self.seed_for(history) if self.scramble else None
@@ -48,6 +46,7 @@ def shares(
     history: History, names: Collection[str], kind: str, seed: int | None, index: int
 ) -> list[float]:
     """A point of a sequence whose dimensions are the study's parameters, in order of appearance."""
-    columns, unseen = history.columns, itertools.count(len(history.columns))
+    columns = history.columns
+    unseen = itertools.count(len(columns))
     dimensions = [columns[name].position if name in columns else next(unseen) for name in names]
     return [coordinate(kind, seed, index, dimension) for dimension in dimensions]

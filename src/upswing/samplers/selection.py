@@ -17,7 +17,8 @@ def best(history: History, numbers: Indices, count: int, thin: Thinning) -> Indi
     Feasible complete ones come first, by value or by whole Pareto fronts. Pruned ones follow, by
     how far they got, and then the infeasible ones by their violation.
     """
-    scores, violation = history.outcomes.scores(len(history.trials)), history.outcomes.violations()
+    scores = history.outcomes.scores(len(history.trials))
+    violation = history.outcomes.violations()
     complete = ~np.isnan(scores[:, 0][numbers])
     is_feasible = violation[numbers] == 0
     feasible = numbers[is_feasible]
@@ -39,16 +40,22 @@ def by_hypervolume(front: Array, count: int) -> Indices:
 
     worst = front.min(axis=0)
     reference = np.where(worst == 0, -1e-12, np.minimum(1.1 * worst, 0.9 * worst))
-    gains, chosen, covered = np.prod(front - reference, axis=1), list[int](), 0.0
-    current = np.ones(len(front), bool)
+    gains = np.prod(front - reference, axis=1)
+    is_current = np.ones(len(front), bool)
+    chosen: list[int] = []
+    covered = 0.0
     # A gain can only fall, so a row is measured again only when its old gain leads.
     while len(chosen) < count:
-        if current[row := int(np.argmax(gains))]:
+        row = int(np.argmax(gains))
+        if is_current[row]:
             chosen.append(row)
-            covered, gains[row], current[:] = covered + gains[row], -np.inf, False
+            covered += gains[row]
+            gains[row] = -np.inf
+            is_current[:] = False
         else:
             volume = moocore.hypervolume(front[[*chosen, row]], ref=reference, maximise=True)
-            gains[row], current[row] = volume - covered, True
+            gains[row] = volume - covered
+            is_current[row] = True
     return np.array(chosen, np.intp)
 
 
@@ -64,11 +71,13 @@ def by_crowding(front: Array, count: int) -> Indices:
 
 
 def _by_fronts(scores: Array, count: int, thin: Thinning) -> Indices:
+    """So many rows: whole fronts in order, and then the next front thinned to fit."""
     if len(scores) <= count or not count:
         return np.arange(min(len(scores), count))
     ranks = ranking.pareto_ranks(scores, np.ones(len(scores), bool))
     last = np.sort(ranks)[count - 1]
-    whole, split = np.flatnonzero(ranks < last), np.flatnonzero(ranks == last)
+    whole = np.flatnonzero(ranks < last)
+    split = np.flatnonzero(ranks == last)
     return np.concatenate([whole, split[thin(scores[split], count - len(whole))]])
 
 
