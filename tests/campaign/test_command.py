@@ -61,7 +61,10 @@ def test_a_campaign_from_nothing_to_a_model(command, tmp_path):
 
 def test_init_drafts_a_campaign_that_works_and_overwrites_nothing(command, tmp_path):
     write_results(tmp_path / "t.csv")
-    printed = succeeded(command("init", "t.csv"))
+    goals = ["Yield (%)=maximize", "cost=minimize", "viscosity=maximize"]
+    options = [f"--objective={goal}" for goal in goals]
+    options += [f"--parameter={name}" for name in ("A", "B", "C", "rate", "solvent")]
+    printed = succeeded(command("init", "t.csv", *options))
     terms = tomllib.loads(printed)
     assert list(terms["parameters"]) == ["A", "B", "C", "rate", "solvent"]
     assert terms["parameters"]["rate"]["log"]

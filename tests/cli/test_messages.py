@@ -57,7 +57,8 @@ def write_book(name, **tables):
 def test_the_command_that_init_advises_works(cli):
     table = {"a": [1.5, 2.5, 4.5], "yield": [3, 9, 4]}
     write_book("my runs.xlsx", May=table, June=table)
-    advice = cli("init", "my runs.xlsx", "--sheet", "May")[1].partition("run: upswing ")[2]
+    options = ["--sheet", "May", "--objective", "yield=max", "--parameter", "a"]
+    advice = cli("init", "my runs.xlsx", *options)[1].partition("run: upswing ")[2]
     assert len(rows_of(cli(*shlex.split(advice))[0])) == 1
 
 

@@ -1,0 +1,117 @@
+"""A draft as the text of a campaign file.
+
+An open question leaves its section empty, or its value as "?", so no command accepts the file
+until the question is answered.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from upswing.campaign.draft import OPEN, Draft
+from upswing.campaign.survey import Column
+
+_MOST_LISTED = 10
+_GOALS = '"maximize", "minimize" or a target such as { target = 7.0 }'
+
+
+def as_toml(draft: Draft) -> str:
+    """The campaign file, with a comment that starts with QUESTION for each open question."""
+    sections = [_constraints(draft), _parameters(draft), _objectives(draft), _result_words(draft)]
+    texts = ["\n".join(lines) for lines in sections]
+    return "\n\n".join(filter(None, texts)) + "\n"
+
+
+def _constraints(draft: Draft) -> Iterator[str]:
+    constraints = []
+    for mixture in draft.survey.mixtures:
+        if constraint := draft.constraint(mixture):
+            constraints.append(constraint)
+            names = ", ".join(part.name for part in mixture.parts)
+            rows = [draft.survey.row_numbers[k] for k in mixture.misses]
+            listed = ", ".join(map(str, rows[:_MOST_LISTED]))
+            more = " and more" if len(rows) > _MOST_LISTED else ""
+            exceptions = f", except in row {listed}{more}" if rows else ""
+            yield _comment(f"{names} add up to {mixture.total:g}{exceptions}.")
+    if constraints and not draft.parameters:
+        yield "# If you measure these amounts and do not set them, delete their constraint."
+    if constraints:
+        yield f"parameter_constraints = {_value(constraints)}"
+
+
+def _parameters(draft: Draft) -> Iterator[str]:
+    yield "[parameters]"
+    if draft.parameters:
+        yield from (_parameter(draft, column) for column in draft.parameters)
+    else:
+        yield "# QUESTION: Which of these do you set for an experiment? Remove the # before each."
+        doubts = {column: draft.doubt(column) for column in draft.candidates}
+        yield from (f"# {_parameter(draft, each)}" for each, doubt in doubts.items() if not doubt)
+        for column, doubt in doubts.items():
+            if doubt:
+                yield _left_out(draft, column, doubt)
+    yield "# The ranges and choices are those of the rows. Widen them to all that you can do."
+    yield "# To one that you measure and cannot choose, such as the humidity, add: context = true"
+
+
+def _parameter(draft: Draft, column: Column) -> str:
+    entry = draft.parameter(column)
+    line = _line(column.name, entry)
+    levels = entry.get("choices", [])
+    if column.is_numeric and len(levels) > 1:
+        return f"{line}  # Or any value between: {_value({'low': levels[0], 'high': levels[-1]})}"
+    if "type" in entry:
+        return f"{line}  # To allow fractions, remove the type."
+    return line
+
+
+def _left_out(draft: Draft, column: Column, doubt: str) -> str:
+    text = f"Not listed: {column.name} {doubt}."
+    is_long = not column.is_numeric and len(column.levels) > _MOST_LISTED
+    if column.levels and not column.mistake and not is_long:
+        text += f" If you do set it freely: {_line(column.name, draft.parameter(column))}"
+    return _comment(text)
+
+
+def _objectives(draft: Draft) -> Iterator[str]:
+    yield "[objectives]"
+    if not draft.objectives:
+        yield "# QUESTION: Which of these do you want to improve? Remove the # before each, and"
+        yield f'# replace its "?" with {_GOALS}.'
+        for column in draft.survey.columns:
+            if column.may_be_result and column not in draft.parameters:
+                yield f"# {_line(column.name, OPEN)}"
+    elif OPEN in draft.objectives.values():
+        yield f'# QUESTION: What is the goal? Replace "?" with {_GOALS}.'
+    yield from (_line(column.name, goal) for column, goal in draft.objectives.items())
+    yield '# A longer form: { direction = "maximize", range = [0, 100], error = "COLUMN" }'
+    yield ""
+    yield "[outcomes]"
+    yield "# A result that only has to stay within limits goes here, as in: COLUMN = { max = 55 }"
+
+
+def _result_words(draft: Draft) -> Iterator[str]:
+    meanings = {word: draft.meanings.get(word, OPEN) for word in draft.words}
+    if meanings:
+        yield "[result_words]"
+    if OPEN in meanings.values():
+        yield '# QUESTION: What do these mean? Replace "?" with a number, "unmeasured" or "failed".'
+    yield from (_line(word, meaning) for word, meaning in meanings.items())
+
+
+def _comment(text: str) -> str:
+    """A comment of one line, whatever characters the names in it have."""
+    return "# " + re.sub(r"[\x00-\x1f\x7f]", " ", text)
+
+
+def _line(name: str, value: Any) -> str:
+    key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _value(name)
+    return f"{key} = {_value(value)}"
+
+
+def _value(value: Any) -> str:
+    """TOML writes text, numbers and lists as JSON does, but for one control character."""
+    if isinstance(value, dict):
+        return f"{{ {', '.join(_line(*item) for item in value.items())} }}"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
