@@ -131,8 +131,6 @@ def test_any_text_reads_back(table):
 @pytest.mark.parametrize(
     ("change", "obstacle"),
     [
-        (lambda sheet: sheet.cell(1, 7, "=1+1"), "formulas"),
-        (lambda sheet: sheet.add_chart(openpyxl.chart.BarChart()), "charts"),
         (lambda sheet: sheet.merge_cells("A4:C5"), "merged cells"),
         (lambda sheet: setattr(sheet["A4"], "number_format", "yyyy-mm-dd"), "format"),
     ],
@@ -152,6 +150,17 @@ def test_a_table_that_is_open_in_a_spreadsheet_gets_the_batch_beside_it(table, l
     assert (written.path.name, table.read_bytes()) == (f"t.batch1{table.suffix}", content)
     assert "is open" in written.obstacle
     assert settings(written.path) == BATCH
+
+
+def test_a_synced_table_is_changed_only_if_it_is_known_to_be_closed(table, tmp_path):
+    (tmp_path / "OneDrive - Acme").mkdir()
+    synced = table.rename(tmp_path / "OneDrive - Acme" / table.name)
+    content = synced.read_bytes()
+    written = append(synced)
+    assert "OneDrive" in written.obstacle
+    assert (synced.read_bytes(), settings(written.path)) == (content, BATCH)
+    writing.append(synced, content, CAMPAIGN.table(synced), BATCH, closed=True)
+    assert settings(synced)[1:] == BATCH
 
 
 def test_a_table_that_another_process_keeps_locked_gets_the_batch_beside_it(

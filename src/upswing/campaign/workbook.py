@@ -1,56 +1,67 @@
-"""Adding rows to an xlsx workbook.
-
-A library that loads a workbook and saves it again changes whatever it does not understand. So the
-new cells are spliced into the XML of one worksheet, and every other byte of every part is copied.
-"""
+"""Adding rows to a table in an xlsx workbook, as its user would."""
 
 import io
-import posixpath
 import re
-import zipfile
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
-from xml.etree import ElementTree
-from xml.sax.saxutils import escape
 
 from upswing.campaign import sheets
+from upswing.campaign.references import Growth
 from upswing.campaign.table import Table
-from upswing.exceptions import CampaignError
+from upswing.campaign.xlsx import (
+    CannotAppend,
+    Element,
+    Formula,
+    Package,
+    Place,
+    Worksheet,
+    address,
+    attribute,
+    bounds,
+    copied,
+    elements,
+)
 
-_DEPENDENT_PARTS = re.compile(r"xl/(charts?|tables|pivot|vbaProject)|_xmlsignatures")
-_FORMULA = re.compile(rb"<(\w+:)?f[ >/]")
-_NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]|_(?=x[0-9A-Fa-f]{4}_)")
+Cells = Mapping[Place, Any]
 
-Cells = Mapping[tuple[int, int], Any]
-"""Values by row and column, both counted from 1."""
-
-
-class CannotAppend(CampaignError):
-    """The table cannot take the rows safely. The message ends a sentence that names the table."""
+_TEST_FOR_EMPTY = re.compile(
+    r'(\[[^][]*\]+|[\w$]+)\s*(=|<>)\s*""|\b(ISBLANK|ISNUMBER|COUNTA?|COUNTBLANK)\([^)]*'
+)
 
 
 def create(rows: Sequence[Sequence[Any]]) -> bytes:
     """A new workbook with these rows."""
     import openpyxl
 
-    (book := openpyxl.Workbook()).save(blank := io.BytesIO())
-    return _with_cells(blank.getvalue(), book.active.title, _placed(rows, 1))
+    book = openpyxl.Workbook()
+    blank = io.BytesIO()
+    book.save(blank)
+    return _with_cells(Package(blank.getvalue()), book.active.title, _placed(rows, 1), {})
 
 
 def append(content: bytes, table: Table, rows: Sequence[Sequence[Any]]) -> bytes:
-    """The workbook with these rows under a table in it.
+    """The workbook with these rows under the last experiment of a table in it.
 
-    Raises `CannotAppend` unless the worksheet then reads as its old cells and the new ones.
+    Raises:
+        CannotAppend: Unless the worksheet then reads as its old cells and the new ones.
     """
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        parts = archive.namelist()
-        grids = (archive.read(part) for part in parts if part.startswith("xl/worksheets/"))
-        if any(map(_DEPENDENT_PARTS.match, parts)) or any(map(_FORMULA.search, grids)):
-            raise CannotAppend("has formulas, charts or the like, which would go out of date")
-    title, new = table.sheet.title or "", _placed(rows, table.last_row + 1)
-    plain = {k + 1 for name, k in table.columns.items() if name not in table.numbers.in_percent}
-    found = _cells(longer := _with_cells(content, title, new), title)
+    title = table.sheet.title or ""
+    old = _shown(content, title)
+    try:
+        package = Package(content)
+        layout = _Layout(package, table, old, rows)
+        growth = layout.growth()
+        growth.apply(package)
+        new = _placed(rows, growth.new_rows.start)
+        formulas = layout.filled_down(package, growth)
+        styles = layout.styles(growth)
+        longer = _with_cells(package, title, {**formulas, **new}, styles)
+    except CannotAppend:
+        raise
+    except (LookupError, ValueError):
+        raise CannotAppend("is laid out in an unusual way") from None
+    found = _shown(longer, title)
     # A cell in a percent format shows a hundred times what it stores.
     shares = {
         place: Decimal(str(value)).scaleb(-2)
@@ -58,10 +69,167 @@ def append(content: bytes, table: Table, rows: Sequence[Sequence[Any]]) -> bytes
         if isinstance(found.get(place), sheets.Percent)
     }
     if shares:
-        found = _cells(longer := _with_cells(content, title, {**new, **shares}), title)
-    if any(column in plain for _, column in shares) or found != {**_cells(content, title), **new}:
+        longer = _with_cells(Package(longer), title, shares, {})
+        found = _shown(longer, title)
+    moved = {(growth.moved(row), column): value for (row, column), value in old.items()}
+    expected = {place: value for place, value in moved.items() if place not in formulas} | dict(new)
+    plain = {k + 1 for name, k in table.columns.items() if name not in table.numbers.in_percent}
+    if found != expected or any(column in plain for _, column in shares):
         raise CannotAppend("has cells under its last row whose format would change the values")
     return longer
+
+
+class _Layout:
+    """A table's worksheet before it gets new rows: where they can go, and what they take over."""
+
+    def __init__(
+        self, package: Package, table: Table, shown: Cells, rows: Sequence[Sequence[Any]]
+    ) -> None:
+        if any(part.startswith("_xmlsignatures") for part in package):
+            raise CannotAppend("is signed, and would lose its signature")
+        self._title = table.sheet.title or ""
+        self._part = package.worksheets()[self._title]
+        self._sheet = Worksheet(package[self._part])
+        self._formulas = self._sheet.formulas()
+        self._shown = shown
+        self._count = len(rows)
+        self._written = {column for _, column in _placed(rows, 1)}
+        self._read = {k + 1 for k in table.columns.values()}
+        self._header = table.header[0]
+        self._columns = self._width()
+        self._first = [table.header, *table.units][-1][0] + 1
+        settings = self._written & self._read
+        self._last_experiment = self._first - 1
+        for number, _ in table.rows:
+            if 2 * sum((number, column) in shown for column in settings) > len(settings):
+                self._last_experiment = number
+        self._last = self._last_experiment
+        # A summary that is typed, and has no formula, is only true of the rows above it.
+        for number, _ in getattr(table, "summaries", []):
+            if not any((number, column) in self._formulas for column in self._columns):
+                self._last = max(self._last, number)
+        self._excel_table = self._find_excel_table(package)
+
+    def growth(self) -> Growth:
+        """The new rows take those that are prepared or empty, or else push down what is there."""
+        new_rows = range(self._last + 1, self._last + 1 + self._count)
+        start = new_rows.start
+        inserted = range(0)
+        for row in range(new_rows.start, new_rows.stop + 1):  # One empty row stays as a margin.
+            if not self._is_free(row):
+                inserted = range(start, new_rows.stop)
+                break
+            if any(self._is_used((row, column)) for column in self._columns):
+                start = row + 1
+        old_rows = range(self._first, self._last + 1)
+        is_excel_table = self._excel_table is not None
+        return Growth(self._title, self._columns, old_rows, new_rows, inserted, is_excel_table)
+
+    def filled_down(self, package: Package, growth: Growth) -> Cells:
+        """The formulas of the new rows, in a package that has grown: their own, or from above."""
+        sheet = Worksheet(package[self._part])
+        for merged in elements("mergeCell", sheet.tail):
+            rows, columns = bounds(attribute(merged, "ref"))
+            if self._written & set(columns) and any(row in rows for row in growth.new_rows):
+                raise CannotAppend("has merged cells under its last row")
+        formulas = sheet.formulas()
+        if any((row, column) in formulas for row in growth.new_rows for column in self._columns):
+            sheet.set_formulas(formulas)  # A cell that is written anew cannot share its formula.
+            package[self._part] = sheet.xml()
+        found = {}
+        for column in set(self._columns) - self._written:
+            for row in growth.new_rows:
+                if any('t="array"' in sheet.cells(k).get(column, "") for k in (row - 1, row)):
+                    break
+                place = row, column
+                is_empty = row in growth.inserted or not self._is_used(place)
+                if is_empty and (text := self._continued(formulas, place)):
+                    formulas[place] = text
+                if place in formulas:
+                    found[place] = Formula(formulas[place])
+        return found
+
+    def styles(self, growth: Growth) -> Mapping[Place, str]:
+        """For the new rows, the styles that the last two experiments have in common."""
+        last_two = range(self._first, self._last_experiment + 1)[-2:]
+        found = {}
+        for column in self._columns:
+            styles = {self._sheet.style(row, column) for row in last_two}
+            if len(styles) == 1 and not styles & {"", "0"}:
+                found |= dict.fromkeys([(row, column) for row in growth.new_rows], styles.pop())
+        return found
+
+    def _width(self) -> range:
+        """The campaign's columns, and their neighbours up to a gap in the header."""
+        left = min(self._read | self._written)
+        right = max(self._read | self._written)
+        while (self._header, left - 1) in self._shown:
+            left -= 1
+        while (self._header, right + 1) in self._shown:
+            right += 1
+        return range(left, right + 1)
+
+    def _find_excel_table(self, package: Package) -> Element | None:
+        for part in package.links(self._part).values():
+            for excel_table in elements("table", package[part]):
+                rows, columns = bounds(attribute(excel_table, "ref"))
+                if self._header in rows and min(self._read) in columns:
+                    if attribute(excel_table, "tableType") == "queryTable":
+                        raise CannotAppend("is filled by a query, which would erase new rows")
+                    return excel_table
+        return None
+
+    def _is_used(self, place: Place) -> bool:
+        return place in self._shown or place in self._formulas
+
+    def _is_premature(self, formula: str, column: int) -> bool:
+        """Whether a formula would give a result, such as 0, before the experiment is run.
+
+        It would unless it tests for an empty cell, in a column that the new rows leave empty.
+        """
+        if column not in self._read:
+            return False
+        letters = "|".join(address((1, k)).removesuffix("1") for k in self._written)
+        names = "|".join(re.escape(str(self._shown.get((self._header, k)))) for k in self._written)
+        written = re.compile(rf"\b({letters})\$?\d|\[({names})\]")
+        return all(written.search(test[0]) for test in _TEST_FOR_EMPTY.finditer(formula))
+
+    def _is_free(self, row: int) -> bool:
+        """Whether a row is empty, or only prepared with a label and formulas like those above."""
+        excel_table = self._excel_table
+        has_totals = excel_table and attribute(excel_table, "totalsRowCount") == "1"
+        if excel_table and has_totals and row == bounds(attribute(excel_table, "ref"))[0][-1]:
+            return False
+        used = [column for column in self._columns if self._is_used((row, column))]
+        return all(self._is_prepared((row, column)) for column in used)
+
+    def _is_prepared(self, place: Place) -> bool:
+        column = place[1]
+        above = self._last, column
+        if column in self._written or (column in self._read and place in self._shown):
+            return False
+        if place in self._formulas:
+            formula = self._formulas[place]
+            is_filled_down = formula == copied(self._formulas.get(above, ""), above, place)
+            is_total = ":" in formula and not is_filled_down
+            return not is_total and not self._is_premature(formula, column)
+        label = str(self._shown[place])
+        return bool(re.search(r"\d", label)) and label.count(" ") <= 1
+
+    def _continued(self, formulas: Mapping[Place, str], place: Place) -> str | None:
+        """The formula for a place, if the two rows above it are filled with one."""
+        row, column = place
+        above = row - 1, column
+        formula = formulas.get(above)
+        if not formula or above[0] < self._first:
+            return None
+        earlier = row - 2, column
+        if (
+            earlier[0] >= self._first
+            and copied(formulas.get(earlier, ""), earlier, above) != formula
+        ):
+            return None
+        return None if self._is_premature(formula, column) else copied(formula, above, place)
 
 
 def _placed(rows: Sequence[Sequence[Any]], first: int) -> Cells:
@@ -73,110 +241,25 @@ def _placed(rows: Sequence[Sequence[Any]], first: int) -> Cells:
     }
 
 
-def _cells(content: bytes, title: str) -> Cells:
+def _shown(content: bytes, title: str) -> Cells:
+    """What the cells of a worksheet show."""
     [sheet] = sheets.readings("The workbook", content, title)
     rows = [*sheet.top, *sheet.rest]
-    return {place: v for number, row in rows for place, v in _placed([row], number).items()}
+    return {place: cell for number, row in rows for place, cell in _placed([row], number).items()}
 
 
-def _with_cells(content: bytes, title: str, cells: Cells) -> bytes:
-    with (
-        zipfile.ZipFile(io.BytesIO(content)) as old,
-        zipfile.ZipFile(out := io.BytesIO(), "w") as new,
-    ):
-        try:
-            target = _part_of(old, title)
-            xml = _splice(old.read(target).decode(), cells).encode()
-        except (KeyError, StopIteration, UnicodeError):
-            raise CannotAppend("is laid out in an unusual way") from None
-        for part in old.infolist():
-            new.writestr(part, xml if part.filename == target else old.read(part))
-    return out.getvalue()
-
-
-def _part_of(archive: zipfile.ZipFile, title: str) -> str:
-    """The name of a worksheet's XML in the archive."""
-    listed = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/{*}sheet")
-    sheet = next(each for each in listed if each.get("name") == title)
-    key = next(value for name, value in sheet.items() if name.endswith("}id"))
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
-    return posixpath.normpath(posixpath.join("/xl", target)).lstrip("/")
-
-
-def _splice(xml: str, cells: Cells) -> str:
-    """A worksheet's XML with the cells in it. Each takes the style that its place had."""
-    from openpyxl.utils import get_column_letter, range_boundaries
-
-    for merged in _elements("mergeCell", xml):
-        left, top, right, bottom = range_boundaries(_attribute(merged, "ref"))
-        if any(top <= row <= bottom and left <= column <= right for row, column in cells):
-            raise CannotAppend("has merged cells under its last row")
-    data = next(iter(_elements("sheetData", xml)))
-    prefix, rows = data["prefix"], _numbered(_elements("row", data["body"] or ""))
-    spans = [
-        [_attribute(col, key) for key in ("min", "max", "style")] for col in _elements("col", xml)
-    ]
-    written = {number: row[0] for number, row in rows.items()}
-    by_row: dict[int, dict[int, Any]] = {}
-    for (number, column), value in cells.items():
-        by_row.setdefault(number, {})[column] = value
-    for number, values in by_row.items():
-        row = rows.get(number)
-        old = _numbered(_elements("c", row["body"] or "")) if row else {}
-        own = {column: cell[0] for column, cell in old.items()}
-        for column, value in values.items():
-            if column in old:
-                style = _attribute(old[column], "s")
-            elif row and _attribute(row, "customFormat") in ("1", "true"):
-                style = _attribute(row, "s")
-            else:
-                style = next((s for low, high, s in spans if int(low) <= column <= int(high)), "")
-            own[column] = _cell(prefix, f"{get_column_letter(column)}{number}", style, value)
-        kept = re.sub(r"""\s(r|spans)=["'][^"']*["']""", "", row["attributes"]) if row else ""
-        written[number] = f'<{prefix}row r="{number}"{kept}>{_in_order(own)}</{prefix}row>'
-    body = f"<{prefix}sheetData>{_in_order(written)}</{prefix}sheetData>"
-    head = xml[: data.start()]
-    for size in _elements("dimension", head):  # Some readers stop where it says.
-        width = range_boundaries(_attribute(size, "ref"))[2] or 1
-        corner = get_column_letter(max(width, *(column for _, column in cells)))
-        head = head.replace(size[0], f'<{prefix}dimension ref="A1:{corner}{max(written)}"/>')
-    return head + body + xml[data.end() :]
-
-
-def _cell(prefix: str, place: str, style: str, value: Any) -> str:
-    start = f'<{prefix}c r="{place}" s="{style or 0}"'
-    if isinstance(value, int | float | Decimal):
-        kind, number = ("b", int(value)) if isinstance(value, bool) else ("n", value)
-        return f'{start} t="{kind}"><{prefix}v>{number}</{prefix}v></{prefix}c>'
-    text = _NEEDS_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", str(value))
-    text = escape(text, {"\r": "&#13;"})
-    inline = f'<{prefix}is><{prefix}t xml:space="preserve">{text}</{prefix}t></{prefix}is>'
-    return f'{start} t="inlineStr">{inline}</{prefix}c>'
-
-
-def _elements(tag: str, xml: str) -> list[re.Match[str]]:
-    """Each element of a kind that never holds another of its kind."""
-    start = rf"<(?P<prefix>(?:\w+:)?){tag}(?P<attributes>(?:\s[^>]*?)?)"
-    return list(re.finditer(rf"{start}(?:/>|>(?P<body>.*?)</(?P=prefix){tag}>)", xml, re.DOTALL))
-
-
-def _attribute(element: re.Match[str], name: str) -> str:
-    found = re.search(rf"""\s{name}=["']([^"']*)""", element["attributes"])
-    return found[1] if found else ""
-
-
-def _numbered(elements: Sequence[re.Match[str]]) -> dict[int, re.Match[str]]:
-    """Rows by number, or cells by column. One that states no place follows the one before."""
-    from openpyxl.utils import coordinate_to_tuple
-
-    found, number = {}, 0
-    for element in elements:
-        place = _attribute(element, "r") or str(number + 1)
-        number = int(place) if place.isdigit() else coordinate_to_tuple(place)[1]
-        found[number] = element
-    return found
-
-
-def _in_order(parts: Mapping[int, str]) -> str:
-    return "".join(parts[key] for key in sorted(parts))
+def _with_cells(package: Package, title: str, cells: Cells, styles: Mapping[Place, str]) -> bytes:
+    """The workbook with these cells. The styles are for places that have none of their own."""
+    part = package.worksheets()[title]
+    sheet = Worksheet(package[part])
+    for place in {*cells, *styles}:
+        own = sheet.style(*place)
+        if place in cells or place[1] not in sheet.cells(place[0]):
+            sheet.write(
+                place, cells.get(place), styles.get(place, own) if own in ("", "0") else own
+            )
+    sheet.update_dimension(max(column for _, column in cells))
+    package[part] = sheet.xml()
+    if any(elements("f", package[each]) for each in package.worksheets().values()):
+        package.ask_for_recalculation()
+    return package.to_bytes()

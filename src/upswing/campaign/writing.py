@@ -17,9 +17,10 @@ from upswing.campaign import workbook
 from upswing.campaign.numbers import meanings
 from upswing.campaign.sheets import MOST_BYTES, MOST_ROWS, escape_formula, is_workbook, text_of
 from upswing.campaign.table import Table
-from upswing.campaign.workbook import CannotAppend
+from upswing.campaign.xlsx import CannotAppend
 from upswing.constraints.spelling import normalise
 from upswing.exceptions import CampaignError
+from upswing.storages.synced import sync_service
 
 _LOCK_SECONDS = 10
 _OFFICE_LOCKS = ("~${}", ".~lock.{}#")
@@ -48,12 +49,13 @@ def as_csv(
             text = repr(float(value)).replace(".", mark)
             # 1,234 might be read back as thousands, and 1,2340 cannot.
             is_unclear = (separator, mark) != (",", ".") and len(set(meanings(text).values())) > 1
-            return text + "0" * is_unclear
+            return f"{text}0" if is_unclear else text
         return escape_formula(value) if isinstance(value, str) else value
 
     def line(row: Sequence[Any]) -> str:
         # The writer quotes only those line breaks that its own line ending has.
-        csv.writer(text := io.StringIO(), delimiter=separator).writerow(map(cell, row))
+        text = io.StringIO()
+        csv.writer(text, delimiter=separator).writerow(map(cell, row))
         return text.getvalue().removesuffix("\r\n") + newline
 
     return "".join(map(line, rows))
@@ -71,7 +73,11 @@ def replace(path: Path, content: bytes) -> None:
 
 
 def append(
-    path: Path, content: bytes, table: Table | None, batch: Sequence[Mapping[str, Any]]
+    path: Path,
+    content: bytes,
+    table: Table | None,
+    batch: Sequence[Mapping[str, Any]],
+    closed: bool = False,
 ) -> Appended:
     """Add rows to a table or, where that is not safe, write them to a new file beside it.
 
@@ -80,22 +86,24 @@ def append(
         content: What it held when the batch was planned.
         table: The table in that content. If there is none, the batch's keys become the header.
         batch: Each row's cells, by the name of their column.
+        closed: Whether the user knows that nobody has the table open on another computer.
 
     Raises:
         TableChanged: If the file no longer has that content. Nothing is written then.
     """
     header = list(table.header[1] if table else batch[0])
-    names = {k: name for name, k in table.columns.items()} if table else {}
-    others = {normalise(name): name for name in batch[0] if name not in names.values()}
-    keys = [
-        names.get(k) or (others.get(normalise(c), "") if table else c) for k, c in enumerate(header)
-    ]
+    keys = _keys(table, batch[0]) if table else header
     rows = [[cells.get(key) for key in keys] for cells in batch]
     if path.exists() and not os.access(path, os.W_OK):
         raise CampaignError(f"{path.name} is read-only.")
     suffix = ".xlsx" if is_workbook(content) else path.suffix
     try:
         _check_closed(path)
+        service = sync_service(path)
+        if service and content and not closed:
+            raise CannotAppend(
+                f"is synced by {service}, so it may be open elsewhere (if not, use --closed)"
+            )
         if table is None:
             longer = _new_table(suffix, [header, *rows])
         elif table.sheet.title is None:
@@ -108,18 +116,27 @@ def append(
     except CannotAppend as obstacle:
         separate = _new_table(suffix, [header, *rows], table)
         for k in itertools.count(1):
+            beside = path.with_name(f"{path.stem}.batch{k}{suffix}")
             with suppress(FileExistsError):
-                _write_new(
-                    beside := path.with_name(f"{path.stem}.batch{k}{suffix}"), separate, path
-                )
+                _write_new(beside, separate, mode_of=path)
                 return Appended(beside, str(obstacle))
     return Appended(path)
+
+
+def _keys(table: Table, row: Mapping[str, Any]) -> list[str]:
+    """For each column of a table, the key of the row's cell that goes there, or else empty."""
+    names = {k: name for name, k in table.columns.items()}
+    others = {normalise(key): key for key in row if key not in table.columns}
+    return [
+        names.get(k) or others.get(normalise(title), "") for k, title in enumerate(table.header[1])
+    ]
 
 
 def _check_closed(path: Path) -> None:
     """A spreadsheet that has the table open would overwrite the new rows when it saves."""
     for each, pattern in itertools.product((path, path.resolve()), _OFFICE_LOCKS):
-        if (lock := each.with_name(pattern.format(each.name))).exists():
+        lock = each.with_name(pattern.format(each.name))
+        if lock.exists():
             raise CannotAppend(f"is open in a spreadsheet program (if not, delete {lock.name})")
 
 
@@ -128,20 +145,25 @@ def _new_table(suffix: str, rows: Sequence[Sequence[Any]], like: Table | None = 
         return workbook.create(rows)
     if like is None and suffix.lower() in (".xls", ".xlsm", ".xlsb", ".ods", ".numbers"):
         raise CampaignError(f"A new table can be .csv, .tsv or .xlsx, but not {suffix}.")
-    separator = (like and like.sheet.separator) or ("\t" if suffix.lower() == ".tsv" else ",")
-    text = as_csv(rows, separator, like.numbers.mark if like else ".")
+    if like is None:
+        text = as_csv(rows, "\t" if suffix.lower() == ".tsv" else ",")
+    else:
+        text = as_csv(rows, like.sheet.separator or ",", like.numbers.mark)
     # Excel takes UTF-8 for something else unless it is marked.
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
 def _more_text(content: bytes, table: Table, rows: Sequence[Sequence[Any]]) -> bytes:
     """The rows in the separator, decimal mark, line ending and encoding of a text file."""
-    text, sheet = text_of(content)[0], table.sheet
+    text = text_of(content)[0]
+    sheet = table.sheet
     unquoted = re.sub(r'"[^"]*"', "", text[:100_000])
     newline = next(iter(re.findall(r"\r\n|\n|\r", unquoted)), "\n")
     added = as_csv(rows, sheet.separator or ",", table.numbers.mark, newline)
+    if not text.endswith(("\n", "\r")):
+        added = newline + added
     try:
-        return (newline * (not text.endswith(("\n", "\r"))) + added).encode(sheet.encoding)
+        return added.encode(sheet.encoding)
     except UnicodeEncodeError as error:
         character = error.object[error.start]
         raise CampaignError(f"{sheet.label} cannot hold {character!r}. Save it as UTF-8.") from None
