@@ -207,3 +207,26 @@ def test_a_terminal_is_asked_until_the_draft_is_settled(spawn, tmp_path):
     assert sections["objectives"] == {"Gloss": "maximize"}
     assert sections["result_words"] == {"n.d.": "unmeasured"}
     assert len(Campaign.load(tmp_path / "campaign.toml").study(tmp_path / "t.csv").trials) == 12
+
+
+def test_a_gap_is_no_choice_and_a_summary_is_no_experiment(init):
+    columns = {
+        "metal": [*sorted(["Li", "Na", "K"] * 4), None],
+        "base": ["n/a", *PLAIN["base"][1:], "Total"],
+        "pH": ["#DIV/0!", *PLAIN["pH"][1:], 78],
+        "yield": [*YIELD, YIELD.sum()],
+    }
+    assert with_all_offered(init(columns, *GOAL)[0])["parameters"] == {
+        "metal": {"choices": ["K", "Li", "Na"]},
+        "base": {"choices": ["KOH", "LiOH", "NaOH"]},
+        "pH": {"low": 3, "high": 11, "type": "int"},
+    }
+
+
+def test_the_ranges_cover_the_rounds_on_all_worksheets(cli):
+    with pd.ExcelWriter("t.xlsx") as book:
+        for title, amounts in {"May": [1.5, 2.5, 3.5], "June": [4.5, 9.5]}.items():
+            frame = pd.DataFrame({"a": amounts, "yield": YIELD[: len(amounts)]})
+            frame.to_excel(book, sheet_name=title, index=False)
+    text, _ = cli("init", "t.xlsx", *GOAL, "--parameter", "a")
+    assert tomllib.loads(text)["parameters"] == {"a": {"low": 1.5, "high": 9.5}}

@@ -138,7 +138,10 @@ def test_a_results_formula_is_filled_down_only_if_it_waits_for_its_input(
 def test_an_excel_table_and_all_that_covers_its_rows_grow(book, path, has_totals):
     sheet = book.worksheets()[0]
     columns = [{"header": name} for name in HEADER]
-    columns[4] |= {"formula": "=Table1[@[Time]]*60", "total_function": "sum" if has_totals else None}
+    columns[4] |= {
+        "formula": "=Table1[@[Time]]*60",
+        "total_function": "sum" if has_totals else None,
+    }
     columns[4] = {key: value for key, value in columns[4].items() if value}
     sheet.add_table(0, 0, 3 + has_totals, 4, {"columns": columns, "total_row": has_totals})
     sheet.conditional_format("D2:D4", {"type": "data_bar", "data_bar_2010": True})
@@ -254,3 +257,16 @@ def test_every_reference_still_finds_its_cell(path, seed):
     found = append(path)
     for note, formula in found["Other"].values:
         assert found["Sheet"][formula.removeprefix("=Sheet!")].value == note
+
+
+def test_a_typed_summary_stays_under_the_rows_that_it_sums_up(path):
+    plain_book(path, {"A5": "Max", "B5": 80, "C5": 4, "D5": 61.25})
+    assert column(append(path).active, "B") == [30, 55, 80, 80, 41.5, 62]
+
+
+def test_an_average_of_the_results_moves_down_and_stays_a_summary(book, path):
+    book.worksheets()[0].write_formula("B5", "=AVERAGE(B2:B4)", None, 55)
+    book.worksheets()[0].write_formula("C5", "=AVERAGE(C2:C4)", None, 7 / 3)
+    book.worksheets()[0].write_formula("D5", "=AVERAGE(D2:D4)", None, 144.5 / 3)
+    book.close()
+    assert append(path).active["D7"].value == "=AVERAGE(D2:D6)"

@@ -109,7 +109,7 @@ class Draft:
         if not column.is_numeric and len(column.levels) == filled > 4:
             return "has other text in every row"
         leader = self.survey.leader(column, self.candidates)
-        return leader and f"follows from {leader.name}"
+        return f"follows from {leader.name}" if leader else None
 
     def parameter(self, column: Column) -> dict[str, Any]:
         """A column's entry under [parameters]. It allows no more than the rows have shown."""

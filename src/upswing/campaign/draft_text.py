@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from upswing.campaign.draft import OPEN, Draft
+from upswing.campaign.remarks import listed
 from upswing.campaign.survey import Column
 
 _MOST_LISTED = 10
@@ -29,10 +30,8 @@ def _constraints(draft: Draft) -> Iterator[str]:
         if constraint := draft.constraint(mixture):
             constraints.append(constraint)
             names = ", ".join(part.name for part in mixture.parts)
-            rows = [draft.survey.row_numbers[k] for k in mixture.misses]
-            listed = ", ".join(map(str, rows[:_MOST_LISTED]))
-            more = " and more" if len(rows) > _MOST_LISTED else ""
-            exceptions = f", except in row {listed}{more}" if rows else ""
+            rows = [draft.survey.row_names[k] for k in mixture.misses]
+            exceptions = f", except in {listed(rows)}" if rows else ""
             yield _comment(f"{names} add up to {mixture.total:g}{exceptions}.")
     if constraints and not draft.parameters:
         yield "# If you measure these amounts and do not set them, delete their constraint."

@@ -14,9 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from upswing.campaign.experiments import is_missing
 from upswing.campaign.numbers import NotANumber, meanings
-from upswing.campaign.sheets import Row, Sheet, is_blank
-from upswing.campaign.table import RESULT_WORDS, Table, cell_of, word_of
+from upswing.campaign.remarks import RowName
+from upswing.campaign.sheets import Row, Sheet, cell_of, is_blank
+from upswing.campaign.table import RESULT_WORDS, Table, word_of
 from upswing.constraints.spelling import normalise
 from upswing.exceptions import CampaignError
 from upswing.numerics import Array
@@ -65,10 +67,14 @@ class Column:
         """Each row's number or text, or None. Text that is spelt two ways gets the commoner one."""
         if self.is_numeric:
             return [None if math.isnan(number) else number for number in self.numbers.tolist()]
+        counts = Counter(filter(None, self.texts))
+        rarest = min(counts[word] for word in self.words)
         spellings: dict[str, str] = {}
-        for text, _ in Counter(self.texts).most_common():
-            spellings.setdefault(normalise(text), text)
-        return [spellings[normalise(text)] or None for text in self.texts]
+        for text, count in counts.most_common():
+            # A rare n/a is a gap. Na or - is a choice, if it is as common as another choice.
+            if count >= rarest or not is_missing(text):
+                spellings.setdefault(normalise(text), text)
+        return [spellings.get(normalise(text)) for text in self.texts]
 
     @cached_property
     def levels(self) -> list[Any]:
@@ -96,10 +102,12 @@ class Survey:
     def __init__(self, sheets: Sequence[Sheet], label: str) -> None:
         self.label = label
         table = _find_table(sheets, label)
-        rows = [(part, row) for part in [table] for row in part.rows if _is_data(part, row)]
+        rows = [(part, row) for part in table.parts for row in part.rows if _is_data(part, row)]
         if not rows:
             raise CampaignError(f"{label} has no rows of results under its header.")
-        self.row_numbers = [row[0] for _, row in rows]
+        self.row_names = [
+            RowName(part.sheet.title if table.earlier else None, row[0]) for part, row in rows
+        ]
         self.columns = [_read_column(name, rows) for name in table.columns]
         self.mixtures = _find_mixtures(self.columns)
 
@@ -139,7 +147,8 @@ def _find_table(sheets: Sequence[Sheet], label: str) -> Table:
                 header = sheet, names
     if header is None:
         raise CampaignError(f"{label} has no header row with rows of results under it.")
-    return Table.find([header[0]], header[1], label)
+    sheet, names = header
+    return Table.find(sheets if sheet.title else [sheet], names, label)
 
 
 def _is_data(table: Table, row: Row) -> bool:
@@ -157,7 +166,7 @@ def _read_column(name: str, rows: Sequence[tuple[Table, Row]]) -> Column:
     for k, (table, row) in enumerate(rows):
         cell = cell_of(row, table.columns[name])
         texts.append("" if cell is None else str(cell).strip())
-        if word_of(cell) in RESULT_WORDS:
+        if is_missing(cell) or word_of(cell) in RESULT_WORDS:
             continue
         try:
             numbers[k] = table.numbers.measurement(cell, name).value
@@ -223,15 +232,15 @@ def _constant_sum(recipes: Array) -> _Fit | None:
     if len(recipes) < 3:
         return None
     sums = recipes.sum(axis=1)
-    middle = np.median(sums)
+    middle = float(np.median(sums))
     # A sum also stays the same if its parts hardly vary, or if one dwarfs the others.
     spreads = np.mean(abs(recipes - np.median(recipes, axis=0)), axis=0)
-    tolerance = min(0.0201 * middle, np.sort(spreads)[-2] / 4)
+    tolerance = min(0.0201 * middle, float(np.sort(spreads)[-2]) / 4)
     totals = [1.0, 100.0]
     if len(recipes) > recipes.shape[1] + 4:  # In fewer rows, some set of columns fits by chance.
         totals.append(float(f"{middle:.3g}"))
     for total in totals:
-        miss = np.quantile(abs(sums - total), 0.75, method="inverted_cdf")
+        miss = float(np.quantile(abs(sums - total), 0.75, method="inverted_cdf"))
         if miss < tolerance:
             return _Fit(total, tolerance, round(miss / total, 9))
     return None

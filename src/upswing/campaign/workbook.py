@@ -105,7 +105,7 @@ class _Layout:
                 self._last_experiment = number
         self._last = self._last_experiment
         # A summary that is typed, and has no formula, is only true of the rows above it.
-        for number, _ in getattr(table, "summaries", []):
+        for number, _ in table.summaries:
             if not any((number, column) in self._formulas for column in self._columns):
                 self._last = max(self._last, number)
         self._excel_table = self._find_excel_table(package)
@@ -152,7 +152,7 @@ class _Layout:
     def styles(self, growth: Growth) -> Mapping[Place, str]:
         """For the new rows, the styles that the last two experiments have in common."""
         last_two = range(self._first, self._last_experiment + 1)[-2:]
-        found = {}
+        found: dict[Place, str] = {}
         for column in self._columns:
             styles = {self._sheet.style(row, column) for row in last_two}
             if len(styles) == 1 and not styles & {"", "0"}:

@@ -16,7 +16,7 @@ from upswing.campaign.draft_text import as_toml
 from upswing.campaign.survey import Column, Survey
 from upswing.cli.logins import no_login
 from upswing.cli.output import emit, remark
-from upswing.cli.tables import SheetName, check_folder
+from upswing.cli.tables import SheetNames, check_folder
 from upswing.exceptions import CampaignError
 
 Objectives = Annotated[
@@ -38,7 +38,7 @@ def init(
     ] = None,
     objective: Objectives = None,
     parameter: Parameters = None,
-    sheet: SheetName = None,
+    sheet: SheetNames = None,
 ) -> None:
     """Draft a campaign file from a table, and print it. No file is overwritten."""
     path = output or Path("campaign.toml")
@@ -57,7 +57,9 @@ def init(
         return
     writing.replace(path, text.encode())
     task = "Check the ranges" if draft.is_settled else "Answer each QUESTION in it"
-    words = [str(path), str(table), *(["--sheet", sheet] if sheet else [])]
+    words = [str(path), str(table)]
+    for title in sheet or ():
+        words += ["--sheet", title]
     remark(f"Wrote {path}. {task}, and then run: upswing suggest {' '.join(map(_quoted, words))}")
 
 
