@@ -1,13 +1,13 @@
 """How runs compare with a peer's runs of the same problems and seeds. All are minimised."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from benchmarks.markdown import mean_and_error
+from benchmarks.markdown import Row, mean_and_error
 
 Curve = Sequence[tuple[float, float]]
 """How much had been spent when each new best was found, and its value."""
@@ -69,3 +69,16 @@ class Duels:
         needed = [share for runs in self.by_problem.values() for _, share in runs]
         median = np.quantile(needed, 0.5, method="higher")
         return f"{median:.2f}" if median <= 1 else "never"
+
+
+def shares_won(columns: Mapping[str, Duels | None]) -> Row:
+    """The number of problems, then each share that has runs. One with fewer problems says so."""
+    filled = {head: duels for head, duels in columns.items() if duels}
+    if not filled:
+        return {}
+    most = max(len(duels.shares) for duels in filled.values())
+    row: Row = {"Problems": most}
+    for head, duels in filled.items():
+        count = len(duels.shares)
+        row[head] = duels.won if count == most else f"{duels.won}, on {count}"
+    return row

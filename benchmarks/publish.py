@@ -13,11 +13,11 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import budget, records, related, search
-from benchmarks.duels import Duels
+from benchmarks.duels import Duels, shares_won
 from benchmarks.markdown import Row, cell, table
 from benchmarks.paper import report
 from benchmarks.paper.experiments import EXPERIMENTS
-from benchmarks.suite.runs import RELEASE, Series
+from benchmarks.suite.runs import BASELINES, RELEASE, Series
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,38 +25,57 @@ _BLOCK = re.compile(r"^(<!-- figures: (\S+) -->\n\n)(?:\|.*\n)*", re.MULTILINE)
 
 
 def headline() -> list[Row]:
-    fixed, tasks = search.matching("all"), related.all_tasks()
-    return [
-        _beside("Optuna's `GPSampler`", "problems", search.duels(fixed, Series("optuna-gp"))),
-        _beside("Optuna's `TPESampler`", "problems", search.duels(fixed, Series("optuna-tpe"))),
-        _beside("Ax", "problems", search.duels(fixed, Series("ax"))),
-        *(
-            _beside(f"Optuna's defaults with pruning, {way}", "tasks", budget.duels("optuna", by))
-            for by, way in (("steps", "by steps"), ("seconds", "by seconds with costs given"))
-        ),
-        *(
-            _beside(
-                f"Itself without its three related studies, after {trials} trials",
-                "tasks",
-                related.duels(tasks, "related", "cold", trials),
-            )
-            for trials in (10, 30)
-        ),
+    """On the real tasks: against each peer, and from each baseline. Then two other uses."""
+    rows = [
+        _on_real_tasks("Optuna's `GPSampler`", "optuna-gp"),
+        _on_real_tasks("Optuna's `TPESampler`", "optuna-tpe"),
+        _on_real_tasks("Ax", "ax"),
+        _on_real_tasks("Upswing 0.2.0", RELEASE),
+        _on_real_tasks("Upswing 0.2.0, both from a good baseline", RELEASE, "good"),
+        _on_real_tasks("Upswing 0.2.0, both from a random baseline", RELEASE, "random"),
     ]
+    tasks = related.all_tasks()
+    stages = [related.duels(tasks, "related", "cold", trials) for trials in (10, 20, 30)]
+    rows.append(_headline_row("Itself without three related studies", *stages))
+    for by, way in (("steps", "by steps"), ("seconds", "by seconds with costs given")):
+        peer = f"Optuna's defaults with pruning, {way}"
+        rows.append(_headline_row(peer, None, None, budget.duels("optuna", by)))
+    return rows
 
 
-def _beside(peer: str, unit: str, results: Duels) -> Row:
-    return {
-        "Upswing beside": peer,
-        "On": f"{len(results.shares)} {unit}",
-        "Share of runs in which it ends better": results.won,
-        "Share of the budget that it needs to draw level": results.budget,
-    }
+def _on_real_tasks(title: str, peer: str, baseline: str | None = None) -> Row:
+    ours = Series("upswing", baseline=baseline)
+    theirs = Series(peer, baseline=baseline)
+    real = search.matching("real")
+    stages = [search.duels(real, theirs, ours, trials=n) for n in search.STAGES.values()]
+    return _headline_row(title, *stages)
+
+
+def _headline_row(title: str, *stages: Duels | None) -> Row:
+    """The stages are after 10 trials, after 20 and at the end."""
+    heads = ("After 10 trials", "After 20", "At the full budget")
+    return {"Share of runs won against": title} | shares_won(dict(zip(heads, stages, strict=True)))
+
+
+def from_baselines() -> list[Row]:
+    rows = []
+    for baseline in BASELINES:
+        theirs = Series(RELEASE, baseline=baseline)
+        ours = Series("upswing", baseline=baseline)
+        won = search.won_by_stage(search.matching("real"), theirs, ours)
+        rows.append({"Baseline": baseline.title()} | won)
+    return rows
+
+
+def good_baseline_beaten() -> list[Row]:
+    each = [Series(optimiser, baseline="good") for optimiser in ("upswing", RELEASE)]
+    return search.baseline_beaten(search.matching("real"), each)
 
 
 def headline_speed() -> list[Row]:
     rows = []
     for case, name, time, ratio in (
+        ("10 to 30 trials", "speed-early", "Trials 11 to 30, ms", "Ratio"),
         ("50 to 500 trials", "speed", "Upswing, ms", "Ratio to Optuna's GP"),
         ("200 trials with learning curves", "budget-speed", "A suggestion, ms", "Ratio"),
         ("20 related studies of 200 trials", "related-speed", "Trials 11 to 59, ms", "Ratio"),
@@ -83,6 +102,8 @@ FROM_RUNS: dict[str, Callable[[], list[Row]]] = {
     "search-release": partial(search.by_kind, Series(RELEASE)),
     "search-gp": partial(search.by_kind, Series("optuna-gp")),
     "search-tpe": partial(search.by_kind, Series("optuna-tpe")),
+    "search-baselines": from_baselines,
+    "search-baseline-beaten": good_baseline_beaten,
     "search-losses": search.losses,
     "budget": budget.by_peer,
     "budget-misleading": budget.misleading,

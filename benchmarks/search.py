@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.duels import Curve, Duels, best_within
+from benchmarks.duels import Curve, Duels, best_within, shares_won
 from benchmarks.markdown import Row, mean_and_error, table
 from benchmarks.suite import SUITES, Problem, Recorded, is_real
 from benchmarks.suite.runs import BASELINES, RELEASE, Series, lasts, length
@@ -126,17 +126,10 @@ def duels(
 def won_by_stage(
     problems: list[Problem], peer: Series, series: Series = UPSWING, seeds: int = SEEDS
 ) -> Row:
-    """The share won at each stage that has runs. A stage with fewer problems says how many."""
-    stages = {stage: duels(problems, peer, series, seeds, n) for stage, n in STAGES.items()}
-    most = max(len(results.shares) for results in stages.values())
-    if not most:
-        return {}
-    row: Row = {"Problems": most}
-    for stage, results in stages.items():
-        if results:
-            count = len(results.shares)
-            row[f"Won {stage}"] = results.won + (f", on {count}" if count < most else "")
-    return row
+    """The share won at each stage that has runs."""
+    return shares_won(
+        {f"Won {stage}": duels(problems, peer, series, seeds, n) for stage, n in STAGES.items()}
+    )
 
 
 def _parts(problems: list[Problem]) -> dict[str, list[Problem]]:
