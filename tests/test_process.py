@@ -1,5 +1,6 @@
 """How Upswing treats the process that it runs in."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -39,6 +40,66 @@ def test_overlapping_studies_leave_the_blas_threads_as_they_were():
         expected = threads()
         list(pool.map(lambda seed: run(bowl, 20, seed), range(3)))
         assert threads() == expected
+
+
+@pytest.mark.parametrize("owner", ["nobody", "the user"])
+def test_our_blas_limit_works_in_any_thread_and_so_does_the_users(spawn, owner):
+    code = """
+        import threadpoolctl
+        from concurrent.futures import ThreadPoolExecutor
+        from upswing.numerics.threads import one_blas_thread
+
+        def threads():
+            return {pool["num_threads"] for pool in threadpoolctl.threadpool_info()}
+
+        def limited():
+            with threadpoolctl.threadpool_limits(3):
+                return threads()
+
+        users = threadpoolctl.threadpool_limits(2)
+        if sys.argv[1] == "nobody":
+            with users:
+                pass
+        usual = threads()
+        first, second = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        first.submit(one_blas_thread.__enter__).result()
+        second.submit(one_blas_thread.__enter__).result()
+        first.submit(one_blas_thread.__exit__).result()
+        assert second.submit(threads).result() == {1}
+        second.submit(one_blas_thread.__exit__).result()
+        assert threads() == usual != {1}
+        assert limited() == {3}
+        assert second.submit(limited).result() == {3}
+    """
+    succeeded(spawn(code, owner, env=os.environ | {"OPENBLAS_NUM_THREADS": "2"}))
+
+
+def test_a_damaged_cache_mends_itself_and_a_full_disk_stops_nothing(spawn, tmp_path):
+    (tmp_path / "loops.py").write_text(
+        "from upswing.numerics.jit import compiled\n@compiled\ndef twice(x): return 2 * x"
+    )
+    code = """
+        import pathlib, resource
+        os.environ["NUMBA_CACHE_DIR"] = "cache"
+        import loops
+
+        def is_cached():
+            twice = loops.compiled(loops.twice.py_func)
+            assert twice(2) == 4
+            return bool(twice.stats.cache_hits)
+
+        assert [is_cached(), is_cached()] == [False, True]
+        for pattern in ("*.nbi", "*.nbc"):
+            [path] = pathlib.Path("cache").rglob(pattern)
+            for kept in (0, 40):
+                os.truncate(path, kept)
+                assert [is_cached(), is_cached()] == [False, True]
+        os.truncate(path, 0)
+        for room in (0, 2000):  # For nothing, and for the index alone.
+            resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
+            assert [is_cached(), is_cached()] == [False, False]
+    """
+    succeeded(spawn(code))
 
 
 def test_a_plain_study_compiles_only_what_it_uses():

@@ -5,9 +5,11 @@ and the helpers that it calls in one file, because the cache notices changes to 
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,8 +33,28 @@ def helper(function: Function) -> Function:
 
 
 def _cached(function: Function, fastmath: bool) -> Function:
-    options = _OPTIONS | {"fastmath": fastmath}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # If no folder is writable, each process compiles for itself.
-        return cast(Function, numba.njit(**options)(function))
+    loop = numba.njit(fastmath=fastmath, **_OPTIONS)(function)
+    # If no folder is writable, each process compiles for itself.
+    with suppress(RuntimeError, OSError):
+        loop._cache = _ForgivingCache(function)  # noqa: SLF001 - It is what `cache=True` sets.
+    return cast(Function, loop)
+
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, in which a full disk or a damaged file costs only a compilation."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:  # A damaged pickle can raise anything.
+            with suppress(OSError):
+                self.flush()  # With a new, empty index, the loop can be saved again.
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        try:
+            super().save_overload(*arguments)
+        except Exception:
+            # The index is written first, and may now name a file with an older version's code.
+            with suppress(OSError):
+                self.flush()
