@@ -31,6 +31,32 @@ def test_it_passes_the_estimator_checks_that_its_parent_does(model, name):
     assert failures(UpswingSearchCV) <= failures(UpswingSearchCV.__base__)
 
 
+def test_callbacks_hear_of_the_same_tasks_as_in_random_search():
+    class Listener:
+        def __init__(self):
+            self.heard = []
+
+        def setup(self, estimator, context): ...
+
+        def teardown(self, estimator, context): ...
+
+        def on_fit_task_begin(self, estimator, context):
+            self.heard.append(("begin", context.task_name, context.task_id, context.max_subtasks))
+
+        def on_fit_task_end(self, estimator, context):
+            self.heard.append(("end", context.task_name, context.task_id))
+
+    def heard(kind):
+        listener = Listener()
+        search = kind(Ridge(), {"alpha": stats.loguniform(0.01, 1)}, n_iter=12, cv=2)
+        search.set_callbacks(listener).fit(X, Y)
+        return listener.heard
+
+    ours = heard(UpswingSearchCV)
+    assert len(ours) == 2 * (3 + 12 * 2)
+    assert ours == heard(UpswingSearchCV.__base__)
+
+
 def test_it_beats_random_search_in_a_pipeline():
     space = {
         "svr__C": stats.loguniform(1e-3, 1e6),

@@ -42,7 +42,8 @@ class _Backend(OptunaBackend):  # type: ignore[misc]
         study.optimize(objective, n_trials, **options)
         if len(study.directions) > 1:
             return [BestRun(str(t.number), t.values, t.params) for t in study.best_trials]
-        return BestRun(str((best := study.best_trial).number), best.value, best.params)
+        best = study.best_trial
+        return BestRun(str(best.number), best.value, best.params)
 
 
 def _check(trainer: Any, study: Study, direction: Any, options: dict[str, Any]) -> None:

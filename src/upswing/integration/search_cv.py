@@ -1,9 +1,11 @@
 """A search over scikit-learn estimators."""
 
+import itertools
 import time
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -31,35 +33,52 @@ class UpswingSearchCV(RandomizedSearchCV):  # type: ignore[misc]
     or else the first.
     """
 
-    def _run_search(self, evaluate_candidates: Callable[..., Any]) -> None:
-        with nullcontext() if self.verbose else quiet():
-            self._search(evaluate_candidates)
-
-    def _search(self, evaluate_candidates: Callable[..., Any]) -> None:
+    def _run_search(
+        self, evaluate_candidates: Callable[..., Any], callback_ctx: Any = None
+    ) -> None:
         spaces = self.param_distributions
         spaces = [spaces] if isinstance(spaces, Mapping) else list(spaces)
-        seed = int(check_random_state(self.random_state).randint(2**31))
-        study = self.study_ = create_study(direction="maximize", seed=seed)
-        # Without a splitter of the user's own, scikit-learn's folds are always the same.
-        splits = _SameSplits(self.cv) if hasattr(self.cv, "split") else None
         count = self._count(spaces)
+        # Without a splitter of the user's own, scikit-learn's folds are always the same.
+        options: dict[str, Any] = {
+            "cv": _SameSplits(self.cv) if hasattr(self.cv, "split") else None
+        }
+        with ExitStack() as stack:
+            if not self.verbose:
+                stack.enter_context(quiet())
+            if callback_ctx is not None:  # Callbacks came with scikit-learn 1.9.
+                task = callback_ctx.subcontext(
+                    "search", max_subtasks=count * self.n_splits_, sequential_subtasks=False
+                )
+                task.call_on_fit_task_begin(estimator=self)
+                stack.callback(task.call_on_fit_task_end, estimator=self)
+                options["callback_ctx"] = _NumberedOn(task)
+            self._search(partial(evaluate_candidates, **options), spaces, count)
+
+    def _search(
+        self, evaluate: Callable[..., Any], spaces: list[Mapping[str, Any]], count: int
+    ) -> None:
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        self.study_ = create_study(direction="maximize", seed=seed)
         tried: list[dict[str, Any]] = []
         failed: dict[int, float] = {}  # Seconds, by trial.
-        for size in [min(count, _FIRST_BATCH), *[1] * (count - _FIRST_BATCH)]:
-            trials = [study.ask() for _ in range(size)]
+        while len(tried) < count:
+            size = 1 if tried else min(count, _FIRST_BATCH)
+            trials = [self.study_.ask() for _ in range(size)]
             tried += [_candidate(trial, spaces) for trial in trials]
             began = time.monotonic()
             try:
-                results = evaluate_candidates(tried[-size:], splits)
+                results = evaluate(tried[-size:])
                 scores = self._scores(results)[-size:]
             except ValueError as error:
                 # scikit-learn raises, and records nothing, if every fit of one call fails.
                 if "fits failed" not in str(error):
                     raise
-                failure, scores = error, [np.nan] * size
+                failure = error
+                scores = [np.nan] * size
                 failed |= {trial.number: (time.monotonic() - began) / size for trial in trials}
             for trial, score in zip(trials, scores, strict=True):
-                study.tell(trial, score)
+                self.study_.tell(trial, score)
         if len(failed) == count:
             raise failure
         if failed:
@@ -91,6 +110,17 @@ class _SameSplits:
         return self._splits
 
 
+class _NumberedOn:
+    """A callback context whose fits are numbered on, though each evaluation counts from 0."""
+
+    def __init__(self, task: Any) -> None:
+        self._task = task
+        self._numbers = itertools.count()
+
+    def subcontext(self, task_name: str, task_id: int) -> Any:
+        return self._task.subcontext(task_name, next(self._numbers))
+
+
 def _insert_failures(
     results: dict[str, Any], tried: list[dict[str, Any]], failed: dict[int, float], score: float
 ) -> None:
@@ -112,9 +142,10 @@ def _insert_failures(
         cells = {row: setting[name] for row, setting in enumerate(tried) if name in setting}
         is_numeric = all(isinstance(cell, Real) for cell in cells.values())
         kind = np.array(list(cells.values())).dtype if is_numeric else np.dtype(object)
-        column = results[f"param_{name}"] = np.ma.MaskedArray(np.empty(len(tried), kind), True)
+        column = np.ma.masked_all(len(tried), kind)
         for row, value in cells.items():
             column[row] = value
+        results[f"param_{name}"] = column
     results["params"] = tried
 
 
@@ -141,16 +172,18 @@ def _value(trial: Trial, name: str, values: Any) -> Any:
 def _from_scipy(trial: Trial, name: str, values: Any) -> Any:
     """A value that the distribution could have drawn."""
     low, high = values.support()
-    family, is_discrete = getattr(values, "dist", values), hasattr(values, "pmf")
+    family = getattr(values, "dist", values)
+    is_discrete = hasattr(values, "pmf")
     if hasattr(family, "xk"):  # rv_discrete(values=...), which `loc` may have shifted.
-        levels, shift = family.xk[family.pk > 0], low - family.xk.min()
+        levels = family.xk[family.pk > 0]
+        shift = low - family.xk.min()
         return _value(trial, name, (levels + shift if shift else levels).tolist())
     if is_discrete and (
         getattr(family, "name", None) == "randint"
         or (high - low < 1000 and values.pmf(np.arange(low, high + 1)).all())
     ):
         return trial.suggest_int(name, low, high)
-    share = trial.suggest_float(
-        f"{name} (quantile)", _TAIL * np.isinf(low), 1 - _TAIL * np.isinf(high)
-    )
+    least = _TAIL if np.isinf(low) else 0
+    most = 1 - _TAIL if np.isinf(high) else 1
+    share = trial.suggest_float(f"{name} (quantile)", least, most)
     return (int if is_discrete else float)(values.ppf(np.clip(share, 1e-12, 1 - 1e-12)))
