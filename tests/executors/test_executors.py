@@ -9,7 +9,9 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import contextmanager
 
+import dask
 import distributed
 import pytest
 from oracles import bowl, is_gone, opened, states, succeeded, until
@@ -19,12 +21,25 @@ import upswing
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    options = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
     with (
         distributed.LocalCluster(
             n_workers=2, processes=True, silence_logs=50, **options
         ) as cluster,
         distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@contextmanager
+def in_threads(workers):
+    """A client whose workers are threads of this process, and so start at once."""
+    options = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "silence_logs": 50}
+    with (
+        distributed.LocalCluster(
+            n_workers=workers, threads_per_worker=1, processes=False, protocol="tcp", **options
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
 
@@ -57,6 +72,19 @@ def test_the_whole_of_a_trial_works_wherever_it_runs(executor, sqlite_url):
     assert "Its own message" in study.trials[1].system_attrs["fail_reason"]
     for trial in study.trials:
         assert trial.user_attrs["seen"] == (trial.number, trial.params, "s")
+
+
+def test_results_by_name_and_bounds_come_back_from_wherever_a_trial_runs(executor):
+    bound = upswing.Measurement(600, bound="at least")
+    results = [{"y": 1, "mass": bound}, bound, {"y": float("nan"), "mass": 2}]
+    metrics = [upswing.Metric("y", "maximize"), upswing.Metric("mass", min=500)]
+    study = upswing.create_study(
+        problem=upswing.Problem(metrics=metrics), sampler=upswing.samplers.RandomSampler()
+    )
+    study.optimize(lambda trial: results[trial.number], 3, n_jobs=2, executor=executor)
+    assert states(study) == ["COMPLETE", "COMPLETE", "FAIL"]
+    first, second, third = (trial.measurements for trial in study.trials)
+    assert (first["mass"], second["y"], third["mass"].value) == (bound, bound, 2)
 
 
 def test_a_caught_failure_logs_and_stores_the_objectives_traceback(executor, sqlite_url, log):
@@ -253,6 +281,40 @@ def test_a_dask_client_that_closes_is_named_as_the_cause(client):
         study.optimize(
             lambda trial: 1, 3, n_jobs=1, executor=own, callbacks=[lambda *_: own.close()]
         )
+    assert states(study) == ["COMPLETE"]
+
+
+def test_dask_trials_spread_over_the_workers_with_no_work_stealing(tmp_path):
+    ballast = bytes(3_000_000)
+
+    def objective(trial):
+        (tmp_path / str(trial.number)).touch()
+        deadline = time.monotonic() + 20
+        while len(list(tmp_path.iterdir())) < 3 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        trial.set_user_attr("worker", distributed.get_worker().address)
+        return len(ballast)
+
+    study = upswing.create_study()
+    with dask.config.set({"distributed.scheduler.work-stealing": False}), in_threads(3) as client:
+        study.optimize(objective, 3, executor=client)
+    assert len({trial.user_attrs["worker"] for trial in study.trials}) == 3
+
+
+def test_a_cluster_with_no_worker_is_mentioned_and_the_timeout_still_holds(log):
+    study = upswing.create_study()
+    with in_threads(0) as client:
+        study.optimize(bowl, timeout=0.5, executor=client)
+        assert log.text.count("has no workers") == 1
+        client.cluster.scale(1)
+        study.optimize(bowl, 1, executor=client)
+    assert states(study) == ["FAIL", "COMPLETE"]
+    assert study.trials[1].system_attrs["rerun_of"] == 0
+
+
+def test_the_timeout_spares_a_dask_trial_that_has_a_worker(client):
+    study = upswing.create_study()
+    study.optimize(lambda trial: time.sleep(2.5) or 1.0, 1, timeout=1, executor=client)
     assert states(study) == ["COMPLETE"]
 
 

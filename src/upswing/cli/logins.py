@@ -20,11 +20,11 @@ def url_or_file(text: str | None) -> str | None:
 
 
 class WithoutLogins:
-    """A stream that hides any of these arguments that looks like a login, as a usage error would
-    quote it."""
+    """A stream that hides each argument that looks like a login, since usage errors quote them."""
 
     def __init__(self, stream: TextIO, arguments: Iterable[str]) -> None:
-        self._stream, self._logins = stream, list[str]()
+        self._stream = stream
+        self._logins: list[str] = []
         for argument in arguments:
             text = argument.partition("=")[2] if argument.startswith("--") else argument
             try:

@@ -21,7 +21,8 @@ def executor_for(
         raise ValueError(f"n_jobs must be a whole number from 1 up, or -1, not {n_jobs!r}.")
     if trial_timeout is not None and not (isinstance(trial_timeout, Real) and trial_timeout > 0):
         raise ValueError(f"trial_timeout must be None or above 0, not {trial_timeout!r}.")
-    if (dask := sys.modules.get("distributed")) and isinstance(executor, dask.Client):
+    dask = sys.modules.get("distributed")  # Whoever has a client has imported it.
+    if dask and isinstance(executor, dask.Client):
         from upswing.executors.cluster import Cluster
 
         return Cluster(objective, executor, None if n_jobs == -1 else n_jobs, trial_timeout)

@@ -6,9 +6,25 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from upswing.distributions import BaseDistribution
+from upswing.history import Measurement
+from upswing.history.observation import as_measurements
+from upswing.history.validation import as_value, items_of
 
-ObjectiveFunc = Callable[[Any], float | Sequence[float]]
+Result = float | Measurement | Sequence[float | Measurement] | Mapping[str, Any]
+"""What an objective returns: a value, one for each objective, or results by name."""
+ObjectiveFunc = Callable[[Any], Result]
 """A function of a trial, or of a proxy for one in another process."""
+
+
+def plain_result(result: Any) -> list[float | Measurement] | dict[str, Measurement | None]:
+    """An objective's result without its own types, such as tensors.
+
+    Raises:
+        ValueError: A value is no number.
+    """
+    if isinstance(result, Mapping):
+        return dict.fromkeys(result) | as_measurements(result)
+    return [item if isinstance(item, Measurement) else as_value(item) for item in items_of(result)]
 
 
 class RunningTrial(Protocol):
@@ -44,6 +60,9 @@ class Executor(ABC):
     @abstractmethod
     def call(self, trial: RunningTrial) -> Any:
         """Run the objective and return or raise what it does. Each call has its own thread."""
+
+    def call_off_waiting(self) -> None:  # noqa: B027
+        """From now on, give up any trial that waits for a worker."""
 
     @abstractmethod
     def close(self) -> None:

@@ -12,37 +12,59 @@ import distributed
 from upswing.executors import remote
 from upswing.executors.base import Executor, Lost, ObjectiveFunc, RunningTrial
 from upswing.executors.processes import Processes
+from upswing.logging import get_logger
+
+_logger = get_logger(__name__)
 
 _POLL = 1.0
 _SILENCE = 60.0
 """Seconds after which a wait ends even if nothing could be put in its queue."""
+_NEEDS_OBJECTIVE = b"O"
+_latest_objective: dict[str, bytes] = {}
+"""On a worker: the pickled objective that it last fetched, by its token."""
 
 
 class Cluster(Executor):
-    """Runs each trial as a Dask task."""
+    """Runs each trial as a Dask task.
+
+    A worker fetches the objective through its first task's channel. If the tasks depended on a
+    future that held it, Dask would send them all to the worker that has that future.
+    """
 
     def __init__(
         self, objective: ObjectiveFunc, client: Any, size: int | None, timeout: float | None
     ) -> None:
-        self._client, self._size, self._timeout = client, size, timeout
-        # As a task's result it is sent once, and comes back by itself if its worker dies.
-        self._objective = client.submit(bytes, remote.packed(objective), pure=False)
-        self._closed = threading.Event()
+        self.client = client
+        self.objective = remote.packed(objective)
+        self.is_closed = False
+        self.waits_for_workers = True
+        self._token = uuid.uuid4().hex
+        self._size = size
+        self._timeout = timeout
+        self._had_workers = True
 
     def capacity(self) -> int:
         """At least 1, so that a cluster which starts workers on demand sees a task."""
-        if self._client.scheduler is None:
+        if self.client.scheduler is None:
             raise ConnectionError("The Dask client has closed, or has lost its scheduler.")
-        return self._size or max(sum(self._client.nthreads().values()), 1)
+        threads = sum(self.client.nthreads().values())
+        if self._had_workers and not threads:
+            _logger.warning("The Dask cluster has no workers. Trials wait until one joins.")
+        self._had_workers = threads > 0
+        return self._size or max(threads, 1)
 
     def call(self, trial: RunningTrial) -> Any:
-        with closing(_Inbox(self._client, self._closed)) as inbox:
-            arguments = self._objective, trial.number, inbox.name, self._timeout
-            inbox.task = self._client.submit(_work, *arguments, key=inbox.name)
+        with closing(_Inbox(self)) as inbox:
+            inbox.task = self.client.submit(
+                _work, self._token, trial.number, inbox.name, self._timeout, key=inbox.name
+            )
             return remote.serve(trial, inbox)
 
+    def call_off_waiting(self) -> None:
+        self.waits_for_workers = False
+
     def close(self) -> None:
-        self._closed.set()
+        self.is_closed = True
 
 
 class _Inbox:
@@ -51,28 +73,37 @@ class _Inbox:
     If a worker dies, Dask runs the task again, and each attempt has its own queue for replies.
     """
 
-    def __init__(self, client: Any, closed: threading.Event) -> None:
+    def __init__(self, cluster: Cluster) -> None:
         self.name = f"upswing-trial-{uuid.uuid4().hex}"
         self.task: Any = None
-        self._client, self._closed = client, closed
-        self._queues = {self.name: distributed.Queue(self.name, client)}
+        self._cluster = cluster
+        self._queues = {self.name: distributed.Queue(self.name, cluster.client)}
         self._sender = self.name
 
     def send(self, message: bytes) -> None:
         self._queues[self._sender].put(message)
 
     def receive(self, timeout: float | None = None) -> bytes:
+        cluster = self._cluster
         requests = self._queues[self.name]
-        while not self._closed.is_set():
-            ended = self.task.done()
+        while not cluster.is_closed:
+            has_ended = self.task.done()
             if (item := _next(requests, _POLL)) is not None:
                 self._sender, message = item
                 if self._sender not in self._queues:
-                    self._queues[self._sender] = distributed.Queue(self._sender, self._client)
-                return bytes(message)
-            if ended and not requests.qsize():
+                    self._queues[self._sender] = distributed.Queue(self._sender, cluster.client)
+                if message != _NEEDS_OBJECTIVE:
+                    return bytes(message)
+                self.send(cluster.objective)
+            elif has_ended and not requests.qsize():
                 raise self._failure()
+            elif not cluster.waits_for_workers and self._is_waiting() and not requests.qsize():
+                raise Lost("No Dask worker was free for it before the end.", rerun=True)
         raise Lost.interrupted()
+
+    def _is_waiting(self) -> bool:
+        """Whether no worker has the task. A task sends its result before its worker lets it go."""
+        return not any(self.name in tasks for tasks in self._cluster.client.processing().values())
 
     def close(self) -> None:
         with suppress(OSError, RuntimeError):  # The cluster may be gone.
@@ -84,7 +115,8 @@ class _Inbox:
     def _failure(self) -> BaseException:
         if self.task.cancelled():
             return Lost("Dask cancelled it.", rerun=True)
-        if isinstance(error := self.task.exception(), distributed.KilledWorker):
+        error = self.task.exception()
+        if isinstance(error, distributed.KilledWorker):
             return Lost("Every Dask worker that took it died.")
         return error or Lost("Its Dask task ended with no result.")
 
@@ -93,8 +125,10 @@ class _Outbox:
     """The task's end of the channel to the study."""
 
     def __init__(self, name: str) -> None:
-        self._task, self._name = name, f"{name}-{uuid.uuid4().hex}"
-        self._requests, self._replies = distributed.Queue(name), distributed.Queue(self._name)
+        self._task = name
+        self._name = f"{name}-{uuid.uuid4().hex}"
+        self._requests = distributed.Queue(name)
+        self._replies = distributed.Queue(self._name)
 
     def send(self, message: bytes) -> None:
         self._requests.put([self._name, message])
@@ -125,7 +159,8 @@ def _next(queue: Any, seconds: float) -> Any:
         with suppress(OSError, RuntimeError):  # The cluster may be gone.
             queue.put(None)
 
-    (timer := threading.Timer(seconds, wake)).start()
+    timer = threading.Timer(seconds, wake)
+    timer.start()
     try:
         return queue.get(timeout=_SILENCE)
     except TimeoutError:
@@ -135,15 +170,26 @@ def _next(queue: Any, seconds: float) -> Any:
         timer.join()
 
 
-def _work(objective: bytes, number: int, name: str, timeout: float | None) -> None:
+def _work(token: str, number: int, name: str, timeout: float | None) -> None:
+    """The task that runs one trial."""
+
+    def fetch() -> Any:
+        packed = _latest_objective.get(token)
+        if packed is None:
+            outbox.send(_NEEDS_OBJECTIVE)
+            packed = outbox.receive()
+            _latest_objective.clear()
+            _latest_objective[token] = packed
+        return pickle.loads(packed)
+
     def in_own_process(trial: RunningTrial) -> Any:
         # Dask's workers are daemons, which Python forbids to start processes.
         multiprocessing.current_process().daemon = False
-        with closing(Processes(pickle.loads(objective), 1, timeout)) as process:
+        with closing(Processes(fetch(), 1, timeout)) as process:
             return process.call(trial)
 
     def load() -> Any:
-        return pickle.loads(objective) if timeout is None else in_own_process
+        return fetch() if timeout is None else in_own_process
 
     with closing(_Outbox(name)) as outbox:
         remote.work(load, number, outbox)

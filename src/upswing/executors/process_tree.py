@@ -42,7 +42,8 @@ if sys.platform == "win32":
         )
 
     def _call(function: Any, *arguments: Any) -> wintypes.HANDLE:
-        if not (result := function(*arguments)):
+        result = function(*arguments)
+        if not result:
             raise ctypes.WinError(ctypes.get_last_error())
         return wintypes.HANDLE(result)
 
@@ -71,7 +72,8 @@ if sys.platform == "win32":
 
         def add(self, pid: int) -> None:
             """Take charge of a child that has started no process yet."""
-            job = self._jobs[pid] = _call(_kernel.CreateJobObjectW, None, None)
+            job = _call(_kernel.CreateJobObjectW, None, None)
+            self._jobs[pid] = job
             limits = _JobLimits(flags=_JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE)
             setting = _JOB_OBJECT_EXTENDED_LIMIT_INFORMATION, ctypes.byref(limits)
             _call(_kernel.SetInformationJobObject, job, *setting, ctypes.sizeof(limits))
@@ -149,14 +151,16 @@ else:
 
     def _kill_session(leader: int) -> None:
         """Kill a session's processes, their descendants, and the sessions that those started."""
-        sessions, killed = {leader}, set[int]()
+        sessions = {leader}
+        killed: set[int] = set()
         # A process may fork before it is killed, so look again until nothing new is found.
         while members := {p for p in psutil.pids() if _session_of(p) in sessions} - killed:
             killed |= members
             # All are stopped first: one that outlived its child might report that as a result.
             _signal(members, signal.SIGSTOP)
             for process in psutil.process_iter(["ppid"]):
-                if process.info["ppid"] in members and (session := _session_of(process.pid)):
+                session = _session_of(process.pid)
+                if session and process.info["ppid"] in members:
                     sessions.add(session)
             _signal(members, signal.SIGKILL)
 
@@ -173,14 +177,19 @@ else:
     def _watch(owner: int) -> None:
         """Read ``PID`` and ``-PID`` lines until the owner dies, then kill the sessions left."""
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        leaders, unread = set[int](), b""
+        leaders: set[int] = set()
+        unread = b""
         while True:
             if select.select([0], [], [], 1)[0]:
-                if not (chunk := os.read(0, 4096)):
+                chunk = os.read(0, 4096)
+                if not chunk:
                     break
                 *lines, unread = (unread + chunk).split(b"\n")
                 for pid in map(int, lines):
-                    leaders.add(pid) if pid > 0 else leaders.discard(-pid)
+                    if pid > 0:
+                        leaders.add(pid)
+                    else:
+                        leaders.discard(-pid)
             elif os.getppid() != owner:  # The owner's forked children can hold the pipe open.
                 break
         for leader in leaders:

@@ -24,7 +24,9 @@ class Processes(Executor):
     """A pool of worker processes. Whatever a worker starts is killed when the worker ends."""
 
     def __init__(self, objective: ObjectiveFunc, size: int, timeout: float | None) -> None:
-        self._objective, self._size, self._timeout = remote.packed(objective), size, timeout
+        self._objective = remote.packed(objective)
+        self._size = size
+        self._timeout = timeout
         self._idle: list[_Worker] = []
         self._busy: set[_Worker] = set()
         self._trees = ProcessTrees()
@@ -39,7 +41,8 @@ class Processes(Executor):
             if self._closed:
                 raise Lost.interrupted()
             is_new = not self._idle
-            self._busy.add(worker := _Worker(self._trees) if is_new else self._idle.pop())
+            worker = _Worker(self._trees) if is_new else self._idle.pop()
+            self._busy.add(worker)
         try:
             if is_new:
                 worker.send(self._objective)
@@ -92,8 +95,8 @@ class _Worker:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         # The objective's own children can keep the pipe open, so the process is watched too.
         with suppress(EOFError, OSError):
-            while (left := deadline - time.monotonic()) > 0 and self.process.is_alive():
-                if self.connection.poll(min(left, _POLL)):
+            while time.monotonic() < deadline and self.process.is_alive():
+                if self.connection.poll(min(deadline - time.monotonic(), _POLL)):
                     break
             if self.connection.poll():
                 message: bytes = self.connection.recv_bytes()

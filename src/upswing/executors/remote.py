@@ -13,14 +13,17 @@ import cloudpickle
 
 from upswing.distributions import BaseDistribution, CategoricalDistribution
 from upswing.distributions.categorical import detached
-from upswing.executors.base import Lost, ObjectiveFunc, RunningTrial
+from upswing.executors.base import Lost, ObjectiveFunc, RunningTrial, plain_result
 from upswing.executors.errors import portable
 from upswing.history import BaseTrial
-from upswing.history.validation import as_values
 
 _METHOD = "a method"
-_STARTED, _ASKS, _RETURNED, _RAISED = b"S", b"?", b"=", b"!"
-"""A message is one of these, and then a pickle."""
+
+# A message is one of these marks, and then a pickle.
+_STARTED = b"S"
+_ASKS = b"?"
+_RETURNED = b"="
+_RAISED = b"!"
 
 
 class Channel(Protocol):
@@ -67,12 +70,12 @@ def is_last(message: bytes) -> bool:
 def work(load: Callable[[], ObjectiveFunc], number: int, channel: Channel) -> None:
     """Run the objective on a trial that `serve` answers for."""
 
-    def run() -> list[float]:
+    def run() -> Any:
         objective = load()
         channel.send(_STARTED)
         result = objective(RemoteTrial(number, channel))
         try:
-            return as_values(result)
+            return plain_result(result)
         except ValueError as error:
             raise Lost(str(error)) from None
 
@@ -83,7 +86,9 @@ class _Proxy:
     """Stands for the trial or the study: its public attributes and methods are the real one's."""
 
     def __init__(self, target: str, channel: Channel, lock: "threading.Lock") -> None:
-        self._target, self._channel, self._lock = target, channel, lock
+        self._target = target
+        self._channel = channel
+        self._lock = lock
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -114,7 +119,8 @@ class RemoteTrial(_Proxy, BaseTrial):
 
     def __init__(self, number: int, channel: Channel) -> None:
         super().__init__("trial", channel, threading.Lock())
-        self.number, self.study = number, _RemoteStudy("study", channel, self._lock)
+        self.number = number
+        self.study = _RemoteStudy("study", channel, self._lock)
 
     def set_user_attr(self, key: str, value: Any) -> None:
         self._ask("set_user_attr", (key, value))

@@ -142,7 +142,7 @@ def _insert_failures(
         cells = {row: setting[name] for row, setting in enumerate(tried) if name in setting}
         is_numeric = all(isinstance(cell, Real) for cell in cells.values())
         kind = np.array(list(cells.values())).dtype if is_numeric else np.dtype(object)
-        column = np.ma.masked_all(len(tried), kind)
+        column = np.ma.MaskedArray(np.empty(len(tried), kind), mask=True)
         for row, value in cells.items():
             column[row] = value
         results[f"param_{name}"] = column
