@@ -69,6 +69,39 @@ def test_a_budget_with_no_costs_is_an_error_that_keeps_the_result():
     assert study.best_trial.number == 0
 
 
+@pytest.mark.parametrize("paid", [0, 3])
+@pytest.mark.parametrize(
+    ("error", "cause"), [(OSError("No data"), "No data"), (upswing.TrialPruned(), "PRUNED")]
+)
+def test_a_budget_that_the_trials_never_use_up_ends_with_the_cause(paid, error, cause):
+    def objective(trial):
+        if trial.number >= paid:
+            raise error
+        trial.set_cost(1)
+        return 1.0
+
+    study = upswing.create_study()
+    with pytest.raises(ValueError, match=f"added no cost.*{cause}"):
+        study.optimize(objective, max_cost=5, catch=OSError)
+    study.optimize(objective, 40, max_cost=5, catch=OSError)
+    assert len(study.trials) == paid + 30 + 40
+
+
+def test_only_a_call_with_a_budget_changes_the_studys(sqlite_url):
+    def limit():
+        return study.snapshot().history.costs.limit
+
+    def beside_another_worker(trial):
+        upswing.load_study(storage=sqlite_url).optimize(priced, 1)
+        return priced(trial)
+
+    study = upswing.create_study(storage=sqlite_url)
+    study.optimize(beside_another_worker, 1, max_cost=1000)
+    assert limit() == 1000
+    study.optimize(priced, 1, max_cost=float("inf"))
+    assert limit() is None
+
+
 def test_durations_count_only_if_the_study_says_so():
     def slow(trial):
         time.sleep(0.01 * trial.suggest_float("x0", 0, 1))

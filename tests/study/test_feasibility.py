@@ -28,7 +28,6 @@ def study_with(constraint, queued, **options):
         ("x + heat <= 0.5", [{"heat": 0.75}], {"shared": ["heat"]}),
         ("heat <= 0.5", [{"heat": 0.75}], {"shared": ["heat"]}),
         ("x + y + heat <= 1", [{"x": 0.5}, {"heat": 0.75}], {"shared": ["heat"]}),
-        ("x + y + wet <= 1", [{"x": 0.5}], {"given": {"wet": 0.75}}),
     ],
 )
 def test_nothing_is_stored(constraint, queued, arguments):
@@ -36,6 +35,25 @@ def test_nothing_is_stored(constraint, queued, arguments):
     with pytest.raises(ValueError, match="No point was found that meets"):
         study.ask_batch(3, **arguments)
     assert study.snapshot().cursor == cursor
+
+
+@pytest.mark.parametrize("sampler", [GPSampler, RandomSampler])
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda study: study.ask(),
+        lambda study: study.ask_batch(4),
+        lambda study: study.optimize(lambda trial: 1.0, 4),
+        lambda study: study.optimize(lambda trial: 1.0, 4, n_jobs=2),
+    ],
+)
+def test_an_impossible_nonlinear_constraint_starts_no_trial(sampler, start):
+    study = study_with("x * y >= 0.5", [], sampler=sampler())
+    study.tell(study.ask(), 1.0)
+    study.declare_space(SPACE | {"x": FloatDistribution(0, 0.4)})
+    with pytest.raises(ValueError, match="No point was found that meets"):
+        start(study)
+    assert states(study) == ["COMPLETE"]
 
 
 def test_a_queued_trial_may_break_a_constraint_and_never_blocks_the_queue():

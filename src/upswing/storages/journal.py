@@ -28,6 +28,8 @@ class Journal:
         self.storage = storage
         self._study_id = study_id
         self._lock = threading.RLock()
+        self.planning = threading.RLock()
+        """Held by the thread that starts or plans trials. Never take it inside `reading`."""
         self._history: History | None = None
         self._cursor = 0
         self._inside = 0

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -11,6 +10,8 @@ from upswing.history import History, Setting, events, now
 from upswing.samplers import BaseSampler, Request
 from upswing.storages.journal import Journal
 from upswing.study import feasibility, roles, tell
+from upswing.study.checks import check_sampler
+from upswing.study.lineup import Lineup, own_values
 from upswing.trial import Trial, planning
 
 MAX_BATCH = 500
@@ -31,70 +32,63 @@ class Order:
 def start_trials(
     journal: Journal, sampler: BaseSampler, trial_of: Callable[[int], Trial], order: Order
 ) -> list[Trial]:
-    """Start trials, with values for the declared and the fixed space. If one fails, all do."""
-    if not isinstance(count := order.count, Integral) or not 1 <= count <= MAX_BATCH:
-        raise ValueError(f"q must be a whole number from 1 to {MAX_BATCH}, not {count!r}.")
-    # Other workers may have changed the roles, the space or the queue, and a refusal must come
-    # before any trial starts. A loop has just read the log, when it stored a result.
-    with journal.reading(fresh=order.lease is None) as history:
-        for name, distribution in order.fixed.items():
-            history.check_kind(name, distribution)
-        space = history.space | dict(order.fixed)
-        given = roles.conditions(history, order.given, space)
-        shared = history.shared if order.shared is None else order.shared
-        queued = _queued_values(history, order, given)
-        held = _held_values(given, shared, queued)
-        feasibility.check_batch(history, count, given, held, queued)
-        pool = _checked_pool(sampler, history, space, order.candidates, given)
-        if pool and count > len(queued) and not _having(pool, held):
-            raise ValueError(f"There is no candidate that has {held}.")
-        if given or order.shared is not None or history.roles.context or history.roles.shared:
-            _declare_roles(journal, history, order, given, shared)
-        if history.sources and _is_wholly_known(history):
-            for source in history.sources:
-                source.check_overlap([*history.columns, *order.fixed])
-        started = journal.record(*[events.TrialStarted(now(), order.lease)] * count)
-        # Starting has read the log to its end, with any space that another worker has declared.
-        space = history.space | dict(order.fixed)
-        trials = [trial_of(record.number) for record in started]
-        batch = _Batch(journal, sampler, history, space, pool, held)
+    """Start trials, with values for the declared and the fixed space. If one fails, all do.
+
+    A loop gets no new trials once the sampler has nothing left to try.
+    """
+    if not isinstance(order.count, Integral) or not 1 <= order.count <= MAX_BATCH:
+        raise ValueError(f"q must be a whole number from 1 to {MAX_BATCH}, not {order.count!r}.")
+    is_loop = order.lease is not None
+    with journal.planning:
+        # Other workers may have changed the roles, the space or the queue, and a refusal must come
+        # before any trial starts. A loop has just read the log, when it stored a result.
+        with journal.reading(fresh=not is_loop) as history:
+            lineup, pool = _prepare(journal, sampler, history, order)
+            if not lineup.size:
+                return []
+            start = events.TrialStarted(now(), order.lease, tuple(lineup.passed_over))
+            trials = [trial_of(each.number) for each in journal.record(*[start] * lineup.size)]
+            # Starting has read the log to its end, with any space that another worker declared.
+            batch = _Batch(
+                journal, sampler, history, history.space | dict(order.fixed), pool, lineup
+            )
         try:
-            if count > 1 or pool:
-                batch.plan(trials)
-            else:
-                batch.hold(trials)
-            for trial in trials if space else ():
-                trial.suggest_all(space)
+            batch.fill_in(trials)
         except BaseException as error:
-            # The loop that holds a lease has its interrupted trials run again.
-            if order.lease is None or isinstance(error, ValueError | TypeError):
+            # A loop has its interrupted trials run again.
+            if not is_loop or isinstance(error, ValueError | TypeError):
                 for trial in trials:
                     tell.finish(journal, tell.failed(trial.number, repr(error), discarded=True))
             raise
-        return trials
+    return trials
 
 
-def _queued_values(
-    history: History, order: Order, given: Collection[str]
-) -> list[Mapping[str, Any]]:
-    """The values of the queued trials that are about to start. None may lack a condition."""
-    if order.lease and history.roster.retries:
-        return []  # A rerun goes first, and has the conditions of the trial that it repeats.
-    queued = [history.trials[n].fixed_params for n in islice(history.roster.queue, order.count)]
-    for own in [*queued, {}][: order.count]:
-        roles.check_given(history, {*given, *own})
-    return queued
-
-
-def _held_values(
-    given: dict[str, Any], shared: Sequence[str], queued: Sequence[Mapping[str, Any]]
-) -> dict[str, Any]:
-    """What all the trials get: the given values, and the shared ones that were queued."""
-    held = dict(given)
-    for name, value in ((name, own[name]) for own in queued for name in shared if name in own):
-        if held.setdefault(name, value) != value:
-            raise ValueError(f"A batch shares {name!r}, but its queued trials differ in that.")
-    return held
+def _prepare(
+    journal: Journal, sampler: BaseSampler, history: History, order: Order
+) -> tuple[Lineup, list[dict[str, Any]]]:
+    """Check an order and log its roles. Returns who starts, and the candidates that are allowed."""
+    check_sampler(sampler, history.problem, history.sources)
+    for name, distribution in order.fixed.items():
+        history.check_kind(name, distribution)
+    space = history.space | dict(order.fixed)
+    given = roles.conditions(history, order.given, space)
+    shared = history.shared if order.shared is None else order.shared
+    lineup = Lineup(history, order.count, space, shared, dict(given))
+    lineup.fill(is_loop=order.lease is not None)
+    has_new_trials = lineup.size > len(lineup.members)
+    if order.lease is not None and has_new_trials and sampler.is_exhausted(history):
+        lineup.size = len(lineup.members)
+    pool = _checked_pool(sampler, history, space, order.candidates, given)
+    if pool and has_new_trials and not _having(pool, lineup.held):
+        raise ValueError(f"There is no candidate that has {lineup.held}.")
+    if lineup.members or not pool:  # A candidate shows that the constraints can be met.
+        lineup.check()
+    if given or order.shared is not None or history.problem.measured or history.problem.shared:
+        _declare_roles(journal, history, order, given, shared)
+    if history.sources and _is_wholly_known(history):
+        for source in history.sources:
+            source.check_overlap([*history.columns, *order.fixed])
+    return lineup, pool
 
 
 def _declare_roles(
@@ -111,108 +105,150 @@ def _declare_roles(
 
 def _is_wholly_known(history: History) -> bool:
     """Whether a trial has completed, and no choice is left that could lead to more parameters."""
-    columns = history.columns.values()
-    choices = ((c, choice) for c in columns for choice in getattr(c.distribution, "choices", ()))
-    return any(history.branches) and all(c.code(choice) is not None for c, choice in choices)
+    return any(history.branches) and all(
+        column.code(choice) is not None
+        for column in history.columns.values()
+        for choice in getattr(column.distribution, "choices", ())
+    )
 
 
-@dataclass
 class _Batch:
-    """Plans trials that have started together."""
+    """Gives values to trials that have started together."""
 
-    journal: Journal
-    sampler: BaseSampler
-    history: History
-    space: dict[str, BaseDistribution]
-    pool: Sequence[Mapping[str, Any]]
-    held: dict[str, Any]
-    """The values that all the trials get. Shared ones join them as they are decided."""
+    def __init__(
+        self,
+        journal: Journal,
+        sampler: BaseSampler,
+        history: History,
+        space: dict[str, BaseDistribution],
+        pool: Sequence[Mapping[str, Any]],
+        lineup: Lineup,
+    ) -> None:
+        self._journal = journal
+        self._sampler = sampler
+        self._history = history
+        self._space = space
+        self._pool = pool
+        self._lineup = lineup
+        self._held = dict(lineup.held)
+        """The values that all the trials get. Shared ones join them as they are decided."""
+        self._known = {name: c.distribution for name, c in history.columns.items()} | space
+        self._shared = {
+            name: self._known[name]
+            for name in history.problem.shared
+            if name in space or name in history.shared
+        }
 
-    def plan(self, trials: list[Trial]) -> None:
-        """Fill in the queued trials one by one, and then plan the others around them."""
-        queued = [trial for trial in trials if self._is_planned_alone(trial)]
-        others = [trial for trial in trials if trial not in queued]
-        if self.pool and others and self._undecided():
+    def fill_in(self, trials: list[Trial]) -> None:
+        for trial in trials:
+            if trial.number in self._history.roster.reruns:
+                self._journal.record(events.TrialPlanned(trial.number, self._kept(trial), {}, {}))
+        if len(trials) > 1 or self._pool:
+            self._plan(trials)
+        else:
+            self._hold(trials)
+        if self._space:
+            for trial in trials:
+                trial.suggest_all(self._space)
+
+    def _plan(self, trials: list[Trial]) -> None:
+        """Fill in the trials that have values one by one, and then plan the others around them."""
+        first = [trial for trial in trials if self._is_planned_alone(trial)]
+        others = [trial for trial in trials if trial not in first]
+        if self._pool and others and self._undecided():
             # The shared values must be some candidate's, so the queued trials wait for them.
             self._plan_jointly(others, [])
-            self.hold(trials)
-        else:
-            queued.sort(key=self._lacks_a_summed_value)
-            companions: list[dict[str, Any]] = []
-            for k, trial in enumerate(queued):
-                companions.append(self._fill_in(trial, companions, [*queued[k + 1 :], *others]))
-            self._plan_jointly(others, companions)
-            self.hold(others)
+            self._hold(trials)
+            return
+        first.sort(key=self._lacks_a_summed_value)
+        companions: list[dict[str, Any]] = []
+        for k, trial in enumerate(first):
+            companions.append(self._plan_alone(trial, companions, [*first[k + 1 :], *others]))
+        self._plan_jointly(others, companions)
+        self._hold(others)
 
-    def hold(self, trials: list[Trial]) -> None:
-        """Give the held values to these trials, as if they had been queued with them."""
-        history, record = self.history, self.journal.record
-        for number in [trial.number for trial in trials] if self.held else ():
-            values = {**history.trials[number].fixed_params, **self.held}
-            record(events.TrialAttrSet(number, "fixed_params", values, system=True))
-            if number in history.roster.reruns:  # Its old values may not go with these.
-                setting = {n: each.value for n, each in history.plans[number].items()} | values
-                if not all(constraint.allows(setting) for constraint in history.known_constraints):
-                    record(events.TrialPlanned(number, {}, {}, {}))
+    def _hold(self, trials: list[Trial]) -> None:
+        """Fix each trial's own and held values, as if it had been queued with just those."""
+        for trial in trials:
+            own = own_values(self._history, trial.number)
+            values = own | self._held
+            if values != self._history.trials[trial.number].fixed_params:
+                held = [name for name in values if name not in own or own[name] != values[name]]
+                self._journal.record(
+                    events.TrialAttrSet(trial.number, "fixed_params", values, system=True),
+                    events.TrialAttrSet(trial.number, "held", held, system=True),
+                )
+
+    def _kept(self, trial: Trial) -> dict[str, Setting]:
+        """The plan that a rerun takes over from the trial that it repeats."""
+        return self._lineup.kept.get(self._history.roster.reruns.get(trial.number, -1), {})
+
+    def _decided(self, trial: Trial) -> set[str]:
+        """The names for which it has brought a value, apart from the held ones."""
+        return {*own_values(self._history, trial.number), *self._kept(trial)} - self._held.keys()
 
     def _is_planned_alone(self, trial: Trial) -> bool:
-        """Whether it was queued with values of its own, which its plan must start from.
+        """Whether it has brought values, which its plan must start from.
 
         A ``sum(...)`` is best met by all together. So one that lacks a summed value is planned with
         the others, unless its own values bear on a constraint.
         """
-        own = self.history.trials[trial.number].fixed_params.keys() - self.held.keys()
+        decided = self._decided(trial)
         if not self._lacks_a_summed_value(trial):
-            return bool(own)
-        return any(own & constraint.names for constraint in self.history.known_constraints)
+            return bool(decided)
+        return any(decided & constraint.names for constraint in self._history.known_constraints)
 
     def _lacks_a_summed_value(self, trial: Trial) -> bool:
-        known = self.history.trials[trial.number].fixed_params.keys() | self.held.keys()
-        return not feasibility.summed_names(self.history) <= known
+        return not feasibility.summed_names(self._history) <= {*self._decided(trial), *self._held}
 
-    def _fill_in(
+    def _plan_alone(
         self, trial: Trial, companions: list[dict[str, Any]], later: list[Trial]
     ) -> dict[str, Any]:
-        """All the values of a queued trial. The first one decides the shared values."""
-        self.hold([trial])
+        """All the values of a trial that has brought some. The first decides the shared values."""
+        self._hold([trial])
         if self._lacks_a_summed_value(trial):
             # To leave the later ones their part of a sum, it is planned as if they were like it.
-            own = self.history.trials[trial.number].fixed_params
-            self._make_plans([trial, *later], companions, own)
-        values = trial.suggest_all(self.space | (shared := self._shared()))
-        self.held |= {name: values[name] for name in shared}
+            fixed = self._history.trials[trial.number].fixed_params
+            self._make_plans([trial, *later], companions, fixed)
+        values = trial.suggest_all(self._space | self._shared)
+        self._held |= {name: values[name] for name in self._shared}
         return values
 
     def _plan_jointly(self, trials: list[Trial], companions: list[dict[str, Any]]) -> None:
         undecided = self._undecided()
-        if plans := self._make_plans(trials, companions, self.held):
-            self.held |= {name: plans[0][name].value for name in undecided}
+        plans = self._make_plans(trials, companions, self._held)
+        if plans:
+            self._held |= {name: plans[0][name].value for name in undecided}
             # A sampler that knows nothing of sharing plans again, around its first trial's values.
-            if any(plan[name].value != self.held[name] for plan in plans for name in undecided):
-                self._make_plans(trials, companions, self.held)
+            if any(plan[name].value != self._held[name] for plan in plans for name in undecided):
+                self._check_sums(len(trials), companions)
+                self._make_plans(trials, companions, self._held)
+
+    def _check_sums(self, count: int, companions: list[dict[str, Any]]) -> None:
+        """A sampler does not check a sum that has only held values."""
+        members = [feasibility.Member(values, {}) for values in companions]
+        with self._journal.reading(fresh=False) as history:
+            feasibility.check_members(history, count + len(members), self._held, members)
 
     def _make_plans(
-        self, trials: list[Trial], companions: list[dict[str, Any]], held: Mapping[str, Any]
+        self, trials: list[Trial], companions: list[dict[str, Any]], fixed: Mapping[str, Any]
     ) -> list[dict[str, Setting]]:
-        known = self._known()
-        asked = (self.space or _latest_opening(self.history, held)) | self._shared()
-        wanted = {name: d for name, d in asked.items() if name not in held}
+        with self._journal.reading(fresh=False) as history:
+            asked = (self._space or _latest_opening(history, fixed)) | self._shared
+        wanted = {name: distribution for name, distribution in asked.items() if name not in fixed}
         if not (trials and wanted):
             return []
-        pinned = {n: Setting(known[n].cast(v), known[n]) for n, v in held.items() if n in known}
-        rows = _having(self.pool, held)
+        pinned = {
+            name: Setting(self._known[name].cast(value), self._known[name])
+            for name, value in fixed.items()
+            if name in self._known
+        }
+        rows = _having(self._pool, fixed)
         requests = [Request(trial.number, wanted, pinned, companions, rows) for trial in trials]
-        return planning.make_plans(self.journal, self.sampler, requests, ahead=True)
-
-    def _known(self) -> dict[str, BaseDistribution]:
-        return {name: c.distribution for name, c in self.history.columns.items()} | self.space
-
-    def _shared(self) -> dict[str, BaseDistribution]:
-        history, known = self.history, self._known()
-        return {n: known[n] for n in history.roles.shared if n in self.space or n in history.shared}
+        return planning.make_plans(self._journal, self._sampler, requests, ahead=True)
 
     def _undecided(self) -> list[str]:
-        return [name for name in self._shared() if name not in self.held]
+        return [name for name in self._shared if name not in self._held]
 
 
 def _checked_pool(
@@ -233,7 +269,8 @@ def _checked_pool(
         if not space or row.keys() != space.keys():
             raise ValueError(f"A candidate needs just the parameters {list(space)}, not {row}.")
         pool.append({name: distribution.cast(row[name]) for name, distribution in space.items()})
-    if not (pool := [row for row in pool if all(c.allows(row) for c in history.known_constraints)]):
+    pool = [row for row in pool if all(c.allows(row) for c in history.known_constraints)]
+    if not pool:
         raise ValueError("There is no candidate that meets the parameter constraints.")
     return pool
 

@@ -1,7 +1,7 @@
 """Whether a batch can meet the known constraints, which is checked before its trials start."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,40 +10,79 @@ from upswing.history import History
 
 Values = Mapping[str, Any]
 
+_WITNESSES = 8
 
-def check_batch(
-    history: History, size: int, given: Values, held: Values, queued: Sequence[Values]
-) -> None:
-    """Raise ``ValueError`` if no batch of this size meets the known constraints.
 
-    Args:
-        given: The measured conditions.
-        held: Those, and the shared values that the queued trials bring.
-        queued: The values of the members that come from the queue. They may break a constraint
-            by themselves, but must leave room for what the sampler has to choose.
+class Member(NamedTuple):
+    """A trial of a batch that has some values already."""
+
+    own: Values
+    """Those that the user queued. A constraint that names only these does not bind it."""
+    kept: Values
+    """Those that were planned for the trial that it repeats."""
+
+    def values(self, held: Values) -> dict[str, Any]:
+        return {**self.kept, **self.own, **held}
+
+    def own_names(self, held: Values) -> set[str]:
+        """The names whose own value is not replaced by another."""
+        return {name for name, value in self.own.items() if held.get(name, value) == value}
+
+
+def check_batch(history: History, size: int, given: Values, *_: object) -> None:
+    """Raise ``ValueError`` if no batch of so many new trials meets the known constraints."""
+    check_members(history, size, given, ())
+
+
+def check_members(history: History, size: int, held: Values, members: Sequence[Member]) -> None:
+    """Raise ``ValueError`` if no batch of this size, with these members, meets the constraints.
+
+    ``held`` has the values of the whole batch: its conditions, and the shared values so far.
     """
+    if size > len(members):
+        check_member(history, held, Member({}, {}))
+    for member in members:
+        check_member(history, held, member)
+    summed = summed_names(history)
+    if not summed:
+        return
     constraints = history.known_constraints
-    single = [c for c in constraints if not c.sums]
-    _check_beside(history, single, held if size > len(queued) else given)
-    if size == 1 and queued:
-        return  # A refusal would keep it in the queue for ever, ahead of every other trial.
-    members = [{**own, **held} for own in queued]
-    for values in members:
-        _check_beside(history, [c for c in single if not c.names <= values.keys()], values)
-    if summed := summed_names(history):
-        settled = [values for values in members if summed <= values.keys()]
-        if size > len(settled):
-            _find_batch(history, constraints, held, size - len(settled), settled)
+    settled = [each.values(held) for each in members if summed <= each.values(held).keys()]
+    if size > len(settled):
+        _find_batch(history, constraints, held, size - len(settled), settled)
+    elif not all(summed <= member.own_names(held) for member in members):
+        _find_batch(history, [c for c in constraints if c.sums], settled[0], 1, settled[1:])
+
+
+def check_member(history: History, held: Values, member: Member, is_alone: bool = False) -> None:
+    """Raise ``ValueError`` if its values leave no setting that meets the constraints.
+
+    Those over a whole batch count only if it ``is_alone``.
+    """
+    own = member.own_names(held)
+    values = member.values(held)
+    binding = [
+        constraint
+        for constraint in history.known_constraints
+        if not constraint.names <= own and (is_alone or not constraint.sums)
+    ]
+    if not binding:
+        return
+    # A recent trial usually shows that they can be met, which saves the search.
+    for trial in reversed(history.trials[-_WITNESSES:]):
+        in_range = {
+            name: trial.params[name]
+            for name, distribution in history.space.items()
+            if name in trial.params and distribution.contains(trial.params[name])
+        }
+        if all(not c.sums and c.allows(in_range | values) for c in binding):
+            return
+    _find_batch(history, binding, values, 1, ())
 
 
 def summed_names(history: History) -> set[str]:
     """The parameters of the constraints that run over a whole batch."""
     return {name for c in history.known_constraints if c.sums for name in c.names}
-
-
-def _check_beside(history: History, constraints: Sequence[Constraint], values: Values) -> None:
-    if any(not c.names.isdisjoint(values) for c in constraints):
-        _find_batch(history, constraints, values, 1, ())
 
 
 def _find_batch(

@@ -12,19 +12,20 @@ from typing import Any
 
 from upswing.exceptions import StorageInternalError
 from upswing.executors import Executor, Lost
+from upswing.executors.base import Result, plain_result
 from upswing.executors.errors import is_pruning, shortened, traceback_of
-from upswing.history import FrozenTrial, TrialState
+from upswing.history import FrozenTrial, Measurement, TrialState
 from upswing.history.events import BudgetSet, TrialAttrSet
-from upswing.history.validation import as_values
 from upswing.logging import get_logger
 from upswing.storages.journal import Journal
 from upswing.study import leases, tell
+from upswing.study.ask import MAX_BATCH
 from upswing.study.progress import progress_bar
 from upswing.trial import Trial
 
 _logger = get_logger(__name__)
 
-ObjectiveFunc = Callable[[Trial], float | Sequence[float]]
+ObjectiveFunc = Callable[[Trial], Result]
 
 _POLL = 1.0
 """Seconds between looks for dead workers, and for new ones in a cluster."""
@@ -32,6 +33,8 @@ _GRACE = 0.3
 """Seconds that running trials get to store their results, when the loop ends early."""
 _SIGNAL_LAG = 0.5
 """The most seconds by which a signal to all of a job's processes may reach this one late."""
+_MOST_FREE_TRIALS = 30
+"""If ``max_cost`` is the only limit, so many trials in a row that cost nothing end the loop."""
 _ROUNDING = 1e-12
 """Ten costs of 0.1 add up to a little less than 1, which must not pay for one more trial."""
 
@@ -46,10 +49,19 @@ class Budget:
 
     def __post_init__(self) -> None:
         for name, limit in vars(self).items():
-            # As in Optuna, what is left of a count or a time may be negative, and runs nothing.
-            least, span = (0, " from 0 up") if name == "max_cost" else (-math.inf, "")
-            if limit is not None and not (isinstance(limit, Real) and float(limit) >= least):
-                raise ValueError(f"{name} must be None or a number{span}, not {limit!r}.")
+            if limit is not None and (not isinstance(limit, Real) or math.isnan(limit)):
+                raise ValueError(f"{name} must be None or a number, not {limit!r}.")
+        # As in Optuna, what is left of a count or a time may be negative, and runs nothing.
+        if self.max_cost is not None and self.max_cost < 0:
+            raise ValueError(f"max_cost must be None or a number from 0 up, not {self.max_cost!r}.")
+
+    @property
+    def has_only_a_cost(self) -> bool:
+        """Whether nothing but ``max_cost`` can end the loop."""
+        no_limit = (None, math.inf)
+        return (
+            self.n_trials in no_limit and self.timeout in no_limit and self.max_cost not in no_limit
+        )
 
     def spent(self, trials: int, seconds: float, cost: float) -> float:
         """The share of the budget that has gone: 1 or more when it is time to stop."""
@@ -66,39 +78,48 @@ class Loop:
     def __init__(
         self,
         journal: Journal,
-        start: Callable[[str], Trial | None],
+        start: Callable[[str, int], list[Trial]],
         finish: Callable[..., FrozenTrial],
         budget: Budget,
         catch: Iterable[type[Exception]] | type[Exception],
         callbacks: Sequence[Callable[[FrozenTrial], object]],
     ) -> None:
         self.stopped = False
-        self._journal, self._start, self._tell = journal, start, finish
-        self._budget, self._callbacks = budget, callbacks
+        self._journal = journal
+        self._start = start
+        self._tell = finish
+        self._budget = budget
+        self._callbacks = callbacks
         self._catch = tuple(catch) if isinstance(catch, Iterable) else (catch,)
         if not all(isinstance(c, type) and issubclass(c, BaseException) for c in self._catch):
             raise TypeError(f"catch must hold exception classes, not {catch!r}.")
-        self._lease, self._started = "", 0
-        self._began, self._looked = time.monotonic(), -math.inf
+        self._lease = ""
+        self._started = 0
+        self._began = time.monotonic()
+        self._looked = -math.inf
+        """When it last looked for the trials of dead workers."""
+        self._total_cost = 0.0
+        self._free_trials = 0
+        """How many trials have ended since the study's cost last changed."""
 
     def run(
         self, objective: ObjectiveFunc, executor: Executor | None, show_progress_bar: bool
     ) -> None:
         budget = self._budget
-        bar = (
-            progress_bar(self._journal, budget.n_trials, budget != Budget(None, None, None))
-            if show_progress_bar
-            else nullcontext()
-        )
+        has_end = budget != Budget(None, None, None)
+        bar = progress_bar(self._journal, budget.n_trials, budget.max_cost, has_end)
         self._declare_budget()
         trials = self._one_by_one(objective) if executor is None else self._side_by_side(executor)
-        with self._journal.storage.lease() as self._lease, bar as show:
+        with (
+            self._journal.storage.lease() as self._lease,
+            bar if show_progress_bar else nullcontext() as show,
+        ):
             try:
                 with closing(trials):
                     for count, trial in enumerate(trials, 1):
                         for callback in self._callbacks:
                             callback(trial)
-                        self._check_has_cost(trial)
+                        self._check_costs_grow(trial)
                         if show is not None:
                             show(count, self._spent(count))
             except BaseException as error:
@@ -107,10 +128,15 @@ class Loop:
                 raise
 
     def _declare_budget(self) -> None:
-        """Log ``max_cost``, since the sampler and the pruner plan by what is left of it."""
+        """Log ``max_cost``, since the sampler and the pruner plan by what is left of it.
+
+        A call with none leaves the logged one as it is, because other workers may be keeping to it.
+        """
         most = self._budget.max_cost
-        limit = None if most is None or most == math.inf else float(most)
-        with self._journal.reading(fresh=limit is not None) as history:
+        if most is None:
+            return
+        limit = None if most == math.inf else float(most)
+        with self._journal.reading() as history:
             if history.costs.limit != limit:
                 self._journal.record(BudgetSet(limit))
             if limit and history.costs.spent >= limit:
@@ -121,21 +147,31 @@ class Loop:
         with self._journal.reading(fresh=self._budget.max_cost is not None) as history:
             return self._budget.spent(trials, time.monotonic() - self._began, history.costs.spent)
 
-    def _check_has_cost(self, trial: FrozenTrial) -> None:
-        """Without costs, ``max_cost`` would never end the loop."""
-        if self._budget.max_cost is None or trial.state is not TrialState.COMPLETE:
+    def _check_costs_grow(self, trial: FrozenTrial) -> None:
+        """Raise ``ValueError`` if the trials cost nothing, so that ``max_cost`` cannot end them."""
+        if self._budget.max_cost in (None, math.inf):
             return
         with self._journal.reading(fresh=False) as history:
             has_costs = history.costs.count > 0
-        if not has_costs:
+            total = history.costs.spent
+        if trial.state is TrialState.COMPLETE and not has_costs:
             raise ValueError(
                 f"max_cost needs costs, and trial {trial.number} has none. Its result is stored. "
                 'Call trial.set_cost(), or create the study with cost="time".'
             )
+        self._free_trials = self._free_trials + 1 if total == self._total_cost else 0
+        self._total_cost = total
+        if self._budget.has_only_a_cost and self._free_trials >= _MOST_FREE_TRIALS:
+            cause = trial.system_attrs.get("fail_reason", "It cost nothing.")
+            raise ValueError(
+                f"The last {self._free_trials} trials added no cost, so max_cost may never be "
+                "reached. Call trial.set_cost() before a trial can end, or give n_trials too. "
+                f"Trial {trial.number} ended as {trial.state.name}: {cause}"
+            )
 
     def _one_by_one(self, objective: ObjectiveFunc) -> Generator[FrozenTrial, None, None]:
-        while trial := self._next_trial():
-            yield self._evaluate(objective, trial)
+        while trials := self._next_trials(1):
+            yield self._evaluate(objective, trials[0])
 
     def _side_by_side(self, executor: Executor) -> Generator[FrozenTrial, None, None]:
         """Each trial has a thread, which stores the result. All else happens in this one."""
@@ -160,7 +196,8 @@ class Loop:
             Only the main thread sees a signal, so a failure counts once the loop has answered.
             """
             if not closed.wait(min((time.monotonic() - began) / 10, _SIGNAL_LAG)):
-                ended.put((trial.number, answered := threading.Event()))
+                answered = threading.Event()
+                ended.put((trial.number, answered))
                 while not closed.is_set():
                     if answered.wait(0.05):
                         return
@@ -172,19 +209,29 @@ class Loop:
             except BaseException as error:
                 ended.put((trial.number, error))
 
-        def dispatch() -> Generator[FrozenTrial, None, None]:
-            while True:
-                while ended.empty() and len(running) < executor.capacity():
-                    if (trial := self._next_trial()) is None:
-                        break
+        def fill_free_places() -> None:
+            while ended.empty() and (free := executor.capacity() - len(running)) > 0:
+                if not self._runs_batches():
+                    trials = self._next_trials(1)
+                else:  # The next batch may have other shared values, so it waits for this one.
+                    trials = [] if running else self._next_trials(min(free, MAX_BATCH))
+                if not trials:
+                    return
+                for trial in trials:
                     thread = threading.Thread(target=attend, args=(trial,), daemon=True)
                     thread.start()
                     running[trial.number] = thread
+
+        def dispatch() -> Generator[FrozenTrial, None, None]:
+            while True:
+                fill_free_places()
                 if not running:
                     return
                 try:
                     number, outcome = ended.get(timeout=_POLL)
                 except queue.Empty:
+                    if self.stopped or self._spent(trials=0) >= 1:
+                        executor.call_off_waiting()
                     continue
                 if isinstance(outcome, threading.Event):
                     outcome.set()
@@ -205,16 +252,23 @@ class Loop:
             for thread in running.values():
                 thread.join(max(deadline - time.monotonic(), 0))
 
-    def _next_trial(self) -> Trial | None:
-        """A new trial, unless it is time to stop."""
-        if (now := time.monotonic()) - self._looked > _POLL:
-            self._looked = now
+    def _runs_batches(self) -> bool:
+        """Whether the trials that run at once must be one batch, since they share a setting."""
+        with self._journal.reading(fresh=False) as history:
+            return any(name in history.space for name in history.shared)
+
+    def _next_trials(self, most: int) -> list[Trial]:
+        """Start up to so many trials, or none if it is time to stop."""
+        if time.monotonic() - self._looked > _POLL:
+            self._looked = time.monotonic()
             leases.lapse_abandoned(self._journal, self._lease)
         if self.stopped or self._spent(self._started) >= 1 - _ROUNDING:
-            return None
-        trial = self._start(self._lease)
-        self._started += trial is not None
-        return trial
+            return []
+        if self._budget.n_trials is not None:
+            most = math.ceil(min(most, self._budget.n_trials - self._started))
+        trials = self._start(self._lease, most)
+        self._started += len(trials)
+        return trials
 
     def _evaluate(self, objective: ObjectiveFunc, trial: Trial) -> FrozenTrial:
         try:
@@ -230,7 +284,8 @@ class Loop:
         except Exception as error:
             if is_pruning(error):
                 return self._tell(trial, state=TrialState.PRUNED, skip_if_finished=True)
-            record = self._fail(trial, shortened(repr(error)), traceback := traceback_of(error))
+            traceback = traceback_of(error)
+            record = self._fail(trial, shortened(repr(error)), traceback)
             if not isinstance(error, self._catch):
                 raise
             if traceback is not None:
@@ -256,6 +311,11 @@ class Loop:
 
 
 def _is_finite(result: Any) -> bool:
-    with suppress(ValueError):
-        return all(map(math.isfinite, as_values(result)))
-    return False
+    """Whether a result holds only finite numbers, and so cannot stand for a failure."""
+    try:
+        plain = plain_result(result)
+    except ValueError:
+        return False
+    items = plain.values() if isinstance(plain, dict) else plain
+    values = [item.value if isinstance(item, Measurement) else item for item in items]
+    return all(value is not None and math.isfinite(value) for value in values)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
+from upswing.history import History
 from upswing.storages.journal import Journal
 
 _Draw = Callable[[float, str], None]
@@ -19,15 +20,17 @@ _REDRAW = 0.25
 
 @contextmanager
 def progress_bar(
-    journal: Journal, n_trials: int | None, has_end: bool
+    journal: Journal, n_trials: int | None, max_cost: float | None, has_end: bool
 ) -> Iterator[Callable[[int, float], None]]:
     """Draw a bar. Yields a function of the trials done and the share spent."""
 
     def words(count: int) -> str:
         done = f"{count} trials" if n_trials is None else f"{count}/{max(n_trials, 0)} trials"
-        return done + _cost(journal) + _best_so_far(journal)
+        with journal.reading() as history:
+            return done + _cost(history, max_cost) + _best_so_far(history)
 
-    shell = ipython.get_ipython() if (ipython := sys.modules.get("IPython")) else None
+    ipython = sys.modules.get("IPython")
+    shell = ipython.get_ipython() if ipython else None
     bar = _in_notebook if hasattr(shell, "kernel") else _in_terminal
     with bar(words(0), has_end) as draw:
         yield lambda count, spent: draw(min(spent, 1.0), words(count))
@@ -56,10 +59,13 @@ def _in_notebook(first: str, has_end: bool) -> Iterator[_Draw]:
     """One output that is replaced in place. Rich's own bar would need ipywidgets."""
     from IPython.display import display
 
-    began, shown, latest = time.monotonic(), 0.0, (0.0, first)
+    began = time.monotonic()
+    shown = 0.0
+    latest = (0.0, first)
 
     def content() -> dict[str, str]:
-        (share, words), elapsed = latest, time.monotonic() - began
+        share, words = latest
+        elapsed = time.monotonic() - began
         words += f", {timedelta(seconds=round(elapsed))}"
         if 0 < share < 1:
             words += f", {math.ceil(elapsed * (1 / share - 1) / 60):,} min left"
@@ -80,7 +86,8 @@ def _in_notebook(first: str, has_end: bool) -> Iterator[_Draw]:
         if time.monotonic() - shown >= _REDRAW:
             show()
         elif timer is None or not timer.is_alive():  # The next trial may take hours.
-            (timer := threading.Timer(_REDRAW, show)).start()
+            timer = threading.Timer(_REDRAW, show)
+            timer.start()
 
     try:
         yield draw
@@ -91,16 +98,15 @@ def _in_notebook(first: str, has_end: bool) -> Iterator[_Draw]:
         show()
 
 
-def _cost(journal: Journal) -> str:
-    with journal.reading(fresh=False) as history:
-        costs = history.costs
-        limit = "" if costs.limit is None else f" of {costs.limit:.4g}"
-        return f", cost {costs.spent:.4g}{limit}" if costs.count else ""
+def _cost(history: History, max_cost: float | None) -> str:
+    limit = "" if max_cost is None else f" of {max_cost:.4g}"
+    return f", cost {history.costs.spent:.4g}{limit}" if history.costs.count else ""
 
 
-def _best_so_far(journal: Journal) -> str:
-    with journal.reading() as history:
-        if len(history.directions) > 1:
-            return f", {len(history.outcomes.pareto_front())} on the Pareto front"
-        best = history.outcomes.best
-        return "" if best is None else f", best {best.value:.6g} (trial {best.number})"
+def _best_so_far(history: History) -> str:
+    if not history.directions:
+        return f", {len(history.outcomes.pareto_front())} within the limits"
+    if len(history.directions) > 1:
+        return f", {len(history.outcomes.pareto_front())} on the Pareto front"
+    best = history.outcomes.best
+    return "" if best is None else f", best {best.value:.6g} (trial {best.number})"

@@ -650,13 +650,8 @@ class Study:
         trial_of = partial(Trial, self, self._journal)
         return start_trials(self._journal, self.sampler, trial_of, order)
 
-    def _start_next(self, lease: str, given: Mapping[str, Any] | None) -> Trial | None:
-        """A trial for `optimize`, unless the sampler has nothing left to try."""
-        with self._journal.reading(fresh=False) as history:
-            waiting = history.roster.queue or history.roster.retries
-            if not waiting and self.sampler.is_exhausted(history):
-                return None
-        return self._start(Order(given=given, lease=lease))[0]
+    def _start_next(self, lease: str, count: int, given: Mapping[str, Any] | None) -> list[Trial]:
+        return self._start(Order(count, given=given, lease=lease))
 
 
 def only_direction(directions: Sequence[Direction]) -> Direction:

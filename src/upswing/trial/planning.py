@@ -1,13 +1,14 @@
-"""Asking a sampler for plans and logging them, while other processes do the same."""
+"""Asking a sampler for plans and logging them, while other threads and processes go on."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
 import numpy as np
 
-from upswing.distributions import NumericDistribution
-from upswing.history import History, Setting
-from upswing.history.events import TrialPlanned
+from upswing.distributions import BaseDistribution, NumericDistribution
+from upswing.history import History, Setting, TrialState
+from upswing.history.base_trial import given_value
+from upswing.history.events import ParamSet, TrialPlanned
 from upswing.samplers import BaseSampler, Plan, Request
 from upswing.storages.journal import Journal
 
@@ -16,53 +17,95 @@ _CLOSE = 0.1
 """Two plans clash if they differ by less than this share of every range."""
 
 
+def hand_out(
+    journal: Journal, sampler: BaseSampler, number: int, space: Mapping[str, BaseDistribution]
+) -> None:
+    """Log the values that a trial lacks: fixed ones, or else from its plan or a new one."""
+    with journal.planning:
+        with journal.reading(fresh=False) as history:
+            trial = history.trials[number]
+            fixed = trial.fixed_params
+            lacking = {name: d for name, d in space.items() if name not in trial.params}
+            wanted = {name: d for name, d in lacking.items() if name not in fixed}
+            chosen = {
+                name: Setting(given_value(name, distribution, fixed), distribution)
+                for name, distribution in lacking.items()
+                if name in fixed
+            }
+            pinned = trial.settings
+            if fixed:
+                pinned = {**history.foreseen(fixed), **pinned, **chosen}
+            planned = history.plans.get(number, {})
+        if any(n not in planned or planned[n].distribution != d for n, d in wanted.items()):
+            [planned] = make_plans(journal, sampler, [Request(number, wanted, pinned)])
+        chosen |= {name: Setting(d.cast(planned[name].value), d) for name, d in wanted.items()}
+        if chosen:  # Another thread of this trial may have got them first.
+            journal.record(*(ParamSet(number, name, chosen[name]) for name in lacking))
+
+
 def make_plans(
     journal: Journal, sampler: BaseSampler, requests: Sequence[Request], ahead: bool = False
 ) -> list[dict[str, Setting]]:
     """The planned values for each request; ``ahead`` if they are not handed out at once.
 
-    Two processes that plan at once do not see each other, and may choose alike. The one whose plan
-    is logged later finds the other's just before its own, and plans again.
+    The threads of one process plan in turn. Two processes that plan at once do not see each other,
+    and may choose alike. The one whose plan is logged later notices that, and plans again.
     """
     if len(requests) > 1 and not sampler.plans_batches:
-        return [
-            values
-            for request in requests
-            for values in make_plans(journal, sampler, [request], True)
-        ]
-    numbers = {request.number for request in requests}
-    with journal.reading(fresh=False) as history:
+        return [make_plans(journal, sampler, [request], ahead=True)[0] for request in requests]
+    with journal.planning:
         if not requests[0].pinned:  # The trial may have been started long ago.
             journal.catch_up()
         for _ in range(_MOST_ROUNDS):
-            known = history.recent_plans[-1] if history.recent_plans else None
-            if len(requests) == 1:
-                plans = [sampler.plan(history, requests[0])]
-            else:
-                plans = sampler.plan_batch(history, requests)
+            plans, last_seen = _ask_sampler(journal, sampler, requests)
             if not (ahead or sampler.minds_running_trials) and _says_no_more(plans[0], requests[0]):
                 break
             pairs = list(zip(requests, plans, strict=True))
-            journal.record(
-                *(TrialPlanned(r.number, p.settings, p.memos, p.system_attrs) for r, p in pairs)
-            )
-            if not sampler.minds_running_trials:
-                break
-            unseen = [
-                {**plan.settings, **history.trials[plan.number].settings}
-                for plan in _since(known, history)
-                if plan.number not in numbers
-            ]
-            clashes = (
-                _are_close({**r.pinned, **p.settings}, other) for r, p in pairs for other in unseen
-            )
-            if not any(clashes):
-                break
+            with journal.reading(fresh=False) as history:
+                journal.record(
+                    *(TrialPlanned(r.number, p.settings, p.memos, p.system_attrs) for r, p in pairs)
+                )
+                if not (sampler.minds_running_trials and _clash(history, pairs, last_seen)):
+                    break
     return [plan.settings for plan in plans]
 
 
-def _since(known: TrialPlanned | None, history: History) -> Iterator[TrialPlanned]:
-    return takewhile(lambda plan: plan is not known, reversed(history.recent_plans))
+def _ask_sampler(
+    journal: Journal, sampler: BaseSampler, requests: Sequence[Request]
+) -> tuple[list[Plan], TrialPlanned | None]:
+    """The sampler's plans, and the latest plan in the log that it could see."""
+
+    def plan(history: History) -> list[Plan]:
+        if len(requests) == 1:
+            return [sampler.plan(history, requests[0])]
+        return sampler.plan_batch(history, requests)
+
+    with journal.reading(fresh=False) as history:
+        last_seen = history.recent_plans[-1] if history.recent_plans else None
+        others_run = history.roster.counts[TrialState.RUNNING] > len(requests)
+        if not (others_run and sampler.minds_running_trials):
+            return plan(history), last_seen
+        # A model can take seconds, in which other threads must be free to store their results.
+        copy = history.copy()
+        copy.scratch = history.scratch
+    return plan(copy), last_seen
+
+
+def _clash(
+    history: History, pairs: Sequence[tuple[Request, Plan]], last_seen: TrialPlanned | None
+) -> bool:
+    """Whether one of these plans is close to another trial's that the sampler did not see."""
+    numbers = {request.number for request, _ in pairs}
+    unseen = [
+        {**plan.settings, **history.trials[plan.number].settings}
+        for plan in takewhile(lambda plan: plan is not last_seen, reversed(history.recent_plans))
+        if plan.number not in numbers
+    ]
+    return any(
+        _are_close({**request.pinned, **plan.settings}, other)
+        for request, plan in pairs
+        for other in unseen
+    )
 
 
 def _says_no_more(plan: Plan, request: Request) -> bool:
@@ -74,7 +117,8 @@ def _says_no_more(plan: Plan, request: Request) -> bool:
 
 def _are_close(own: Mapping[str, Setting], other: Mapping[str, Setting]) -> bool:
     def is_close(name: str) -> bool:
-        (value, distribution), theirs = own[name], other[name].value
+        value, distribution = own[name]
+        theirs = other[name].value
         if not isinstance(distribution, NumericDistribution):
             return bool(value == theirs)
         return bool(np.ptp(distribution.to_unit(np.array([value, theirs], float))) < _CLOSE)

@@ -9,10 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from upswing.distributions import BaseDistribution
 from upswing.distributions.categorical import detached
-from upswing.history import BaseTrial, FrozenTrial, History, Observation, Setting, events
-from upswing.history.base_trial import given_value
+from upswing.history import BaseTrial, FrozenTrial, Observation, events
 from upswing.missing import refuse
-from upswing.samplers import Request
 from upswing.storages.journal import Journal
 from upswing.trial import planning
 
@@ -108,9 +106,22 @@ class Trial(BaseTrial):
             if is_open and planned is not None and planned.distribution is distribution:
                 self._journal.record(events.ParamSet(self.number, name, planned))
                 return detached(planned.value)
-            return self.suggest_all({name: distribution})[name]
+        return self.suggest_all({name: distribution})[name]
 
     def suggest_all(self, space: Mapping[str, BaseDistribution]) -> dict[str, Any]:
+        new = self._lacking(space)
+        if new:
+            planning.hand_out(self._journal, self.study.sampler, self.number, new)
+        with self._journal.reading(fresh=False) as history:
+            params = history.trials[self.number].params
+            # Casting hands out the very object that is among this call's choices.
+            return {
+                n: detached(d.cast(params[n]) if n in new or d.contains(params[n]) else params[n])
+                for n, d in space.items()
+            }
+
+    def _lacking(self, space: Mapping[str, BaseDistribution]) -> dict[str, BaseDistribution]:
+        """The part of a space for which the trial has no values yet."""
         with self._journal.reading(fresh=False) as history:
             trial = history.trials[self.number]
             new = {}
@@ -122,31 +133,8 @@ class Trial(BaseTrial):
                     warnings.warn(
                         f"Parameter {name!r} already has a value from {trial.distributions[name]} "
                         f"in this trial, so {distribution} is ignored.",
-                        stacklevel=4,
+                        stacklevel=5,
                     )
             if new:
                 history.roster.check_open(self.number)
-                chosen = self._choose(history, new).items()
-                self._journal.record(*(events.ParamSet(self.number, *each) for each in chosen))
-            # Casting hands out the very object that is among this call's choices.
-            values = {name: trial.params[name] for name in space}
-            return {
-                n: detached(d.cast(values[n]) if n in new or d.contains(values[n]) else values[n])
-                for n, d in space.items()
-            }
-
-    def _choose(self, history: History, space: dict[str, BaseDistribution]) -> dict[str, Setting]:
-        """Queued values come first, then the plan. If the objective has left it, plan again."""
-        trial = history.trials[self.number]
-        queued = trial.fixed_params
-        given = {n: Setting(given_value(n, d, queued), d) for n, d in space.items() if n in queued}
-        wanted = {name: space[name] for name in space if name not in queued}
-        planned = history.plans.get(self.number, {})
-        if any(n not in planned or planned[n].distribution != d for n, d in wanted.items()):
-            pinned = trial.settings
-            if queued:
-                pinned = {**history.foreseen(queued), **pinned, **given}
-            request = Request(self.number, wanted, pinned)
-            [planned] = planning.make_plans(self._journal, self.study.sampler, [request])
-        chosen = given | {n: Setting(d.cast(planned[n].value), d) for n, d in wanted.items()}
-        return {name: chosen[name] for name in space}
+            return new

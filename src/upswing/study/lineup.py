@@ -1,0 +1,128 @@
+"""Which waiting trials start next, and which of their values still hold under today's problem.
+
+A value that the user queued is the trial's own, and may lie outside the ranges and constraints. Any
+other value, whether planned, shared or given, must obey them as they are now.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+from upswing.distributions import BaseDistribution
+from upswing.distributions.base import naming
+from upswing.history import History, Setting
+from upswing.logging import get_logger
+from upswing.study import feasibility, roles
+
+_logger = get_logger(__name__)
+
+
+def own_values(history: History, number: int) -> dict[str, Any]:
+    """The values that the user queued for this trial, or for the one that it repeats."""
+    while number in history.roster.reruns:
+        number = history.roster.reruns[number]
+    trial = history.trials[number]
+    held = trial.system_attrs.get("held", ())
+    return {name: value for name, value in trial.fixed_params.items() if name not in held}
+
+
+@dataclass
+class Lineup:
+    """The waiting trials that join a batch. New trials take the places that are left."""
+
+    history: History
+    size: int
+    space: Mapping[str, BaseDistribution]
+    shared: Sequence[str]
+    held: dict[str, Any]
+    """What every trial gets: the conditions, and the shared values that a member brings."""
+    members: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """By number, the own values of each."""
+    kept: dict[int, dict[str, Setting]] = field(default_factory=dict)
+    """By the number of a lapsed trial, the plan that its rerun keeps."""
+    passed_over: list[int] = field(default_factory=list)
+
+    def fill(self, is_loop: bool) -> None:
+        """Take the waiting trials in order, or raise ``ValueError`` if no batch can be made."""
+        history = self.history
+        given = dict(self.held)
+        for number in chain(history.roster.retries if is_loop else (), history.roster.queue):
+            if len(self.members) == self.size:
+                break
+            own = own_values(history, number)
+            roles.check_given(history, {*given, *own})
+            if self._disagrees(own):
+                if not is_loop:
+                    raise ValueError(
+                        f"A batch shares {list(self.shared)}, but its queued trials differ in that."
+                    )
+                self.passed_over.append(number)  # It goes in a later batch.
+            elif (is_loop or given) and not self._can_run(number, own):
+                self.passed_over.append(number)
+            else:
+                self.members[number] = own
+                self.held |= {name: own[name] for name in self.shared if name in own}
+        if len(self.members) < self.size:
+            roles.check_given(history, given)
+        self._keep_plans()
+
+    def check(self) -> None:
+        """Raise ``ValueError`` unless the batch can meet the known constraints."""
+        # A lone member is not refused, since it would then block the queue for ever.
+        if self.size > 1 or not self.members:
+            members = [self._member(number) for number in self.members]
+            feasibility.check_members(self.history, self.size, self.held, members)
+
+    def _disagrees(self, values: Mapping[str, Any]) -> bool:
+        """Whether a shared value differs from the batch's."""
+        decided = values.keys() & self.held.keys() & set(self.shared)
+        return any(values[name] != self.held[name] for name in decided)
+
+    def _member(self, number: int) -> feasibility.Member:
+        kept = {name: setting.value for name, setting in self.kept.get(number, {}).items()}
+        return feasibility.Member(self.members[number], kept)
+
+    def _can_run(self, number: int, own: dict[str, Any]) -> bool:
+        """Whether a trial with these own values fits the conditions. If not, the log says why."""
+        try:
+            for name in own.keys() & (self.space.keys() - self.held.keys()):
+                with naming(name):
+                    self.space[name].cast(own[name])
+            if own:
+                member = feasibility.Member(own, {})
+                feasibility.check_member(self.history, self.held, member, is_alone=self.size == 1)
+        except ValueError as error:
+            mentioned = self.history.scratch.setdefault("passed over", set())
+            if number not in mentioned:
+                mentioned.add(number)
+                _logger.warning("Trial %d waits until its values can be run. %s", number, error)
+            return False
+        return True
+
+    def _keep_plans(self) -> None:
+        """Let each rerun keep its former values, if the batch can be made with them."""
+        history = self.history
+        for number in [each for each in self.members if each in history.roster.retries]:
+            former = {**history.plans.get(number, {}), **history.trials[number].settings}
+            values = {name: setting.value for name, setting in former.items()}
+            fixed = self.members[number].keys() | self.held.keys()
+            plan = {
+                name: Setting(value, self.space.get(name, distribution))
+                for name, (value, distribution) in former.items()
+                if name not in fixed
+            }
+            is_whole = self.space.keys() <= plan.keys() | fixed
+            is_in_range = all(each.distribution.contains(each.value) for each in plan.values())
+            if not (plan and is_whole and is_in_range) or self._disagrees(values):
+                continue
+            self.kept[number] = plan
+            held = self.held | {name: plan[name].value for name in self.shared if name in plan}
+            members = [self._member(each) for each in self.members]
+            try:
+                feasibility.check_members(history, self.size, held, members)
+            except ValueError:
+                del self.kept[number]
+            else:
+                if self.size > 1:
+                    self.held = held
