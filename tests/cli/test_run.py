@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import signal
 import sys
 
+import numpy as np
 import pytest
 from commands import MAIN, TUNING, rows_of
 from oracles import is_gone, states, succeeded, until
@@ -78,7 +80,7 @@ def test_run_carries_on_after_ctrl_c(command, tmp_path, jobs):
     until(lambda: output.exists() and output.read_text())
     first.send_signal(signal.SIGINT)
     assert "carries on" in first.communicate(timeout=60)[1]
-    succeeded(tuning(command, tmp_path, [], "--trials", 6))
+    succeeded(tuning(command, tmp_path, [], "--trials", 6, "--same-job"))
     study = stored(tmp_path)
     assert states(study).count("COMPLETE") == 4
     assert [t.params for t in study.trials].count(study.trials[4].params) == 2
@@ -133,3 +135,100 @@ def test_a_placeholder_that_powershell_has_rewritten_is_named(command, tmp_path)
     errors = command("run", "c.toml", "--", "echo", *rewritten).communicate()[1]
     assert "PowerShell has rewritten {x}" in errors
     assert '"{x}"' in errors
+
+
+def echoed(cli, tmp_path, *words):
+    """What a program gets for these arguments, when x is 1, or else the complaint."""
+    (tmp_path / "c.toml").write_text('parameters.x.choices = [1]\nobjectives.loss = "minimize"')
+    program = ["sh", "-c", 'printf "%s\\n" "$@"', "sh", *words, "{x}"]
+    _, remarks = cli("run", "c.toml", "--trials", 1, "--", *program)
+    output = tmp_path / "c.runs/c/0/stdout.txt"
+    return output.read_text().splitlines()[:-1] if output.exists() else remarks
+
+
+@pytest.mark.parametrize("word", ["{slot}", "out/{job id}/a", "{X}", "{x:.3f}", "{ x }"])
+def test_a_placeholder_for_no_parameter_is_refused_before_anything_runs(cli, tmp_path, word):
+    remarks = echoed(cli, tmp_path, "--token=hunter2", word)
+    assert "no parameter's placeholder" in remarks
+    assert "write {{" in remarks
+    assert "hunter2" not in remarks
+    assert not (tmp_path / "c.db").exists()
+
+
+def test_braces_can_be_written(cli, tmp_path):
+    kept = ["${HOME}", "{print $1}", "{}", "a{3}", "{a,b}", "{a:1}", '{"a": {"b": 2}}']
+    changed = {
+        "{{slot}}": "{slot}",
+        "{{x}}": "{x}",
+        "{{{x}}}": "{1}",
+        '{{"a": {x}}}': '{"a": 1}',
+        '{"a": {"b": {x}}}': '{"a": {"b": 1}}',
+    }
+    assert echoed(cli, tmp_path, *kept, *changed) == [*kept, *changed.values()]
+
+
+def test_another_command_is_refused_and_both_ways_on_work(cli, tmp_path):
+    def run(script, *options):
+        program = ["sh", "-c", script, "--token=hunter2", "{x}"]
+        return cli("run", "c.toml", *options, "--", *program)[1]
+
+    (tmp_path / "c.toml").write_text(ONE)
+    run("echo $1", "--trials", 4)
+    cursor = stored(tmp_path).snapshot().cursor
+    (tmp_path / "c.toml").write_text(ONE.replace("high = 1", "high = 2"))
+    refusal = run("echo  $1", "--trials", 5)
+    assert "another command" in refusal
+    assert stored(tmp_path).snapshot().cursor == cursor
+
+    run("echo  $1", "--trials", 5, "--same-job")
+    run("echo  $1", "--trials", 6)
+    assert states(stored(tmp_path)) == ["COMPLETE"] * 6
+
+    advised = re.search(r"related = \[.*\]", refusal)[0]
+    (tmp_path / "c.toml").write_text(f"{advised}\n{ONE}")
+    run("echo 1$1", "--trials", 2, "--study", "real")
+    real = upswing.load_study(storage=f"sqlite:///{tmp_path / 'c.db'}", study_name="real")
+    assert real.best_value >= 10
+    assert len(real.trust()) == 1
+    for path in tmp_path.glob("c.db*"):
+        assert b"hunter2" not in path.read_bytes()
+
+
+def test_a_command_that_never_worked_is_mended_and_its_failures_are_forgotten(cli, tmp_path):
+    (tmp_path / "c.toml").write_text(ONE)
+    for script in ("ecoh $1", "echo $1"):
+        cli("run", "c.toml", "--trials", 2, "--", "sh", "-c", script, "sh", "{x}")
+    assert states(stored(tmp_path)) == ["FAIL"] * 2 + ["COMPLETE"] * 2
+
+
+OVEN = """
+parameter_constraints = {constraints}
+objectives.loss = "minimize"
+[parameters]
+x = {{ low = 0, high = 1 }}
+heat = {{ low = 0, high = {hottest}, shared = true }}
+wet = {{ low = 0, high = 1, context = true }}
+"""
+
+
+@pytest.mark.parametrize("change", ["range", "constraint", "condition"])
+def test_a_stopped_batch_goes_on_under_the_campaign_as_it_is_now(command, cli, tmp_path, change):
+    script = "echo $$ >>pids; [ -e go ] || sleep 600; echo $* >>seen; echo $1"
+    tail = ["--jobs", 2, "--trials", 4, "--", "sh", "-c", script, "sh", "{x}", "{heat}", "{wet}"]
+    (tmp_path / "c.toml").write_text(OVEN.format(constraints=["heat + wet <= 1"], hottest=1))
+    first = command("run", "c.toml", "--given", "wet=0", *tail)
+    noted_pids(tmp_path, 2)
+    first.send_signal(signal.SIGINT)
+    first.wait(60)
+
+    most = stored(tmp_path).trials[0].params["heat"] / 2
+    wet = 1 - most if change == "condition" else 0
+    constraint = f"heat <= {most}" if change == "constraint" else "heat + wet <= 1"
+    hottest = most if change == "range" else 1
+    (tmp_path / "c.toml").write_text(OVEN.format(constraints=[constraint], hottest=hottest))
+    (tmp_path / "go").touch()
+    cli("run", "c.toml", "--given", f"wet={wet}", *tail)
+    seen = np.loadtxt(tmp_path / "seen")
+    assert seen[:, 2].tolist() == [wet] * 4
+    assert seen[:, 1].max() <= most + 1e-6
+    assert seen[::2, 1].tolist() == seen[1::2, 1].tolist()

@@ -3,21 +3,18 @@
 import json
 import math
 import os
-import re
-import shutil
 import signal
 import subprocess
 import threading
 import time
-from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
 from upswing.campaign.campaign import Campaign
+from upswing.campaign.command import Command
 from upswing.constraints.spelling import normalise
-from upswing.exceptions import CampaignError
 from upswing.executors import Lost
 from upswing.executors.process_tree import ProcessTrees
 from upswing.logging import get_logger
@@ -32,39 +29,25 @@ _STOPPED = {0xC000013A} if os.name == "nt" else {c for n in _SIGNALS for c in (-
 
 
 class Program:
-    """Runs a command with a trial's values in place of each ``{name}``. No shell is involved."""
+    """Runs a command for each trial, and reads the result from its output. No shell is involved."""
 
     def __init__(
-        self, campaign: Campaign, command: Sequence[str], folder: Path, timeout: float | None
+        self, campaign: Campaign, command: Command, folder: Path, timeout: float | None
     ) -> None:
-        self._campaign, self._command = campaign, command
-        self._folder, self._timeout = folder, timeout
-        self._slots = re.compile("|".join(re.escape(f"{{{name}}}") for name in campaign.space))
-        for name in campaign.space:
-            # To PowerShell, braces hold a script, which it passes on in base 64.
-            if (
-                "-encodedCommand" in command
-                and b64encode(name.encode("utf-16-le")).decode() in command
-            ):
-                raise CampaignError(
-                    f"PowerShell has rewritten {{{name}}}. "
-                    f'Put each argument that has braces in double quotes, as in "{{{name}}}".'
-                )
-        used = {slot[1:-1] for word in command for slot in self._slots.findall(word)}
-        used.update(campaign.config.context)  # A program may have no use for a condition.
-        if unused := [f"{{{name}}}" for name in campaign.space if name not in used]:
-            raise CampaignError(f"The command does not use {', '.join(unused)}. Put each in it.")
-        if not self._slots.search(command[0]) and not shutil.which(command[0]):
-            raise CampaignError(f"There is no program {command[0]!r}, or it is not executable.")
+        self._campaign = campaign
+        self._command = command
+        self._folder = folder
+        self._timeout = timeout
         self._trees = ProcessTrees()
-        self._lock, self._closed = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._closed = False
 
     def __call__(self, trial: Trial) -> list[float]:
         params = trial.suggest_all(self._campaign.space)
-        words = [self._slots.sub(lambda m: _word(params[m[0][1:-1]]), w) for w in self._command]
-        (folder := self._folder / str(trial.number)).mkdir(parents=True, exist_ok=True)
+        folder = self._folder / str(trial.number)
+        folder.mkdir(parents=True, exist_ok=True)
         trial.set_user_attr("output", str(folder))
-        self._run(words, folder, trial.number)
+        self._run(self._command.filled_in(params), folder, trial.number)
         results = self._results(_last_line(folder / "stdout.txt"), trial)
         config = self._campaign.config
         for key, miss in config.misses(results).items():
@@ -164,10 +147,6 @@ def _set_cost(trial: Trial, name: str, cost: Any) -> None:
             trial.set_cost(cost)
     except ValueError as error:
         _logger.warning("Trial %d has no cost under %r. %s", trial.number, name, error)
-
-
-def _word(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _last_line(path: Path) -> str:

@@ -79,9 +79,7 @@ def find_summaries(
             votes.setdefault(labels[k], []).append(k in found)
     # Rows with one label are all summaries or none: of many controls, one may match by chance.
     found = {k for k in found if labels[k] not in votes}
-    found |= {
-        k for k, label in enumerate(labels) if label in votes and np.mean(votes[label]) > 0.5
-    }
+    found |= {k for k, label in enumerate(labels) if label in votes and np.mean(votes[label]) > 0.5}
     # A labelled row right under a summary is one too, whatever its statistic.
     for k in range(1, len(rows)):
         if labels[k] and k - 1 in found and rows[k][0] == rows[k - 1][0] + 1:

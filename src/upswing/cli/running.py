@@ -7,6 +7,7 @@ from urllib.parse import quote
 from typer import Argument, Exit, Option
 
 from upswing.campaign import Campaign, records, related
+from upswing.campaign.command import Command
 from upswing.campaign.program import Program
 from upswing.cli.logins import url_or_file
 from upswing.cli.output import plain_remarks, remark, show
@@ -23,11 +24,12 @@ from upswing.exceptions import CampaignError
 from upswing.history import FrozenTrial, TrialState
 from upswing.logging import quiet
 from upswing.samplers import GPSampler
-from upswing.storages import BaseStorage, InMemoryStorage
-from upswing.study import Study, copy_study, create_study
+from upswing.storages import BaseStorage
+from upswing.study import Study, create_study
 
 _HOPELESS = 10
 """If this many trials fail and none has ever worked, the command is probably wrong."""
+_FINGERPRINT = "command fingerprint"
 _ENDED = [state for state in TrialState if state.is_finished()]
 
 
@@ -51,6 +53,9 @@ def run(
     ] = None,
     given: Given = None,
     study: StudyName = None,
+    same_job: Annotated[
+        bool, Option("--same-job", help="The command has changed, but measures the same thing.")
+    ] = False,
     seed: Annotated[int | None, Option(min=0, help="The sampler's seed.")] = None,
 ) -> None:
     """Tune a program, whose last line of output is a number or a JSON object of results.
@@ -63,9 +68,14 @@ def run(
     if max_cost is not None and campaign.config.cost is None:
         raise CampaignError('--max-cost needs a line such as cost = "time" in the campaign file.')
     folder = campaign_file.with_suffix(".runs") / quote(name, safe=" ").replace(".", "%2E")
-    program = Program(campaign, command, folder, timeout)
+    template = Command(command, campaign.space, optional=campaign.config.context)
+    program = Program(campaign, template, folder, timeout)
     database = storage_of(storage or str(campaign_file.with_suffix(".db")), must_exist=False)
-    opened = _open(campaign, database, name, seed)
+    opened, sources = _open(campaign, database, name, seed)
+    opened.optimize(program, 0)  # Notices the trials that an earlier run left behind.
+    _take_up(opened, template, same_job, "DATABASE" if storage else f"{campaign_file.stem}.db")
+    campaign.declare(opened)
+    opened.set_related(sources)
     failures = 0
 
     def is_done() -> bool:
@@ -89,16 +99,12 @@ def run(
     treat_signals_as_ctrl_c()
     try:
         with closing(program), nullcontext() if campaign.config.objectives else quiet():
-            opened.optimize(program, 0)  # Notices the trials that an earlier run left behind.
             # A trial that is stopped from outside does not count, so one pass may fall short.
             seen = None
             while not is_done() and seen != (seen := opened.count_trials(_ENDED)):
-                count = trials - opened.n_counted
-                if campaign.config.shared and jobs > 1:
-                    count = _queue_batch(opened, database, min(count, jobs), conditions)
                 opened.optimize(
                     program,
-                    count,
+                    trials - opened.n_counted,
                     n_jobs=jobs,
                     callbacks=[judge],
                     max_cost=max_cost,
@@ -116,7 +122,9 @@ def run(
     remark_on_trust(snapshot)
 
 
-def _open(campaign: Campaign, storage: BaseStorage, name: str, seed: int | None) -> Study:
+def _open(
+    campaign: Campaign, storage: BaseStorage, name: str, seed: int | None
+) -> tuple[Study, dict[str, Any]]:
     """All but the objectives and the limits may change between runs."""
     config, stored = campaign.config, None
     if name in storage.study_ids():
@@ -135,21 +143,28 @@ def _open(campaign: Campaign, storage: BaseStorage, name: str, seed: int | None)
         sampler=GPSampler(seed=seed),
         cost="time" if config.cost == "time" else None,
     )
-    campaign.declare(study)
-    study.set_related(sources)
-    return study
+    return study, sources
 
 
-def _queue_batch(study: Study, storage: BaseStorage, size: int, given: dict[str, Any]) -> int:
-    """Queue trials that are to run together, and count them. Any that were cut short come first."""
-    roster, name = study.snapshot().history.roster, study.study_name
-    if left_over := len(roster.retries) + len(roster.queue):
-        return min(left_over, size)
-    # Asking starts a trial, and only those that `optimize` starts are run again after a crash.
-    copy_study(from_study_name=name, from_storage=storage, to_storage=(draft := InMemoryStorage()))
-    for trial in Study(name, draft, study.sampler).ask_batch(size, given=given):
-        study.enqueue_trial(trial.params)
-    return size
+def _take_up(study: Study, command: Command, same_job: bool, database: str) -> None:
+    """Note the command with the study, unless another command's results are in it."""
+    former = study.system_attrs.get(_FINGERPRINT)
+    fingerprint = command.fingerprint(former)
+    if fingerprint == former:
+        return
+    if former is not None and not same_job:
+        if study.count_trials([TrialState.COMPLETE, TrialState.RUNNING]):
+            source = f'{{ source = "{database}", study = "{study.study_name}" }}'
+            raise CampaignError(
+                f"The trials of the study {study.study_name!r} come from another command. If this "
+                "one measures the same thing, add --same-job. Otherwise start a new study with "
+                f"--study NAME. It learns from this one if the campaign has related = [{source}]."
+            )
+        # The former command never worked, which says nothing about the settings.
+        for trial in study.get_trials(states=[TrialState.FAIL]):
+            if not trial.discarded:
+                study.discard_trial(trial, "It ran another command.")
+    study.set_system_attr(_FINGERPRINT, fingerprint)
 
 
 def _has_worked(study: Study) -> bool:
