@@ -71,6 +71,18 @@ def test_reruns_obey_the_problem_as_it_is_now(jobs, name, change):
     assert len({params["heat"] for params in batch}) == 1
 
 
+@pytest.mark.parametrize(("error", "settings"), [(KeyboardInterrupt, 1), (SystemExit, 2)])
+def test_only_a_setting_that_may_be_the_cause_is_given_up(error, settings):
+    def objective(trial):
+        raise error
+
+    study = new_study()
+    for _ in range(6):
+        with pytest.raises(error):
+            study.optimize(objective, 1)
+    assert len({trial.params["x"] for trial in study.trials}) == settings
+
+
 def test_a_rerun_does_not_keep_a_choice_or_a_condition_that_is_gone():
     study = new_study(space=SPACE | {"oven": CategoricalDistribution(["a"])}, shared=["oven"])
     interrupt(study, 2, given={"wet": 0.9})

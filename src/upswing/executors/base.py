@@ -38,16 +38,18 @@ class RunningTrial(Protocol):
 class Lost(Exception):
     """A trial gave no result, though its objective raised nothing: it crashed or was stopped."""
 
-    def __init__(self, reason: str, rerun: bool = False) -> None:
-        super().__init__(reason, rerun)
+    def __init__(self, reason: str, rerun: bool = False, blameless: bool = False) -> None:
+        super().__init__(reason, rerun, blameless)
         self.reason = reason
         self.rerun = rerun
-        """Whether it was stopped from outside, which says nothing about its parameters."""
+        """Whether it was stopped from outside, so that its setting deserves another attempt."""
+        self.blameless = blameless
+        """Whether its setting cannot be the cause, however often this happens."""
 
     @classmethod
     def interrupted(cls) -> "Lost":
         """The error for a trial that was running when the study stopped."""
-        return cls("It was interrupted.", rerun=True)
+        return cls("It was interrupted.", rerun=True, blameless=True)
 
 
 class Executor(ABC):

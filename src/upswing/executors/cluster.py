@@ -98,7 +98,7 @@ class _Inbox:
             elif has_ended and not requests.qsize():
                 raise self._failure()
             elif not cluster.waits_for_workers and self._is_waiting() and not requests.qsize():
-                raise Lost("No Dask worker was free for it before the end.", rerun=True)
+                raise Lost("No Dask worker took it in time.", rerun=True, blameless=True)
         raise Lost.interrupted()
 
     def _is_waiting(self) -> bool:

@@ -15,21 +15,22 @@ MOST_ATTEMPTS = 4
 """Parameters that lose their worker this often are probably the cause, such as by memory."""
 
 
-def lapse(journal: Journal, numbers: Iterable[int], reason: str) -> None:
-    """Fail those of the trials that are still running."""
+def lapse(journal: Journal, numbers: Iterable[int], reason: str, blameless: bool) -> None:
+    """Fail those of the trials that are still running. If ``blameless``, none is given up."""
     for number in numbers:
         # Its worker may just have finished it, or another may have noticed first.
         with journal.reading(fresh=False) as history, suppress(UpdateFinishedTrialError):
-            rerun = history.roster.attempts(number) < MOST_ATTEMPTS
+            rerun = blameless or history.roster.attempts(number) < MOST_ATTEMPTS
             journal.record(TrialLapsed(number, now(), reason, rerun))
             fate = "will be run again" if rerun else f"is given up after {MOST_ATTEMPTS} attempts"
             _logger.warning("Trial %d %s. %s", number, fate, reason)
 
 
-def lapse_own(journal: Journal, lease: str, reason: str) -> None:
+def lapse_own(journal: Journal, lease: str, reason: str, blameless: bool) -> None:
     """Fail the running trials of this lease."""
     with journal.reading() as history:
-        lapse(journal, [n for n, held in history.roster.leases.items() if held == lease], reason)
+        numbers = [number for number, held in history.roster.leases.items() if held == lease]
+        lapse(journal, numbers, reason, blameless)
 
 
 def lapse_abandoned(journal: Journal, own: str) -> None:
@@ -39,4 +40,4 @@ def lapse_abandoned(journal: Journal, own: str) -> None:
         others = set(history.roster.leases.values()) - {own}
     # This may wait, so other threads are left free to use the journal.
     for lease in sorted(journal.storage.dead_leases(others)) if others else ():
-        lapse_own(journal, lease, "Its worker died or stopped answering.")
+        lapse_own(journal, lease, "Its worker died or stopped answering.", blameless=False)

@@ -124,7 +124,10 @@ class Loop:
                             show(count, self._spent(count))
             except BaseException as error:
                 with suppress(StorageInternalError, KeyError), self._journal.storage.impatient():
-                    leases.lapse_own(self._journal, self._lease, f"It was cut short by {error!r}.")
+                    # An objective may exit at certain settings, but Ctrl-C is the user's doing.
+                    blameless = not isinstance(error, SystemExit)
+                    reason = f"It was cut short by {error!r}."
+                    leases.lapse_own(self._journal, self._lease, reason, blameless)
                 raise
 
     def _declare_budget(self) -> None:
@@ -276,7 +279,7 @@ class Loop:
         except Lost as lost:
             if not lost.rerun:
                 return self._fail(trial, lost.reason)
-            leases.lapse(self._journal, [trial.number], lost.reason)
+            leases.lapse(self._journal, [trial.number], lost.reason, lost.blameless)
             with self._journal.reading(fresh=False) as history:
                 return history.trials[trial.number].copy()
         except StorageInternalError:
