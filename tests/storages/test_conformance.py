@@ -159,7 +159,7 @@ def test_a_study_is_not_resumed_in_the_opposite_direction(storage):
 
 def test_an_infeasible_trial_is_best_in_no_view(storage):
     study = opened(storage)
-    for value, constraints in ((0, {"c": 1}), (1, {}), (2, {"c": 0})):
+    for value, constraints in ((0, {"c": 1}), (1, {"d": 2}), (2, {"c": 0})):
         study.tell(study.ask(), value, constraints=constraints)
     [summary] = upswing.get_all_study_summaries(storage)
     assert summary.best_trial.value == opened(storage).best_value == 2

@@ -20,23 +20,27 @@ from upswing.storages import RDBStorage
 
 def test_a_newer_format_is_refused_and_left_alone(url, sql):
     opened(url).optimize(bowl, 1)
-    before = sql(url, "UPDATE upswing_format SET version = 3", "SELECT * FROM upswing_events")
+    before = sql(url, "UPDATE upswing_format SET version = 4", "SELECT * FROM upswing_events")
     for name in ("s", "other"):
-        with pytest.raises(StorageInternalError, match="format 3.*Upgrade"):
+        with pytest.raises(StorageInternalError, match="format 4.*Upgrade"):
             upswing.create_study(storage=url, study_name=name, load_if_exists=True)
     assert sql(url, "SELECT * FROM upswing_events") == before
 
 
-def test_an_attached_worker_writes_and_then_stops_at_an_event_of_a_newer_format(url, sql):
-    trial, body = opened(url).ask(), '["novelty",0]'
+@pytest.mark.parametrize(
+    "body", ['["novelty",0]', '["budget",1,"novelty"]', '["problem",{"novelty":1},0]']
+)
+def test_an_attached_worker_writes_and_then_stops_at_what_a_newer_upswing_wrote(url, sql, body):
+    trial = opened(url).ask()
     sql(
         url,
         f"INSERT INTO upswing_events VALUES (1, 2, '{body}', {zlib.crc32(body.encode())}, 0)",
-        "UPDATE upswing_studies SET length = 3, format = 3",
+        "UPDATE upswing_logs SET length = 3",
     )
-    with pytest.raises(StorageInternalError, match="'novelty'.*Upgrade Upswing"):
+    with pytest.raises(StorageInternalError, match="'(novelty|budget)'.*Upgrade Upswing"):
         trial.set_cost(0.125)
-    assert sql(url, "SELECT body FROM upswing_events WHERE position = 3") == [('["cost",0,0.125]',)]
+    stored = sql(url, "SELECT body FROM upswing_events WHERE position = 3")
+    assert stored == [('["observe",0,{"cost":0.125}]',)]
 
 
 @pytest.mark.parametrize(
@@ -145,7 +149,7 @@ def test_a_result_waits_out_a_lock(url, tmp_path):
             other = sqlite3.connect(tmp_path / "study.db", check_same_thread=False)
             other.execute("BEGIN EXCLUSIVE")
         else:
-            (other := psycopg.connect(url)).execute("LOCK TABLE upswing_studies")
+            (other := psycopg.connect(url)).execute("LOCK TABLE upswing_logs")
         threading.Timer(0.5, other.close).start()
         return 1.0
 

@@ -112,20 +112,45 @@ def test_commits_are_synced_past_the_drives_cache(sqlite_url, connections):
     assert connection.execute("PRAGMA synchronous").fetchone() == (3,)
 
 
-def test_someone_who_may_only_read_a_file_sees_its_new_trials(spawn):
+@pytest.mark.parametrize("version", [SAFE, UNSAFE])
+def test_someone_who_may_only_read_a_file_sees_its_new_trials(spawn, version):
     code = """
-        import sqlite3, tempfile
-        sqlite3.sqlite_version_info = (3, 40, 1)
+        import gc, sqlite3, tempfile
+        sqlite3.sqlite_version_info = tuple(map(int, sys.argv[1:]))
+        upswing.create_study(storage="sqlite://").ask()  # Another user may be unable to import.
+        def write():
+            return upswing.create_study(storage=url, study_name="s", load_if_exists=True).ask()
+        def allow(writing):
+            for name in os.listdir(folder):
+                os.chmod(f"{folder}/{name}", 0o644 if writing else 0o444)
+            os.chmod(folder, 0o755 if writing else 0o555)
         with tempfile.TemporaryDirectory() as folder:
-            study = upswing.create_study(storage=(url := f"sqlite:///{folder}/a.db"))
-            os.chmod(f"{folder}/a.db", 0o444), os.chmod(folder, 0o555)
-            root = os.getuid() == 0
-            root and os.setresuid(65534, 65534, 0)
-            reader = upswing.load_study(storage=url)
-            before = len(reader.trials)
-            root and os.setresuid(0, 0, 0)
-            os.chmod(folder, 0o755)
-            study.ask()
-            print(before, len(reader.trials))
+            url = f"sqlite:///{folder}/a.db"
+            (orders, ordering), (answers, answering) = os.pipe(), os.pipe()
+            if os.fork() == 0:
+                os.getuid() or os.setuid(65534)
+                os.close(ordering)
+                reader = None
+                while os.read(orders, 1):
+                    reader = reader or upswing.load_study(storage=url)
+                    os.write(answering, b"%d" % len(reader.trials))
+                os._exit(0)
+            os.close(answering)
+            for stays_open in (False, False, True):
+                allow(True)
+                trial = write() if stays_open else write().number
+                gc.collect(), allow(False), os.write(ordering, b".")
+                print(os.read(answers, 9).decode())
+            os.close(ordering), os.wait(), allow(True)
     """
-    assert succeeded(spawn(code)) == "0 1\n"
+    assert succeeded(spawn(code, *version)) == "1\n2\n3\n"
+
+
+def test_a_file_in_a_synced_folder_gets_no_wal_and_loses_one_that_it_has(tmp_path, sql, pretend):
+    pretend(SAFE)
+    (folder := tmp_path / "OneDrive - Acme" / "lab").mkdir(parents=True)
+    opened(url := f"sqlite:///{folder}/study.db").optimize(bowl, 1)
+    assert mode(url, sql) == "delete"
+    sql(url, "PRAGMA journal_mode = WAL")
+    opened(url).optimize(bowl, 1)
+    assert (mode(url, sql), [path.name for path in folder.iterdir()]) == ("delete", ["study.db"])

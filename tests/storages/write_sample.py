@@ -1,6 +1,6 @@
 """Writes a sample database with every kind of event and value. Run it once for each new format.
 
-python tests/storages/write_sample.py tests/storages/format_2.db
+python tests/storages/write_sample.py tests/storages/format_3.db
 """
 
 import math
@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import upswing
+from upswing import Measurement, Metric, Parameter, Problem
 from upswing.distributions import CategoricalDistribution, FloatDistribution, NormalDistribution
 from upswing.trial import measured_trial
 
@@ -102,6 +103,18 @@ def write_parts(url):
     study.optimize(sys.exit, 0)
 
 
+def write_problem(url):
+    """A third study, with every part of a problem and of a measurement."""
+    metrics = [Metric("yield", "maximize", range=(0, 100)), Metric("viscosity", min=500, max=650)]
+    problem = Problem({"heat": Parameter(FloatDistribution(20, 90), baseline=40)}, metrics)
+    study = upswing.create_study(storage=url, study_name="problem", problem=problem, seed=0)
+    results = {"yield": Measurement(0, error=2), "viscosity": Measurement(600, bound="at least")}
+    study.tell(study.ask(), results)
+    study.declare(problem.with_metric("viscosity", max=None))
+    study.set_system_attr("note", 1)
+
+
 if __name__ == "__main__":
     write_events(f"sqlite:///{sys.argv[1]}")
     write_parts(f"sqlite:///{sys.argv[1]}")
+    write_problem(f"sqlite:///{sys.argv[1]}")

@@ -94,14 +94,13 @@ class History:
     @classmethod
     def of_source(cls, source: Source) -> Self:
         """A study whose trials are a source's."""
-        objectives = Problem.of_directions(source.directions, source.metric_names).metrics
-        if source.metrics:
-            pairs = zip(source.metrics, source.directions, strict=False)
-            objectives = tuple(replace(metric, goal=goal) for metric, goal in pairs)
+        pairs = zip(source.metrics, source.directions, strict=False)
+        objectives = tuple(replace(metric, goal=goal) for metric, goal in pairs)
         problem = Problem(metrics=objectives + source.metrics[len(objectives) :])
         history = cls(events.StudyCreated(problem, 0))
         for params, seen in zip(source.settings, source.observations, strict=True):
-            state = TrialState.FAIL if seen.values is None else TrialState.COMPLETE
+            has_failed = seen.values is None and not seen.measurements
+            state = TrialState.FAIL if has_failed else TrialState.COMPLETE
             state = TrialState.PRUNED if seen.partial else state
             kinds = {name: source.space[name] for name in params}
             trial = FrozenTrial(-1, state, params=params, distributions=kinds)

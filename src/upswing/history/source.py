@@ -7,6 +7,7 @@ from typing import Any, Self
 from upswing.distributions import BaseDistribution
 from upswing.history.objective import Direction, Metric
 from upswing.history.observation import Observation
+from upswing.history.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class Source:
     """What each measured. One that failed has no values."""
     metrics: tuple[Metric, ...] = ()
     """The metrics of its problem."""
+
+    def __post_init__(self) -> None:
+        if not self.metrics:
+            problem = Problem.of_directions(self.directions, self.metric_names)
+            object.__setattr__(self, "metrics", problem.metrics)
 
     def check_overlap(self, names: Collection[str]) -> None:
         """Raise ``ValueError`` unless it has one of these parameters."""

@@ -1,12 +1,13 @@
 """Events as JSON arrays: a fixed tag, and then the fields in a fixed order.
 
-Every name on the wire is spelt out here, so that renaming a class or a field changes no database.
+The format grows with no migration: an event gains fields at its end, and a record gains keys. Each
+has a default, which stands where it is left out. A reader that meets more than it knows says so.
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from datetime import UTC, datetime
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from upswing.exceptions import StorageInternalError
@@ -19,16 +20,17 @@ from upswing.history import (
     Parameter,
     Problem,
     Setting,
-    StudyDirection,
     Target,
     TrialState,
     events,
 )
 from upswing.history.source import Source
-from upswing.storages.sql import distributions, format_1, values
+from upswing.storages.sql import distributions, values
 
 
 class _Field(NamedTuple):
+    """The way from one kind of value to JSON data, and back."""
+
     write: Callable[[Any], Any]
     read: Callable[[Any], Any]
 
@@ -62,54 +64,45 @@ def _optional(field: _Field) -> _Field:
     )
 
 
-def _read_time(text: str) -> datetime:
-    """A time of format 1 has no zone, and is taken to be local."""
-    time = datetime.fromisoformat(text)
-    return time if time.tzinfo else time.astimezone(UTC)
+def _record(make: Callable[..., Any], **fields: _Field) -> _Field:
+    """A JSON object of those attributes that differ from what ``make()`` has."""
+    blank = make()
+
+    def write(record: Any) -> dict[str, Any]:
+        return {
+            key: field.write(getattr(record, key))
+            for key, field in fields.items()
+            if getattr(record, key) != getattr(blank, key)
+        }
+
+    def read(data: dict[str, Any]) -> Any:
+        if unknown := data.keys() - fields.keys():
+            raise _newer(min(unknown))
+        return make(**{key: fields[key].read(part) for key, part in data.items()})
+
+    return _Field(write, read)
 
 
-def _write_direction(direction: Direction) -> str | float:
-    return direction.value if isinstance(direction, Target) else str(direction)
+def _write_goal(goal: Direction) -> str | float:
+    return goal.value if isinstance(goal, Target) else str(goal)
 
 
-def _read_direction(data: str | float) -> Direction:
-    return StudyDirection[data.upper()] if isinstance(data, str) else Target(data)
+def problem_of(source: Source) -> Problem:
+    return Problem(source.space, source.metrics)
 
 
-def _write_observation(seen: Observation) -> dict[str, Any]:
-    parts = {
-        "values": seen.values,
-        "constraints": seen.constraints or None,
-        "errors": seen.standard_errors,
-        "cost": seen.cost,
-        "partial": seen.partial or None,
-        "discarded": seen.discarded or None,
-        "constraint_errors": seen.constraint_errors or None,
-        "measurements": {n: [m.value, m.error, m.bound] for n, m in seen.measurements.items()}
-        or None,
-    }
-    return {key: part for key, part in parts.items() if part is not None}
-
-
-def _read_observation(data: dict[str, Any]) -> Observation:
-    return Observation(
-        _NUMBERS.read(data.get("values")),
-        data.get("constraints", {}),
-        _NUMBERS.read(data.get("errors")),
-        data.get("cost"),
-        data.get("partial", False),
-        data.get("discarded", False),
-        data.get("constraint_errors", {}),
-        {name: Measurement(*parts) for name, parts in data.get("measurements", {}).items()},
-    )
+def source_of(name: str, problem: Problem, settings: Any, observations: Any) -> Source:
+    parts = problem.directions, problem.metric_names, problem.space
+    return Source(name, *parts, settings, observations, problem.metrics)
 
 
 def _write_source(source: Source) -> list[Any]:
-    return [field.write(getattr(source, name)) for name, field in _SOURCE.items()]
+    parts = source.name, problem_of(source), source.settings, source.observations
+    return [field.write(part) for field, part in zip(_SOURCE, parts, strict=True)]
 
 
 def _read_source(data: list[Any]) -> Source:
-    return Source(*(field.read(each) for field, each in zip(_SOURCE.values(), data, strict=False)))
+    return source_of(*(field.read(each) for field, each in zip(_SOURCE, data, strict=True)))
 
 
 def _write_trial(trial: FrozenTrial) -> list[Any]:
@@ -117,10 +110,9 @@ def _write_trial(trial: FrozenTrial) -> list[Any]:
 
 
 def _read_trial(data: list[Any]) -> FrozenTrial:
-    parts = {
-        name: field.read(each) for (name, field), each in zip(_TRIAL.items(), data, strict=True)
-    }
-    observation, settings = parts.pop("observation"), parts.pop("settings")
+    parts = {name: _TRIAL[name].read(each) for name, each in zip(_TRIAL, data, strict=True)}
+    observation = parts.pop("observation")
+    settings = parts.pop("settings")
     trial = FrozenTrial(-1, **parts)
     trial.observe(observation)
     for name, setting in settings.items():
@@ -130,70 +122,48 @@ def _read_trial(data: list[Any]) -> FrozenTrial:
 
 _PLAIN = _Field(lambda value: value, lambda data: data)
 _ANY = _Field(values.encoded, values.decoded)
-_TIME = _Field(datetime.isoformat, _read_time)
+_TIME = _Field(datetime.isoformat, datetime.fromisoformat)
 _STATE = _Field(lambda state: state.name, dict(TrialState.__members__).__getitem__)
 _TUPLE = _Field(list, tuple)
-_NUMBERS = _optional(_TUPLE)
 _SETTING = _Field(_write_setting, _read_setting)
 _SETTINGS = _by_name(_SETTING)
-_OBSERVATION = _Field(_write_observation, _read_observation)
-_SPACE = _by_name(_Field(distributions.encoded, distributions.decoded))
-_DIRECTIONS = _each(_Field(_write_direction, _read_direction))
-_METRICS = _each(
-    _Field(
-        lambda m: [m.name, m.goal and _write_direction(m.goal), m.min, m.max, m.range, m.optional],
-        lambda d: Metric(d[0], None if d[1] is None else _read_direction(d[1]), *d[2:]),
-    )
+_MEASUREMENT = _record(partial(Measurement, value=0), value=_PLAIN, error=_PLAIN, bound=_PLAIN)
+OBSERVATION = _record(
+    Observation,
+    measurements=_by_name(_MEASUREMENT),
+    values=_optional(_TUPLE),
+    standard_errors=_optional(_TUPLE),
+    constraints=_PLAIN,
+    constraint_errors=_PLAIN,
+    cost=_PLAIN,
+    partial=_PLAIN,
+    discarded=_PLAIN,
 )
-_DISTRIBUTION = _optional(_Field(distributions.encoded, distributions.decoded))
-_PARAMETERS = _by_name(
-    _Field(
-        lambda p: [_DISTRIBUTION.write(p.distribution), p.role, values.encoded(p.baseline)],
-        lambda d: Parameter(_DISTRIBUTION.read(d[0]), d[1], values.decoded(d[2])),
-    )
+_PARAMETER = _record(
+    Parameter,
+    distribution=_Field(distributions.encoded, distributions.decoded),
+    role=_PLAIN,
+    baseline=_ANY,
 )
-_PROBLEM = _Field(
-    lambda p: [
-        _PARAMETERS.write(p.parameters),
-        _METRICS.write(p.metrics),
-        p.parameter_constraints,
-        p.cost,
-    ],
-    lambda d: Problem(_PARAMETERS.read(d[0]), _METRICS.read(d[1]), *d[2:]),
+_METRIC = _record(
+    partial(Metric, name=""),
+    name=_PLAIN,
+    goal=_Field(_write_goal, lambda data: data if isinstance(data, str) else Target(data)),
+    min=_PLAIN,
+    max=_PLAIN,
+    range=_TUPLE,
+    optional=_PLAIN,
 )
-
-
-def _of_format_2(tag: str, data: list[Any]) -> events.Event | None:
-    def with_ranges(problem: Problem) -> Problem:
-        for name, ends in zip(problem.objective_names, data[0], strict=True):
-            problem = problem.with_metric(name, range=ends)
-        return problem
-
-    match tag:
-        case "study":
-            problem = Problem.of_directions(_DIRECTIONS.read(data[0]))
-            return events.StudyCreated(problem.with_space(_SPACE.read(data[2]), data[3]), data[1])
-        case "space":
-            space = _SPACE.read(data[0])
-            return events.ProblemEdited(lambda problem: problem.with_space(space, data[1]))
-        case "roles":
-            return events.ProblemEdited(lambda problem: problem.with_roles(*data))
-        case "cost_is_time":
-            return events.ProblemEdited(lambda problem: replace(problem, cost="time"))
-        case "metric_names":
-            return events.ProblemEdited(lambda problem: problem.with_objective_names(*data))
-        case "metric_ranges":
-            return events.ProblemEdited(with_ranges)
-        case "constraint":
-            return events.TrialObserved(data[0], Observation(constraints={data[1]: data[2]}))
-        case "cost":
-            return events.TrialObserved(data[0], Observation(cost=data[1]))
-    return None
-
-
+_PROBLEM = _record(
+    Problem,
+    parameters=_by_name(_PARAMETER),
+    metrics=_each(_METRIC),
+    parameter_constraints=_TUPLE,
+    cost=_PLAIN,
+)
 _TRIAL = {
     "state": _STATE,
-    "observation": _OBSERVATION,
+    "observation": OBSERVATION,
     "started": _optional(_TIME),
     "finished": _optional(_TIME),
     "settings": _SETTINGS,
@@ -201,15 +171,7 @@ _TRIAL = {
     "system_attrs": _ANY,
     "intermediate_values": _ANY,
 }
-_SOURCE = {
-    "name": _PLAIN,
-    "directions": _DIRECTIONS,
-    "metric_names": _optional(_TUPLE),
-    "space": _SPACE,
-    "settings": _each(_by_name(_ANY)),
-    "observations": _each(_OBSERVATION),
-    "metrics": _METRICS,
-}
+_SOURCE = (_PLAIN, _PROBLEM, _each(_by_name(_ANY)), _each(OBSERVATION))
 
 _EVENTS: dict[str, tuple[Any, dict[str, _Field]]] = {
     "created": (events.StudyCreated, {"problem": _PROBLEM, "seed": _PLAIN}),
@@ -228,14 +190,14 @@ _EVENTS: dict[str, tuple[Any, dict[str, _Field]]] = {
         events.TrialAttrSet,
         {"number": _PLAIN, "key": _ANY, "value": _ANY, "system": _PLAIN},
     ),
-    "observe": (events.TrialObserved, {"number": _PLAIN, "observation": _OBSERVATION}),
+    "observe": (events.TrialObserved, {"number": _PLAIN, "observation": OBSERVATION}),
     "report": (events.ValueReported, {"number": _PLAIN, "step": _PLAIN, "values": _TUPLE}),
     "finish": (
         events.TrialFinished,
         {
             "number": _PLAIN,
             "state": _STATE,
-            "observation": _OBSERVATION,
+            "observation": OBSERVATION,
             "time": _TIME,
             "reason": _PLAIN,
         },
@@ -248,7 +210,7 @@ _EVENTS: dict[str, tuple[Any, dict[str, _Field]]] = {
         events.TrialCorrected,
         {
             "number": _PLAIN,
-            "observation": _OBSERVATION,
+            "observation": OBSERVATION,
             "settings": _SETTINGS,
             "time": _TIME,
             "reason": _PLAIN,
@@ -258,33 +220,43 @@ _EVENTS: dict[str, tuple[Any, dict[str, _Field]]] = {
 """Each tag's event, and its fields in their order on the wire, which is the constructor's."""
 
 _TAGS = {kind: tag for tag, (kind, _) in _EVENTS.items()}
-_READERS = {
-    tag: (kind, [(k, field.read) for k, field in enumerate(parts.values()) if field is not _PLAIN])
-    for tag, (kind, parts) in _EVENTS.items()
-}
 
 
-def encode(event: events.Event) -> str:
-    """ASCII text. Raises ``TypeError`` if the event holds something that cannot be stored."""
-    parts = _EVENTS[tag := _TAGS[type(event)]][1]
-    data = [field.write(getattr(event, name)) for name, field in parts.items()]
-    return json.dumps([tag, *data], separators=(",", ":"))
+def encode(log: Sequence[events.Event], defined: distributions.Definitions) -> list[str]:
+    """Each event as ASCII text. Raises ``TypeError`` if one holds what cannot be stored.
+
+    Args:
+        defined: The distributions that the stored log holds in full. It is not changed, since the
+            write may yet fail.
+    """
+    with distributions.defining(dict(defined)):
+        return [json.dumps(_body_of(event), separators=(",", ":")) for event in log]
 
 
-def decode(texts: Sequence[str]) -> Iterator[events.Event]:
-    """The events of these bodies, each of format 2 or format 1."""
-    for body in json.loads(f"[{','.join(texts)}]"):
-        tag, *data = body if body[0] in _READERS else format_1.upgraded(*body)
-        if tag not in _READERS and (event := _of_format_2(tag, data)):
-            yield event
-            continue
-        if tag not in _READERS:
-            raise StorageInternalError(
-                f"A newer Upswing has written the event {tag!r} to this study. Upgrade Upswing to "
-                "go on with it."
-            )
-        kind, readers = _READERS[tag]
-        for k, read in readers:
-            if k < len(data):
-                data[k] = read(data[k])
-        yield kind(*data)
+def decode(texts: Sequence[str]) -> list[events.Event]:
+    return list(map(event_of, json.loads(f"[{','.join(texts)}]")))
+
+
+def event_of(body: list[Any]) -> events.Event:
+    tag, *data = body
+    kind, fields = _EVENTS.get(tag, (None, {}))
+    if kind is None or len(data) > len(fields):
+        raise _newer(tag)
+    for k, (field, each) in enumerate(zip(fields.values(), data, strict=False)):
+        if field is not _PLAIN:
+            data[k] = field.read(each)
+    event: events.Event = kind(*data)
+    return event
+
+
+def _body_of(event: events.Event) -> list[Any]:
+    tag = _TAGS[type(event)]
+    _, fields = _EVENTS[tag]
+    return [tag, *(field.write(getattr(event, name)) for name, field in fields.items())]
+
+
+def _newer(what: str) -> StorageInternalError:
+    return StorageInternalError(
+        f"A newer Upswing has written {what!r} to this study in a form that this one does not "
+        "know. Upgrade Upswing to go on with it."
+    )

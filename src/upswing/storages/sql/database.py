@@ -8,6 +8,7 @@ import time
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, NullPool, create_engine
@@ -27,16 +28,21 @@ _POOL_OPTIONS = ("pool_size", "max_overflow", "pool_timeout", "poolclass")
 """Optuna's users pass these for its many connections. One connection is within any such limit."""
 
 
+class _OutdatedError(Exception):
+    """The database has changed under a transaction that took it to be immutable."""
+
+
 class Database:
     """One connection, which threads take in turns."""
 
     def __init__(self, dialect: Dialect, engine_kwargs: Mapping[str, Any], patience: float) -> None:
-        self.dialect, url = dialect, dialect.url
-        self.name = urls.public_name(url)
+        self.dialect = dialect
+        self.name = urls.public_name(dialect.url)
         options = {key: value for key, value in engine_kwargs.items() if key not in _POOL_OPTIONS}
         options["connect_args"] = dialect.connect_args | options.get("connect_args", {})
-        self._secrets = [*urls.secrets(url), options["connect_args"].get("password")]
-        self._engine = create_engine(url, poolclass=NullPool, **options)
+        self._secrets = [*urls.secrets(dialect.url), options["connect_args"].get("password")]
+        self._engine_for = cache(partial(create_engine, poolclass=NullPool, **options))
+        self._engine_for(dialect.url)  # Wrong options are refused at once.
         self.patience = patience
         self._lock = threading.RLock()
         self._open: list[Connection] = []
@@ -59,10 +65,14 @@ class Database:
             checkpoint: Afterwards, move SQLite's write-ahead log into its main file.
             at_most: Seconds to keep trying, if fewer than the usual patience.
         """
-        started, pause, warn_at = time.monotonic(), 0.01, _FIRST_WARNING
+        started = time.monotonic()
+        pause = 0.01
+        warn_at = _FIRST_WARNING
         while True:
             try:
                 return self._attempt(work, write, checkpoint)
+            except _OutdatedError:
+                continue
             except DBAPIError as error:
                 cause = self._scrubbed(str(error.orig).strip())
                 is_transient = self.dialect.is_transient(error, self._has_connected)
@@ -77,7 +87,7 @@ class Database:
 
     def takes_connections(self) -> bool:
         """Whether one more client could connect now."""
-        with self._lock, suppress(DBAPIError), self._engine.connect():
+        with self._lock, suppress(DBAPIError), self._engine_for(self.dialect.url).connect():
             return True
         return False
 
@@ -101,7 +111,11 @@ class Database:
             try:
                 connection = self._open[0] if self._open else self._connect()
                 self.dialect.begin(connection, write)
-                result = work(connection)
+                try:
+                    result = work(connection)
+                finally:
+                    if self.dialect.is_outdated():  # Not even an error is to be trusted.
+                        raise _OutdatedError
                 connection.commit()
                 if checkpoint:
                     self.dialect.checkpoint(connection)
@@ -116,7 +130,8 @@ class Database:
                 raise
 
     def _connect(self) -> Connection:
-        self._open.append(connection := self._engine.connect())
+        connection = self._engine_for(self.dialect.url_to_open()).connect()
+        self._open.append(connection)
         self._has_connected = True
         self.dialect.prepare(connection)
         connection.commit()

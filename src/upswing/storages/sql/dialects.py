@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 
 from upswing.exceptions import missing_extra
 from upswing.storages.sql import urls
+from upswing.storages.synced import sync_service
 
 _LOCAL_DISKS = {
     *("apfs", "bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "hfs"),
@@ -30,6 +31,14 @@ class Dialect(ABC):
     in_memory = False
     stays_open = True
     """Whether the connection may be kept between transactions."""
+
+    def url_to_open(self) -> URL:
+        """The URL for a connection that is about to be made."""
+        return self.url
+
+    def is_outdated(self) -> bool:
+        """Whether the database has changed in a way that the last connection could not follow."""
+        return False
 
     def prepare(self, connection: Connection) -> None:  # noqa: B027
         """Set up a new connection."""
@@ -57,10 +66,11 @@ class Dialect(ABC):
 class Sqlite(Dialect):
     """SQLite, with a write-ahead log (WAL) where that is safe and a rollback journal elsewhere.
 
-    A WAL is unsafe over a network, and in the versions that `has_safe_wal` rules out. The mode
-    belongs to the file. Only a new file is given a WAL, and any writer for whom it is unsafe
-    takes it away. That needs the file to itself; until then, such a writer closes the file after
-    each transaction, and makes checkpoints only while it keeps other writers out.
+    A WAL is unsafe over a network, in a folder that is synced, and in the versions that
+    `has_safe_wal` rules out. The mode belongs to the file. Only a new file is given a WAL, and any
+    writer for whom it is unsafe takes it away. That needs the file to itself. Until then, such a
+    writer closes the file after each transaction, and makes checkpoints only while it keeps other
+    writers out.
     """
 
     now = "(julianday('now') - 2440587.5) * 86400"
@@ -71,16 +81,28 @@ class Sqlite(Dialect):
         self.in_memory = url.database in (None, "", ":memory:")
         self._path = None if self.in_memory or "uri" in url.query else Path(url.database or "")
         self._is_local = True
+        self._wants_wal = has_safe_wal(sqlite3.sqlite_version_info)
         if self._path is not None:
             self._path = self._path.expanduser().resolve()  # The objective may change folder.
             self._is_local = _is_local(self._path)
+            self._wants_wal &= self._is_local and not sync_service(self._path)
             url = url.set(database=str(self._path))
-            if _is_archived(self._path):
-                query = {"uri": "true", "immutable": "1"}
-                url = url.set(database=self._path.as_uri(), query=query)
         self.url = url
-        self._wants_wal = self._is_local and has_safe_wal(sqlite3.sqlite_version_info)
         self._mode = ""
+        self._archived_as: tuple[object, ...] | None = None
+        """The file's `_fingerprint`, if the last connection took it to be immutable."""
+
+    def url_to_open(self) -> URL:
+        self._archived_as = None
+        if self._path is None or not _is_archived(self._path):
+            return self.url
+        self._archived_as = _fingerprint(self._path)
+        return self.url.set(database=self._path.as_uri(), query={"uri": "true", "immutable": "1"})
+
+    def is_outdated(self) -> bool:
+        if self._path is None or self._archived_as is None:
+            return False
+        return self._archived_as != _fingerprint(self._path)
 
     def may_exist(self) -> bool:
         return self._path is None or self._path.exists()
@@ -131,7 +153,8 @@ class Sqlite(Dialect):
 
     def _note_mode(self, connection: Connection) -> None:
         self._mode = _pragma(connection, "journal_mode")
-        self.stays_open = self._wants_wal or self._mode != "wal"
+        is_unsafe = self._mode == "wal" and not self._wants_wal
+        self.stays_open = not is_unsafe and self._archived_as is None
 
 
 class Postgres(Dialect):
@@ -196,7 +219,8 @@ def _pragma(connection: Connection, text: str) -> Any:
 def _is_archived(path: Path) -> bool:
     """Whether a read-only file has a WAL that nobody is using.
 
-    To read it as usual, SQLite would make two files beside it that it could not remove.
+    To read it as usual, SQLite would make two files beside it that it could not remove. So it is
+    opened as immutable, for one transaction, which is repeated if a writer has come meanwhile.
     """
     if not path.exists() or os.access(path, os.W_OK) or Path(f"{path}-wal").exists():
         return False
@@ -208,6 +232,11 @@ def _is_archived(path: Path) -> bool:
     except sqlite3.Error as error:
         return error.sqlite_errorcode == sqlite3.SQLITE_CANTOPEN
     return False
+
+
+def _fingerprint(path: Path) -> tuple[object, ...]:
+    status = path.stat()
+    return status.st_mtime_ns, status.st_size
 
 
 def _is_local(path: Path) -> bool:

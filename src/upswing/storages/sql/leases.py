@@ -17,18 +17,16 @@ from upswing.storages.sql.schema import leases
 
 _logger = get_logger(__name__)
 
-_NEVER = 1e18
-"""An expiry that keeps workers of format 1 from deleting the lease."""
-_PROBATION_OF_FORMAT_1 = 15.0
 _PROBES = 20
 """How often the database is tried during a probation."""
 
 
 def renew(connection: sa.Connection, now: str, token: str, grace: float, interval: float) -> None:
     """Make a lease live for ``grace`` seconds from ``now``, which is the clock in SQL."""
-    due, probation = _clock(now) + grace, interval + min(grace / 2, 5)
+    due = _clock(now) + grace
+    probation = interval + min(grace / 2, 5)
     if not connection.execute(leases.update().filter_by(token=token).values(due=due)).rowcount:
-        new = leases.insert().values(token=token, expires=_NEVER, due=due, probation=probation)
+        new = leases.insert().values(token=token, due=due, probation=probation)
         connection.execute(new)
 
 
@@ -39,8 +37,8 @@ def release(connection: sa.Connection, token: str) -> None:
 
 def dead(database: Database, tokens: Collection[str]) -> set[str]:
     """Those of the leases that have been released, or stay overdue through their probation."""
-    is_overdue = sa.func.coalesce(leases.c.due, leases.c.expires) < _clock(database.dialect.now)
-    probation = sa.func.coalesce(leases.c.probation, _PROBATION_OF_FORMAT_1)
+    is_overdue = leases.c.due < _clock(database.dialect.now)
+    probation = leases.c.probation
 
     def look(connection: sa.Connection, watched: float | None = None) -> dict[str, float]:
         """For each lease that is left, its probation if it is overdue, and 0 otherwise."""
@@ -50,7 +48,8 @@ def dead(database: Database, tokens: Collection[str]) -> set[str]:
         rows = connection.execute(sa.select(leases.c.token, sa.case((is_overdue, probation))))
         return {token: seconds or 0.0 for token, seconds in rows if token in tokens}
 
-    left, watched = database.run(look), 0.0
+    left = database.run(look)
+    watched = 0.0
     suspects = [token for token in left if left[token]]
     while suspects and database.takes_connections():
         longest = max(left[token] for token in suspects)

@@ -1,24 +1,27 @@
-"""The tables and their migration. No name is one of Optuna's, so both can share a database."""
+"""The tables, and their rows of events. No name is Optuna's, so both can share a database."""
+
+import zlib
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, Double, Integer, MetaData, Table, Text
-from sqlalchemy.schema import CreateColumn
 
-VERSION = 2
+from upswing.exceptions import StorageInternalError
+from upswing.storages.sql.database import Database
+
+VERSION = 3
 
 metadata = MetaData()
 
 formats = Table("upswing_format", metadata, Column("version", Integer, nullable=False))
 
-studies = Table(
-    "upswing_studies",
+logs = Table(
+    "upswing_logs",
     metadata,
     Column("id", Integer, primary_key=True),
     Column("name", Text, nullable=False, unique=True),
     # A writer locks this counter, so positions become visible in order and without gaps.
     Column("length", BigInteger, nullable=False),
-    # The newest format in the study's log.
-    Column("format", Integer, nullable=False, server_default=sa.text("1")),
     sqlite_autoincrement=True,
 )
 
@@ -38,45 +41,62 @@ leases = Table(
     "upswing_leases",
     metadata,
     Column("token", Text, primary_key=True),
-    # A worker of format 1 fills in only this time, and deletes every row in which it has passed.
-    Column("expires", Double, nullable=False),
     Column("due", Double),
     Column("probation", Double),
 )
 
-_NOTICE = '["A newer Upswing has written to this study. Upgrade Upswing to go on with it.",'
+_INSERT = events.insert()
+_RANGE = (
+    sa.select(events.c.body, events.c.checksum)
+    .where(events.c.study == sa.bindparam("study"))
+    .where(events.c.position >= sa.bindparam("start"), events.c.position < sa.bindparam("stop"))
+    .order_by(events.c.position)
+)
 
 
-def stored_version(connection: sa.Connection) -> object:
-    """What the database gives as its format: 0 if it has no tables, and None if it is blank."""
+def create(connection: sa.Connection) -> None:
+    metadata.create_all(connection)
+    connection.execute(formats.insert().values(version=VERSION))
+
+
+def version(connection: sa.Connection, database: Database) -> int:
+    """The database's format, or 0 if it has no tables. Raises if this Upswing cannot read it."""
     if not sa.inspect(connection).has_table(formats.name):
         return 0
-    return connection.scalar(sa.select(formats.c.version)) or None
+    stored = connection.scalar(sa.select(formats.c.version))
+    if not isinstance(stored, int) or stored < 1:
+        raise database.error("is damaged: it does not say which format it has.")
+    if stored > VERSION:
+        raise database.error(
+            f"has format {stored}, and this Upswing reads up to {VERSION}. "
+            "Upgrade Upswing to open it."
+        )
+    return stored
 
 
-def migrate(connection: sa.Connection, version: int) -> None:
-    """Bring the tables from this format to the current one. The caller holds the schema lock.
-
-    Columns are only added, so that the statements of a worker that is still attached stay valid.
-    """
-    if version == 0:
-        metadata.create_all(connection)
-        connection.execute(formats.insert().values(version=VERSION))
-    elif version == 1:
-        for column in (studies.c.format, leases.c.due, leases.c.probation):
-            definition = CreateColumn(column).compile(connection)
-            connection.exec_driver_sql(f"ALTER TABLE {column.table.name} ADD COLUMN {definition}")
-        connection.execute(formats.update().values(version=VERSION))
+def insert(
+    connection: sa.Connection, study: int, start: int, bodies: Sequence[str], write: int
+) -> None:
+    """Add events to a log, from this position on."""
+    rows = [
+        {"study": study, "position": k, "body": body, "checksum": _checksum(body), "write": write}
+        for k, body in enumerate(bodies, start)
+    ]
+    connection.execute(_INSERT, rows)
 
 
-def with_notice(body: str) -> str:
-    """Wrap the first event of format 2 in a log of format 1.
-
-    A worker of format 1 stops at a tag that it does not know, and shows the tag as its error.
-    """
-    return f"{_NOTICE}{body}]"
+def sound_bodies(connection: sa.Connection, study: int, start: int, stop: int) -> list[str]:
+    """Those of the events between these positions that are there, and match their checksums."""
+    rows = connection.execute(_RANGE, {"study": study, "start": start, "stop": stop})
+    return [body for body, checksum in rows.all() if _checksum(body) == checksum]
 
 
-def without_notice(body: str) -> str:
-    """The event itself, whether or not `with_notice` wrapped it."""
-    return body[len(_NOTICE) : -1] if body.startswith(_NOTICE) else body
+def damaged(database: Database, start: int, stop: int, sound: int) -> StorageInternalError:
+    return database.error(
+        f"is damaged: of the study's events {start} to {stop - 1}, "
+        f"{stop - start - sound} are missing or altered. Restore it from a backup."
+    )
+
+
+def _checksum(body: object) -> int:
+    return zlib.crc32(str(body).encode())

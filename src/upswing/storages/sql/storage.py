@@ -3,7 +3,6 @@
 import math
 import secrets
 import time
-import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
@@ -17,8 +16,8 @@ from upswing.storages.base import BaseStorage, deleted, duplicate
 from upswing.storages.sql import codec, distributions, heartbeat, leases, schema
 from upswing.storages.sql.database import Database, Result
 from upswing.storages.sql.dialects import dialect_of
-from upswing.storages.sql.schema import events as rows
-from upswing.storages.sql.schema import studies
+from upswing.storages.sql.migration import OlderFormats
+from upswing.storages.sql.schema import logs
 
 _PAGE = 2000
 """Events read at once, which bounds the memory."""
@@ -28,21 +27,9 @@ _BRIEFLY = 2.0
 """Seconds to wait for what does not matter much."""
 _RESULTS = (TrialFinished, TrialAdded, TrialCorrected)
 
-_THE_STUDY = studies.c.id == sa.bindparam("study")
-_LENGTH = sa.select(studies.c.length).where(_THE_STUDY)
-_LENGTH_AND_FORMAT = _LENGTH.add_columns(studies.c.format)
-_GROW = studies.update().where(_THE_STUDY).values(length=studies.c.length + sa.bindparam("by"))
-_SET_FORMAT = studies.update().where(_THE_STUDY).values(format=schema.VERSION)
-_INSERT = rows.insert()
-_FROM = (rows.c.study == sa.bindparam("study")) & (rows.c.position >= sa.bindparam("start"))
-_RANGE = (
-    sa.select(rows.c.body, rows.c.checksum)
-    .where(_FROM, rows.c.position < sa.bindparam("stop"))
-    .order_by(rows.c.position)
-)
-_END_OF_WRITE = sa.select(sa.func.max(rows.c.position) + 1).where(
-    _FROM, rows.c.write == sa.bindparam("write")
-)
+_THE_STUDY = logs.c.id == sa.bindparam("study")
+_LENGTH = sa.select(logs.c.length).where(_THE_STUDY)
+_GROW = logs.update().where(_THE_STUDY).values(length=logs.c.length + sa.bindparam("by"))
 
 
 class RDBStorage(BaseStorage):
@@ -69,9 +56,10 @@ class RDBStorage(BaseStorage):
         self._grace = 4 * self._interval if grace_period is None else grace_period
         if not 0 < self._interval < self._grace:
             raise ValueError("heartbeat_interval must be above 0, and grace_period above that.")
-        self._options = dict(engine_kwargs or {}), patience
-        self._database = Database(dialect_of(url), *self._options)
-        self._version = 0
+        self._engine_kwargs = dict(engine_kwargs or {})
+        self._patience = patience
+        self._database = Database(dialect_of(url), self._engine_kwargs, patience)
+        self._older = OlderFormats(self._database)
         self._held: set[str] = set()
         self._checkpointed = -math.inf
         self._definitions: dict[int, distributions.Definitions] = {}
@@ -83,74 +71,72 @@ class RDBStorage(BaseStorage):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._database.dialect.in_memory:
             raise TypeError("A SQLite database in memory cannot be copied to another process.")
-        options, patience = self._options
         copy = partial(
             RDBStorage,
             heartbeat_interval=self._interval,
             grace_period=self._grace,
-            patience=patience,
+            patience=self._patience,
         )
-        return copy, (self._database.dialect.url, options)
+        return copy, (self._database.dialect.url, self._engine_kwargs)
 
     def create(self, study_name: str, events: Sequence[Event]) -> int:
-        bodies, write = _encoded(events, {}), secrets.randbits(63)
-        named = sa.select(studies.c.id).where(studies.c.name == study_name)
+        bodies = codec.encode(events, {})
+        write = secrets.randbits(63)
+        named = sa.select(logs.c.id).filter_by(name=study_name)
 
         def start_log(connection: sa.Connection) -> int:
             self._database.dialect.lock_schema(connection)
             study = connection.scalar(named)
             if study is None:
-                new = {"name": study_name, "length": len(bodies), "format": schema.VERSION}
-                connection.execute(studies.insert(), new)
+                connection.execute(logs.insert().values(name=study_name, length=len(bodies)))
                 study = connection.execute(named).scalar_one()
-                _insert(connection, study, 0, bodies, write)
-            elif not connection.scalar(_END_OF_WRITE, {"study": study, "start": 0, "write": write}):
+                schema.insert(connection, study, 0, bodies, write)
+            elif not _end_of_write(connection, study, 0, write):
                 raise duplicate(study_name)
             return int(study)
 
         return self._write(start_log, checkpoint=True)
 
     def study_ids(self) -> dict[str, int]:
-        def listed(connection: sa.Connection) -> dict[str, int]:
-            query = sa.select(studies.c.name, studies.c.id).order_by(studies.c.id)
-            self._version = self._version or self._read_version(connection)
-            return dict(connection.execute(query).all()) if self._version else {}
-
-        return self._database.run(listed) if self._database.dialect.may_exist() else {}
+        if not self._database.dialect.may_exist():
+            return {}
+        if (older := self._older.study_ids()) is not None:
+            return older
+        query = sa.select(logs.c.name, logs.c.id).order_by(logs.c.id)
+        return self._database.run(lambda connection: dict(connection.execute(query).all()))
 
     def delete(self, study_id: int) -> None:
         def remove(connection: sa.Connection) -> None:
-            connection.execute(studies.delete().where(studies.c.id == study_id))
-            connection.execute(rows.delete().where(rows.c.study == study_id))
+            connection.execute(logs.delete().filter_by(id=study_id))
+            connection.execute(schema.events.delete().filter_by(study=study_id))
 
         self._write(remove, checkpoint=True)
 
     def read(self, study_id: int, start: int) -> Iterable[Event]:
+        if (older := self._older.log(study_id)) is not None:
+            return older[start : self._checked(len(older), start)]
         length = self._database.run(lambda c: c.scalar(_LENGTH, {"study": study_id}))
         return self._between(study_id, start, self._checked(length, start))
 
     def append(self, study_id: int, events: Sequence[Event], start: int) -> Iterable[Event]:
-        bodies, write = _encoded(events, self._definitions.get(study_id, {})), secrets.randbits(63)
-        study, tried = {"study": study_id}, False
+        bodies = codec.encode(events, self._definitions.get(study_id, {}))
+        write = secrets.randbits(63)
+        study = {"study": study_id}
+        has_tried = False
 
         def add(connection: sa.Connection) -> int:
             """Returns the position after the last of the events."""
-            nonlocal tried
-            if tried:
+            nonlocal has_tried
+            if has_tried:
                 # Once the counter is locked, the earlier attempt has either committed or failed.
                 connection.execute(_GROW, study | {"by": 0})
-                own = study | {"start": start, "write": write}
-                if end := connection.scalar(_END_OF_WRITE, own):
-                    return int(end)
+                if end := _end_of_write(connection, study_id, start, write):
+                    return end
             # SQLite before 3.35 has no RETURNING.
             connection.execute(_GROW, study | {"by": len(bodies)})
-            length, version = connection.execute(_LENGTH_AND_FORMAT, study).first() or (None, 0)
-            end, tried = self._checked(length, start + len(bodies)), True
-            first = bodies[0]
-            if version < schema.VERSION:
-                connection.execute(_SET_FORMAT, study)
-                first = schema.with_notice(first)
-            _insert(connection, study_id, end - len(bodies), [first, *bodies[1:]], write)
+            end = self._checked(connection.scalar(_LENGTH, study), start + len(bodies))
+            has_tried = True
+            schema.insert(connection, study_id, end - len(bodies), bodies, write)
             return end
 
         end = self._write(add, isinstance(events[-1], _RESULTS) and self._is_checkpoint_due())
@@ -160,9 +146,11 @@ class RDBStorage(BaseStorage):
 
     @contextmanager
     def lease(self) -> Iterator[str]:
-        self._renew(token := secrets.token_hex(8))
+        token = secrets.token_hex(8)
+        self._renew(token)
         self._held.add(token)
-        beat, release = partial(self._beat, token), partial(self._release, token)
+        beat = partial(self._beat, token)
+        release = partial(self._release, token)
         is_shared = not self._database.dialect.in_memory
         try:
             with heartbeat.beating(beat, release, self._interval) if is_shared else nullcontext():
@@ -172,16 +160,16 @@ class RDBStorage(BaseStorage):
             release()
 
     def dead_leases(self, tokens: Collection[str]) -> set[str]:
-        self._migrate()
+        self._older.migrate()
         return leases.dead(self._database, set(tokens) - self._held)
 
     @contextmanager
     def impatient(self) -> Iterator[None]:
-        self._database.patience = min(self._options[1], _BRIEFLY)
+        self._database.patience = min(self._patience, _BRIEFLY)
         try:
             yield
         finally:
-            self._database.patience = self._options[1]
+            self._database.patience = self._patience
 
     @property
     def url(self) -> str:
@@ -240,33 +228,8 @@ class RDBStorage(BaseStorage):
         checkpoint: bool = False,
         at_most: float = math.inf,
     ) -> Result:
-        self._migrate(at_most)
+        self._older.migrate(at_most)
         return self._database.run(work, write=True, checkpoint=checkpoint, at_most=at_most)
-
-    def _migrate(self, at_most: float = math.inf) -> None:
-        """Create the tables, or bring them to the current format, in one transaction."""
-
-        def migrate(connection: sa.Connection) -> None:
-            self._database.dialect.lock_schema(connection)
-            schema.migrate(connection, self._read_version(connection))
-
-        if self._version < schema.VERSION:
-            # Reading first leaves a database that is refused just as it was.
-            if self._database.run(self._read_version, at_most=at_most) < schema.VERSION:
-                self._database.run(migrate, write=True, at_most=at_most)
-            self._version = schema.VERSION
-
-    def _read_version(self, connection: sa.Connection) -> int:
-        """The database's format, or 0 if it has no tables. Raises if it cannot be read."""
-        version = schema.stored_version(connection)
-        if not isinstance(version, int) or version < 0:
-            raise self._database.error("is damaged: it does not say which format it has.")
-        if version > schema.VERSION:
-            raise self._database.error(
-                f"has format {version}, and this Upswing reads up to {schema.VERSION}. "
-                "Upgrade Upswing to open it."
-            )
-        return version
 
     def _checked(self, length: int | None, least: int) -> int:
         if length is None:
@@ -285,40 +248,23 @@ class RDBStorage(BaseStorage):
             self._definitions[study_id] = {}
         with distributions.defining(self._definitions.setdefault(study_id, {})):
             with suppress(distributions.UndefinedError):
-                return list(codec.decode(bodies))
+                return codec.decode(bodies)
             # The reader has skipped the part of the log that holds some descriptors.
             for first in range(0, start, _PAGE):
-                list(codec.decode(self._page(study_id, first, min(first + _PAGE, start))))
-            return list(codec.decode(bodies))
+                codec.decode(self._page(study_id, first, min(first + _PAGE, start)))
+            return codec.decode(bodies)
 
     def _page(self, study_id: int, start: int, stop: int) -> list[str]:
-        span = {"study": study_id, "start": start, "stop": stop}
-        page = self._database.run(lambda connection: connection.execute(_RANGE, span).all())
-        sound = [body for body, checksum in page if _checksum(body) == checksum]
-        if len(sound) < stop - start:
+        bodies = self._database.run(lambda c: schema.sound_bodies(c, study_id, start, stop))
+        if len(bodies) < stop - start:
             self.read(study_id, 0)  # Raises if the study has just been deleted.
-            raise self._database.error(
-                f"is damaged: of the study's events {start} to {stop - 1}, "
-                f"{stop - start - len(sound)} are missing or altered. Restore it from a backup."
-            )
-        return list(map(schema.without_notice, sound))
+            raise schema.damaged(self._database, start, stop, len(bodies))
+        return bodies
 
 
-def _encoded(events: Sequence[Event], defined: distributions.Definitions) -> list[str]:
-    # A copy, since the log gains nothing if the write fails.
-    with distributions.defining(dict(defined)):
-        return [codec.encode(event) for event in events]
-
-
-def _insert(
-    connection: sa.Connection, study: int, start: int, bodies: Sequence[str], write: int
-) -> None:
-    contents = [
-        {"study": study, "position": k, "body": body, "checksum": _checksum(body), "write": write}
-        for k, body in enumerate(bodies, start)
-    ]
-    connection.execute(_INSERT, contents)
-
-
-def _checksum(body: object) -> int:
-    return zlib.crc32(str(body).encode())
+def _end_of_write(connection: sa.Connection, study: int, start: int, write: int) -> int | None:
+    """The position after the events of this write, if it was committed."""
+    position = schema.events.c.position
+    query = sa.select(sa.func.max(position) + 1).filter_by(study=study, write=write)
+    end: int | None = connection.scalar(query.where(position >= start))
+    return end

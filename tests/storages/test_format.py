@@ -1,4 +1,4 @@
-"""A stored database of format 2, which write_sample.py wrote, pins what is on the wire."""
+"""Sample databases pin what is on the wire. Each release wrote its own with write_sample.py."""
 
 import json
 import math
@@ -9,6 +9,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from http import HTTPStatus
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from oracles import states
 
 import upswing
 from upswing.distributions import FloatDistribution, NormalDistribution
-from upswing.history import Observation
+from upswing.history import Measurement, Metric, Observation, Parameter, Problem, events
 
 BODIES = "SELECT body FROM upswing_events ORDER BY study, position"
 
@@ -25,15 +26,41 @@ def unnamed(seen):
     return replace(seen, measurements={})
 
 
-@pytest.fixture
-def sample(sqlite_url, tmp_path):
-    shutil.copy(Path(__file__).with_name("format_2.db"), tmp_path / "study.db")
+@pytest.fixture(params=[2, 3])
+def sample(request, sqlite_url, tmp_path):
+    shutil.copy(Path(__file__).with_name(f"format_{request.param}.db"), tmp_path / "study.db")
     return sqlite_url
 
 
+latest = pytest.mark.parametrize("sample", [3], indirect=True)
+
+
+@latest
+def test_it_holds_every_kind_of_event_and_each_is_still_written_the_same(sample, url, sql):
+    storage, original, kinds = upswing.storages.RDBStorage(sample), sql(sample, BODIES), set()
+    for name, study_id in storage.study_ids().items():
+        kinds |= set(map(type, log := list(storage.read(study_id, 0))))
+        upswing.storages.RDBStorage(url).create(f"copy of {name}", log)
+    assert kinds == set(get_args(events.Event)) - {events.ProblemEdited}
+    assert sql(url, BODIES)[-len(original) :] == original
+
+
+@latest
+def test_a_problem_and_its_measurements_are_read_as_they_were_written(sample):
+    study = upswing.load_study(study_name="problem", storage=sample)
+    metrics = [Metric("yield", "maximize", range=(0, 100)), Metric("viscosity", min=500)]
+    heat = Parameter(FloatDistribution(20, 90), baseline=40)
+    assert (study.problem, study.system_attrs) == (Problem({"heat": heat}, metrics), {"note": 1})
+    results = {"yield": Measurement(0, error=2), "viscosity": Measurement(600, bound="at least")}
+    assert (study.best_params, study.best_trial.measurements) == ({"heat": 40}, results)
+
+
+@latest
 def test_it_holds_every_tag_and_key_that_the_page_on_the_format_lists(sample, sql):
     page = (Path(__file__).parents[2] / "docs" / "format.md").read_text()
-    page = re.sub(r"(?s)### Reading format 1.*?\n## ", "", page.partition("## Events")[2])
+    page = re.sub(
+        r"(?s)### Room to grow.*?\n## |## Earlier formats.*", "", page.partition("## Events")[2]
+    )
     first_cells = "".join(re.findall(r"(?m)^\| (`.*?) \|", page))
     listed = {*re.findall(r"`(\w+)`", first_cells), *re.findall(r'\["([A-Z]\w+)"', page)}
     stored = "".join(body for [body] in sql(sample, BODIES))
@@ -61,12 +88,14 @@ def test_every_part_of_an_event_is_read_as_it_was_written(sample):
     seen = Observation((1, 6), {"mass": -1}, (None, 0.5), 2, constraint_errors={"mass": 0.25})
     assert (unnamed(first.observation), first.params) == (seen, {"ligand": "B", "wet": 0.75})
     assert repr(first.intermediate_values) == "{2: (1.0, nan)}"
+    for each in (first, added):
+        each.system_attrs.pop("held", None)  # The copy that 0.2.0 added has no such note.
     assert repr(replace(added, number=0)) == repr(first)
     assert [trial.discarded for trial in lapsed] == [True, True, True, False]
     assert (history.context, history.costs.limit) == (["wet"], None)
     [source] = history.sources
     assert (source.metric_names, source.settings) == (("loss", "pH"), (first.params,) * 2)
-    assert source.observations == (replace(seen, cost=None),) * 2
+    assert list(map(unnamed, source.observations)) == [replace(seen, cost=None)] * 2
 
 
 def test_it_opens_whole_and_carries_on(sample):
@@ -76,7 +105,7 @@ def test_it_opens_whole_and_carries_on(sample):
     assert (study.metric_names, study.user_attrs) == (["score"], {"batch": (1, b"a")})
     trials, history = study.trials, study.snapshot().history
     assert history.space == {"x": FloatDistribution(0, 2), "y": NormalDistribution(1, 0.5, True)}
-    assert history.parameter_constraints == ("x <= 1.5",)
+    assert history.problem.parameter_constraints == ("x <= 1.5",)
     assert (study.best_trial.number, study.best_value) == (3, 7.5)
     assert trials[3].system_attrs["corrections"][0]["reason"] == "Misread"
     assert trials[0].params == {"x": 0.25, "n": 4, "kind": None}
