@@ -109,16 +109,22 @@ def test_the_rest_of_a_batch_is_run_again_in_a_whole_batch():
     assert (new["heat"], again["x"] + new["x"]) == (again["heat"], pytest.approx(1.5))
 
 
-def test_trials_that_run_at_once_share_their_setting():
+def test_trials_that_run_at_once_share_their_setting_and_the_queue_goes_first():
     study = new_study(shared=["heat"])
-    for heat in (0.25, 0.5):
+    for heat in (0.25, 0.25, 0.5):
         study.enqueue_trial({"heat": heat})
-    resume(study, 7, n_jobs=3)
-    in_order = sorted(study.trials, key=lambda trial: trial.datetime_start)
-    heats = [trial.params["heat"] for trial in in_order]
-    assert heats[:6] == [0.25] * 3 + [0.5] * 3
-    assert len(heats) == 7
-    assert max(t.datetime_complete for t in in_order[:3]) <= in_order[3].datetime_start
+    heats = [params["heat"] for params in resume(study, 7, n_jobs=3)]
+    assert heats == [0.25] * 2 + [0.5] * 3 + [heats[-1]] * 2
+    trials = study.trials
+    assert max(trial.datetime_complete for trial in trials[2:5]) <= trials[5].datetime_start
+
+
+def test_a_queued_choice_may_be_an_array():
+    weights = np.array([1.0, 2.0])
+    study = upswing.create_study(space=SPACE, sampler=RandomSampler())
+    study.enqueue_trial({"weights": weights})
+    study.optimize(lambda t: t.suggest_categorical("weights", [weights])[1], 1, given={"wet": 0})
+    assert study.best_value == 2
 
 
 def test_a_users_own_values_are_run_again_even_outside_the_constraints():

@@ -173,7 +173,7 @@ class _Batch:
             own = own_values(self._history, trial.number)
             values = own | self._held
             if values != self._history.trials[trial.number].fixed_params:
-                held = [name for name in values if name not in own or own[name] != values[name]]
+                held = [name for name in self._held if name not in own or own[name] != values[name]]
                 self._journal.record(
                     events.TrialAttrSet(trial.number, "fixed_params", values, system=True),
                     events.TrialAttrSet(trial.number, "held", held, system=True),

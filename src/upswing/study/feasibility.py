@@ -26,7 +26,7 @@ class Member(NamedTuple):
 
     def own_names(self, held: Values) -> set[str]:
         """The names whose own value is not replaced by another."""
-        return {name for name, value in self.own.items() if held.get(name, value) == value}
+        return {name for name, value in self.own.items() if name not in held or held[name] == value}
 
 
 def check_batch(history: History, size: int, given: Values, *_: object) -> None:

@@ -46,7 +46,7 @@ class Lineup:
     def fill(self, is_loop: bool) -> None:
         """Take the waiting trials in order, or raise ``ValueError`` if no batch can be made."""
         history = self.history
-        given = dict(self.held)
+        given = dict(self.held)  # So far, only the conditions are held.
         for number in chain(history.roster.retries if is_loop else (), history.roster.queue):
             if len(self.members) == self.size:
                 break
@@ -57,8 +57,9 @@ class Lineup:
                     raise ValueError(
                         f"A batch shares {list(self.shared)}, but its queued trials differ in that."
                     )
-                self.passed_over.append(number)  # It goes in a later batch.
-            elif (is_loop or given) and not self._can_run(number, own):
+                self.size = len(self.members)  # It leads the next batch.
+                break
+            if (is_loop or given) and not self._can_run(number, own):
                 self.passed_over.append(number)
             else:
                 self.members[number] = own
@@ -124,5 +125,5 @@ class Lineup:
             except ValueError:
                 del self.kept[number]
             else:
-                if self.size > 1:
+                if self.size > 1:  # The rest of the batch takes its shared values.
                     self.held = held
