@@ -8,27 +8,21 @@ changes a choice, or switches on or off an amount that a count or other logic is
 import math
 from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from upswing.constraints import parse_constraints
-from upswing.constraints.expression import Amount
-from upswing.constraints.formula import Comparison
+from upswing.constraints import Constraint, parse_constraints
+from upswing.constraints.formula import SLACK
+from upswing.constraints.program import IntegerProgram, Leeway
 from upswing.distributions import BaseDistribution, NumericDistribution
-from upswing.numerics import Array
 
 DOSING_ERROR = 0.01
 """As a share of the amount or, if that is smaller, of its range."""
 _DIGITS = (5, 6, 8, 10)
 """Of a range. No one can set a dial to more than five, but an equality may need more."""
-_MOST_UNKNOWNS = 2000
-_MOST_NODES = 2000
 
 Setting = dict[str, Any]
-Demand = tuple[Comparison, slice]
-"""A comparison, and the members of a batch that must meet it."""
 
 
 class Bounds:
@@ -37,9 +31,9 @@ class Bounds:
     def __init__(self, space: Mapping[str, BaseDistribution], constraints: Sequence[str]) -> None:
         self._ranges = {n: d for n, d in space.items() if isinstance(d, NumericDistribution)}
         self._constraints = parse_constraints(constraints, space)
-        self._names = sorted({n for c in self._constraints for n in c.names} & self._ranges.keys())
-        """The constrained numbers, in the order of every array's last axis."""
-        self._switched = {n for c in self._constraints if c.has_logic for n in c.names}
+        self._own = [c for c in self._constraints if not c.sums]
+        self._constrained = {name for c in self._constraints for name in c.names}
+        self._switched = {name for c in self._constraints if c.has_logic for name in c.names}
         """The parameters of which it may matter whether they are above zero."""
 
     def violations(self, setting: Setting) -> list[str]:
@@ -62,41 +56,35 @@ class Bounds:
             for name, d in self._ranges.items()
             if isinstance(d.low, int)
         }
-        setting = written | whole
+        unmoved = written | whole
+        setting = dict(unmoved)
         for name, d in self._ranges.items():
-            if (end := min(max(setting[name], d.low), d.high)) != setting[name]:
+            if not d.spans(setting[name]):
+                end = min(max(setting[name], d.low), d.high)
                 size = min(abs(end) or math.inf, d.high - d.low or abs(end))
                 if abs(written[name] - end) > DOSING_ERROR * size * (1 + 1e-9):
-                    return written | whole
+                    return unmoved
                 setting[name] = end
-        if all(c.allows(setting) for c in self._constraints):
+        broken = [c for c in self._own if not c.allows(setting)]
+        if not broken:
             return setting
 
-        def errors_for(exact: bool) -> Array:
-            return np.array(
-                [[_likely_error(written[n], self._ranges[n], exact) for n in self._names]]
-            )
-
-        def miss_in_errors(comparison: Comparison, errors: Array | None = None) -> float:
-            if comparison.allows(setting):
-                return 0.0
-            errors = errors_for(comparison.sign == "==") if errors is None else errors
-            [excess], slopes = self._linearise([(comparison, slice(1))], [written], errors)
-            miss = abs(excess) / (abs(slopes).sum() + 1e-12)
-            return float(miss) if miss <= 1 else math.inf
-
-        formulas = [c.formula for c in self._constraints if not c.sums]
-        nearest = [c for formula in formulas for c in formula.nearest(miss_in_errors)[1]]
-        errors = errors_for(any(c.sign == "==" and not c.allows(setting) for c in nearest))
-        if any(miss_in_errors(c, errors) > 1 for c in nearest):
-            return written | whole
-        demands = [(comparison, slice(1)) for comparison in nearest]
-        # An amount that was left out stays out, and the largest amount takes most of the move.
-        is_whole = np.array([[name in whole for name in self._names]], bool)
-        units = np.where(is_whole, errors > 0, errors)
-        costs = units / np.where(errors > 0, errors, 1.0)
-        moved = self._repair(demands, [setting], units, is_whole, costs, reach=10)
-        return moved[0] if moved else written | whole
+        is_exact = any(c.rows.equal.all() for c in broken)
+        errors = {
+            name: _likely_error(written[name], d, is_exact)
+            for name, d in self._ranges.items()
+            # What was left out stays out.
+            if name in self._constrained and written[name] and not d.single()
+        }
+        if not all(_is_within_errors(c, written, errors) for c in broken):
+            return unmoved
+        # A move costs less for a larger error, so the largest amount takes most of it.
+        leeway = {}
+        for name, error in errors.items():
+            step = 1 if name in whole else None
+            leeway[name] = self._leeway(name, setting[name], 10 * (step or error), step, error)
+        moved = self._nearest(self._own, [setting], [leeway])
+        return moved[0] if moved else unmoved
 
     def round(
         self, batch: Sequence[Setting], given: Collection[str] = (), shared: Collection[str] = ()
@@ -106,173 +94,117 @@ class Bounds:
         The given values stay as they are. The shared ones are rounded for the first member and,
         if the others can be fitted around those, for all.
         """
-        is_joint, fixed = any(c.sums for c in self._constraints), {*given, *shared}
-        groups = [batch] if is_joint else [[setting] for setting in batch]
-        if shared and (first := self._round_together(batch[:1], given, with_sums=not is_joint)):
+        constraints = self._constraints
+        fixed = {*given, *shared}
+        groups = [batch] if any(c.sums for c in constraints) else [[each] for each in batch]
+        first = self._round_together(self._own, batch[:1], given) if shared else []
+        if first:
             held = {name: first[0][name] for name in shared}
-            found = [self._round_together([s | held for s in group], fixed) for group in groups]
+            fitted = [[setting | held for setting in group] for group in groups]
+            found = [self._round_together(constraints, group, fixed) for group in fitted]
             if all(found):
                 return [setting for group in found for setting in group]
-        return [s for group in groups for s in self._round_together(group, fixed) or group]
+        found = [self._round_together(constraints, group, fixed) or list(group) for group in groups]
+        return [setting for group in found for setting in group]
 
     def _round_together(
-        self, batch: Sequence[Setting], fixed: Collection[str], with_sums: bool = True
+        self, constraints: Sequence[Constraint], batch: Sequence[Setting], fixed: Collection[str]
     ) -> list[Setting]:
-        """The rounded settings, or none if no rounding meets the constraints."""
+        """The rounded settings, or none if neither they nor any rounding meet the constraints."""
         free = {
             name: d
             for name, d in self._ranges.items()
             if d.step is None and not d.single() and name not in fixed
         }
-        loose = [name for name in free if name not in self._names]
+        loose = free.keys() - self._constrained
         batch = [s | {n: _round(s[n], free[n], _DIGITS[0])[0] for n in loose} for s in batch]
-        demands = [each for each in self._demands(batch) if with_sums or not each[0].sums]
+        names = [name for name in free if name not in loose]
         for digits in _DIGITS:
-            rounded, units = [dict(s) for s in batch], np.zeros((len(batch), len(self._names)))
-            for i, setting in enumerate(rounded):
-                for k, name in enumerate(self._names):
-                    if name in free:
-                        setting[name], units[i, k] = _round(
-                            value := setting[name], free[name], digits
-                        )
-                        if name in self._switched and value > 0 >= setting[name]:
-                            setting[name] = min(float(units[i, k]), free[name].high)
-            # A zero is the last to move, and only if no logic is about it.
-            for each in (units * (self._array(batch) != 0), units):
-                if found := self._repair(demands, rounded, each, each > 0, 1.0, reach=100):
-                    return found
-        return list(batch) if self._meets(demands, batch) else []
+            leeways = [{n: self._around_rounded(n, s[n], digits) for n in names} for s in batch]
+            found = self._nearest(constraints, batch, leeways)
+            if found:
+                return found
+        return batch if _meet(batch, constraints) else []
 
-    def _demands(self, batch: Sequence[Setting]) -> list[Demand]:
-        """The comparisons by which a batch meets the constraints."""
-        demands: list[Demand] = []
-        for constraint in self._constraints:
-            if isinstance(formula := constraint.formula, Comparison):
-                demands.append((formula, slice(None)))
-                continue
-            for i, setting in enumerate(batch):
-                _, met = formula.nearest(partial(_is_broken, setting=setting))
-                demands += [(comparison, slice(i, i + 1)) for comparison in met]
-        return demands
+    def _around_rounded(self, name: str, value: float, digits: int) -> Leeway:
+        """The rounded value, which may move by its last digit. A zero is the last to move."""
+        d = self._ranges[name]
+        rounded, unit = _round(value, d, digits)
+        if name in self._switched and rounded <= 0 < value:
+            rounded = min(unit, d.high)
+        return self._leeway(name, rounded, 100 * unit, unit, unit if value else unit / 1000)
 
-    def _repair(
+    def _leeway(
+        self, name: str, value: float, reach: float, step: float | None, scale: float
+    ) -> Leeway:
+        """Within reach of the value and within its range, and neither switched on nor off."""
+        low = max(value - reach, self._ranges[name].low)
+        high = min(value + reach, self._ranges[name].high)
+        if name in self._switched and value >= 0:
+            low = max(low, value / 10)
+        if name in self._switched and value <= 0:
+            high = min(high, 0)
+        return Leeway(value, low, high, step, scale)
+
+    def _nearest(
         self,
-        demands: Sequence[Demand],
-        batch: list[Setting],
-        units: Array,
-        is_whole: Any,
-        costs: Array | float,
-        reach: int,
-    ) -> list[Setting] | None:
-        """The batch after the cheapest move that meets the demands, if one is found.
+        constraints: Sequence[Constraint],
+        batch: Sequence[Setting],
+        leeways: Sequence[Mapping[str, Leeway]],
+    ) -> list[Setting]:
+        """The batch after the cheapest move within the leeways that meets the constraints.
 
-        Each value moves by at most ``reach`` of its ``units`` (q, names), at so much cost a unit,
-        and by whole units where ``is_whole``. That is a small mixed-integer linear program.
+        It is empty if there is no such move.
         """
-        if self._meets(demands, batch):
-            return batch
-        if not 0 < np.count_nonzero(movable := units > 0) <= _MOST_UNKNOWNS:
-            return None
-        from scipy import optimize
-
-        excess, slopes = self._linearise(demands, batch, units)
-        if not (np.isfinite(excess).all() and np.isfinite(slopes).all()):
-            return None
-        sizes = abs(slopes).max(axis=1)
-        sizes[sizes == 0] = 1.0
-        x, ranges = self._array(batch), [self._ranges[name] for name in self._names]
-        each = [demand[0] for demand in demands for _ in self._excess(demand, batch, x)]
-        # A curve is not quite its tangent, and the solver forgives a little.
-        margins = [0.0 if c.is_linear else 0.05 for c in each] * (excess > 0)
-        margins += 1e-5 * np.array([c.sign == "<" for c in each])
-        upper = -excess / sizes - margins
-        lower = np.where([c.sign == "==" for c in each], upper, -np.inf)
-        room = np.array([[d.high for d in ranges] - x, x - [d.low for d in ranges]])
-        switched = np.array([name in self._switched for name in self._names])
-        room[0] = np.where(switched & (x <= 0), np.minimum(room[0], -x), room[0])
-        room[1] = np.where(switched & (x >= 0), np.minimum(room[1], 0.9 * x), room[1])
-        # The unknowns are each value's move up, and then each one's move down.
-        result = optimize.milp(
-            np.tile(np.broadcast_to(costs, units.shape)[movable], 2),
-            integrality=np.tile(is_whole[movable], 2).astype(int),
-            bounds=optimize.Bounds(
-                0, np.clip(room[:, movable] / units[movable] + 1e-9, 0, reach).ravel()
-            ),
-            constraints=optimize.LinearConstraint(
-                np.hstack([slopes, -slopes]) / sizes[:, None], lower, upper
-            ),
-            options={"node_limit": _MOST_NODES, "mip_rel_gap": 0.05},
-        )
-        if result.x is None:
-            return None
-        counts = np.subtract(*result.x.reshape(2, -1))
-        counts = np.where(is_whole[movable], counts.round(), counts)
         moved = [dict(setting) for setting in batch]
-        for (i, k), count in zip(np.argwhere(movable), counts, strict=True):
-            if count:
-                d, value = ranges[k], x[i, k] + count * units[i, k]
-                value = round(value, 11 - math.floor(math.log10(max(abs(value), units[i, k]))))
-                moved[i][self._names[k]] = d.cast(min(max(value, d.low), d.high)) + 0
-        return moved if self._meets(demands, moved) else None
-
-    def _array(self, batch: Sequence[Setting]) -> Array:
-        return np.array([[setting[name] for name in self._names] for setting in batch], float)
-
-    def _excess(self, demand: Demand, batch: Sequence[Setting], x: Array) -> Array:
-        """By how much a demand is missed, by member or as a whole, with the numbers at x.
-
-        The choices, and which amounts are on, are those of the batch.
-        """
-        comparison, members = demand
-        values = {
-            term: x[None, members, self._names.index(term.name)]
-            if isinstance(term, Amount) and term.name in self._ranges
-            else np.array([[term.at(setting) for setting in batch[members]]])
-            for term in comparison.terms
-        }
-        return np.asarray(comparison.excess(values, (1, len(batch[members])))[0])
-
-    def _linearise(
-        self, demands: Sequence[Demand], batch: Sequence[Setting], units: Array
-    ) -> tuple[Array, Array]:
-        """The excess (rows,), and its change for one of each unit that is not 0 (rows, moves)."""
-        x, moves = self._array(batch), np.argwhere(units > 0).tolist()
-        excesses, blocks = [self._excess(demand, batch, x) for demand in demands], []
-        for demand, excess in zip(demands, excesses, strict=True):
-            blocks.append(np.zeros((len(excess), len(moves))))
-            for move, (i, k) in enumerate(moves):
-                if self._names[k] in demand[0].names and i in range(len(batch))[demand[1]]:
-                    (probe := x.copy())[i, k] += units[i, k]
-                    blocks[-1][:, move] = self._excess(demand, batch, probe) - excess
-        return np.concatenate(excesses), np.vstack(blocks)
-
-    def _meets(self, demands: Sequence[Demand], batch: Sequence[Setting]) -> bool:
-        x = self._array(batch)
-        sums = [(c, self._excess((c, members), batch, x)) for c, members in demands if c.sums]
-        return all(c.allows(each) for c, members in demands for each in batch[members]) and all(
-            np.all((abs(excess) if c.sign == "==" else excess) <= 1e-9) for c, excess in sums
-        )
+        members = []
+        for setting, leeway in zip(moved, leeways, strict=True):
+            setting |= {name: each.value for name, each in leeway.items()}
+            members.append({name: [value] for name, value in setting.items()} | dict(leeway))
+        if _meet(moved, constraints):
+            return moved
+        found = IntegerProgram(constraints, members, small_moves=True).nearest()
+        for setting, leeway, solution in zip(moved, leeways, found or (), strict=False):
+            for name, (value, low, high, _, _) in leeway.items():
+                if solution[name] != value:
+                    # Twelve digits keep the move, and drop the solver's rounding errors.
+                    places = 11 - math.floor(math.log10(max(abs(low), abs(high))))
+                    short = min(max(round(solution[name], places), low), high)
+                    setting[name] = self._ranges[name].cast(short) + 0
+        return moved if _meet(moved, constraints) else []
 
 
-def _is_broken(comparison: Comparison, setting: Setting) -> bool:
-    return not comparison.allows(setting)
+def _meet(batch: Sequence[Setting], constraints: Sequence[Constraint]) -> bool:
+    return all(constraint.rows.allow(batch) for constraint in constraints)
 
 
-def _likely_error(written: float, d: NumericDistribution, exact: bool) -> float:
+def _is_within_errors(constraint: Constraint, setting: Setting, errors: dict[str, float]) -> bool:
+    """Whether errors of these sizes in the amounts, all on one side, explain what it misses."""
+    rows = constraint.rows
+    probes = [setting | {name: setting[name] + error} for name, error in errors.items()]
+    excess = rows.excess(rows.values([setting, *probes]))
+    reach = np.abs(excess[1:] - excess[0]).sum(axis=0)
+    return not rows.violations(rows.misses(excess[:1]) - reach - SLACK).any()
+
+
+def _likely_error(written: float, d: NumericDistribution, is_exact: bool) -> float:
     """The dosing error of an amount, plus half of its last digit if that is a fine one.
 
-    A narrow range implies fine control. But no care meets an equality, which is ``exact``.
+    A narrow range implies fine control, except where an equality is missed: no care meets one.
     """
-    scale = max(abs(d.low), abs(d.high)) if exact else d.high - d.low
+    scale = max(abs(d.low), abs(d.high)) if is_exact else d.high - d.low
     last_digit = 10.0 ** int(Decimal(str(written)).normalize().as_tuple().exponent)
     rounding = min(last_digit, DOSING_ERROR * scale) / 2
-    return DOSING_ERROR * min(abs(written), scale) + rounding if written else 0.0
+    return DOSING_ERROR * min(abs(written), scale) + rounding
 
 
 def _round(value: float, d: NumericDistribution, digits: int) -> tuple[float, float]:
     """The nearest value in the range that has so many digits of it, and the last one's unit."""
     size = min(d.high - d.low, value if d.log else math.inf)
-    unit = 10.0 ** -(places := digits - 1 - math.floor(math.log10(size)))
+    places = digits - 1 - math.floor(math.log10(size))
+    unit = 10.0**-places
     short = round(value, places)
-    short = round(short + unit * ((short < d.low) - (short > d.high)), places)
+    if not d.spans(short):
+        short = round(short + unit if short < d.low else short - unit, places)
+    # Adding zero turns -0.0 into 0.0.
     return (short + 0.0 if d.spans(short) else value), unit

@@ -1,42 +1,19 @@
-"""Arithmetic over a batch of trials, as a list of steps for a stack machine."""
+"""Arithmetic on parameters. Every expression is a constant plus multiples of some terms.
+
+Whatever is not linear, such as ``a * b``, is a term of its own. So the slopes of a linear
+constraint can be read off as the parser left them.
+"""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-_NONLINEAR = 2
-
-
-class Operation(NamedTuple):
-    arity: int
-    function: Callable[..., Any]
-    degree: Callable[..., int] = lambda *degrees: _NONLINEAR if any(degrees) else 0
-    """From the degrees of the arguments to that of the result."""
-
-
-SUM = Operation(1, np.sum, lambda degree: degree)
-NEGATE = Operation(1, np.negative, lambda degree: degree)
-OPERATORS = {
-    "+": Operation(2, np.add, max),
-    "-": Operation(2, np.subtract, max),
-    "*": Operation(2, np.multiply, lambda a, b: min(a + b, _NONLINEAR)),
-    "/": Operation(2, np.divide, lambda a, b: _NONLINEAR if b else a),
-    "**": Operation(2, np.power),
-}
-FUNCTIONS = {
-    "abs": Operation(1, np.abs),
-    "exp": Operation(1, np.exp),
-    "log": Operation(1, np.log),
-    "max": Operation(2, np.maximum),
-    "min": Operation(2, np.minimum),
-    "sqrt": Operation(1, np.sqrt),
-    "sum": SUM,
-}
+from upswing.distributions.numeric import Array
 
 
 def as_number(value: Any) -> float:
@@ -57,22 +34,8 @@ class Amount:
 
     name: str
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return (self.name,)
-
-    def at(self, params: Mapping[str, Any]) -> float:
-        return as_number(params[self.name])
-
-
-@dataclass(frozen=True)
-class Switch:
-    """An indicator that ``count`` adds up: 1 if the total of these parameters is above zero."""
-
-    names: tuple[str, ...]
-
-    def at(self, params: Mapping[str, Any]) -> float:
-        return float(sum(as_number(params[name]) for name in self.names) > 0)
+    def at(self, setting: Mapping[str, Any]) -> float:
+        return as_number(setting[self.name])
 
 
 @dataclass(frozen=True)
@@ -84,57 +47,149 @@ class Among:
     is_written: bool = True
     """Whether a user typed the choices, and so may have misspelt them."""
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return (self.name,)
-
-    def at(self, params: Mapping[str, Any]) -> float:
-        return float(match_key(params[self.name]) in self.keys)
-
-
-Term = Amount | Switch | Among
-"""A number that a trial's parameters determine."""
-Step = float | Term | Operation
+    def at(self, setting: Mapping[str, Any]) -> float:
+        return float(match_key(setting[self.name]) in self.keys)
 
 
 @dataclass(frozen=True)
-class Expression:
-    """Numbers, terms and operations, in postfix order."""
+class Switch:
+    """An indicator that ``count`` adds up: 1 if the total of these parameters is above zero."""
 
-    steps: tuple[Step, ...]
+    names: tuple[str, ...]
+
+    def at(self, setting: Mapping[str, Any]) -> float:
+        return float(sum(as_number(setting[name]) for name in self.names) > 0)
+
+
+Input = Amount | Among | Switch
+"""A number that one setting gives. Expressions are computed from these."""
+
+
+def names_in(inputs: Iterable[Input]) -> list[str]:
+    """The parameters that the inputs are read from, each once."""
+    groups = (term.names if isinstance(term, Switch) else [term.name] for term in inputs)
+    return list(dict.fromkeys(name for group in groups for name in group))
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A function of some expressions."""
+
+    function: Callable[..., Any]
+    arguments: tuple["Expression", ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    """``constant + sum(slope * term)``."""
+
+    constant: float = 0.0
+    slopes: Mapping[Any, float] = field(default_factory=dict)
+    """By term: an `Input`, a `Call`, or an unknown of the integer program."""
+
+    def __add__(self, other: "Expression") -> "Expression":
+        return total([self, other])
+
+    def __sub__(self, other: "Expression") -> "Expression":
+        return self + other * -1.0
+
+    def __mul__(self, factor: float) -> "Expression":
+        slopes = {term: slope * factor for term, slope in self.slopes.items()}
+        return Expression(self.constant * factor, slopes)
 
     @cached_property
-    def terms(self) -> tuple[Term, ...]:
-        return tuple(dict.fromkeys(step for step in self.steps if isinstance(step, Term)))
+    def calls(self) -> list[Call]:
+        """Those of its own terms that are calls."""
+        return [term for term in self.slopes if isinstance(term, Call)]
+
+    @cached_property
+    def inputs(self) -> list[Input]:
+        """Its other terms, and those in the arguments of its calls at any depth."""
+        own = [term for term in self.slopes if not isinstance(term, Call)]
+        inner = [term for call in self.calls for each in call.arguments for term in each.inputs]
+        return list(dict.fromkeys(own + inner))
 
     @cached_property
     def sums(self) -> bool:
         """Whether it adds anything up over the batch."""
-        return any(step is SUM for step in self.steps)
+        return any(
+            call.function is batch_sum or any(each.sums for each in call.arguments)
+            for call in self.calls
+        )
+
+    @cached_property
+    def is_collective(self) -> bool:
+        """Whether it has one value for all the members of a batch."""
+        return len(self.calls) == len(self.slopes) and all(
+            call.function is batch_sum or all(each.is_collective for each in call.arguments)
+            for call in self.calls
+        )
 
     @cached_property
     def is_linear(self) -> bool:
-        """Whether it is linear in its terms."""
-        degrees: list[int] = []
-        for step in self.steps:
-            if isinstance(step, Operation):
-                degrees[-step.arity :] = [step.degree(*degrees[-step.arity :])]
-            else:
-                degrees.append(isinstance(step, Term))
-        return degrees[0] < _NONLINEAR
+        """Whether it is linear in a batch of any given size, as ``sum(a) / sum(1)`` is."""
+        for call in self.calls:
+            varying = [argument for argument in call.arguments if argument.inputs]
+            most = 1 if call.function in (batch_sum, product) else 0
+            if len(varying) > most or not all(argument.is_linear for argument in varying):
+                return False
+        return True
 
-    def __call__(self, values: Mapping[Term, Any], shape: tuple[int, int]) -> Any:
-        """Its value for m batches of q trials, given each term as (m, q).
+    def at(self, values: Array, places: Mapping[Input, int]) -> Array:
+        """Its value (m, q) for m batches of q members, which may be NaN.
 
-        The result is (m, q), or (m, 1) if it is one for the whole batch. It may hold NaN.
+        ``values`` (m, q, n) are those of the inputs, and ``places`` index their last axis.
         """
-        stack: list[Any] = []
+        result = np.full(values.shape[:2], self.constant)
         with np.errstate(all="ignore"):
-            for step in self.steps:
-                if step is SUM:
-                    stack[-1] = np.broadcast_to(stack[-1], shape).sum(axis=1, keepdims=True)
-                elif isinstance(step, Operation):
-                    stack[-step.arity :] = [step.function(*stack[-step.arity :])]
+            for term, slope in self.slopes.items():
+                if isinstance(term, Call):
+                    value = term.function(*(each.at(values, places) for each in term.arguments))
                 else:
-                    stack.append(step if isinstance(step, float) else values[step])
-        return stack[0]
+                    value = values[:, :, places[term]]
+                result += slope * value
+        return result
+
+
+def single(term: Any) -> Expression:
+    """The expression that is just this term."""
+    return Expression(0.0, {term: 1.0})
+
+
+def total(parts: Iterable[Expression]) -> Expression:
+    constant = 0.0
+    slopes: dict[Any, float] = {}
+    for part in parts:
+        constant += part.constant
+        for term, slope in part.slopes.items():
+            slopes[term] = slopes.get(term, 0.0) + slope
+    return Expression(constant, slopes)
+
+
+def apply(function: Callable[..., Any], *arguments: Expression) -> Expression:
+    """The function of the arguments: a number or a multiple where it is one, or else a `Call`."""
+    varying = [argument for argument in arguments if argument.slopes]
+    constants = [argument.constant for argument in arguments if not argument.slopes]
+    if not varying and function is not batch_sum:
+        with np.errstate(all="ignore"):
+            return Expression(float(function(*constants)))
+    if function is product and len(varying) == 1:
+        return varying[0] * math.prod(constants)
+    return single(Call(function, arguments))
+
+
+def batch_sum(values: Array) -> Any:
+    """The total over each batch, from (m, q) to (m, 1)."""
+    return values.sum(axis=1, keepdims=True)
+
+
+def product(*factors: Any) -> Any:
+    return math.prod(factors)
+
+
+def greatest(*values: Any) -> Any:
+    return reduce(np.maximum, values)
+
+
+def least(*values: Any) -> Any:
+    return reduce(np.minimum, values)

@@ -1,67 +1,34 @@
 """Comparisons, joined by and and or. A formula holds no ``not``: negation goes to its leaves."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
-import numpy as np
-
-from upswing.constraints.expression import Expression, Term
+from upswing.constraints.expression import Among, Expression, Switch
 
 STRICT = 1e-8
-"""How far ``<`` stays from equality, as a share of the sides' usual size."""
+"""How far ``<`` stays from equality, as a share of the usual size of the two sides."""
+SLACK = STRICT / 2
+"""By how much a setting from a user may miss a comparison."""
+
+_OPPOSITE = {"<=": "<", "<": "<=", "==": "!=", "!=": "=="}
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """``small <= large``, or with ``<``, ``==`` or, until `parse_constraints` splits it, ``!=``."""
+    """``excess <= 0``, or the same with ``<``, ``==`` or ``!=``.
 
-    small: Expression
+    The excess is the difference of the two sides, as a share of their usual size.
+    `parse_constraints` leaves no ``!=``, and adds `STRICT` to the excess of each ``<``.
+    """
+
+    excess: Expression
     sign: str
-    large: Expression
-    scale: float = 1.0
-    """The usual size of the two sides, which every tolerance is a share of."""
-
-    @cached_property
-    def terms(self) -> tuple[Term, ...]:
-        return tuple(dict.fromkeys(self.small.terms + self.large.terms))
-
-    @cached_property
-    def names(self) -> set[str]:
-        return {name for term in self.terms for name in term.names}
-
-    @property
-    def sums(self) -> bool:
-        return self.small.sums or self.large.sums
-
-    @property
-    def is_linear(self) -> bool:
-        return self.small.is_linear and self.large.is_linear
-
-    def excess(self, values: Mapping[Term, Any], shape: tuple[int, int]) -> Any:
-        """By how much m batches of q trials miss it: (m, q), or (m, 1) if only as a whole."""
-        with np.errstate(all="ignore"):
-            excess = (self.small(values, shape) - self.large(values, shape)) / self.scale
-        return excess + STRICT if self.sign == "<" else excess
-
-    def is_met_at(self, excess: Any) -> Any:
-        return (abs(excess) if self.sign == "==" else excess) <= STRICT / 2
-
-    def allows(self, params: Mapping[str, Any]) -> bool:
-        """Whether one trial meets it. A sum over a batch is not a single trial's to break."""
-        values = {term: term.at(params) for term in self.terms}
-        return self.sums or bool(self.is_met_at(self.excess(values, (1, 1))))
 
     def negated(self) -> "Comparison":
-        sign = {"<=": "<", "<": "<=", "==": "!=", "!=": "=="}[self.sign]
-        return replace(self, small=self.large, sign=sign, large=self.small)
+        return Comparison(self.excess * -1.0, _OPPOSITE[self.sign])
 
     def comparisons(self) -> Iterator["Comparison"]:
         yield self
-
-    def nearest(self, cost: Callable[["Comparison"], float]) -> tuple[float, list["Comparison"]]:
-        return cost(self), [self]
 
 
 @dataclass(frozen=True)
@@ -71,9 +38,6 @@ class Junction:
     is_any: bool
     parts: tuple["Formula", ...]
 
-    def allows(self, params: Mapping[str, Any]) -> bool:
-        return (any if self.is_any else all)(part.allows(params) for part in self.parts)
-
     def negated(self) -> "Junction":
         return Junction(not self.is_any, tuple(part.negated() for part in self.parts))
 
@@ -81,20 +45,13 @@ class Junction:
         for part in self.parts:
             yield from part.comparisons()
 
-    def nearest(self, cost: Callable[[Comparison], float]) -> tuple[float, list[Comparison]]:
-        """The comparisons that together meet it at the least total cost, after that cost."""
-        options = [part.nearest(cost) for part in self.parts]
-        if self.is_any:
-            return min(options, key=lambda option: option[0])
-        return sum(total for total, _ in options), [c for _, each in options for c in each]
-
 
 Formula = Comparison | Junction
 
 
-def indicates(indicator: Term) -> Comparison:
+def indicates(indicator: Among | Switch) -> Comparison:
     """That a term which is 0 or 1 is 1."""
-    return Comparison(Expression((0.5,)), "<=", Expression((indicator,)))
+    return Comparison(Expression(1.0, {indicator: -2.0}), "<=")
 
 
 def parts_of(formula: Formula, *, is_any: bool) -> tuple[Formula, ...]:

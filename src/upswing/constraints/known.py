@@ -1,19 +1,25 @@
-"""Constraints checked against a search space."""
+"""Known constraints: from their texts to formulas that are checked against a search space."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from upswing.constraints.expression import Among, Amount, Switch, Term, as_number
-from upswing.constraints.formula import Comparison, Formula, Junction, indicates, joined, parts_of
+from upswing.constraints.expression import Among, Amount, Expression, Switch, names_in
+from upswing.constraints.formula import (
+    STRICT,
+    Comparison,
+    Formula,
+    Junction,
+    indicates,
+    joined,
+    parts_of,
+)
 from upswing.constraints.parser import MAX_COMPARISONS, parse
-from upswing.constraints.spelling import check_choices, unknown_name
-from upswing.distributions import BaseDistribution, CategoricalDistribution, NumericDistribution
+from upswing.constraints.rows import Rows
+from upswing.constraints.spelling import check_choices
+from upswing.distributions import BaseDistribution
 
 
 @dataclass(frozen=True)
@@ -21,30 +27,39 @@ class Constraint:
     """A parsed constraint. A text such as ``a < 1 and b < 1`` gives one for each of its parts."""
 
     text: str
-    formula: Formula
+    formula: Formula = field(compare=False)
 
     @cached_property
-    def terms(self) -> tuple[Term, ...]:
-        return tuple(dict.fromkeys(t for c in self.formula.comparisons() for t in c.terms))
+    def rows(self) -> Rows:
+        return Rows([self.formula])
 
     @cached_property
     def names(self) -> set[str]:
-        return {name for term in self.terms for name in term.names}
+        return set(names_in(self.rows.inputs))
 
-    @property
+    @cached_property
     def sums(self) -> bool:
         """Whether it is about a whole batch. It is then a single comparison."""
-        return isinstance(self.formula, Comparison) and self.formula.sums
+        return any(each.excess.sums for each in self.formula.comparisons())
+
+    @cached_property
+    def is_collective(self) -> bool:
+        """Whether it names parameters only within sums, and so is the same for every member."""
+        return all(each.excess.is_collective for each in self.formula.comparisons())
+
+    @cached_property
+    def is_linear(self) -> bool:
+        return all(each.excess.is_linear for each in self.formula.comparisons())
 
     @cached_property
     def has_logic(self) -> bool:
         """Whether it has alternatives, counts or mentions of choices."""
-        is_arithmetic = all(isinstance(term, Amount) for term in self.terms)
+        is_arithmetic = all(isinstance(term, Amount) for term in self.rows.inputs)
         return isinstance(self.formula, Junction) or not is_arithmetic
 
     def allows(self, params: Mapping[str, Any]) -> bool:
         """Whether one trial meets it. A sum over a batch is not a single trial's to break."""
-        return self.sums or (params.keys() >= self.names and self.formula.allows(params))
+        return self.sums or (params.keys() >= self.names and self.rows.allow([params]))
 
 
 def parse_constraints(
@@ -54,14 +69,17 @@ def parse_constraints(
 
     A choice that the space lacks may have been retired. `check_spelling` tells.
     """
-    constraints, size = [], 0
+    constraints = []
+    size = 0
     for text in texts:
         with _naming(text):
-            for part in parts_of(_checked(parse(text, space), space), is_any=False):
-                constraints.append(constraint := Constraint(text, _with_switches(part)))
-                if isinstance(part, Junction) and any(c.sums for c in part.comparisons()):
+            for part in parts_of(_finished(parse(text, space)), is_any=False):
+                constraint = Constraint(text, part)
+                if isinstance(part, Junction) and constraint.sums:
                     raise ValueError("sum(...) covers a batch, so it does not go with `or` or !=")
-                size += constraint.has_logic * len(list(part.comparisons()))
+                if constraint.has_logic:
+                    size += len(list(part.comparisons()))
+                constraints.append(constraint)
             if size > MAX_COMPARISONS:
                 raise ValueError(f"the logic comes to more than {MAX_COMPARISONS} comparisons")
     return tuple(constraints)
@@ -75,7 +93,7 @@ def check_spelling(
     """Raise ``ValueError`` for a choice that is neither in the space nor retired from it."""
     for constraint in constraints:
         with _naming(constraint.text):
-            for term in constraint.terms:
+            for term in constraint.rows.inputs:
                 if isinstance(term, Among):
                     offered = getattr(space[term.name], "choices", ())
                     check_choices(term, offered, retired.get(term.name, ()))
@@ -90,57 +108,20 @@ def _naming(text: str) -> Iterator[None]:
         raise ValueError(f"Constraint {text[:200]!r}: {error}{stop}") from None
 
 
-def _checked(formula: Formula, space: Mapping[str, BaseDistribution]) -> Formula:
-    """The formula with each comparison's scale, and with ``<`` or ``>`` for each ``!=``."""
+def _finished(formula: Formula, is_alternative: bool = False) -> Formula:
+    """The formula with ``<`` or ``>`` in place of each ``!=``, and with a gap in each ``<``."""
     if isinstance(formula, Junction):
-        return joined((_checked(part, space) for part in formula.parts), is_any=formula.is_any)
-    if not formula.names:
-        raise ValueError("it names no parameter")
-    if any(isinstance(term, Among) for term in formula.terms):
-        return formula
-    less = _scaled(formula, space)
-    if formula.sign == "==" and not formula.is_linear:
+        parts = (_finished(part, is_alternative or formula.is_any) for part in formula.parts)
+        return joined(parts, is_any=formula.is_any)
+    excess = formula.excess
+    if formula.sign == "==" and not excess.is_linear:
         raise ValueError("an equality must be linear")
-    if formula.sign != "!=":
-        return less
-    less = replace(less, sign="<")
-    return Junction(True, (less, replace(less, small=less.large, large=less.small)))
-
-
-def _with_switches(formula: Formula, is_alternative: bool = False) -> Formula:
-    """Among alternatives, ``a > 0`` means that an amount is on, and a mere trace will not do."""
-    if isinstance(formula, Junction):
-        return replace(formula, parts=tuple(_with_switches(part, True) for part in formula.parts))
-    match formula.small.steps, formula.sign, formula.large.steps:
-        case [0], "<", [Amount(name)] if is_alternative:
+    if formula.sign == "!=":
+        return _finished(Junction(True, (Comparison(excess, "<"), Comparison(excess * -1.0, "<"))))
+    if formula.sign != "<":
+        return formula
+    match list(excess.slopes.items()):
+        case [(Amount(name), slope)] if is_alternative and slope < 0 and not excess.constant:
+            # Among alternatives, `a > 0` means that the amount is on. A mere trace will not do.
             return indicates(Switch((name,)))
-    return formula
-
-
-def _scaled(comparison: Comparison, space: Mapping[str, BaseDistribution]) -> Comparison:
-    rng, shape = np.random.default_rng(0), (65, 1)
-    amounts = {name: _amounts(name, space, rng.random(shape)) for name in sorted(comparison.names)}
-    values = {}
-    for term in comparison.terms:
-        total = sum(amounts[name] for name in term.names)
-        values[term] = np.heaviside(total, 0) if isinstance(term, Switch) else total
-    sizes = np.abs(comparison.small(values, shape)) + np.abs(comparison.large(values, shape))
-    sizes = np.sort(sizes[np.isfinite(sizes) & (sizes > 0)])
-    if comparison.is_linear and not np.isfinite(comparison.excess(values, shape)).all():
-        raise ValueError("its value is not a finite number")
-    return replace(comparison, scale=float(sizes[len(sizes) // 2]) if len(sizes) else 1.0)
-
-
-def _amounts(name: str, space: Mapping[str, BaseDistribution], shares: Any) -> Any:
-    """A parameter's values at these shares of its range or list."""
-    distribution = space.get(name)
-    if isinstance(distribution, NumericDistribution):
-        return distribution.from_unit(shares)
-    if not isinstance(distribution, CategoricalDistribution):
-        raise ValueError(unknown_name(name, space))
-    if others := [c for c in distribution.choices if not math.isfinite(as_number(c))]:
-        raise ValueError(
-            f"{name!r} is categorical, and its choice {others[0]!r} is no number, so it has no "
-            "arithmetic. Compare it with a choice by ==, != or in [...]"
-        )
-    return np.array(distribution.choices, float)[(shares * len(distribution.choices)).astype(int)]
+    return Comparison(excess + Expression(STRICT), "<")

@@ -7,21 +7,27 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+import numpy as np
+
 from upswing.constraints.expression import (
-    FUNCTIONS,
-    NEGATE,
-    OPERATORS,
     Among,
     Amount,
     Expression,
-    Step,
     Switch,
+    apply,
     as_number,
+    batch_sum,
+    greatest,
+    least,
     match_key,
+    names_in,
+    product,
+    single,
+    total,
 )
 from upswing.constraints.formula import Comparison, Formula, indicates, joined
 from upswing.constraints.spelling import unknown_name
-from upswing.distributions import BaseDistribution, CategoricalDistribution
+from upswing.distributions import BaseDistribution, CategoricalDistribution, NumericDistribution
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 50
@@ -29,6 +35,15 @@ MAX_COMPARISONS = 2_000
 """In all of a study's constraints that have logic, and in what one text expands to."""
 
 _SIGNS = ("<=", ">=", "==", "!=", "<", ">")
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "abs": np.abs,
+    "exp": np.exp,
+    "log": np.log,
+    "max": greatest,
+    "min": least,
+    "sqrt": np.sqrt,
+    "sum": batch_sum,
+}
 _WORDS = {"true": True, "false": False, "none": None}
 _TOKEN = re.compile(
     r"""(?P<number> (?:[0-9]+\.?[0-9]*|\.[0-9]+) (?:[eE][-+]?[0-9]+)? )
@@ -52,8 +67,8 @@ class _Choice:
     value: Any
 
 
-_Part = list[Step] | _Choice | Formula
-"""What stands between two operators, or in brackets."""
+_Part = float | Amount | _Choice | Expression | Formula
+"""What stands between two operators, or in brackets. A lone number or name is kept as it is."""
 
 
 def parse(text: str, space: Mapping[str, BaseDistribution]) -> Formula:
@@ -67,11 +82,14 @@ class _Parser:
     """Recursive descent, with Python's precedence. No word is reserved: `or` may be a name."""
 
     def __init__(self, text: str, space: Mapping[str, BaseDistribution]) -> None:
-        self._tokens, self._space = list(_TOKEN.finditer(text))[::-1], space
-        self._depth = self._expanded = 0
+        self._tokens = list(_TOKEN.finditer(text))[::-1]
+        """Those that are left, with the next one last."""
+        self._space = space
+        self._depth = 0
+        self._expanded = 0
 
     def formula(self) -> Formula:
-        formula = self._condition(self._disjunction())
+        formula = self._logical(self._disjunction())
         if self._tokens:
             self._fail("an operator, `and` or `or`")
         return formula
@@ -83,9 +101,9 @@ class _Parser:
         first = parse_part()
         if self._next.lower() != word:
             return first
-        parts = [self._condition(first)]
+        parts = [self._logical(first)]
         while self._take(word):
-            parts.append(self._condition(parse_part()))
+            parts.append(self._logical(parse_part()))
         return joined(parts, is_any=word == "or")
 
     def _negation(self) -> _Part:
@@ -94,108 +112,128 @@ class _Parser:
         if is_name or not self._take("not"):
             return self._chain()
         with self._nested():
-            return self._condition(self._negation()).negated()
+            return self._logical(self._negation()).negated()
 
     def _chain(self) -> _Part:
         """Such as ``0 <= a - b <= 1``, or ``a in [1, 2]``."""
-        left, found = self._sum(), []
-        if word := self._take("in", "not"):
-            if word == "not":
-                self._expect("in")
-            return self._membership(left) if word == "in" else self._membership(left).negated()
+        left = self._sum()
+        if self._take("in"):
+            return self._membership(left)
+        if self._take("not"):
+            self._expect("in")
+            return self._membership(left).negated()
+        found = []
         while sign := self._take(*_SIGNS):
-            found.append(self._compared(left, sign, left := self._sum()))
+            right = self._sum()
+            found.append(self._compared(left, sign, right))
+            left = right
         return joined(found, is_any=False) if found else left
 
     def _membership(self, left: _Part) -> Formula:
-        if (name := _name_of(left)) is None:
+        if not isinstance(left, Amount):
             raise ValueError("only a parameter's name can stand before `in`")
-        closing = {"[": "]", "(": ")"}[self._take("[", "(") or self._fail("'['")]
+        opening = self._take("[", "(") or self._fail("'['")
+        closing = "]" if opening == "[" else ")"
         items = [self._sum()]
         while self._take(",") and self._next != closing:
             items.append(self._sum())
         self._expect(closing)
-        mentions = [self._mention(name, item) for item in items]
-        if self._choices(left) and all(mentions):
-            return _among(name, [each.value for each in mentions if each])
-        return joined((self._compared(left, "==", item) for item in items), is_any=True)
+        return self._mention(left, items) or joined(
+            (self._compared(left, "==", item) for item in items), is_any=True
+        )
 
     def _compared(self, left: _Part, sign: str, right: _Part) -> Formula:
-        if sign in ("==", "!=") and (same := self._same_choice(left, right)):
-            return same if sign == "==" else same.negated()
-        sides = [Expression(tuple(self._arithmetic(side))) for side in (left, right)]
-        small, large = sides[::-1] if ">" in sign else sides
-        return Comparison(small, sign.replace(">", "<"), large)
+        if sign in ("==", "!="):
+            same = self._mention(left, [right]) or self._mention(right, [left])
+            same = same or self._same_choice(left, right)
+            if same:
+                return same if sign == "==" else same.negated()
+        if ">" in sign:
+            left, right = right, left
+        excess = _excess(self._arithmetic(left), self._arithmetic(right), self._space)
+        return Comparison(excess, sign.replace(">", "<"))
+
+    def _mention(self, parameter: _Part, items: Sequence[_Part]) -> Formula | None:
+        """That a categorical parameter has one of these choices. None if it is arithmetic."""
+        if not isinstance(parameter, Amount):
+            return None
+        if parameter.name not in self._space and isinstance(items[0], _Choice):
+            raise ValueError(unknown_name(parameter.name, self._space))
+        if not self._choices(parameter):
+            return None
+        choices = []
+        for item in items:
+            if isinstance(item, Amount) and item.name not in self._space:
+                raise ValueError(unknown_name(item.name, self._space, parameter.name))
+            if not isinstance(item, _Choice | float):
+                return None
+            choices.append(item.value if isinstance(item, _Choice) else item)
+        return _among(parameter, choices)
 
     def _same_choice(self, left: _Part, right: _Part) -> Formula | None:
-        """That a parameter has a certain choice, or the same as another. None for arithmetic."""
-        for one, other in ((left, right), (right, left)):
-            if (name := _name_of(one)) and name not in self._space and isinstance(other, _Choice):
-                raise ValueError(unknown_name(name, self._space))
-            if name and self._choices(one) and (mention := self._mention(name, other)):
-                return _among(name, [mention.value])
-        names, lists = (
-            (_name_of(left), _name_of(right)),
-            (self._choices(left), self._choices(right)),
-        )
-        if not all(lists) or all(math.isfinite(as_number(c)) for each in lists for c in each):
+        """That two categorical parameters have the same choice. None if it is arithmetic."""
+        ours = self._choices(left)
+        theirs = self._choices(right)
+        if not ours or not theirs or all(math.isfinite(as_number(c)) for c in [*ours, *theirs]):
             return None
-        theirs = set(map(match_key, lists[1]))
-        shared = [choice for choice in lists[0] if match_key(choice) in theirs] or lists[0][:1]
+        keys = set(map(match_key, theirs))
+        # If the lists share nothing, any choice gives a formula that never holds.
+        shared = [choice for choice in ours if match_key(choice) in keys] or ours[:1]
         self._expanded += 2 * len(shared)
         if self._expanded > MAX_COMPARISONS:
             raise ValueError(f"it comes to more than {MAX_COMPARISONS} comparisons")
-        pairs = ([_among(str(n), [choice], is_written=False) for n in names] for choice in shared)
+        pairs = ([_among(side, [c], is_written=False) for side in (left, right)] for c in shared)
         return joined((joined(pair, is_any=False) for pair in pairs), is_any=True)
 
-    def _mention(self, name: str, part: _Part) -> _Choice | None:
-        """The choice of this parameter that a part spells out, if it is one."""
-        match part:
-            case _Choice():
-                return part
-            case [float(number)]:
-                return _Choice(number)
-            case [float(number), operation] if operation is NEGATE:
-                return _Choice(-number)
-            case [Amount(word)] if word not in self._space:
-                raise ValueError(unknown_name(word, self._space, compared_with=name))
-        return None
-
     def _choices(self, part: _Part) -> Sequence[Any]:
-        distribution = self._space.get(_name_of(part) or "")
+        """The choices, if the part is the name of a categorical parameter."""
+        distribution = self._space.get(part.name) if isinstance(part, Amount) else None
         return distribution.choices if isinstance(distribution, CategoricalDistribution) else ()
 
-    def _condition(self, part: _Part) -> Formula:
-        """A part where logic needs one. A choice of true or false is a condition by itself."""
+    def _logical(self, part: _Part) -> Formula:
+        """A part where logic needs a formula. A choice of true or false is one by itself."""
         if isinstance(part, Formula):
             return part
         if {match_key(choice)[0] for choice in self._choices(part)} == {"truth"}:
-            return _among(str(_name_of(part)), [True], is_written=False)
+            return _among(part, [True], is_written=False)
         return self._fail(f"an operator or one of {', '.join(_SIGNS)}")
 
-    def _arithmetic(self, part: _Part) -> list[Step]:
+    def _arithmetic(self, part: _Part) -> Expression:
+        """A part where arithmetic needs an expression."""
         if isinstance(part, _Choice):
             raise ValueError(f"{part.value!r} can only be compared with a choice, by == or !=")
         if isinstance(part, Formula):
             raise ValueError("a comparison is no number; count(a, b) counts amounts above zero")
-        return part
+        if isinstance(part, Amount):
+            return single(part)
+        return part if isinstance(part, Expression) else Expression(part)
 
     def _sum(self) -> _Part:
-        return self._operations(("+", "-"), lambda: self._operations(("*", "/"), self._factor))
+        first = self._product()
+        rest = []
+        while sign := self._take("+", "-"):
+            summand = self._arithmetic(self._product())
+            rest.append(summand if sign == "+" else summand * -1.0)
+        return total([self._arithmetic(first), *rest]) if rest else first
 
-    def _operations(self, signs: Sequence[str], parse_part: Callable[[], _Part]) -> _Part:
-        part = parse_part()
-        while sign := self._take(*signs):
-            self._arithmetic(part).extend([*self._arithmetic(parse_part()), OPERATORS[sign]])
-        return part
+    def _product(self) -> _Part:
+        first = self._factor()
+        rest = []
+        while sign := self._take("*", "/"):
+            factor = self._arithmetic(self._factor())
+            rest.append(factor if sign == "*" else apply(np.reciprocal, factor))
+        return apply(product, self._arithmetic(first), *rest) if rest else first
 
     def _factor(self) -> _Part:
         with self._nested():
-            if sign := self._take("+", "-"):
-                return self._arithmetic(self._factor()) + ([NEGATE] if sign == "-" else [])
+            if self._take("+"):
+                return self._factor()
+            if self._take("-"):
+                part = self._factor()
+                return -part if isinstance(part, float) else self._arithmetic(part) * -1.0
             part = self._atom()
             if self._take("**", "^"):
-                return [*self._arithmetic(part), *self._arithmetic(self._factor()), OPERATORS["**"]]
+                return apply(np.power, self._arithmetic(part), self._arithmetic(self._factor()))
             return part
 
     def _atom(self) -> _Part:
@@ -205,33 +243,32 @@ class _Parser:
             return part
         if not self._tokens or self._tokens[-1]["symbol"]:
             self._fail("a number or a name")
-        if (token := self._tokens.pop())["text"]:
+        token = self._tokens.pop()
+        if token["text"]:
             return _Choice(token[0][1:-1])
         if token["number"]:
             if math.isinf(float(token[0])):
                 raise ValueError(f"{token[0]} is too large")
-            return [float(token[0])]
+            return float(token[0])
         if self._take("("):
             return self._call(token[0])
         if token[0].lower() in _WORDS and token[0] not in self._space:
             return _Choice(_WORDS[token[0].lower()])
-        return [Amount(token[0].strip("`"))]
+        return Amount(token[0].strip("`"))
 
-    def _call(self, name: str) -> list[Step]:
-        if name not in (known := sorted([*FUNCTIONS, "count"])):
+    def _call(self, name: str) -> Expression:
+        known = sorted([*_FUNCTIONS, "count"])
+        if name not in known:
             raise ValueError(f"{name} is not one of the functions {', '.join(known)}")
-        function = FUNCTIONS.get(name, OPERATORS["+"])
         arguments = [self._arithmetic(self._chain())]
-        while function.arity > 1 and self._take(","):
+        while name in ("count", "max", "min") and self._take(","):
             arguments.append(self._arithmetic(self._chain()))
-        if name == "count":
-            arguments = [[_switch(each)] for each in arguments]
-        elif len(arguments) < function.arity:
+        if name in ("max", "min") and len(arguments) == 1:
             self._fail("','")
         self._expect(")")
-        if function.arity == 1:
-            return [*arguments[0], function]
-        return arguments[0] + [step for each in arguments[1:] for step in (*each, function)]
+        if name == "count":
+            return total(map(_switch, arguments))
+        return apply(_FUNCTIONS[name], *arguments)
 
     @contextmanager
     def _nested(self) -> Iterator[None]:
@@ -265,18 +302,50 @@ class _Parser:
         raise ValueError("; ".join([place, *hints]))
 
 
-def _name_of(part: _Part) -> str | None:
-    match part:
-        case [Amount(name)]:
-            return name
-    return None
+def _among(parameter: _Part, choices: Sequence[Any], is_written: bool = True) -> Comparison:
+    assert isinstance(parameter, Amount)
+    return indicates(Among(parameter.name, frozenset(map(match_key, choices)), is_written))
 
 
-def _among(name: str, choices: Sequence[Any], is_written: bool = True) -> Comparison:
-    return indicates(Among(name, frozenset(map(match_key, choices)), is_written))
-
-
-def _switch(argument: Sequence[Step]) -> Switch:
-    if not all(isinstance(step, Amount) or step is OPERATORS["+"] for step in argument):
+def _switch(argument: Expression) -> Expression:
+    is_total = all(isinstance(t, Amount) and slope == 1 for t, slope in argument.slopes.items())
+    if argument.constant or not argument.slopes or not is_total:
         raise ValueError("count takes parameters or totals of them, as in count(a, b + c)")
-    return Switch(tuple(step.name for step in argument if isinstance(step, Amount)))
+    return single(Switch(tuple(names_in(argument.slopes))))
+
+
+def _excess(
+    small: Expression, large: Expression, space: Mapping[str, BaseDistribution]
+) -> Expression:
+    """``small - large``, as a share of the median size of the two sides over the space."""
+    difference = small - large
+    inputs = difference.inputs
+    if not inputs:
+        raise ValueError("it names no parameter")
+    rng = np.random.default_rng(0)
+    amounts = {n: _amounts(n, space, rng.random((65, 1))) for n in names_in(inputs)}
+    # Switches count as on, so that the size of a count is how many amounts it has.
+    samples = [amounts[t.name] if isinstance(t, Amount) else np.ones((65, 1)) for t in inputs]
+    values = np.stack(samples, axis=-1)
+    places = {term: place for place, term in enumerate(inputs)}
+    sizes = np.abs(small.at(values, places)) + np.abs(large.at(values, places))
+    if difference.is_linear and not np.isfinite(sizes).all():
+        raise ValueError("its value is not a finite number")
+    sizes = np.sort(sizes[np.isfinite(sizes) & (sizes > 0)])
+    return difference * (1 / float(sizes[len(sizes) // 2])) if len(sizes) else difference
+
+
+def _amounts(name: str, space: Mapping[str, BaseDistribution], shares: Any) -> Any:
+    """A parameter's values at these shares of its range or list."""
+    distribution = space.get(name)
+    if isinstance(distribution, NumericDistribution):
+        return distribution.from_unit(shares)
+    if not isinstance(distribution, CategoricalDistribution):
+        raise ValueError(unknown_name(name, space))
+    for choice in distribution.choices:
+        if not math.isfinite(as_number(choice)):
+            raise ValueError(
+                f"{name!r} is categorical, and its choice {choice!r} is no number, so it has no "
+                "arithmetic. Compare it with a choice by ==, != or in [...]"
+            )
+    return np.array(distribution.choices, float)[(shares * len(distribution.choices)).astype(int)]

@@ -28,13 +28,14 @@ def nearest(word: object, options: Iterable[Any]) -> Any:
 
 def hint(word: object, options: Iterable[Any]) -> str:
     """A question that names the nearest option, after a space. Empty if none is near."""
-    return "" if (near := nearest(word, options)) is None else f" Did you mean {near!r}?"
+    near = nearest(word, options)
+    return "" if near is None else f" Did you mean {near!r}?"
 
 
 def unknown_name(
     name: str, space: Mapping[str, BaseDistribution], compared_with: str | None = None
 ) -> str:
-    """A word that is compared with a parameter may be one of its choices, without the quotes."""
+    """The message for a word that is no parameter. It may be a choice that lacks its quotes."""
     choices = getattr(space.get(compared_with or ""), "choices", ())
     if near := nearest(name, [choice for choice in choices if isinstance(choice, str)]):
         return f"{name} is no parameter. A choice goes in quotes, as in {near!r}"
@@ -54,5 +55,7 @@ def check_choices(mention: Among, offered: Sequence[Any], retired: Iterable[Any]
 
 
 def _options(word: str, options: Sequence[Any]) -> str:
-    listed = ", ".join(map(repr, options[:_MOST_LISTED])) + ", ..." * (len(options) > _MOST_LISTED)
+    listed = ", ".join(map(repr, options[:_MOST_LISTED]))
+    if len(options) > _MOST_LISTED:
+        listed += ", ..."
     return f"[{listed}].{hint(word, options)}".removesuffix(".")

@@ -7,14 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from upswing.acquisition import Domain, Region
-from upswing.acquisition.optim.logic import Logic
 from upswing.constraints import Constraint
-from upswing.constraints.formula import Comparison
-from upswing.constraints.linear import IntegerProgram
+from upswing.constraints.program import IntegerProgram
+from upswing.constraints.rows import Rows
 from upswing.numerics import Array
 from upswing.search_space.encoder import Encoder
-from upswing.search_space.known_logic import logic_of
-from upswing.search_space.terms import Comparisons, Terms
+from upswing.search_space.known_inputs import Inputs
+from upswing.search_space.known_logic import Logic, UnionOfPieces
 
 
 class KnownConstraints:
@@ -26,14 +25,16 @@ class KnownConstraints:
         encoder: Encoder,
         queued: Sequence[Mapping[str, Any]],
     ) -> None:
-        self._constraints, self._encoder, self._queued = constraints, encoder, queued
-        self._terms = Terms((term for c in constraints for term in c.terms), encoder)
-        plain = [c.formula for c in constraints if c.sums or not c.has_logic]
-        self._plain = [each for each in plain if isinstance(each, Comparison)]
-        self._rows = Comparisons([c for c in self._plain if not c.sums], self._terms)
-        self._sums = [c for c in self._plain if c.sums]
-        self.couples = bool(self._sums)
+        self._constraints = constraints
+        self._encoder = encoder
+        self._queued = queued
+        self._inputs = Inputs((term for c in constraints for term in c.rows.inputs), encoder)
+        self._own = [c for c in constraints if not c.sums]
+        self._sums = [c for c in constraints if c.sums]
+        self._own_rows = Rows([c.formula for c in self._own], self._inputs.terms)
+        self._sum_rows = Rows([c.formula for c in self._sums])
         self._logics: dict[bytes, Logic] = {}
+        self.couples = bool(self._sums)
 
     @classmethod
     def of(
@@ -47,62 +48,64 @@ class KnownConstraints:
         return cls(open_ones, encoder, queued) if open_ones else None
 
     def of_one_member(self, domain: Domain) -> Region | None:
-        own = self.of([c for c in self._constraints if not c.sums], self._encoder, ())
-        return own.region(domain, 1, np.empty((0, len(domain.axes)))) if own else None
+        """Where a member may lie by the constraints without sums, if there are any."""
+        own = self.of(self._own, self._encoder, ())
+        return own.region(domain, 1, domain.bounds[:0]) if own else None
 
     def region(self, domain: Domain, members: int, others: Array) -> Region:
-        terms, logic = self._terms, self._logic(domain)
-        rest = np.vstack([terms.at(others), terms.of(self._queued)])
-        blocks = self._blocks(np.tile(domain.bounds[:1], members), members, rest)
-        equal = [np.tile(self._rows.equal, members)]
-        equal += [
-            np.full(b.shape[1], c.sign == "==") for c, b in zip(self._sums, blocks[1:], strict=True)
-        ]
-        involved = np.zeros(len(domain.axes), bool)
-        involved[[terms.columns[name] for c in self._plain for name in c.names]] = True
-        if logic is not None:
-            involved |= logic.slides[logic.smooth].any(axis=0)
+        """Where this many members may lie, flattened, when the rest of the batch is ``others``."""
+        inputs = self._inputs
+        own = self._own_rows
+        sums = self._sum_rows
+        summed = [inputs.terms.index(term) for term in sums.inputs]
+        fixed = np.vstack([inputs.at(others)[:, summed], sums.values(self._queued)])
+        size = members + len(fixed)
+        # A sum that is the same for every member is kept only for the first.
+        kept = np.ones((size, len(self._sums)), bool)
+        kept[1:] = [not constraint.is_collective for constraint in self._sums]
+
+        def excess(points: Array) -> Array:
+            count = len(points)
+            values = inputs.at(points.reshape(-1, len(domain.axes)))
+            each = own.excess(values).reshape(count, members * len(own.equal))
+            if not self.couples:
+                return each
+            batches = np.empty((count, size, len(summed)))
+            batches[:, :members] = values[:, summed].reshape(count, members, len(summed))
+            batches[:, members:] = fixed
+            whole = sums.excess(batches.reshape(-1, len(summed)), size)
+            return np.concatenate([each, whole.reshape(count, *kept.shape)[:, kept]], axis=1)
+
+        equal = np.append(np.tile(own.equal, members), np.tile(sums.equal, (size, 1))[kept])
+        is_summed = np.isin(np.arange(len(inputs.terms)), summed)
+        sliding = (own.reads.any(axis=1) | is_summed) & ~inputs.is_switch
+        involved = np.tile(sliding @ inputs.coordinates, members)
+        solve = partial(self._solve, domain=domain, others=others)
         texts = list(dict.fromkeys(constraint.text for constraint in self._constraints))
-        return Region(
-            domain.repeated(members),
-            lambda points: np.concatenate(self._blocks(points, members, rest), axis=1),
-            equal=np.concatenate(equal),
-            involved=np.tile(involved, members),
-            solve=partial(self._solve, domain=domain, others=others),
-            description=f"all of {texts}" + (f", given {terms.pinned}" if terms.pinned else ""),
-            logic=logic,
-        )
-
-    def _logic(self, domain: Domain) -> Logic | None:
-        if not (logical := [c for c in self._constraints if c.has_logic]):
-            return None
-        if (key := domain.bounds.tobytes()) not in self._logics:
-            self._logics[key] = logic_of(logical, self._rows, self._terms, domain)
-        return self._logics[key]
-
-    def _blocks(self, points: Array, members: int, rest: Array) -> list[Array]:
-        """The excesses of the members' own comparisons, and then those of each sum."""
-        count, values = len(points), self._terms.at(points.reshape(-1, points.shape[1] // members))
-        blocks = [self._rows.excess(values).reshape(count, members * len(self._rows.equal))]
-        for comparison in self._sums:
-            whole = {}
-            for term in comparison.terms:
-                k = self._terms.places[term]
-                own = values[:, k].reshape(count, members)
-                whole[term] = np.hstack([own, np.tile(rest[:, k], (count, 1))])
-            blocks.append(comparison.excess(whole, (count, members + len(rest))))
-        return blocks
+        description = f"all of {texts}" + (f", given {inputs.pinned}" if inputs.pinned else "")
+        is_linear = not inputs.logs.any() and all(c.is_linear for c in self._constraints)
+        arguments = domain.repeated(members), excess, equal, involved, solve, description, is_linear
+        if not any(constraint.has_logic for constraint in self._constraints):
+            return Region(*arguments)
+        key = domain.bounds.tobytes()
+        if key not in self._logics:
+            self._logics[key] = Logic(self._own, own, is_summed, inputs, domain)
+        logic = self._logics[key]
+        return UnionOfPieces(*arguments, logic.rest, logic=logic)
 
     def _solve(self, points: Array, domain: Domain, others: Array) -> Array:
         """The points moved to meet the linear constraints and the logic, by integer programming."""
-        terms, solved = self._terms, []
-        program = IntegerProgram(self._constraints, terms.options(domain))
-        rest = [*map(terms.params, others), *self._queued]
+        inputs = self._inputs
+        fixed = [*map(inputs.setting, others), *self._queued]
+        names = inputs.columns.keys() - inputs.pinned.keys()
+        columns = [inputs.columns[name] for name in names]
+        solved = []
         for batch in points.reshape(len(points), -1, len(domain.axes)).copy():
-            if (found := program.nearest(list(map(terms.params, batch)), rest)) is None:
+            members = [inputs.leeway(point, domain) for point in batch]
+            found = IntegerProgram(self._constraints, members, fixed).nearest()
+            if found is None:
                 break
-            for member, params in zip(batch, found, strict=True):
-                for name in params.keys() - terms.pinned.keys():
-                    member[terms.columns[name]] = terms.coordinate(name, params[name])
+            free = [{name: each[name] for name in names} for each in found]
+            batch[:, columns] = self._encoder.encode(free)[:, columns]
             solved.append(batch)
         return np.reshape(solved, (-1, points.shape[1]))

@@ -1,7 +1,7 @@
 """Where the search may go: for each coordinate an interval, a grid or a set of categories."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -10,6 +10,8 @@ import numpy as np
 
 from upswing.acquisition.optim.conditions import Conditions
 from upswing.numerics import Array, Indices
+
+_BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -215,3 +217,11 @@ class Domain:
         for dependent in self._dependents:
             dependent.restrict(points)
         return points if self.conditions is None else self.conditions.canonical(points)
+
+
+def in_blocks(function: Callable[[Array], Array], points: Array) -> Array:
+    """A function's values at the points, computed a few hundred at a time to bound the memory."""
+    if len(points) <= _BLOCK:
+        return function(points)
+    blocks = (points[i : i + _BLOCK] for i in range(0, len(points), _BLOCK))
+    return np.concatenate([function(block) for block in blocks])

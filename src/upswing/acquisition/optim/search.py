@@ -8,8 +8,7 @@ import numpy as np
 
 from upswing.acquisition.base import Acquisition
 from upswing.acquisition.optim import initializers
-from upswing.acquisition.optim.domain import Domain
-from upswing.acquisition.optim.logic import Logic
+from upswing.acquisition.optim.domain import Domain, in_blocks
 from upswing.acquisition.optim.region import Region
 from upswing.acquisition.optim.tried import Tried
 from upswing.numerics import Array, Mask, lbfgs
@@ -21,8 +20,6 @@ _LISTABLE = 100_000
 _MAX_HOPS = 20
 _HOPPERS = 3
 """How many of the best starts go on to other pieces of a region that has logic."""
-_BLOCK = 512
-"""Points scored at once, which bounds the memory."""
 
 
 @dataclass(frozen=True)
@@ -62,17 +59,18 @@ class Search:
     def maximize(self, acquisition: Acquisition) -> Array:
         """The best point (d,) that is found, exactly as it was scored."""
         if (points := self._listed()) is not None:
-            return points[np.argmax(_in_blocks(acquisition.value, points))]
+            return points[np.argmax(in_blocks(acquisition.value, points))]
         pools = [self._spread()]
         if self.around is not None and len(self.around):
-            count, rest = self._effort.candidates, self._logic.rest if self._logic else None
+            count = self._effort.candidates
+            rest = self.region.rest if self.region else None
             near = initializers.nearby(
                 self.around, self.domain, self._scales, count, self.rng, rest
             )
             pools.append(near if self.region is None else self.region.feasible(near))
         pools = [pool for pool in pools if len(pool)]
         # Among continuous values, a start on a tried point is too rare to look for.
-        score = self._score if self._can_hop else _in_blocks
+        score = self._score if self._can_hop else in_blocks
         scores = [score(acquisition.rough, pool) for pool in pools]
         picks = [initializers.boltzmann(each, self._effort.starts, self.rng) for each in scores]
         starts = np.vstack([pool[rows] for pool, rows in zip(pools, picks, strict=True)])
@@ -116,16 +114,16 @@ class Search:
     @property
     def _can_hop(self) -> bool:
         """Whether there are levels, choices or pieces of the region to move between."""
-        return self.domain.has_discrete or self._logic is not None
+        return self.domain.has_discrete or self._has_pieces
 
     @property
-    def _logic(self) -> Logic | None:
-        return None if self.region is None else self.region.logic
+    def _has_pieces(self) -> bool:
+        return self.region is not None and self.region.rest is not None
 
     @property
     def _effort(self) -> Effort:
         """Under logic, half of the effort goes on moving between pieces instead."""
-        if self._logic is None:
+        if not self._has_pieces:
             return self.effort
         candidates, starts = (self.effort.candidates + 1) // 2, (self.effort.starts + 1) // 2
         return replace(self.effort, candidates=candidates, starts=starts)
@@ -136,7 +134,7 @@ class Search:
 
     def _score(self, function: Callable[[Array], Array], points: Array) -> Array:
         """The values, with tried points ruled out."""
-        return np.where(self.tried.holds(points), -np.inf, _in_blocks(function, points))
+        return np.where(self.tried.holds(points), -np.inf, in_blocks(function, points))
 
     def _tolerance(self, acquisition: Acquisition) -> float:
         return self.effort.tolerance * (1.0 if acquisition.logarithmic else 1e-7)
@@ -187,7 +185,7 @@ class Search:
         """Local search: move each point to its best neighbour, for as long as that is better."""
         points = np.unique(points, axis=0)
         values, gain = self._score(acquisition.value, points), 1e-3 * self._tolerance(acquisition)
-        if self._logic is not None:  # Its neighbours are many, and dear to repair.
+        if self._has_pieces:  # Its neighbours are many, and dear to repair.
             gain, ranked = self._tolerance(acquisition), np.argsort(-values)
             # Starts that have climbed the same peak are worth one.
             distinct = ranked[np.append(True, values[ranked][1:] < values[ranked][:-1] - gain)]
@@ -203,7 +201,7 @@ class Search:
             if not len(active):
                 break
             points[active], values[active] = options[picks][gained], scores[picks][gained]
-            if self._logic is not None and hops:  # After two hops, only the best goes on.
+            if self._has_pieces and hops:  # After two hops, only the best goes on.
                 active = active[[values[active].argmax()]]
         return points
 
@@ -220,10 +218,3 @@ class Search:
         if valid.any():
             scores[valid] = self._score(acquisition.value, options[valid])
         return options, scores
-
-
-def _in_blocks(function: Callable[[Array], Array], points: Array) -> Array:
-    if len(points) <= _BLOCK:
-        return function(points)
-    blocks = (points[i : i + _BLOCK] for i in range(0, len(points), _BLOCK))
-    return np.concatenate([function(block) for block in blocks])
