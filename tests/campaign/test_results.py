@@ -74,8 +74,8 @@ def test_errors_are_read_as_they_are_typed(tmp_path):
     campaign = line(objectives={"y": {"direction": "maximize", "error": "y sd", "range": [0, 100]}})
     cells = ["5%;0,5", "5%;± 0,25", "5% ± 2;", "5% ± 2;3", "5%;#DIV/0!", "5%;n/a", ";1"]
     (path := tmp_path / "t.csv").write_text("x;y;Y_SD\n" + "".join(f"0;{c}\n" for c in cells))
-    errors = [trial.standard_errors for trial in campaign.study(path).trials]
-    assert errors == [(0.5,), (0.25,), (2,), (3,), None, None, None]
+    errors = [t.measurements["y"].error for t in campaign.study(path).trials if t.measurements]
+    assert errors == [0.5, 0.25, 2, 3, None, None]
     path.write_text("x,y,y sd\n0,5,-1\n")
     with pytest.raises(CampaignError, match="row 2, column 'y sd': a standard error cannot be neg"):
         campaign.study(path)

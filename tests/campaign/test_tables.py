@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from upswing import Measurement
 from upswing.campaign import Campaign, experiments, sheets, writing
 from upswing.exceptions import CampaignError
 
@@ -127,35 +128,28 @@ def experiment(result="1", viscosity="1", campaign=CAMPAIGN, separator=","):
 
 
 @pytest.mark.parametrize(
-    ("cell", "value", "error"),
+    ("cell", "value", "error", "bound"),
     [
-        ("83.1 ± 0.5", 83.1, 0.5),
-        ("83,1±0,5", 83.1, 0.5),
-        ("83.1% +/- 0.5%", 83.1, 0.5),
-        ("-2e+1 +- 1e-1", -20, 0.1),
-        ("<0.1", 0.1, None),
-        ("> 99", 99, None),
-        ("≥90%", 90, None),
-        ("~80", 80, None),
-        ("#N/A", None, None),
-        ("n.a.", None, None),
-        ("N. A.", None, None),
+        ("83.1 ± 0.5", 83.1, 0.5, None),
+        ("83,1±0,5", 83.1, 0.5, None),
+        ("83.1% +/- 0.5%", 83.1, 0.5, None),
+        ("-2e+1 +- 1e-1", -20, 0.1, None),
+        ("<0.1", 0.1, None, "at most"),
+        ("<= 0,1", 0.1, None, "at most"),
+        ("≤-3", -3, None, "at most"),
+        ("> 99", 99, None, "at least"),
+        ("\uff1e99", 99, None, "at least"),
+        ("≥90%", 90, None, "at least"),
+        ("~80", 80, None, None),
+        ("#N/A", None, None, None),
+        ("n.a.", None, None, None),
+        ("N. A.", None, None, None),
     ],
 )
-def test_a_result_is_read_as_chemists_type_it(cell, value, error):
+def test_a_result_is_read_as_chemists_type_it(cell, value, error, bound):
     found = experiment(cell, separator=";")
-    assert found.results.get("Yield (%)", (None, None))[:2] == (value, error)
-
-
-def test_a_bound_at_a_limit_falls_on_its_own_side():
-    def miss(cell):
-        return (
-            CAMPAIGN.study(CAMPAIGN.table_in(text([HEADER, [1, 1, "none", 1, cell]]).encode(), "t"))
-            .trials[0]
-            .constraints["viscosity <= 55.0"]
-        )
-
-    assert miss(">55") > 0 == miss("55") == miss("<55")
+    expected = None if value is None else Measurement(value, error, bound)
+    assert found.results.get("Yield (%)") == expected
 
 
 def test_an_ambiguous_word_means_what_the_campaign_declares():

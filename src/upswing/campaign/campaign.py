@@ -2,16 +2,18 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from upswing.campaign import checks, experiments, records, related, sheets, writing
 from upswing.campaign.conditions import read_conditions
-from upswing.campaign.config import Config, parse_toml
+from upswing.campaign.config import PLACEHOLDER, Config, parse_toml
 from upswing.campaign.descriptors import choice_distribution
 from upswing.campaign.experiments import Experiment
 from upswing.campaign.pool import choose_from
+from upswing.campaign.priorities import first_settings
 from upswing.campaign.records import Record
 from upswing.campaign.remarks import logger
 from upswing.campaign.table import Table
@@ -19,9 +21,9 @@ from upswing.campaign.tolerance import Bounds
 from upswing.constraints.spelling import normalise
 from upswing.distributions import CategoricalDistribution
 from upswing.exceptions import CampaignError
-from upswing.history import Direction, TrialState
+from upswing.history import Metric, Problem, TrialState
 from upswing.logging import quiet
-from upswing.study import Prediction, Study, create_study, feasibility
+from upswing.study import Prediction, Snapshot, Study, create_study, feasibility
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,7 +33,7 @@ SheetNames: TypeAlias = str | Sequence[str] | None
 
 MOST_PENDING = 1000
 _LEFT_OUT = "pending rows left out"
-"""The user attribute of a study whose table has too many of them."""
+"""The system attribute of a study whose table has too many pending rows."""
 _ATTEMPTS = 5
 """How often a batch is planned afresh, if the table keeps changing before it can be added."""
 
@@ -67,6 +69,9 @@ class Campaign:
             or both; and optionally ``parameter_constraints``, ``related``, ``cost`` and
             ``result_words``. A DataFrame may stand for a path, and so may a related study.
 
+    Attributes:
+        problem: The `Problem` that the sections declare.
+
     Raises:
         CampaignError: If a section is wrong. Every method raises it for a table it cannot read.
 
@@ -80,22 +85,30 @@ class Campaign:
     """
 
     def __init__(self, folder: str | os.PathLike[str] = "", /, **sections: Any) -> None:
-        self.config = config = Config.checked(sections)
+        config = Config.checked(sections)
+        self.config = config
         self.folder = Path(folder).absolute()
-        self.space = {name: each.distribution() for name, each in config.parameters.items()}
         self.measured = list(config.measured)
-        self._with_retired = dict(self.space)
+        self._with_retired = {}
+        parameters = {}
         for name, each in config.parameters.items():
+            present = with_retired = each.distribution()
             if each.choices is not None:
-                known = choice_distribution(self.folder, name, each, each.retired)
-                self._with_retired[name] = known
-                rows = None if known.descriptors is None else known.descriptors[: len(each.choices)]
-                self.space[name] = CategoricalDistribution(each.choices, rows)
+                with_retired = choice_distribution(self.folder, name, each, each.retired)
+                table = with_retired.descriptors
+                rows = None if table is None else table[: len(each.choices)]
+                present = CategoricalDistribution(each.choices, rows)
+            self._with_retired[name] = with_retired
+            parameters[name] = each.declared(present)
+        self.problem = Problem(parameters, config.metrics, config.parameter_constraints)
+        self.space = self.problem.space
         try:
-            self._empty_study(config.goals, 0)
+            study = self._empty_study(0)
         except ValueError as error:
             raise CampaignError(f"parameter_constraints: {error}") from None
         self._bounds = Bounds(self.space, config.parameter_constraints)
+        if self.problem.baseline:
+            self._check_baseline(study.snapshot())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -110,7 +123,8 @@ class Campaign:
         Example:
             >>> campaign = Campaign.load("campaign.toml")
         """
-        if (path := Path(path)).suffix.lower() in sheets.SUFFIXES:
+        path = Path(path)
+        if path.suffix.lower() in sheets.SUFFIXES:
             raise CampaignError(
                 f"{path.name} is a table. The campaign file comes first, and `upswing init` "
                 "drafts one."
@@ -275,59 +289,72 @@ class Campaign:
         Args:
             results: The experiments so far.
             seed: The study's seed.
-            review: Also look for results that the model finds wild, and name them in a remark.
+            review: Name in a remark each result that looks like a slip. Either way it is left out.
             pending: Include the rows with no result, as running trials. More than 1,000 are left
                 out, and the study then gives no batch.
 
         Returns:
-            A study with a trial for each row, whose number is in the user attribute ``row``. A row
-            that misses a range or constraint by a dosing error has the nearest allowed values.
+            A study with a trial for each row. A row that misses a range or constraint by a dosing
+            error has the nearest allowed values. A trial's user attributes give its ``row``, its
+            ``sheet`` if there are several, a ``row id`` that survives sorting, and any result that
+            is ``doubted``.
 
         Example:
             >>> figure = upswing.visualization.plot_model(campaign.study("results.csv"))
         """
-        config, study = self.config, self._empty_study(self.config.goals, seed)
-        self.declare(study)
+        study = self._empty_study(seed)
         table = None if results is None else self.table(results)
-        study.set_related(related.read(config, self.folder, table))
-        if table is None:
-            return study
-        rows = experiments.read(table, config)
+        study.set_related(related.read(self.config, self.folder, table))
+        rows = [] if table is None else experiments.read(table, self.config)
         ids = dict(zip((each.name for each in rows), experiments.row_ids(rows), strict=True))
         waiting = sum(each.is_pending for each in rows) if pending else 0
         if waiting > MOST_PENDING:
-            study.set_user_attr(_LEFT_OUT, waiting)
+            study.set_system_attr(_LEFT_OUT, waiting)
         if not pending or waiting > MOST_PENDING:
             rows = [each for each in rows if not each.is_pending]
-        settings = list(self._settings(rows))
-        trials = []
-        for each, setting in zip(rows, settings, strict=True):
-            trial = each.trial(config, setting, self._with_retired)
+        self._snap(rows)
+        checks.on_settings(self.config, self._bounds, rows)
+        for metric in self.problem.metrics:
+            checks.on_results(metric, self._with_retired, rows, review)
+        trials = [each.trial(study.problem, self._with_retired) for each in rows]
+        for each, trial in zip(rows, trials, strict=True):
             trial.user_attrs["row id"] = ids[each.name]
-            trials.append(trial)
         study.add_trials(trials)
-        checks.on_settings(config, self._bounds, rows, settings)
-        checks.on_ranges(config, rows)
-        if review:
-            checks.on_outliers(config, rows, trials, lambda goal: self._empty_study(goal, 0))
+        if trials:  # An empty study would queue the baseline, which is for `next_batch` to do.
+            self.declare(study)
         return study
 
     def declare(self, study: Study) -> None:
-        """Give a study the campaign's space, constraints, roles, result names and ranges.
+        """Give a study the campaign's `problem`.
 
         Args:
-            study: One with the campaign's directions. What it has already is not logged again.
+            study: One with the campaign's objectives, or no trial yet. What it has already is not
+                logged again.
         """
-        config, history = self.config, study.snapshot().history
-        study.declare_space(self.space, config.parameter_constraints, retired=config.retired)
-        study.declare_roles(context=config.context, shared=config.shared)
-        if study.metric_names != list(config.goals):
-            study.set_metric_names(list(config.goals))
-        ranges = [each.range for each in config.objectives.values()]
-        if ranges and ranges != [each.range for each in history.objectives]:
-            study.set_metric_ranges(ranges)
-        if study.user_attrs.get("results") != (note := records.note(config)):
-            study.set_user_attr("results", note)
+        self._declare(study, replace(self.problem, cost=study.problem.cost))
+
+    def _declare(self, study: Study, problem: Problem) -> None:
+        if not problem.objectives:
+            problem = replace(problem, metrics=(Metric(PLACEHOLDER, "minimize"), *problem.metrics))
+        study.declare(problem, retired=self.config.retired)
+        if study.user_attrs.get("results") != records.note(self.config):
+            study.set_user_attr("results", records.note(self.config))
+
+    def judged(self, study: Snapshot) -> Snapshot:
+        """A stored study under the campaign's ranges, constraints and limits. Nothing is stored.
+
+        Args:
+            study: One that an earlier version of the campaign file has made.
+
+        Returns:
+            The same trials. If their objectives are not the campaign's, they keep their limits.
+        """
+        stored = study.history.problem
+        problem = stored.with_space(self.space, self.problem.parameter_constraints)
+        goals = [[(m.name, m.goal) for m in each.objectives] for each in (stored, self.problem)]
+        if goals[0] == goals[1]:
+            problem = replace(problem, metrics=self.problem.metrics)
+        return study if problem == stored else _under(problem, study)
 
     def conditions(self, given: Mapping[str, Any] | Sequence[str] | None) -> dict[str, Any]:
         """Check the values of the parameters that have ``context``.
@@ -347,7 +374,7 @@ class Campaign:
             n: The size of the batch.
             given: From `conditions`.
         """
-        history = self._empty_study(self.config.goals, 0).snapshot().history
+        history = self._empty_study(0).snapshot().history
         feasibility.check_batch(history, n, given, given, ())
 
     def table(self, source: TableLike, results: bool = True, sheet: SheetNames = None) -> Table:
@@ -404,23 +431,23 @@ class Campaign:
         Returns:
             The batch, both with predictions and as rows to add to the table.
         """
-        if waiting := study.user_attrs.get(_LEFT_OUT):
+        if waiting := study.system_attrs.get(_LEFT_OUT):
             raise CampaignError(
                 f"{waiting:,} rows have no result, and at most {MOST_PENDING:,} may be pending. "
                 "If they are settings to choose from, use the table as a pool: name it after "
                 "--candidates as well."
             )
-        config, given = self.config, self.conditions(given)
+        given = self.conditions(given)
+        first = first_settings(self.problem, study, n, given)
         if candidates is None:
-            asked = [trial.params for trial in study.ask_batch(n, given=given)]
-            settings = self._bounds.round(asked, given, config.shared)
+            settings = self._ask(study, n, given, first)
             cells = settings
         else:
             table = self.table(candidates, results=False)
-            chosen = choose_from(table, config, self._bounds, study, n, given)
+            chosen = choose_from(table, self.config, self._bounds, study, n, given, first)
             settings = [setting for setting, _ in chosen]
             cells = [each for _, each in chosen]
-        blanks = dict.fromkeys([*self.space, *config.result_columns])
+        blanks = dict.fromkeys([*self.space, *self.config.result_columns])
         rows = [blanks | each for each in cells]
         try:
             predictions: Sequence[Prediction | None] = study.predict(settings)
@@ -428,10 +455,11 @@ class Campaign:
             predictions = [None] * len(rows)
             if study.best_trials:
                 logger.warning("There are too few distinct results for predictions yet.")
-        results, pairs = records.Results.of(study.snapshot()), zip(rows, predictions, strict=True)
-        return Batch(
-            [{n: row[n] for n in self.space} | results.predicted(each) for row, each in pairs], rows
-        )
+        shown = [
+            {name: row[name] for name in self.space} | records.predicted(self.problem, prediction)
+            for row, prediction in zip(rows, predictions, strict=True)
+        ]
+        return Batch(shown, rows)
 
     def recommended(self, study: Study, given: Mapping[str, Any] | None = None) -> list[Record]:
         """`best`, as plain records.
@@ -443,20 +471,21 @@ class Campaign:
         Returns:
             A record for each recommended setting, with its predictions and measurements.
         """
-        given, snapshot = self.conditions(given), study.snapshot()
-        if not snapshot.get_trials(False, [TrialState.COMPLETE]):
+        given = self.conditions(given)
+        snapshot = study.snapshot()
+        complete = snapshot.get_trials(False, [TrialState.COMPLETE])
+        if not complete:
             raise CampaignError("No row has all its results yet, so none is best.")
+        for metric in self.problem.limited:
+            if not any(metric.name in trial.measurements for trial in complete):
+                logger.warning("No complete row has %r, so its limit may not be met.", metric.name)
+                problem = snapshot.history.problem.with_metric(metric.name, min=None, max=None)
+                snapshot = _under(problem, snapshot)
         if not given and not snapshot.pareto_front(reachable=True):
             raise CampaignError(
                 "No row with all its results is within the ranges, constraints and limits yet."
             )
-        found = records.recommended(snapshot, given, "row")
-        known = {
-            key for trial in snapshot.get_trials(False) if trial.values for key in trial.constraints
-        }
-        for name, outcome in self.config.outcomes.items():
-            if not known >= outcome.limits(name).keys():
-                logger.warning("No complete row has %r, so its limit may not be met.", name)
+        found = records.recommended(snapshot, given, "row", self.problem)
         checks.on_recommended([each.trials for each in found])
         return [{name: each.record[name] for name in self.space} | each.record for each in found]
 
@@ -468,21 +497,48 @@ class Campaign:
         optional = () if results else config.context
         return Table.find(readings, names, label, config, optional, is_picked)
 
-    def _settings(self, rows: Sequence[Experiment]) -> Iterator[Record]:
-        """What each row counts as. A pending one without conditions has those of the row above."""
-        latest = {name: self.space[name].quantile(0.5) for name in self.config.context}
-        for each in rows:
-            setting = latest | each.params
-            yield self._bounds.snap(setting)
-            latest = {name: setting[name] for name in latest}
+    def _check_baseline(self, empty: Snapshot) -> None:
+        """Refuse one that no allowed setting has. A constraint on a whole batch does not count."""
+        texts = [each.text for each in empty.history.known_constraints if not each.sums]
+        history = _under(self.problem.with_space(self.space, texts), empty).history
+        try:
+            feasibility.check_batch(history, 1, self.problem.baseline, self.problem.baseline, ())
+        except ValueError as error:
+            raise CampaignError(f"the baseline breaks a constraint. {error}") from None
 
-    def _empty_study(self, goals: Mapping[str, Direction], seed: int) -> Study:
+    def _snap(self, rows: Sequence[Experiment]) -> None:
+        """Give each row its setting. One that lacks the conditions has those of the row above."""
+        conditions = {name: self.space[name].quantile(0.5) for name in self.problem.measured}
+        for each in rows:
+            written = conditions | each.params
+            each.setting = self._bounds.snap(written)
+            conditions = {name: written[name] for name in conditions}
+
+    def _ask(self, study: Study, n: int, given: Record, first: Sequence[Record]) -> list[Record]:
+        """Start a batch with these values first, and round all that was chosen for it."""
+        for values in first:
+            study.enqueue_trial(values)
+        self.declare(study)
+        asked = [trial.params for trial in study.ask_batch(n, given=given)]
+        held = [name for name in self.problem.shared if any(name in each for each in first)]
+        rounded = self._bounds.round(asked, [*given, *held], self.problem.shared)
+        for k, values in enumerate(first):
+            exact = rounded[k] | values
+            rounded[k] = exact if study.allows(exact) else asked[k]
+        return rounded
+
+    def _empty_study(self, seed: int) -> Study:
+        """It has the problem without the baseline."""
         with quiet():
-            study = create_study(directions=list(goals.values()), seed=seed)
-        study.declare_space(
-            self.space, self.config.parameter_constraints, retired=self.config.retired
-        )
+            study = create_study(seed=seed)
+        self._declare(study, self.problem.with_baseline({}))
         return study
+
+
+def _under(problem: Problem, study: Snapshot) -> Snapshot:
+    history = study.history.copy()
+    history.declare(problem)
+    return Snapshot(study.study_name, history, study.model_options)
 
 
 def _is_same_table(first: "TableLike | None", second: "TableLike | None") -> bool:
@@ -496,7 +552,7 @@ def count_rows(study: Study) -> Counter[str]:
     """How many rows of a campaign's study are measured, partly measured, failed and pending."""
     words = {"COMPLETE": "measured", "PRUNED": "partly measured", "FAIL": "failed"}
     counts = Counter(words.get(t.state.name, "pending") for t in study.get_trials(deepcopy=False))
-    return counts + Counter(pending=study.user_attrs.get(_LEFT_OUT, 0))
+    return counts + Counter(pending=study.system_attrs.get(_LEFT_OUT, 0))
 
 
 def _frame(rows: list[Record]) -> "pd.DataFrame":

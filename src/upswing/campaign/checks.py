@@ -1,83 +1,73 @@
-"""What a campaign has to say about its rows, once they are read."""
+"""Checks of a table's rows against their campaign, each of which ends in remarks."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from upswing.campaign.config import Config
 from upswing.campaign.experiments import Experiment
-from upswing.campaign.outliers import find_outliers
 from upswing.campaign.remarks import RowName, listed, on_rows
-from upswing.campaign.tolerance import Bounds, Setting
-from upswing.history import Direction, FrozenTrial, StudyDirection, Target, TrialState
-from upswing.study import Study
+from upswing.campaign.slips import find_slips
+from upswing.campaign.tolerance import Bounds
+from upswing.distributions import BaseDistribution
+from upswing.history import FrozenTrial, Measured, Metric
+from upswing.history.observation import BOUND_SIGNS
+
+_ADVICE = "It counts as not measured. Correct it, or run that setting again"
 
 
-def on_settings(
-    config: Config, bounds: Bounds, rows: Sequence[Experiment], settings: Sequence[Setting]
-) -> None:
+def on_settings(config: Config, bounds: Bounds, rows: Sequence[Experiment]) -> None:
     """Name the rows that break a range or constraint, or have a fraction for an int."""
     remarks = []
-    for each, setting in zip(rows, settings, strict=True):
-        has_conditions = len(each.params) == len(setting)
-        if has_conditions and (causes := bounds.violations(setting)):
+    for each in rows:
+        has_conditions = len(each.params) == len(each.setting)
+        if has_conditions and (causes := bounds.violations(each.setting)):
             remarks.append((each.name, f"is never recommended, because {' and '.join(causes)}"))
         for name, value in each.params.items():
             if config.parameters[name].type == "int" and value % 1:
-                remark = f"has {name} = {value:g}, which counts as the int {setting[name]}"
+                remark = f"has {name} = {value:g}, which counts as the int {each.setting[name]}"
                 remarks.append((each.name, remark))
     on_rows(remarks)
 
 
-def on_ranges(config: Config, rows: Sequence[Experiment]) -> None:
-    """Name the results that are not physically possible."""
-    for name, result in config.measured.items():
-        low, high = result.range
-        cause = f"outside its range of {low:g} to {high:g}. Check it; it has not been changed"
-        on_rows(
-            (each.name, f"has {name} = {each.results[name].value:.12g}, {cause}")
-            for each in rows
-            if name in each.results and not low <= each.results[name].value <= high
-        )
-
-
-def on_outliers(
-    config: Config,
-    rows: Sequence[Experiment],
-    trials: Sequence[FrozenTrial],
-    new_study: Callable[[Mapping[str, Direction]], Study],
+def on_results(
+    metric: Metric, space: Mapping[str, BaseDistribution], rows: Sequence[Experiment], review: bool
 ) -> None:
-    """Name the wild results, except those that `on_ranges` names."""
-    for name, result in config.measured.items():
-        (low, high), goal = result.range, config.goals.get(name)
-        way = goal if isinstance(goal, StudyDirection) else StudyDirection.MINIMIZE
-        found = [(e, t) for e, t in zip(rows, trials, strict=True) if name in e.results]
-        own = [
-            FrozenTrial(
-                -1,
-                TrialState.COMPLETE,
-                values=[e.results[name].value],
-                params=t.params,
-                distributions=t.distributions,
-            )
-            for e, t in found
-        ]
-        outliers = find_outliers(own, partial(new_study, {name: way}), isinstance(goal, Target))
-        on_rows(
-            (
-                found[k][0].name,
-                f"has {name} = {value:g}, where the other rows suggest about "
-                f"{min(max(expected, low), high):.3g}. Check it; it has not been changed",
-            )
-            for k, expected in outliers.items()
-            if low <= (value := found[k][0].results[name].value) <= high
-        )
+    """Mark the results that are impossible or are slips as doubted, and take the slips out.
+
+    A slip is named only in a ``review``. A result outside the metric's range always is.
+    """
+    name = metric.name
+    low, high = metric.range
+    rows = [each for each in rows if name in each.results]
+    results = [each.results[name] for each in rows]
+    parts = [(r.value, r.error or 0, BOUND_SIGNS[r.bound]) for r in results]
+    impossible = metric.impossible(Measured(*np.reshape(parts, (-1, 3)).T))
+    possible = np.flatnonzero(~impossible).tolist()
+    found = find_slips(space, [rows[k].setting for k in possible], [results[k] for k in possible])
+    slips = {possible[k]: expected for k, expected in found.items()}
+    remarks = []
+    for k, (row, result) in enumerate(zip(rows, results, strict=True)):
+        written = f"{name} = {result.value:.12g}"
+        if impossible[k] or k in slips:
+            row.doubted.append(written)
+        if k in slips:
+            del row.results[name]
+            if review:
+                cause = f"where the other rows suggest about {np.clip(slips[k], low, high):.3g}"
+                remarks.append((row.name, f"has {written}, {cause}. {_ADVICE}"))
+        elif not low <= result.value <= high:
+            advice = _ADVICE if impossible[k] else "It is near enough to count"
+            cause = f"outside its range of {low:g} to {high:g}"
+            remarks.append((row.name, f"has {written}, {cause}. {advice}"))
+    on_rows(remarks)
 
 
 def on_recommended(groups: Sequence[Sequence[FrozenTrial]]) -> None:
     """Say what the recommended rows stand for. Each comes first in a group of its replicates."""
     remarks = []
     for group in groups:
-        names = [RowName(each.user_attrs.get("sheet"), each.user_attrs["row"]) for each in group]
+        names = [RowName.of(trial) for trial in group]
         for name, trial in zip(names, group, strict=True):
             if written := trial.user_attrs.get("as written"):
                 remarks.append((name, f"has {written}, and is shown at the nearest allowed values"))

@@ -6,11 +6,13 @@ import re
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
+from upswing import history
 from upswing.constraints.spelling import hint
 from upswing.distributions import (
     BaseDistribution,
@@ -19,13 +21,14 @@ from upswing.distributions import (
     IntDistribution,
 )
 from upswing.exceptions import CampaignError
-from upswing.history import Direction, StudyDirection, Target
+from upswing.history import Direction, Metric, StudyDirection, Target
 from upswing.history.validation import as_range
 from upswing.study.related import MOST_SOURCES
 
 MOST_PARAMETERS = 200
 PLACEHOLDER = "within limits"
 """The objective of a study that has only limits. It is always 0, and is not shown."""
+_IN_A_DRAFT = " In a draft from `upswing init`, answer each QUESTION."
 _EXAMPLES = {
     "parameters": 'rate = { low = 0, high = 1 } or solvent = { choices = ["water", "ethanol"] }',
     "objectives": 'yield = "maximize" or pH = { target = 7.0 } or '
@@ -95,22 +98,44 @@ class Parameter(_Strict):
     """Whether it has one value in a whole batch."""
     context: bool = False
     """Whether it is a condition that is measured, and not chosen."""
+    baseline: Any = None
+    """Its value in the setting that is in use today."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        listed = {"choices", "retired", "descriptors", "shared", "context"}
-        if self.choices is not None and (others := self.model_fields_set - listed):
-            raise ValueError(f"it has choices, so it cannot have {', '.join(sorted(others))}")
+        of_numbers = self.model_fields_set & {"low", "high", "step", "log", "type"}
+        if self.choices is not None and of_numbers:
+            raise ValueError(f"it has choices, so it cannot have {', '.join(sorted(of_numbers))}")
         if self.choices is None and (self.low is None or self.high is None or self.retired):
             raise ValueError("it needs either low and high, or choices")
         if self.choices is None and self.descriptors:
             raise ValueError("only choices can have descriptors")
         if self.shared and self.context:
             raise ValueError("it is either chosen for a batch (shared) or measured (context)")
+        if self.context and self.baseline is not None:
+            raise ValueError("it is measured (context), so it has no baseline")
         if not all(isinstance(each, str | int | float) and each != "" for each in self.known):
             raise ValueError("each choice must be some text, a number, true or false")
-        self.distribution()
+        self.declared(self.distribution())
         return self
+
+    def declared(self, distribution: BaseDistribution) -> history.Parameter:
+        """It as a problem has it, given its distribution with any descriptors."""
+        if self.context:
+            return history.Parameter(distribution, "measured")
+        parameter = history.Parameter(distribution, "shared" if self.shared else "chosen")
+        if self.baseline is None:
+            return parameter
+        return replace(parameter, baseline=self._checked_baseline(distribution))
+
+    def _checked_baseline(self, distribution: BaseDistribution) -> Any:
+        with suppress(TypeError, ValueError):
+            value = distribution.cast(self.baseline)
+            if distribution.spans(value):
+                return value
+        allowed = f"one of {self.choices}" if self.choices else f"within {self.low} to {self.high}"
+        whole = "a whole number " if self.type == "int" else ""
+        raise ValueError(f"its baseline {self.baseline!r} is not {whole}{allowed}")
 
     @property
     def known(self) -> list[Any]:
@@ -121,9 +146,8 @@ class Parameter(_Strict):
         if self.choices is not None:
             return CategoricalDistribution(self.choices)
         if self.type == "int":
-            return IntDistribution(
-                self.low, self.high, self.log, 1 if self.step is None else self.step
-            )
+            step = 1 if self.step is None else self.step
+            return IntDistribution(self.low, self.high, self.log, step)
         return FloatDistribution(self.low, self.high, self.log, self.step)
 
 
@@ -185,9 +209,6 @@ class Outcome(Result):
             raise ValueError("it needs min, max or both")
         if self.min is not None and self.max is not None and self.min >= self.max:
             raise ValueError("min must be below max")
-        low, high = self.range
-        if (self.min is not None and self.min > high) or (self.max is not None and self.max < low):
-            raise ValueError("no value within its range meets the limit")
         return self
 
     def limits(self, name: str) -> dict[str, tuple[int, float]]:
@@ -240,6 +261,17 @@ class Config(_Strict):
     def measured(self) -> dict[str, Result]:
         """The objectives, and then the other outcomes. A name in both gives its objective."""
         return {**self.objectives, **self.outcomes, **self.objectives}
+
+    @property
+    def metrics(self) -> list[Metric]:
+        """One for each result. Its objective and its outcome make one metric."""
+        metrics = []
+        for name, result in self.measured.items():
+            goal = self.objectives[name].goal if name in self.objectives else None
+            outcome = self.outcomes.get(name)
+            limits = (outcome.min, outcome.max) if outcome else (None, None)
+            metrics.append(Metric(name, goal, *limits, result.range))
+        return metrics
 
     @property
     def goals(self) -> dict[str, Direction]:
@@ -316,21 +348,22 @@ def _check_parameters(config: Config) -> None:
 
 
 def _check_results(config: Config) -> None:
-    """A result that is both an objective and an outcome may have its keys in either place."""
+    """Check the results. An objective takes the range and error of the outcome of its name."""
     if not config.measured:
         raise CampaignError(
             "objectives: a section [objectives] or [outcomes] with at least one entry is "
-            f"needed. For example: {_EXAMPLES['objectives']}"
+            f"needed. For example: {_EXAMPLES['objectives']}.{_IN_A_DRAFT}"
         )
     for name, outcome in config.outcomes.items():
-        objective = config.objectives.get(name)
-        for key in Result.model_fields if objective else ():
-            own = {getattr(e, key) for e in (objective, outcome)} - {getattr(Result(), key)}
-            if len(own) > 1:
+        result = config.measured[name]
+        for key in outcome.model_fields_set & Result.model_fields.keys():
+            if key in result.model_fields_set and getattr(result, key) != getattr(outcome, key):
                 raise CampaignError(f"outcomes.{name}.{key}: the objective has another.")
-            for value in own:
-                setattr(objective, key, value)
-                setattr(outcome, key, value)
+            setattr(result, key, getattr(outcome, key))
+        low, high = result.range
+        is_too_high = outcome.min is not None and outcome.min > high
+        if is_too_high or (outcome.max is not None and outcome.max < low):
+            raise CampaignError(f"outcomes.{name}: no value within its range meets the limit.")
     for name, column in config.error_columns.items():
         if column in (*config.parameters, *config.measured, config.cost):
             section = "objectives" if name in config.objectives else "outcomes"
@@ -347,6 +380,12 @@ _SCHEMAS: dict[str, type[_Strict]] = {
     "outcomes": Outcome,
     "related": Related,
 }
+_MESSAGES = {
+    "missing": "it is needed",
+    "model_type": "it must be a table",
+    "dict_type": "it must be a table",
+}
+"""Plainer words for some kinds of pydantic's errors."""
 
 
 def parse_toml(text: str) -> dict[str, Any]:
@@ -354,8 +393,8 @@ def parse_toml(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        place, lines = re.search(r"at line (\d+)", str(error)), text.split("\n")
-        line = lines[int(place[1]) - 1 if place else -1]
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1 if place else -1]
         if re.search(r"\r(?!\n)", text):
             advice = "A line ends in CR alone. Save the file with LF or CRLF line endings."
         elif re.search("Cannot (overwrite|declare)|Duplicate", str(error)):
@@ -372,30 +411,36 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 
 def _explained(error: Any) -> str:
-    place, kind = [str(part) for part in error["loc"]], error["type"]
-    given, message = error["input"], error["msg"].removeprefix("Value error, ")
+    """One of pydantic's errors as a sentence, with the key at fault and an example."""
+    place = [str(part) for part in error["loc"]]
+    kind = error["type"]
     if place[0] == "related" and len(place) > 1:
         place[1] = str(int(place[1]) + 1)
     if place[2:] == ["direction"] and kind == "literal_error":
         del place[2]
-    key, topic = ".".join(place), "descriptors" if place[2:3] == ["descriptors"] else place[0]
-    is_stray = {
-        "cost": isinstance(given, str) and not given.lower().startswith(("min", "max")),
-        "related": isinstance(given, list),
-    }
-    if "parameter_constraints" in place[1:] or (len(place) == 2 and is_stray.get(place[1])):
+    key = ".".join(place)
+    topic = "descriptors" if place[2:3] == ["descriptors"] else place[0]
+    example = f"For example: {_EXAMPLES.get(topic)}"
+    if _is_misplaced(place, error["input"]):
         return f"{key}: move this line above the first [section]."
     if topic == "result_words" and len(place) > 1:
-        key, message = ".".join(place[:2]), 'it must be a number, "unmeasured" or "failed"'
-    elif kind == "extra_forbidden":
+        return f'{topic}.{place[1]}: it must be a number, "unmeasured" or "failed". {example}'
+    if kind == "extra_forbidden":
         known = (Config if len(place) == 1 else _SCHEMAS[topic]).model_fields
         return f"{key}: there is no such key, only {', '.join(known)}.{hint(place[-1], known)}"
     if kind == "too_long":
         return f"{key}: the limit is {error['ctx']['max_length']}."
-    if kind in ("missing", "too_short"):
-        message = (
-            "it is needed" if place[1:] else f"a section [{key}] with at least one entry is needed"
-        )
-    elif kind in ("model_type", "dict_type"):
-        message = "it must be a table"
-    return f"{key}: {message[0].lower()}{message[1:]}. For example: {_EXAMPLES[topic]}"
+    if kind in ("missing", "too_short") and len(place) == 1:
+        need = f"a section [{key}] with at least one entry is needed"
+        return f"{key}: {need}. {example}.{_IN_A_DRAFT}"
+    message = _MESSAGES.get(kind, error["msg"].removeprefix("Value error, "))
+    return f"{key}: {message[0].lower()}{message[1:]}. {example}"
+
+
+def _is_misplaced(place: list[str], value: Any) -> bool:
+    """Whether a key that belongs at the top of the file has been written under a [section]."""
+    if place[1:] == ["cost"]:  # It may also be an objective that is called so.
+        return isinstance(value, str) and not value.lower().startswith(("min", "max"))
+    if place[1:] == ["related"]:
+        return isinstance(value, list)
+    return "parameter_constraints" in place[1:]

@@ -2,23 +2,22 @@
 
 import hashlib
 import itertools
-import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from upswing.campaign import percent, remarks
 from upswing.campaign.choices import matching_choices, only_match
-from upswing.campaign.config import Config, Parameter
-from upswing.campaign.numbers import Measurement, NotANumber
+from upswing.campaign.config import PLACEHOLDER, Config, Parameter
+from upswing.campaign.numbers import NotANumber
 from upswing.campaign.remarks import RowName
 from upswing.campaign.sheets import Row, cell_of, is_blank
 from upswing.campaign.table import AMBIGUOUS_WORDS, RESULT_WORDS, Table, word_of
 from upswing.distributions import BaseDistribution
 from upswing.exceptions import CampaignError
-from upswing.history import FrozenTrial
+from upswing.history import FrozenTrial, Measurement, Observation, Problem, TrialState
 from upswing.trial import measured_trial
 
 _FORMULA_ERROR = re.compile(r"#(div/0!|[^\W\d_¡¿]+[!?]|[¡¿].+|nv|n/[abd]|getting_data)|err:\d+")
@@ -40,35 +39,31 @@ class Experiment:
     """Only what was measured."""
     failed: bool = False
     cost: float | None = None
+    setting: dict[str, Any] = field(default_factory=dict)
+    """What its values count as: the nearest allowed ones, if they miss by a dosing error."""
+    doubted: list[str] = field(default_factory=list)
+    """Its results that are no evidence, each as "Yield = 573"."""
 
     @property
     def is_pending(self) -> bool:
-        return not self.results and not self.failed
+        return not (self.results or self.failed or self.doubted)
 
-    def trial(
-        self, config: Config, setting: Mapping[str, Any], space: Mapping[str, BaseDistribution]
-    ) -> FrozenTrial:
-        """The row as a trial of the campaign's study, with the setting that it counts as."""
-        values = {name: each.value for name, each in self.results.items()}
-        errors = {name: each.error for name, each in self.results.items() if each.error}
-        for name, each in self.results.items():
-            limits = config.outcomes[name].limits(name).values() if name in config.outcomes else ()
-            if (each.bound, each.value) in limits:  # ">55" does not meet a limit of 55.
-                values[name] = math.nextafter(each.value, each.bound * math.inf)
-        trial = measured_trial(
-            setting,
-            space,
-            config.values(values),
-            config.misses(values),
-            self.failed,
-            standard_errors=config.standard_errors(errors),
-            constraint_errors=config.constraint_errors(values, errors),
-        )
+    def trial(self, problem: Problem, space: Mapping[str, BaseDistribution]) -> FrozenTrial:
+        """The row as a trial. The space has all that a row may hold, retired choices included."""
+        results: dict[str, Any] = dict(self.results)
+        if PLACEHOLDER in problem.by_name and results:
+            results[PLACEHOLDER] = 0.0
+        trial = measured_trial(self.setting, space, results, failed=self.failed, problem=problem)
+        if self.doubted:
+            trial.user_attrs["doubted"] = ", ".join(self.doubted)
+            if trial.state is TrialState.RUNNING:  # It is done, though no result is left.
+                trial.observe(Observation((None,) * len(problem.objectives), partial=True))
+                trial.state = TrialState.PRUNED
         trial.cost = self.cost
         if self.name.sheet is not None:
             trial.user_attrs["sheet"] = self.name.sheet
         trial.user_attrs["row"] = self.name.number
-        if moved := [f"{n} = {v:g}" for n, v in self.params.items() if v != setting[n]]:
+        if moved := [f"{n} = {v:g}" for n, v in self.params.items() if v != self.setting[n]]:
             trial.user_attrs["as written"] = ", ".join(moved)
         return trial
 
@@ -183,7 +178,8 @@ class _Reader:
                 raise self._table.sheet.error(row[0], name, str(cause)) from None
         for name, column in self._errors.items():
             if name in found.results and errors.get(column) is not None:
-                found.results[name] = found.results[name]._replace(error=errors[column])
+                found.results[name] = replace(found.results[name], error=errors[column])
+        found.setting = found.params
         if self._config.cost is not None:
             self._set_cost(found, self._config.cost)
         return found

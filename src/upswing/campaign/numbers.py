@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from numbers import Real
-from typing import Any, NamedTuple, cast
+from typing import Any, Literal, cast
 
 from upswing.campaign.sheets import Percent, Uncalculated
+from upswing.history import Measurement
 
 _SPACES = " \u00a0\u202f\u2009'\u2019"
 _LOOKALIKES = {0x2212: "-"} | {code + 0xFEE0: chr(code) for code in b"0123456789+-.,"}
@@ -27,7 +28,7 @@ _RESULT = re.compile(
     re.DOTALL,
 )
 """A result as chemists type it: 83.1, 83.1 ± 0.5, <0.1 or ~80."""
-_BOUNDS = {"<": -1, ">": 1}
+_BOUNDS: dict[str, Literal["at most", "at least"]] = {"<": "at most", ">": "at least"}
 _SIGNS = str.maketrans("\u2264\u2266\u2a7d\uff1c\u2265\u2267\u2a7e\uff1e", "<<<<>>>>")
 """The ways to write "at most" and "at least". No measurement can tell them from < and >."""
 
@@ -37,15 +38,6 @@ class NotANumber(ValueError):
 
     def __init__(self, cell: Any) -> None:
         super().__init__(f"{str(cell).strip()[:80]!r} is not a number.")
-
-
-class Measurement(NamedTuple):
-    """The number in a result's cell, and what was written around it."""
-
-    value: float
-    error: float | None = None
-    bound: int = 0
-    """1 if the truth is said to be above the value, -1 if below, and otherwise 0."""
 
 
 @lru_cache(maxsize=2**15)
@@ -131,7 +123,7 @@ class Numbers:
         return Measurement(
             float(self.read(value, column)),
             None if error is None else abs(float(self.read(error, column))),
-            _BOUNDS.get(bound[:1], 0),
+            _BOUNDS.get(bound[:1]),
         )
 
     def or_nan(self, cell: Any, column: str) -> float:

@@ -1,12 +1,13 @@
 """Choosing a batch from a table of candidates."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from upswing.campaign import experiments
 from upswing.campaign.config import Config
 from upswing.campaign.experiments import Experiment
+from upswing.campaign.priorities import has_values
 from upswing.campaign.remarks import listed, logger
 from upswing.campaign.table import Table
 from upswing.campaign.tolerance import Bounds, Setting
@@ -18,25 +19,46 @@ Key = tuple[Any, ...]
 
 
 def choose_from(
-    table: Table, config: Config, bounds: Bounds, study: Study, n: int, given: Setting
+    table: Table,
+    config: Config,
+    bounds: Bounds,
+    study: Study,
+    n: int,
+    given: Setting,
+    first: Sequence[Setting],
 ) -> list[tuple[Setting, dict[str, Any]]]:
-    """Start up to n trials. For each, its setting, and its cells as they are to be written down."""
+    """Start up to n trials. For each, its setting, and its cells as they are to be written down.
+
+    The batch starts with the values in ``first``, each completed by a candidate if one has them.
+    """
     names = list(config.parameters)
     shared = config.shared
     pool = _untried(table, config, bounds, study, given)
+    if not pool and not first:
+        under = f" under {given}" if given else ""
+        raise CampaignError(f"{table.sheet.label} has no allowed candidate that is untried{under}.")
     allowed = [dict(zip(names, key, strict=True)) for key in pool]
-    most = max(Counter(_key(each, shared) for each in allowed).values())
+    space = study.problem.space
+    queued = []
+    for values in first:
+        matches = (each for each in allowed if has_values(each, values, space))
+        queued.append(next(matches, values))
+        study.enqueue_trial(queued[-1])
+    held = {name: each[name] for each in queued for name in shared if name in each}
+    allowed = [each for each in allowed if each not in queued and each.items() >= held.items()]
+    most = len(queued) + max(Counter(_key(each, shared) for each in allowed).values(), default=0)
     if most < n:
         sharing = f" that share their {', '.join(shared)}" if shared else ""
         logger.warning("Only %d of the candidates%s are left to try.", most, sharing)
     taken = {normalise(name) for name in [*names, *config.result_columns]}
     chosen = []
-    for trial in study.ask_batch(min(n, most), candidates=allowed, given=given):
+    for trial in study.ask_batch(min(n, most), candidates=allowed or None, given=given):
         setting = trial.params
-        candidate = pool[_key(setting, names)]
-        others = candidate.table.other_cells(candidate.row)
-        cells = {name: cell for name, cell in others.items() if normalise(name) not in taken}
-        cells |= candidate.params | {name: setting[name] for name in [*shared, *given]}
+        cells = dict(setting)
+        if candidate := pool.get(_key(setting, names)):
+            others = candidate.table.other_cells(candidate.row)
+            cells |= {name: cell for name, cell in others.items() if normalise(name) not in taken}
+            cells |= candidate.params | {name: setting[name] for name in [*shared, *given]}
         chosen.append((setting, cells))
     return chosen
 
@@ -70,9 +92,6 @@ def _untried(
         )
     for trial in study.get_trials(deepcopy=False):
         pool.pop(_key(trial.params, config.parameters), None)
-    if not pool:
-        under = f" under {given}" if given else ""
-        raise CampaignError(f"{table.sheet.label} has no allowed candidate that is untried{under}.")
     return pool
 
 

@@ -1,20 +1,133 @@
 """Predictions and recommendations as plain records, in the units of the user's results."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from upswing.campaign.config import Config, Outcome
+from upswing.analysis.estimates import Estimate
+from upswing.campaign.config import PLACEHOLDER, Config, Outcome
 from upswing.distributions.categorical import choice_key
 from upswing.exceptions import CampaignError
-from upswing.history import FrozenTrial, TrialState
+from upswing.history import FrozenTrial, Measurement, Metric, Problem, TrialState
 from upswing.study import Prediction, Snapshot
 
 Record = dict[str, Any]
 
 _PARTS = ("predicted", "low", "high")
+_BOUND_SIGNS = {"at least": ">", "at most": "<"}
+
+
+class Recommended(NamedTuple):
+    """A recommended setting."""
+
+    record: Record
+    trials: list[FrozenTrial]
+    """Those that have it, under any conditions. The record shows the first."""
+
+
+def predicted(problem: Problem, prediction: Prediction | None) -> Record:
+    """Each metric's estimate and interval, and the chance feasible. What is not known is None."""
+    estimates = {} if prediction is None else _estimates(problem, prediction)
+    record: Record = {}
+    for metric in _shown_metrics(problem):
+        estimate = estimates.get(metric.name)
+        numbers = [None] * 3 if estimate is None else _rounded(estimate, metric)
+        record |= {f"{metric.name} {part}": x for part, x in zip(_PARTS, numbers, strict=True)}
+    record["chance feasible"] = None
+    if prediction and all(each.optional or each.name in estimates for each in problem.limited):
+        record["chance feasible"] = round(prediction.chance_feasible, 3)
+    return record
+
+
+def recommended(
+    study: Snapshot, given: Mapping[str, Any], unit: str, problem: Problem | None = None
+) -> list[Recommended]:
+    """The recommendations, each with what is predicted and what was measured.
+
+    Args:
+        study: The results so far.
+        given: The conditions to judge them under.
+        unit: "row" or "trial": what the last column numbers.
+        problem: The one whose metrics are shown, if that is not the study's own.
+    """
+    problem = problem or study.history.problem
+
+    def key(params: Mapping[str, Any]) -> frozenset[Any]:
+        return frozenset((name, choice_key(v)) for name, v in params.items() if name not in given)
+
+    def has_conditions(trial: FrozenTrial) -> bool:
+        return trial.params.items() >= given.items()
+
+    def merit(trial: FrozenTrial) -> tuple[bool, bool, int]:
+        return has_conditions(trial), study.is_feasible(trial), trial.number
+
+    complete = study.get_trials(False, [TrialState.COMPLETE])
+    if complete and not any(map(has_conditions, complete)) and study.model() is None:
+        raise CampaignError(f"No {unit} has {dict(given)}, and too few have results to predict it.")
+    replicates: dict[frozenset[Any], list[FrozenTrial]] = {}
+    for trial in complete:
+        replicates.setdefault(key(trial.params), []).append(trial)
+    found = []
+    for prediction in study.recommendations(given=given):
+        trials = sorted(replicates[key(prediction.params)], key=merit, reverse=True)
+        first = trials[0]
+        added = predicted(problem, prediction)
+        for metric in _shown_metrics(problem):
+            added[f"{metric.name} measured"] = as_written(first.measurements.get(metric.name))
+        added |= {f"{name} measured": first.params.get(name) for name in given}
+        if unit == "row" and "sheet" in first.user_attrs:
+            added["sheet"] = first.user_attrs["sheet"]
+        added[unit] = first.user_attrs["row"] if unit == "row" else first.number
+        record = dict(prediction.params)
+        for name, value in added.items():
+            # A parameter keeps its column, whatever it is called.
+            other_name = f"{name} number" if name == unit else f"{name} value"
+            record[other_name if name in record else name] = value
+        found.append(Recommended(record, trials))
+    return found
+
+
+def as_written(result: Measurement | None) -> float | str | None:
+    """A result's value or, if it is a bound, text such as ``>600``."""
+    if result is None:
+        return None
+    if result.bound is None:
+        return result.value
+    return f"{_BOUND_SIGNS[result.bound]}{result.value:.15g}"
+
+
+def _shown_metrics(problem: Problem) -> list[Metric]:
+    """All but the constraints that trials have set in Optuna's way, which have no units."""
+    return [each for each in problem.metrics if not each.optional and each.name != PLACEHOLDER]
+
+
+def _rounded(estimate: Estimate, metric: Metric) -> list[float | None]:
+    """To six digits, or three of a narrow interval's width. An infinite end becomes None."""
+    low, high = metric.range
+    thousand_widths = 1000 * (estimate.high - estimate.low) or math.inf
+    numbers: list[float | None] = []
+    for value in estimate:
+        size = min(abs(value), thousand_widths)
+        if math.isfinite(value) and size > 0:
+            value = round(value, 5 - math.floor(math.log10(size)))
+        value = min(max(value, low), high)
+        numbers.append(value if math.isfinite(value) else None)
+    return numbers
+
+
+# Stop-gaps, until the models, the page and `run` read the problem.
+
+
+def _estimates(problem: Problem, prediction: Prediction) -> dict[str, Estimate]:
+    estimates = {}
+    for metric in problem.limited:
+        key, sign, at = metric.limits[-1]
+        if key in prediction.constraints:
+            middle, *ends = (at + sign * each for each in prediction.constraints[key])
+            estimates[metric.name] = Estimate(middle, *sorted(ends))
+    return estimates | dict(zip(problem.objective_names, prediction.values, strict=False))
 
 
 def note(config: Config) -> Record:
@@ -61,91 +174,3 @@ class Results:
             outcomes = {n: Outcome(**each) for n, each in attrs["results"]["outcomes"].items()}
         pairs = zip(study.objective_names, study.objectives, strict=True)
         return cls({} if has_only_limits(attrs) else {n: o.range for n, o in pairs}, outcomes)
-
-    @property
-    def ranges(self) -> dict[str, tuple[float, float]]:
-        """Of the objectives, and then of the other outcomes."""
-        return self.objectives | {n: o.range for n, o in self.outcomes.items()} | self.objectives
-
-    def predicted(self, prediction: Prediction | None) -> Record:
-        """Each result's estimate and interval, which keep to its range, and the chance feasible."""
-        estimates: dict[str, Sequence[float]] = {}
-        chance = None
-        if prediction is not None:
-            for name, outcome in self.outcomes.items():
-                key, (sign, limit) = outcome.limits(name).popitem()
-                if key in prediction.constraints:
-                    middle, *ends = (limit + sign * each for each in prediction.constraints[key])
-                    estimates[name] = [middle, *sorted(ends)]
-            estimates |= zip(self.objectives, prediction.values, strict=False)
-            if estimates.keys() >= self.outcomes.keys():
-                chance = round(prediction.chance_feasible, 3)
-        record: Record = {}
-        for name, (low, high) in self.ranges.items():
-            numbers = _shown(estimates[name], low, high) if name in estimates else [None] * 3
-            record |= {f"{name} {part}": each for part, each in zip(_PARTS, numbers, strict=True)}
-        return record | {"chance feasible": chance}
-
-    def measured(self, trial: FrozenTrial) -> Record:
-        """Each result's value in a trial. An outcome's is worked back from its constraint."""
-        values: dict[str, float] = {}
-        for name, outcome in self.outcomes.items():
-            key, (sign, limit) = outcome.limits(name).popitem()
-            if (miss := trial.constraints.get(key)) is not None:
-                values[name] = _rounded(limit + sign * miss, max(abs(limit), abs(miss)), 14)
-        values |= zip(self.objectives, trial.values or (), strict=False)
-        return {f"{name} measured": values.get(name) for name in self.ranges}
-
-
-class Recommended(NamedTuple):
-    """A recommended setting."""
-
-    record: Record
-    trials: list[FrozenTrial]
-    """Those that have it, under any conditions. The record shows the first."""
-
-
-def recommended(study: Snapshot, given: Mapping[str, Any], unit: str) -> list[Recommended]:
-    """The recommendations, each with what was measured, and the number of its row or trial."""
-
-    def key(params: Mapping[str, Any]) -> frozenset[Any]:
-        return frozenset((name, choice_key(v)) for name, v in params.items() if name not in given)
-
-    def merit(trial: FrozenTrial) -> tuple[bool, bool, int]:
-        return trial.params.items() >= given.items(), study.is_feasible(trial), trial.number
-
-    results, groups, found = Results.of(study), dict[frozenset[Any], list[FrozenTrial]](), []
-    for trial in study.get_trials(False, [TrialState.COMPLETE]):
-        groups.setdefault(key(trial.params), []).append(trial)
-    if (
-        given
-        and groups
-        and study.model() is None
-        and not any(merit(t)[0] for g in groups.values() for t in g)
-    ):
-        raise CampaignError(f"No {unit} has {dict(given)}, and too few have results to predict it.")
-    for each in study.recommendations(given=given):
-        first = (trials := sorted(groups[key(each.params)], key=merit, reverse=True))[0]
-        added = results.predicted(each) | results.measured(first)
-        added |= {f"{name} measured": first.params.get(name) for name in given}
-        # A parameter keeps its column, whatever it is called.
-        record = each.params | {k + " value" * (k in each.params): v for k, v in added.items()}
-        number = first.user_attrs["row"] if unit == "row" else first.number
-        if unit == "row" and "sheet" in first.user_attrs:
-            record["worksheet" if "sheet" in record else "sheet"] = first.user_attrs["sheet"]
-        found.append(Recommended(record | {unit + " number" * (unit in record): number}, trials))
-    return found
-
-
-def _shown(estimate: Sequence[float], low: float, high: float) -> list[float | None]:
-    """To six digits, or three of a narrow interval; within the range; and None for infinity."""
-    width = 1000 * (estimate[2] - estimate[1]) or math.inf
-    numbers = (min(max(_rounded(x, min(abs(x), width), 6), low), high) for x in estimate)
-    return [x if math.isfinite(x) else None for x in numbers]
-
-
-def _rounded(value: float, size: float, digits: int) -> float:
-    """To so many digits of the size."""
-    if not 0 < size < math.inf:
-        return value
-    return round(value, digits - 1 - math.floor(math.log10(size)))

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from upswing.campaign import experiments, sheets
-from upswing.campaign.config import Config, Parameter, Related
+from upswing.campaign.config import PLACEHOLDER, Config, Parameter, Related
 from upswing.campaign.descriptors import choice_distribution
 from upswing.campaign.experiments import is_missing
 from upswing.campaign.numbers import NotANumber
@@ -19,7 +19,7 @@ from upswing.campaign.table import Table
 from upswing.constraints.spelling import hint, nearest, normalise
 from upswing.distributions import BaseDistribution, FloatDistribution
 from upswing.exceptions import CampaignError, UpswingError, missing_extra
-from upswing.history import History
+from upswing.history import History, Metric, Problem
 from upswing.logging import quiet
 from upswing.study import Snapshot, Study, create_study
 from upswing.study.related import sources_of
@@ -62,7 +62,8 @@ def read(config: Config, folder: Path, own: Own) -> dict[str, Any]:
 
 
 def _name(entry: Related, number: int) -> str:
-    if not isinstance(name := entry.source, str):
+    name = entry.source
+    if not isinstance(name, str):
         return f"{getattr(name, 'study_name', 'table')} ({number})"
     if not set(name).isdisjoint(":@="):
         from upswing.storages.sql import urls
@@ -75,14 +76,16 @@ def _name(entry: Related, number: int) -> str:
 
 
 def _open(entry: Related, name: str, config: Config, folder: Path, own: Own) -> Any:
+    source = entry.source
     if entry.is_study:
-        return entry.source
-    if not isinstance(source := entry.source, str):
+        return source
+    if not isinstance(source, str):
         return _from_table([Sheet.of_frame(name, source)], name, config, folder, own, False)
     if "://" in source:
         from upswing.storages.sql import urls
 
-        if (url := urls.parse(source)).get_backend_name() != "sqlite":
+        url = urls.parse(source)
+        if url.get_backend_name() != "sqlite":
             return _from_database(source, entry, own)
         source = url.database or ""
     path = sheets.path_in(folder, source)
@@ -104,18 +107,22 @@ def _from_database(url: str, entry: Related, own: Own) -> Any:
 
     if entry.sheet:
         raise CampaignError("A database has no sheet. Remove that key.")
-    ours = list((storage := RDBStorage(url)).study_ids())
-    if not (names := list(dict.fromkeys([*ours, *storage.optunas_names()]))):
+    storage = RDBStorage(url)
+    ours = storage.study_ids()
+    names = list(dict.fromkeys([*ours, *storage.optunas_names()]))
+    if not names:
         raise CampaignError("The database holds no study.")
-    if (name := names[0] if entry.study is None and len(names) == 1 else entry.study) not in names:
+    name = names[0] if entry.study is None and len(names) == 1 else entry.study
+    if name is None or name not in names:
         example = f'Name one, as in {{ source = "old.db", study = "{names[0]}" }}.'
         advice = hint(entry.study, names) if entry.study else ""
         raise CampaignError(
             f"The database holds the studies {names[:20]}.{advice or ' ' + example}"
         )
     if name not in ours:
-        return optuna_study(storage.url, str(name))
-    seed = (study := Study(str(name), storage).snapshot()).history.seed
+        return optuna_study(storage.url, name)
+    study = Study(name, storage).snapshot()
+    seed = study.history.seed
     if isinstance(own, Snapshot) and own.study_name == name and own.history.seed == seed:
         raise CampaignError(f"The study {name!r} is this campaign's own. Name another, or none.")
     return study
@@ -131,9 +138,8 @@ def optuna_study(url: str, name: str) -> Any:
         theirs = optuna.storages.RDBStorage(url, skip_table_creation=True)
     except RuntimeError as error:
         raise CampaignError(f"Optuna cannot open that database: {error}") from None
-    weakref.finalize(
-        study := optuna.load_study(study_name=name, storage=theirs), theirs.engine.dispose
-    )
+    study = optuna.load_study(study_name=name, storage=theirs)
+    weakref.finalize(study, theirs.engine.dispose)
     return study
 
 
@@ -150,37 +156,27 @@ def _from_table(
             "sheets of one workbook, pick the campaign's own by --sheet."
         )
     table = _usable(table, config)
-    parameters = {
-        name: each.model_copy(
-            update={"retired": _other_choices(table, name, each), "context": False}
-            if each.choices
-            else {"type": "float", "log": False, "step": None, "context": False}
-        )
-        for name, each in config.parameters.items()
-        if name in table.columns
-    }
-    objectives, outcomes = (
-        {name: each for name, each in section.items() if name in table.columns}
-        for section in (config.objectives, config.outcomes)
-    )
-    theirs = config.model_copy(
-        update={
-            "parameters": parameters,
-            "objectives": objectives,
-            "outcomes": outcomes,
-            "cost": None,
-        }
-    )
+    parameters = {}
+    for name, each in config.parameters.items():
+        if name not in table.columns:
+            continue
+        changes: dict[str, Any] = {"type": "float", "log": False, "step": None, "context": False}
+        if each.choices:
+            changes["retired"] = _other_choices(table, name, each)
+        parameters[name] = each.model_copy(update=changes)
+    theirs = config.model_copy(update={"parameters": parameters, "cost": None})
     rows = experiments.read(table, theirs, f"{label}: ")
     space = {}
-    for name, each in config.parameters.items():
-        if name in parameters:
-            values, others = [row.params[name] for row in rows], parameters[name].retired
-            space[name] = _spanning(each, values) or choice_distribution(folder, name, each, others)
+    for name, their in parameters.items():
+        each = config.parameters[name]
+        spanning = _spanning(each, [row.params[name] for row in rows])
+        space[name] = spanning or choice_distribution(folder, name, each, their.retired)
+    metrics = [metric for metric in config.metrics if metric.name in table.columns]
+    if not any(metric.goal for metric in metrics):
+        metrics.append(Metric(PLACEHOLDER, "minimize"))
     with quiet():
-        study = create_study(directions=list(theirs.goals.values()), seed=0)
-    study.set_metric_names(list(theirs.goals))
-    study.add_trials(row.trial(theirs, row.params, space) for row in rows)
+        study = create_study(problem=Problem(metrics=metrics), seed=0)
+    study.add_trials(row.trial(study.problem, space) for row in rows)
     return study
 
 
@@ -276,6 +272,7 @@ def _spanning(parameter: Parameter, values: Sequence[Any]) -> BaseDistribution |
         return None
     if parameter.choices and set(values) <= set(parameter.known):
         return None
-    low, high = min(numbers), max(numbers)
+    low = min(numbers)
+    high = max(numbers)
     is_log = parameter.log or (bool(parameter.choices) and high >= _WIDE * low)
     return FloatDistribution(low, high, is_log and low > 0)

@@ -1,8 +1,9 @@
 """Remarks about the rows of a table, which are logged as warnings."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from upswing.history import FrozenTrial
 from upswing.logging import get_logger
 
 logger = get_logger(__name__)
@@ -16,6 +17,11 @@ class RowName(NamedTuple):
     sheet: str | None
     """Its worksheet, if the table has several."""
     number: int
+
+    @classmethod
+    def of(cls, trial: FrozenTrial) -> Self:
+        """That of a trial in a table's study."""
+        return cls(trial.user_attrs.get("sheet"), trial.user_attrs["row"])
 
     def __str__(self) -> str:
         return str(self.number) if self.sheet is None else f"{self.number} of {self.sheet!r}"

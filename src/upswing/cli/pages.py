@@ -9,7 +9,7 @@ from typer import Option
 from upswing.cli.logins import no_login
 from upswing.cli.output import plain_remarks, remark
 from upswing.cli.signals import treat_signals_as_ctrl_c
-from upswing.cli.studies import Source, StudyName, TableFile, located, storage_of
+from upswing.cli.studies import SourceArgument, StudyName, TableFile, located, storage_of
 from upswing.cli.tables import SheetName, check_folder
 from upswing.exceptions import CampaignError
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # The page brings in the engine, which `upswing --help` shoul
 
 @plain_remarks()
 def report(
-    source: Source,
+    source: SourceArgument,
     table: TableFile = None,
     output: Annotated[Path, Option("--output", "-o", callback=no_login)] = Path("report.html"),
     watch: Annotated[bool, Option("--watch", help="Keep it current, until Ctrl-C.")] = False,
@@ -51,7 +51,7 @@ def report(
 
 @plain_remarks()
 def dashboard(
-    source: Source,
+    source: SourceArgument,
     table: TableFile = None,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8484,
     study: StudyName = None,

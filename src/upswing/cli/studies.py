@@ -32,7 +32,7 @@ STORAGE_VARIABLE = "UPSWING_STORAGE"
 
 _database = partial(Argument, envvar=STORAGE_VARIABLE, callback=url_or_file)
 Storage = Annotated[str, _database(help="A database's file or URL.")]
-Source = Annotated[str, _database(help="A campaign file, or a database's file or URL.")]
+SourceArgument = Annotated[str, _database(help="A campaign file, or a database's file or URL.")]
 TableFile = Annotated[
     Path | None, Argument(help="The campaign's table. Without it, its database.", callback=no_login)
 ]
@@ -46,7 +46,7 @@ class Format(StrEnum):
 
 @plain_remarks()
 def best(
-    source: Source,
+    source: SourceArgument,
     table: TableFile = None,
     given: Given = None,
     study: StudyName = None,
@@ -54,11 +54,15 @@ def best(
 ) -> None:
     """Give the recommended settings or Pareto set, and say how well the model predicts."""
     if table is None:
-        history = (opened := _as_declared(source, _stored_study(source, study))).history
+        opened = _stored_study(source, study).snapshot()
+        if source.endswith(".toml") and Path(source).exists():  # It may have changed since the run.
+            opened = Campaign.load(source).judged(opened)
+        history = opened.history
         space = {name: column.distribution for name, column in history.columns.items()}
-        show(best_records(opened, read_conditions(given or (), space, history.context)))
+        show(best_records(opened, read_conditions(given or (), space, history.problem.measured)))
     else:
-        conditions = (campaign := Campaign.load(no_login(source))).conditions(given)
+        campaign = Campaign.load(no_login(source))
+        conditions = campaign.conditions(given)
         tabled = campaign.study(campaign.table(table, sheet=sheet), review=True)
         remark(census(count_rows(tabled)))
         show(campaign.recommended(tabled, conditions))
@@ -71,7 +75,8 @@ def best(
 def studies(storage: Storage, format: Format | None = None) -> None:
     """List the studies of a database."""
     opened = storage_of(storage)
-    if not (summaries := upswing.get_all_study_summaries(opened)):
+    summaries = upswing.get_all_study_summaries(opened)
+    if not summaries:
         opened.check_not_optunas(None)
         remark("The database holds no study.")
     records = [
@@ -106,9 +111,11 @@ def import_optuna(
     """Copy studies from Optuna. Its tables are not changed."""
     from_optuna = upswing.integration.from_optuna
     # Our own errors about a URL are free of its password, so we connect first.
-    (source := storage_of(storage)).study_ids()
+    source = storage_of(storage)
+    source.study_ids()
     assert isinstance(source, upswing.storages.RDBStorage)
-    if not (names := source.optunas_names()) or study not in (None, *names):
+    names = source.optunas_names()
+    if not names or study not in (None, *names):
         raise CampaignError(f"Optuna has no such study in that database, only {names}.")
     target = storage_of(to or storage, must_exist=False)
     for name in [study] if study else names:
@@ -124,24 +131,23 @@ def storage_of(text: str, must_exist: bool = True) -> BaseStorage:
     from upswing.storages.sql.urls import parse
 
     is_url = "://" in text
-    if is_url and (url := parse(text)).get_backend_name() != "sqlite":
+    if is_url and parse(text).get_backend_name() != "sqlite":
         return get_storage(text)
-    path = Path((url.database or "") if is_url else no_login(text))
+    path = Path(parse(text).database or "") if is_url else Path(no_login(text))
     path = path.with_suffix(".db") if path.suffix == ".toml" else path
     if path.suffix.lower() in sheets.SUFFIXES:
         raise CampaignError(f"A table comes after its campaign file, as in: campaign.toml {path}")
     if must_exist and not path.expanduser().exists():
         # What is neither a URL nor a file may be a mistyped URL, password and all.
-        advice = " For a table of results, name it after the campaign file." * text.endswith(
-            ".toml"
-        )
-        raise CampaignError(
-            f"There is no database {'of that name' if '@' in text else path}.{advice}"
-        )
+        message = f"There is no database {'of that name' if '@' in text else path}."
+        if text.endswith(".toml"):
+            message += " For a table of results, name it after the campaign file."
+        raise CampaignError(message)
     return get_storage(text if is_url else f"sqlite:///{quote(str(path))}")
 
 
 def best_records(snapshot: Snapshot, given: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The recommendations of a stored study, as records that all have the same keys."""
     found = [each.record for each in recommended(snapshot, given, "trial")]
     names = {name: None for record in found for name in record}
     return [{name: record.get(name) for name in names} for record in found]
@@ -176,14 +182,6 @@ def located(source: str, name: str | None) -> tuple[str, str | None]:
 def _stored_study(source: str, name: str | None) -> Study:
     source, name = located(source, name)
     return upswing.load_study(study_name=name, storage=storage_of(source))
-
-
-def _as_declared(source: str, study: Study) -> Snapshot:
-    """A campaign file says what is allowed now, even if it was edited after the last run."""
-    if not (source.endswith(".toml") and Path(source).exists()):
-        return study.snapshot()
-    campaign = Campaign.load(source)
-    return study.snapshot().within(campaign.space, campaign.config.parameter_constraints)
 
 
 def _listing(records: list[dict[str, Any]], format: Format | None) -> None:
