@@ -206,6 +206,7 @@ class Campaign:
         n: int = 1,
         *,
         sheet: SheetNames = None,
+        closed: bool = False,
         **options: Any,
     ) -> Plan:
         """Plan a batch and add it to a table's file. If that changes meanwhile, plan again.
@@ -214,6 +215,7 @@ class Campaign:
             path: A CSV, TSV or xlsx file. It is created if it does not exist.
             n: How many experiments to choose.
             sheet: As for `table`.
+            closed: Whether the table is known not to be open. In a synced folder, none can tell.
             **options: ``seed``, ``candidates`` and ``given``, as for `suggest`.
 
         Returns:
@@ -240,7 +242,7 @@ class Campaign:
                     f"{MOST_PENDING:,}, so nothing was added. Fill in or remove some first."
                 )
             try:
-                written = writing.append(path, content, table, plan.batch.rows)
+                written = writing.append(path, content, table, plan.batch.rows, closed)
                 break
             except writing.TableChanged:
                 if attempts == _ATTEMPTS:

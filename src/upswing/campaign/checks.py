@@ -44,11 +44,12 @@ def on_results(
     parts = [(r.value, r.error or 0, BOUND_SIGNS[r.bound]) for r in results]
     impossible = metric.impossible(Measured(*np.reshape(parts, (-1, 3)).T))
     possible = np.flatnonzero(~impossible).tolist()
-    found = find_slips(space, [rows[k].setting for k in possible], [results[k] for k in possible])
+    settings = [rows[k].setting for k in possible]
+    found = find_slips(metric, space, settings, [results[k] for k in possible])
     slips = {possible[k]: expected for k, expected in found.items()}
     remarks = []
     for k, (row, result) in enumerate(zip(rows, results, strict=True)):
-        written = f"{name} = {result.value:.12g}"
+        written = f"{name} = {result.value:g}"
         if impossible[k] or k in slips:
             row.doubted.append(written)
         if k in slips:

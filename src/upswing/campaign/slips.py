@@ -1,7 +1,7 @@
 """Slips: results that were probably written down wrongly, such as 690 for 69.
 
-A slip is a lone result that lies beyond all others, and far from what they predict for its setting.
-A replicate that agrees confirms it, and so does the row with the nearest setting.
+A slip is a lone result that is far from what the others predict for its setting, by more than their
+whole range. It is not lone if a replicate agrees with it, or else the row with the nearest setting.
 """
 
 from collections.abc import Mapping, Sequence
@@ -24,9 +24,13 @@ _MOST_MODELLED = 300
 """The model takes the latest rows only, so that it costs little beside the suggestion itself."""
 _FAR = 4.0
 """How far out a slip lies, in half-widths of its 95% interval."""
+_FAR_IN_RANGES = 4.0
+"""A miss of so many times the range of the other results is enough, however wide the interval."""
+_POWERS_OF_TEN = 10.0 ** np.arange(-3, 4)
 
 
 def find_slips(
+    metric: Metric,
     space: Mapping[str, BaseDistribution],
     settings: Sequence[Setting],
     results: Sequence[Measurement],
@@ -52,11 +56,15 @@ def find_slips(
         predictions = study.predict([settings[k] for k in suspects])
     except ValueError:  # The others are all equal, so nothing says how far is far.
         return {}
+    spread = np.ptp(values[others])
     slips = {}
     for k, prediction in zip(suspects, predictions, strict=True):
         expected, low, high = prediction.value
         reach = max(high - expected, expected - low, 2 * (results[k].error or 0))
-        if abs(values[k] - expected) > max(_FAR * reach, np.ptp(values[others]) / 2):
+        is_far = abs(values[k] - expected) > np.clip(_FAR * reach, spread, _FAR_IN_RANGES * spread)
+        # Rows that were chosen to hit a target agree however steep the function is between them.
+        is_misplaced_point = np.abs(values[k] * _POWERS_OF_TEN - expected).min() < 2 * reach
+        if is_far and (metric.target is None or is_misplaced_point):
             slips[k] = expected
     return slips
 
@@ -64,23 +72,23 @@ def find_slips(
 def _suspects(
     space: Mapping[str, BaseDistribution], settings: Sequence[Setting], values: Array
 ) -> list[int]:
-    """The most extreme results that are unlike their neighbours', by half the range of the rest."""
-    count = min(len(values) // _ROWS_EACH, _MOST_SLIPS)
-    if not count:
-        return []
-    extremes = np.argsort(-abs(values - np.median(values)))[:count]
-    rest = np.delete(np.arange(len(values)), extremes)
-    suspects = []
-    for k in extremes.tolist():
-        distances = _distances(space, settings, k)
-        usual = np.median(values[rest[np.argsort(distances[rest])[:_NEIGHBOURS]]])
-        miss = abs(values[k] - usual)
-        nearest = np.isclose(distances, distances.min())
-        is_confirmed = np.any(abs(values[nearest] - values[k]) < miss / 2)
-        is_beyond = not values[rest].min() <= values[k] <= values[rest].max()
-        if is_beyond and miss > np.ptp(values[rest]) / 2 and not is_confirmed:
-            suspects.append(k)
-    return suspects
+    """The most extreme results, if each differs from its neighbours by the range of the rest."""
+    by_extremity = np.argsort(-abs(values - np.median(values)))
+    for count in range(min(len(values) // _ROWS_EACH, _MOST_SLIPS), 0, -1):
+        rest = by_extremity[count:]
+        standing_out = []
+        lone = []
+        for k in by_extremity[:count].tolist():
+            distances = _distances(space, settings, k)
+            neighbours = rest[np.argsort(distances[rest])[:_NEIGHBOURS]]
+            miss = abs(values[k] - np.median(values[neighbours]))
+            standing_out.append(miss > np.ptp(values[rest]))
+            nearest = values[np.isclose(distances, distances.min())]
+            if abs(nearest - values[k]).min() > miss / 2:
+                lone.append(k)
+        if all(standing_out):
+            return lone
+    return []
 
 
 def _distances(space: Mapping[str, BaseDistribution], settings: Sequence[Setting], k: int) -> Array:

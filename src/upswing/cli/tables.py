@@ -34,6 +34,10 @@ def suggest(
     n: Annotated[int, Option("-n", min=1, max=MAX_BATCH, help="How many experiments.")] = 1,
     seed: Annotated[int, Option(min=0, help="The same seed and table give the same batch.")] = 0,
     append: Annotated[bool, Option("--append", help="Add the batch to the table.")] = False,
+    closed: Annotated[
+        bool,
+        Option("--closed", help="With --append: nobody has the table open, though it is synced."),
+    ] = False,
     candidates: Annotated[
         Path | None, Option(help="A table of settings to choose from.", callback=no_login)
     ] = None,
@@ -51,7 +55,7 @@ def suggest(
         raise CampaignError("--append needs the name of a table, which it will create.")
     else:
         check_folder(table)
-        plan = campaign.append(table, n, **options)
+        plan = campaign.append(table, n, closed=closed, **options)
     if plan.counts is None:
         basis = ", led by the related results" if campaign.config.related else ""
         remark(f"{table or 'The table'} is missing or empty, so this is a start-up design{basis}.")
