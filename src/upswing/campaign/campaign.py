@@ -377,7 +377,7 @@ class Campaign:
             given: From `conditions`.
         """
         history = self._empty_study(0).snapshot().history
-        feasibility.check_batch(history, n, given, given, ())
+        feasibility.check_batch(history, n, given)
 
     def table(self, source: TableLike, results: bool = True, sheet: SheetNames = None) -> Table:
         """Find the campaign's columns in a source, to read it once and use it many times.
@@ -504,7 +504,7 @@ class Campaign:
         texts = [each.text for each in empty.history.known_constraints if not each.sums]
         history = _under(self.problem.with_space(self.space, texts), empty).history
         try:
-            feasibility.check_batch(history, 1, self.problem.baseline, self.problem.baseline, ())
+            feasibility.check_batch(history, 1, self.problem.baseline)
         except ValueError as error:
             raise CampaignError(f"the baseline breaks a constraint. {error}") from None
 

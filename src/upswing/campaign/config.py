@@ -309,31 +309,6 @@ class Config(_Strict):
                     found[key] = max(numbers, key=abs)
         return found
 
-    def values(self, results: Mapping[str, float]) -> list[float | None]:
-        """A trial's value for each of the `goals`, or None where it was not measured."""
-        return [results.get(name) for name in self.objectives] or [0.0 if results else None]
-
-    def standard_errors(self, errors: Mapping[str, float]) -> list[float | None] | None:
-        """The same for its standard errors, if any is known."""
-        found = [errors.get(name) for name in self.objectives]
-        return found if any(found) else None
-
-    def constraint_errors(
-        self, results: Mapping[str, float], errors: Mapping[str, float]
-    ) -> dict[str, float]:
-        """The standard errors of those of the `misses` that have one."""
-        known = (name for name in self.outcomes if name in results and errors.get(name))
-        return {key: errors[name] for name in known for key in self.outcomes[name].limits(name)}
-
-    def misses(self, results: Mapping[str, float]) -> dict[str, float]:
-        """A trial's constraints: by how much each measured outcome misses its limits."""
-        return {
-            key: sign * (results[name] - limit)
-            for name, outcome in self.outcomes.items()
-            for key, (sign, limit) in outcome.limits(name).items()
-            if name in results
-        }
-
 
 def _check_parameters(config: Config) -> None:
     if both := sorted(config.parameters.keys() & config.measured.keys()):

@@ -10,13 +10,15 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from upswing.campaign.campaign import Campaign
 from upswing.campaign.command import Command
+from upswing.campaign.config import PLACEHOLDER
 from upswing.constraints.spelling import normalise
 from upswing.executors import Lost
 from upswing.executors.process_tree import ProcessTrees
+from upswing.history import Measurement
 from upswing.logging import get_logger
 from upswing.trial import Trial
 
@@ -42,27 +44,17 @@ class Program:
         self._lock = threading.Lock()
         self._closed = False
 
-    def __call__(self, trial: Trial) -> list[float]:
+    def __call__(self, trial: Trial) -> dict[str, Measurement]:
         params = trial.suggest_all(self._campaign.space)
         folder = self._folder / str(trial.number)
         folder.mkdir(parents=True, exist_ok=True)
         trial.set_user_attr("output", str(folder))
         self._run(self._command.filled_in(params), folder, trial.number)
         results = self._results(_last_line(folder / "stdout.txt"), trial)
-        config = self._campaign.config
-        for key, miss in config.misses(results).items():
-            trial.set_constraint(key, miss)
-        values = cast(list[float], config.values(results))
-        if errors := _standard_errors(trial, config.error_columns):
-            # An objective cannot return errors. The loop leaves a finished trial as it is.
-            trial.study.tell(
-                trial.number,
-                values,
-                standard_error=config.standard_errors(errors),
-                constraint_errors=config.constraint_errors(results, errors),
-                skip_if_finished=True,
-            )
-        return values
+        errors = _standard_errors(trial, self._campaign.config.error_columns)
+        if PLACEHOLDER in trial.study.problem.by_name:
+            results[PLACEHOLDER] = 0.0
+        return {name: Measurement(value, errors.get(name)) for name, value in results.items()}
 
     def close(self) -> None:
         """Kill what still runs."""

@@ -40,6 +40,8 @@ def find_slips(
     One slip makes a model take everything for noise, and so hides itself. Hence suspects are found
     without a model, and are then judged by one that has not seen them.
     """
+    if len(results) < _ROWS_EACH:
+        return {}
     values = np.array([each.value for each in results])
     suspects = [k for k in _suspects(space, settings, values) if results[k].bound is None]
     if not suspects:
