@@ -8,6 +8,7 @@ import json
 import math
 import os
 import resource
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -80,12 +81,22 @@ def command(data: Path) -> Iterator[Row]:
     """``upswing suggest`` on two real tables, and with every key of a campaign file at once."""
     for name, rows in (("lab_p3ht", 200), ("lab_agnp", 3295)):
         with tempfile.TemporaryDirectory() as folder:
-            pd.read_csv(data / f"{name}.csv")[:rows].to_csv(Path(folder) / "t.csv", index=False)
-            _usage("init t.csv", folder)
+            _draft(data, name, rows, folder)
             yield _suggesting(f"`{name}`", rows, 4, "", folder)
     with tempfile.TemporaryDirectory() as folder:
         write_everything(data, Path(folder))
         yield _suggesting("Everything", 200, 8, "--given humidity=41", folder)
+
+
+def _draft(data: Path, name: str, rows: int, folder: str) -> None:
+    """Save a table's first rows as t.csv, and let ``upswing init`` write their campaign file."""
+    columns, target, direction = TABLES[name]
+    frame = pd.read_csv(data / f"{name}.csv")[:rows]
+    frame.to_csv(Path(folder) / "t.csv", index=False)
+    words = ["init", "t.csv", "--objective", f"{target}={direction}"]
+    for parameter in frame.columns[columns]:
+        words += ["--parameter", parameter]
+    _usage(shlex.join(words), folder)
 
 
 def _suggesting(campaign: str, rows: int, count: int, options: str, folder: str) -> Row:
@@ -127,7 +138,7 @@ def write_everything(data: Path, folder: Path) -> None:
 def _usage(words: str, folder: str) -> resource.struct_rusage:
     """What a command uses, as a whole process."""
     quiet = dict.fromkeys(["stdout", "stderr"], subprocess.DEVNULL)
-    arguments = [sys.executable, "-m", "upswing", *words.split()]
+    arguments = [sys.executable, "-m", "upswing", *shlex.split(words)]
     _, status, usage = os.wait4(subprocess.Popen(arguments, cwd=folder, **quiet).pid, 0)
     assert status == 0
     return usage
