@@ -7,6 +7,7 @@ import pytest
 
 from upswing.campaign import Campaign
 from upswing.campaign.tolerance import Bounds
+from upswing.distributions import IntDistribution
 
 CAMPAIGN = Campaign(
     parameters={name: {"low": 0, "high": 1} for name in "abc"}
@@ -51,3 +52,10 @@ def test_rounding_switches_nothing_on_or_off(amounts):
     assert [each > 0 for each in written] == [each > 0 for each in amounts]
     assert (sum(written), rounded["T"]) == (1, 66)
     assert all(each == round(each, 4) for each in written)
+
+
+@pytest.mark.parametrize("text", ["log(a) >= -1", "b / a <= 2", "n != 1", "a / 0 + sqrt(b) <= 1"])
+def test_a_row_that_no_dosing_error_explains_stays_as_it_is(text):
+    space = CAMPAIGN.space | {"n": IntDistribution(0, 10)}
+    written = {"a": 0.0, "b": 0.5, "c": 0.5, "T": 50.0, "solvent": "DMF", "n": 1}
+    assert Bounds(space, [text]).snap(written) == written

@@ -9,6 +9,8 @@ from oracles import settings_of
 import upswing
 from upswing.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from upswing.samplers import GPSampler, RandomSampler
+from upswing.search_space.encoder import Encoder
+from upswing.search_space.known_constraints import KnownConstraints
 
 UNIT, PERCENT = FloatDistribution(0, 1), FloatDistribution(0, 1, step=0.01)
 
@@ -180,3 +182,29 @@ def test_the_rest_of_a_partly_queued_trial_makes_up_the_mixture():
     assert is_one(sum(study.ask().params.values()))
     with pytest.raises(ValueError, match="No point was found.*given {'a': 0.95}"):
         study.ask()
+
+
+@pytest.mark.parametrize(
+    ("text", "most"), [("sum(b) <= 0.6", 0.2), ("sum(a + b) == 1.5", 0.5), ("sum(a) <= 0.1", 1)]
+)
+def test_the_member_that_decides_a_shared_setting_leaves_room_for_the_rest(text, most, rng):
+    study = campaign(each(UNIT), [text, "c <= 0.9"], None, 0)
+    study.declare(study.problem.with_roles([], ["b"]))
+    history = study.snapshot().history
+    encoder = Encoder(history, history.space)
+    known = KnownConstraints(history.known_constraints, encoder, ())
+    leaders = known.of_one_member(encoder.domain, size=3).sample(256, rng)
+    assert 0.8 * most < leaders[:, 1].max() <= most + 1e-12
+
+
+@pytest.mark.parametrize(
+    ("text", "holds"),
+    [
+        ("sum(a) / sum(1) == 0.3", lambda a: a.mean() == pytest.approx(0.3, abs=1e-11)),
+        ("a <= 0.3 * sum(a)", lambda a: a.max() <= 0.3 * a.sum()),
+        ("sum((a - sum(a) / sum(1)) ** 2) <= 0.02", lambda a: 4 * a.var() <= 0.02),
+    ],
+)
+def test_a_sum_may_stand_in_any_arithmetic(text, holds):
+    study = campaign(each(UNIT), [text], towards(1, 0, 0), 4, q=4)
+    assert all(map(holds, np.reshape([trial.params["a"] for trial in study.trials], (4, 4))))

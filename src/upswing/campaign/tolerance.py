@@ -82,7 +82,7 @@ class Bounds:
         leeway = {}
         for name, error in errors.items():
             step = 1 if name in whole else None
-            leeway[name] = self._leeway(name, setting[name], 10 * (step or error), step, error)
+            leeway[name] = self._leeway(name, setting[name], 10 * error, step, error)
         moved = self._nearest(self._own, [setting], [leeway])
         return moved[0] if moved else unmoved
 
@@ -183,7 +183,8 @@ def _is_within_errors(constraint: Constraint, setting: Setting, errors: dict[str
     rows = constraint.rows
     probes = [setting | {name: setting[name] + error} for name, error in errors.items()]
     excess = rows.excess(rows.values([setting, *probes]))
-    reach = np.abs(excess[1:] - excess[0]).sum(axis=0)
+    with np.errstate(invalid="ignore"):
+        reach = np.nan_to_num(np.abs(excess[1:] - excess[0]).sum(axis=0), posinf=0.0)
     return not rows.violations(rows.misses(excess[:1]) - reach - SLACK).any()
 
 

@@ -173,7 +173,7 @@ def apply(function: Callable[..., Any], *arguments: Expression) -> Expression:
     if not varying and function is not batch_sum:
         with np.errstate(all="ignore"):
             return Expression(float(function(*constants)))
-    if function is product and len(varying) == 1:
+    if function is product and len(varying) == 1 and math.isfinite(math.prod(constants)):
         return varying[0] * math.prod(constants)
     return single(Call(function, arguments))
 

@@ -70,7 +70,7 @@ class IntegerProgram:
     Args:
         members: What may be chosen in each member of the batch.
         others: The settings of further members, which count only towards sums.
-        copies: How many times each member counts in a sum.
+        copies: How many times each of ``members`` counts in a sum.
         small_moves: Whether the leeways are narrow. A curve then stands as its tangent, and the
             move is closer to the least. Otherwise what is not linear is taken to hold.
     """
@@ -213,8 +213,8 @@ class IntegerProgram:
 
     def _call(self, call: Call, member: int) -> Expression:
         if call.function is batch_sum:
-            shares = (self._in_unknowns(call.arguments[0], j) for j in range(len(self._batch)))
-            return total(shares) * self._copies
+            shares = [self._in_unknowns(call.arguments[0], j) for j in range(len(self._batch))]
+            return total(shares[: self._size]) * self._copies + total(shares[self._size :])
         arguments = [self._in_unknowns(argument, member) for argument in call.arguments]
         return _tangent(call, arguments) if self._small_moves else apply(call.function, *arguments)
 

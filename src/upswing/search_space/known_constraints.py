@@ -17,17 +17,22 @@ from upswing.search_space.known_logic import Logic, UnionOfPieces
 
 
 class KnownConstraints:
-    """Makes regions of constraints. A batch's ``queued`` members count towards its sums."""
+    """Makes regions of constraints.
+
+    A batch's ``queued`` members count towards its sums. Each planned one counts ``copies`` times.
+    """
 
     def __init__(
         self,
         constraints: Sequence[Constraint],
         encoder: Encoder,
         queued: Sequence[Mapping[str, Any]],
+        copies: int = 1,
     ) -> None:
         self._constraints = constraints
         self._encoder = encoder
         self._queued = queued
+        self._copies = copies
         self._inputs = Inputs((term for c in constraints for term in c.rows.inputs), encoder)
         self._own = [c for c in constraints if not c.sums]
         self._sums = [c for c in constraints if c.sums]
@@ -47,10 +52,19 @@ class KnownConstraints:
         open_ones = [c for c in constraints if c.names & encoder.free.keys()]
         return cls(open_ones, encoder, queued) if open_ones else None
 
-    def of_one_member(self, domain: Domain) -> Region | None:
-        """Where a member may lie by the constraints without sums, if there are any."""
-        own = self.of(self._own, self._encoder, ())
-        return own.region(domain, 1, domain.bounds[:0]) if own else None
+    def of_one_member(self, domain: Domain, size: int = 0) -> Region | None:
+        """Where a member may lie by the constraints without sums, if there are any.
+
+        Give the batch's ``size`` for the member that decides the shared settings. Copies of it must
+        then meet the sums that name one, so that its values leave room for the rest.
+        """
+        names = list(self._encoder.space)
+        shared = {names[k] for k in self._encoder.shared}
+        binding = self._own + [c for c in self._sums if size and c.names & shared]
+        if not binding:
+            return None
+        alone = KnownConstraints(binding, self._encoder, self._queued, max(size, 1))
+        return alone.region(domain, 1, domain.bounds[:0])
 
     def region(self, domain: Domain, members: int, others: Array) -> Region:
         """Where this many members may lie, flattened, when the rest of the batch is ``others``."""
@@ -59,7 +73,8 @@ class KnownConstraints:
         sums = self._sum_rows
         summed = [inputs.terms.index(term) for term in sums.inputs]
         fixed = np.vstack([inputs.at(others)[:, summed], sums.values(self._queued)])
-        size = members + len(fixed)
+        planned = members * self._copies
+        size = planned + len(fixed)
         # A sum that is the same for every member is kept only for the first.
         kept = np.ones((size, len(self._sums)), bool)
         kept[1:] = [not constraint.is_collective for constraint in self._sums]
@@ -71,8 +86,8 @@ class KnownConstraints:
             if not self.couples:
                 return each
             batches = np.empty((count, size, len(summed)))
-            batches[:, :members] = values[:, summed].reshape(count, members, len(summed))
-            batches[:, members:] = fixed
+            batches[:, :planned] = values[:, summed].reshape(count, members, len(summed))
+            batches[:, planned:] = fixed
             whole = sums.excess(batches.reshape(-1, len(summed)), size)
             return np.concatenate([each, whole.reshape(count, *kept.shape)[:, kept]], axis=1)
 
@@ -102,7 +117,7 @@ class KnownConstraints:
         solved = []
         for batch in points.reshape(len(points), -1, len(domain.axes)).copy():
             members = [inputs.leeway(point, domain) for point in batch]
-            found = IntegerProgram(self._constraints, members, fixed).nearest()
+            found = IntegerProgram(self._constraints, members, fixed, self._copies).nearest()
             if found is None:
                 break
             free = [{name: each[name] for name in names} for each in found]
