@@ -35,14 +35,16 @@ def get_param_importances(
     """
     if evaluator is not None:
         raise ValueError("evaluator is not supported: importances always come from a GP.")
-    if len((study := study.snapshot()).get_trials(False, [TrialState.COMPLETE])) < 2:
+    study = study.snapshot()
+    if len(study.get_trials(False, [TrialState.COMPLETE])) < 2:
         raise ValueError("Importances need at least two complete trials.")
     names = checked_names(study, params)
     index = None if target is None else objective_index(study, target)
     effects = []
-    if model := study.model(target if index is None else None):
-        outputs = model.data.goals if index is None else [index]
-        effects = [total_effects(model, output) for output in outputs]
+    model = study.model(target if index is None else None)
+    if model:
+        metrics = model.goals if index is None else [study.objective_names[index]]
+        effects = [total_effects(model, metric) for metric in metrics]
     shares = {n: sum(each.get(n, 0.0) / len(effects) for each in effects) for n in names}
     return ordered_shares(shares, normalize)
 

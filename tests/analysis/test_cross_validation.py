@@ -9,15 +9,16 @@ from upswing.analysis.cross_validation import leave_one_out
 def test_leaving_out_equals_refitting_without_a_setting_and_its_replicates(rng):
     study = upswing.create_study(sampler=upswing.samplers.RandomSampler(0))
     study.optimize(lambda t: t.suggest_int("a", 0, 5) ** 2 + rng.normal(), 20)
-    [member] = (model := study.snapshot().model()).ensemble(0)
-    process, x = member.process, member.process.columns.T
+    model = study.snapshot().model()
+    member = model.metric("value")
+    process, x = member.process, member.observed.x
     others = (x != x[0]).ravel()
     assert others.sum() < 19
     rest = type(process).given(
         x[others], process.targets[others], process.kernel, process.noise, process.prior_mean
     )
     expected = -member.warp.inverse(posterior(rest, x[:1])[0])
-    assert leave_one_out(model).predicted.estimate[0] == pytest.approx(expected[0])
+    assert leave_one_out(model, "value").predicted.estimate[0] == pytest.approx(expected[0])
 
 
 def test_targets_and_outcomes_are_checked_in_their_own_units_and_noise_is_called_poor(rng):
@@ -30,9 +31,9 @@ def test_targets_and_outcomes_are_checked_in_their_own_units_and_noise_is_called
     )
     study.optimize(objective, 20)
     model, x = study.snapshot().model(), np.array([trial.params["x"] for trial in study.trials])
-    for output, truth in ((0, 5 + 4 * x), ("mass", 3 * x - 2)):
+    for output, truth in (("value 0", 5 + 4 * x), ("mass", 3 * x - 2)):
         check = leave_one_out(model, output)
         np.testing.assert_allclose(check.observed, truth[check.numbers])
         np.testing.assert_allclose(check.predicted.estimate, truth[check.numbers], atol=0.1)
         assert "do not rely" not in str(check)
-    assert "do not rely" in str(leave_one_out(model, 1))
+    assert "do not rely" in str(leave_one_out(model, "value 1"))

@@ -81,9 +81,9 @@ def test_what_a_related_study_has_taught_counts_as_in_the_models_predictions(rng
         replace(study.snapshot().model(), linear=True),
         rng.random((2, 8000, 3)),
     )
-    assert model.ensemble(0)[0].process.trend is not None
-    base, expected = model.predict(0, first).estimate, {}
+    assert model.metric("value").process.trend is not None
+    base, expected = model.predict("value", first).estimate, {}
     for k in range(3):
-        moved = model.predict(0, np.where(np.arange(3) == k, second, first)).estimate
+        moved = model.predict("value", np.where(np.arange(3) == k, second, first)).estimate
         expected[f"x{k}"] = np.mean((moved - base) ** 2) / (2 * base.var())
     assert get_param_importances(study, normalize=False) == pytest.approx(expected, abs=0.06)

@@ -46,8 +46,6 @@ def test_the_kernel_and_each_of_its_terms_follow_the_formula(rng, rows, kernel):
     )
     t = np.sqrt(5 * terms.sum(axis=0))
     np.testing.assert_allclose(kernel(x, kernel.columns(x)), 1.3 * (1 + t + t * t / 3) * np.exp(-t))
-    for k, own in enumerate(kernel.columns(x)):
-        np.testing.assert_allclose(kernel.squared_gaps(k, own, own), terms[k])
 
 
 @pytest.mark.parametrize("warping", [False, True])

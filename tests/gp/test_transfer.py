@@ -30,7 +30,7 @@ def informed(rng, function, count=20):
     y = function(x) + 0.2 * x[:, 0]
     kernel = gp.Matern(np.full(3, 0.5), 1.0, np.zeros(3, bool))
     cold = gp.GaussianProcess.given(x, y, kernel, 1e-3, np.sort(y)[count // 3])
-    return x, cold, with_trend(cold, x, WAVES)
+    return x, cold, with_trend(cold, x, WAVES)[0]
 
 
 def test_it_finds_the_weights_and_predicts_far_better(rng):
@@ -38,7 +38,8 @@ def test_it_finds_the_weights_and_predicts_far_better(rng):
         return 0.8 * WAVES[0].value(x) + 0.3 * WAVES[2].value(x) + 5
 
     _, cold, model = informed(rng, function)
-    assert model.trend.weights == pytest.approx([0.8, 0, 0.3], abs=0.1)
+    weights = [sum(w for w, term in model.trend.terms if term is wave) for wave in WAVES]
+    assert weights == pytest.approx([0.8, 0, 0.3], abs=0.1)
     x = rng.random((200, 3))
     errors = [np.std(each.predict(x)[0] - function(x)) for each in (model, cold)]
     assert errors[0] < errors[1] / 4

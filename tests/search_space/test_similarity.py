@@ -122,7 +122,7 @@ def test_the_order_of_seeds_is_dropped_once_the_results_deny_it(rng):
     luck = dict(zip(range(100, 112), rng.normal(size=12), strict=True))
     space = {"seed": CategoricalDistribution(luck), "x": X}
     study = studied([(s, rng.random()) for s in [*luck] * 4], space, lambda s, x: luck[s] + x)
-    assert study.snapshot().model().ensemble(0)[0].process.kernel.shares[0] < 0.3
+    assert study.snapshot().model().metric("value").process.kernel.shares[0] < 0.3
 
 
 def test_retired_choices_teach_the_model_about_added_ones():

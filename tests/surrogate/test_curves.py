@@ -8,9 +8,7 @@ from oracles import bowl, run, states
 
 import upswing
 from upswing.history import FrozenTrial
-from upswing.search_space.encoder import Encoder
-from upswing.surrogate.curves import CurveModel
-from upswing.surrogate.fitting import ModelFitter
+from upswing.surrogate.inputs import ModelInputs
 from upswing.surrogate.reports import Horizon, Link
 from upswing.trial import TrialState
 
@@ -45,7 +43,7 @@ def test_rungs_agree_with_a_walk_along_the_curve(seed):
 def test_the_kind_of_result_is_recognised(result):
     link = Link.of(history_of([[5, 1, 2], [7, 2, 4]], result), 0)
     assert link.is_trusted
-    assert link.score(with_reports(enumerate([9, 3, 5])), 3) == pytest.approx(-result([9, 3, 5]))
+    assert link.value(with_reports(enumerate([9, 3, 5])), 3) == pytest.approx(result([9, 3, 5]))
 
 
 @pytest.mark.parametrize("slope", [100, -100])
@@ -54,7 +52,7 @@ def test_reports_in_other_units_are_mapped_to_results(slope):
     link = Link.of(history_of(curves, lambda curve: 7 + slope * curve[-1]), 0)
     assert link.is_trusted
     for report in (2.5, 8):
-        assert link.score(with_reports({0: report}), 1) == pytest.approx(-7 - slope * report)
+        assert link.value(with_reports({0: report}), 1) == pytest.approx(7 + slope * report)
     assert not Link.of(history_of(curves[:3], lambda curve: slope * curve[-1]), 0).is_trusted
 
 
@@ -91,9 +89,11 @@ def test_pruned_trials_are_predicted_near_their_true_ends(signs):
     directions = ["minimize" if sign > 0 else "maximize" for sign in signs]
     study = run(objective, 40, sampler=upswing.samplers.RandomSampler(), directions=directions)
     history = study.snapshot().history
-    scores = CurveModel.of(history, ModelFitter(Encoder.whole(history), {})).predicted_scores()[0]
-    assert np.isnan(scores[::4]).all()
-    errors = np.abs(scores + np.array([*truth.values()])[:, None])
+    columns = ModelInputs.whole(history, {}).columns().values()
+    ends = np.transpose([column.values for column in columns])
+    errors = np.abs(ends - np.outer([*truth.values()], signs))
+    assert not errors[::4].any()
+    errors[::4] = np.nan
     assert np.nanmedian(errors, axis=0).max() < 0.02  # The last report is 0.11 off.
 
 

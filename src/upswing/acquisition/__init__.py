@@ -7,6 +7,7 @@ from upswing.acquisition.analytic import (
     LogEI,
     LogPI,
     LogPriorWeight,
+    LogWithin,
     NearTarget,
     Pointwise,
     Rule,
@@ -29,8 +30,8 @@ from upswing.acquisition.thompson_sampling import thompson
 __all__ = [
     "EI", "PI", "UCB", "Acquisition", "Axis", "BatchConstraints", "BatchImprovement", "Categories",
     "Domain", "Effort", "Gate", "Goal", "Grid", "Improvement", "Interval", "LogEI", "LogPI",
-    "LogPriorWeight", "MemberMean", "NearTarget", "Outlook", "ParetoSample", "Pointwise", "Region",
-    "Rule", "Search", "Temperatures", "Tried", "average", "exponentiated", "gibbon", "greedily",
-    "jes", "jointly", "pareto_jes", "qLogEHVI", "qLogEI", "qLogNEHVI", "qLogNEI", "thompson",
-    "total", "weighed",
+    "LogPriorWeight", "LogWithin", "MemberMean", "NearTarget", "Outlook", "ParetoSample",
+    "Pointwise", "Region", "Rule", "Search", "Temperatures", "Tried", "average", "exponentiated",
+    "gibbon", "greedily", "jes", "jointly", "pareto_jes", "qLogEHVI", "qLogEI", "qLogNEHVI",
+    "qLogNEI", "thompson", "total", "weighed",
 ]  # fmt: skip

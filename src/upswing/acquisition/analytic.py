@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from upswing.acquisition.base import Acquisition
+from upswing.acquisition.composite import mean_of
 from upswing.gp import GaussianProcess
 from upswing.numerics import Array
 from upswing.numerics.normal import log_cdf, log_ei
@@ -124,16 +125,19 @@ class NearTarget:
 
     def __call__(self, mean: Array, sd: Array) -> ValueAndSlopes:
         # By symmetry the mean lies below the target, where the first term is the largest.
-        lead, reach = -np.abs(mean - self.target), np.maximum(-np.asarray(self.best), 1e-9)
+        lead = -np.abs(mean - self.target)
+        reach = np.maximum(-np.asarray(self.best), 1e-9)
         weights = np.array([1, 0, -1] if self.rule is LogPI else [1, -2, 1])
         logs, *slopes = np.stack([self.rule(k * reach)(lead, sd) for k in (-1, 0, 1)], axis=-1)
         terms = weights * np.exp(logs - logs[..., :1])
         total = np.maximum(terms.sum(axis=-1), 1e-100)
         exact = [logs[..., 0] + np.log(total), *(np.vecdot(terms, by) / total for by in slopes)]
-        z, area = lead / sd, 2 * reach if self.rule is LogPI else reach**2
+        z = lead / sd
+        area = 2 * reach if self.rule is LogPI else reach**2
         flat = [np.log(area / sd / np.sqrt(2 * np.pi)) - z * z / 2, -z / sd, (z * z - 1) / sd]
         is_thin = reach / sd * np.maximum(1, -z) < 1e-2
-        value, by_lead, by_sd = map(np.where, [is_thin] * 3, flat, exact)
+        pairs = zip(flat, exact, strict=True)
+        value, by_lead, by_sd = (np.where(is_thin, thin, wide) for thin, wide in pairs)
         return value, by_lead * np.sign(self.target - mean), by_sd
 
 
@@ -143,8 +147,29 @@ def _exponentiated(parts: ValueAndSlopes) -> ValueAndSlopes:
 
 
 @dataclass(frozen=True)
+class LogWithin:
+    """The log probability that the function lies between two levels. Either may be infinite."""
+
+    low: float = -np.inf
+    high: float = np.inf
+    logarithmic = True
+
+    def __call__(self, mean: Array, sd: Array) -> ValueAndSlopes:
+        if self.high == np.inf:
+            return LogPI(self.low)(mean, sd)
+        if self.low == -np.inf:
+            value, by_mean, by_sd = LogPI(-self.high)(-mean, sd)
+            return value, -by_mean, by_sd
+        half = (self.high - self.low) / 2
+        return NearTarget(LogPI, self.low + half, -half)(mean, sd)
+
+
+@dataclass(frozen=True)
 class Pointwise(Acquisition):
-    """An analytic acquisition function: a `Rule` applied to a model's posterior at each point."""
+    """An analytic acquisition function: a `Rule` applied to a model's posterior at each point.
+
+    If the model holds several draws, it is their mean; for a rule in logs, the log of their mean.
+    """
 
     model: GaussianProcess
     rule: Rule
@@ -154,12 +179,16 @@ class Pointwise(Acquisition):
         return self.rule.logarithmic
 
     def value(self, x: Array) -> Array:
-        return self.rule(*self.model.predict(x))[0]
+        values = self.rule(*self.model.predict(x))[0]
+        return values if values.ndim == 1 else mean_of(values, self.logarithmic)[0]
 
     def value_and_grad(self, x: Array) -> tuple[Array, Array]:
         mean, sd, pullback = self.model.predict_with_pullback(x)
-        value, by_mean, by_sd = self.rule(mean, sd)
-        return value, pullback(by_mean, by_sd)
+        values, by_mean, by_sd = self.rule(mean, sd)
+        if values.ndim == 1:
+            return values, pullback(by_mean, by_sd)
+        value, weights = mean_of(values, self.logarithmic)
+        return value, pullback(weights * by_mean, weights * by_sd)
 
 
 @dataclass(frozen=True)
@@ -168,10 +197,11 @@ class LogPriorWeight(Acquisition):
 
     precisions: Array
     """One over the variance; zero where there is no prior. (d,)"""
+    centres: float | Array = 0.5
     logarithmic = True
 
     def value(self, x: Array) -> Array:
-        return -0.5 * np.square(x - 0.5) @ self.precisions
+        return -0.5 * np.square(x - self.centres) @ self.precisions
 
     def value_and_grad(self, x: Array) -> tuple[Array, Array]:
-        return self.value(x), (0.5 - x) * self.precisions
+        return self.value(x), (self.centres - x) * self.precisions

@@ -55,17 +55,25 @@ class MemberMean(Acquisition):
 
 def total(parts: Sequence[Acquisition], weights: Sequence[float] | None = None) -> Acquisition:
     """The weighted sum of some acquisitions. In logs, that is a product."""
+    if len(parts) == 1 and weights is None:
+        return parts[0]
     column = np.ones((len(parts), 1)) if weights is None else np.array(weights)[:, None]
     return Combined(parts, lambda v: ((column * v).sum(axis=0), column), parts[0].logarithmic)
 
 
 def average(parts: Sequence[Acquisition]) -> Acquisition:
-    """The mean of an ensemble's acquisitions; for logarithmic ones, the log of the mean gain."""
+    """The mean of several acquisitions; for logarithmic ones, the log of the mean gain."""
     if len(parts) == 1:
         return parts[0]
-    if not parts[0].logarithmic:
-        return total(parts, [1 / len(parts)] * len(parts))
-    return Combined(parts, lambda v: log_sum_exp(v - math.log(len(v)), axis=0), logarithmic=True)
+    logarithmic = parts[0].logarithmic
+    return Combined(parts, lambda values: mean_of(values, logarithmic), logarithmic)
+
+
+def mean_of(values: Array, logarithmic: bool) -> tuple[Array, Array]:
+    """The mean (m,) of gains (k, m), and its slopes. If they are logs, so is the mean."""
+    if logarithmic:
+        return log_sum_exp(values - math.log(len(values)), axis=0)
+    return values.mean(axis=0), np.full((len(values), 1), 1 / len(values))
 
 
 def exponentiated(part: Acquisition) -> Acquisition:

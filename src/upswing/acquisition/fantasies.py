@@ -1,14 +1,17 @@
 """Incumbents, and fantasies of them: what a point must beat under noise and pending points."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from upswing.acquisition.analytic import LogWithin, Pointwise
 from upswing.gp import FantasyModel, GaussianProcess
+from upswing.gp.model import over_draws
 from upswing.gp.noise import MATERIAL_NOISE
-from upswing.numerics import Array, Mask, linalg
+from upswing.numerics import Array, Mask
 from upswing.numerics.box_decomposition import Boxes
 from upswing.numerics.pareto import undominated
 from upswing.numerics.sequences import normals
@@ -21,10 +24,22 @@ _MOST_CONTENDERS = 96
 
 
 class Gate(NamedTuple):
-    """An outcome constraint: a model, and the level that it must exceed."""
+    """An outcome constraint: a model, which must lie above a level and below any ceiling."""
 
     model: GaussianProcess
     level: float
+    ceiling: float = np.inf
+
+    @property
+    def log_chance(self) -> Pointwise:
+        """The log probability that a point meets it."""
+        return Pointwise(self.model, LogWithin(self.level, self.ceiling))
+
+    def slack(self, values: Array) -> tuple[Array, Array]:
+        """How far values lie inside the nearer limit, and the slope of that, which is 1 or -1."""
+        above = values - self.level
+        below = self.ceiling - values
+        return np.minimum(above, below), np.where(above < below, 1.0, -1.0)
 
 
 @dataclass(frozen=True)
@@ -60,7 +75,8 @@ class Goal:
         least a tenth of the Pareto front's range below the front.
         """
         models = [*objectives, *(gate.model for gate in gates)]
-        means, sds = np.transpose([model.predict(observed) for model in models], (1, 2, 0))
+        moments = [list(map(over_draws, model.predict(observed))) for model in models]
+        means, sds = np.transpose(moments, (1, 2, 0))
         goal = cls(
             tuple(objectives), tuple(gates), observed, means, np.empty(0), None, targets or {}
         )
@@ -68,9 +84,9 @@ class Goal:
         if reference is None:
             worst = [folded(m.targets, goal.targets.get(k)).min() for k, m in enumerate(objectives)]
             reference = _reference(goal.scores(means[leading]), np.array(worst))
-        noisy = np.array([model.noise > MATERIAL_NOISE for model in models])
+        noisy = np.array([is_noisy(model) for model in models])
         if noisy.any() and len(observed):
-            rows = goal._contenders(leading, sds * noisy)
+            rows = goal._contenders(leading, np.where(noisy, sds, 0.0))
             leading[rows] |= goal._winners(rows, rng)
         return replace(goal._only(leading), reference=reference)
 
@@ -85,10 +101,12 @@ class Goal:
             scores[..., k] = folded(scores[..., k], target)
         return scores
 
-    def feasible(self, values: Array) -> Mask:
-        """(..., outputs) to (...)."""
-        levels = np.array([gate.level for gate in self.gates])
-        return np.asarray((values[..., len(self.objectives) :] >= levels).all(axis=-1))
+    def feasible(self, values: Array, margins: Array | None = None) -> Mask:
+        """(..., outputs) to (...). Each value may miss its limit by so much of a margin."""
+        feasible = np.ones(values.shape[:-1], bool)
+        for k, gate in enumerate(self.gates, len(self.objectives)):
+            feasible &= gate.slack(values[..., k])[0] >= (0 if margins is None else -margins[:, k])
+        return feasible
 
     def incumbents(self, values: Array) -> Mask:
         """The feasible Pareto set of each fantasy. (S, b, outputs) to (S, b)."""
@@ -99,10 +117,11 @@ class Goal:
 
     def _contenders(self, leading: Mask, sds: Array) -> Mask:
         """The incumbents, and the points whose upper confidence bounds trail them least."""
-        scores, count = self.scores(self.means), len(self.objectives)
+        scores = self.scores(self.means)
+        count = len(self.objectives)
         gaps = scores[leading, None] - (scores + 2 * sds[:, :count])
         deficit = gaps.min(axis=2).max(axis=0, initial=-np.inf)
-        deficit[~self.feasible(self.means + 2 * sds)] = np.inf
+        deficit[~self.feasible(self.means, 2 * sds)] = np.inf
         cutoff = np.sort(deficit)[:_MOST_CONTENDERS][-1]
         return leading | (deficit <= min(cutoff, 4 * sds[:, :count].max()))
 
@@ -110,10 +129,9 @@ class Goal:
         """Which of these baseline points lead in any of many joint samples."""
         values = np.tile(self.means[rows], (_PRUNING_SAMPLES, 1, 1))
         for k, model in enumerate(self.models):
-            if model.noise > MATERIAL_NOISE and rows.any():
-                covariance = model.predict_jointly(self.baseline[rows])[1]
-                factor = linalg.cholesky(covariance, model.kernel.variance)
-                values[..., k] += rng.standard_normal(values.shape[:2]) @ factor.T
+            if is_noisy(model) and rows.any():
+                normals = rng.standard_normal(values.shape[:2])
+                values[..., k] = FantasyModel.draw(model, self.baseline[rows], normals).values
         return self.incumbents(values).max(axis=0)
 
 
@@ -142,21 +160,25 @@ class Outlook:
         batch: int = 0,
         margin: float = 0.0,
     ) -> Self:
-        """Draw the fantasies: just one if nothing is uncertain. Gains must exceed ``margin``."""
+        """Draw so many fantasies, or fewer if all is certain. Gains must exceed ``margin``."""
         pending = goal.baseline[:0] if pending is None else pending
-        points, models = np.vstack([goal.baseline, pending]), goal.models
-        firsts = [0 if model.noise > MATERIAL_NOISE else len(goal.baseline) for model in models]
+        points = np.vstack([goal.baseline, pending])
+        models = goal.models
+        draws = math.lcm(*(model.draws for model in models))
+        samples += -samples % draws
+        firsts = [0 if is_noisy(model) else len(goal.baseline) for model in models]
         widths = [len(points) - first for first in firsts]
-        draws = normals(samples, len(models) * batch + sum(widths), rng)
-        of_batch, *parts = np.split(draws, np.cumsum([len(models) * batch, *widths[:-1]]), axis=1)
-        count = samples if any(widths) else 1
+        base = normals(samples, len(models) * batch + sum(widths), rng)
+        of_batch, *parts = np.split(base, np.cumsum([len(models) * batch, *widths[:-1]]), axis=1)
+        count = samples if any(widths) or (batch and draws > 1) else draws
         values = np.empty((count, len(points), len(models)))
         values[:, : len(goal.baseline)] = goal.means
         outputs = []
         for k, (model, first, part) in enumerate(zip(models, firsts, parts, strict=True)):
             outputs.append(FantasyModel.draw(model, points[first:], part[:count]))
             values[:, first:, k] = outputs[k].values
-        front, feasible = goal.scores(values), goal.feasible(values)
+        front = goal.scores(values)
+        feasible = goal.feasible(values)
         if goal.front is not None:
             front = np.hstack([front, np.tile(goal.front, (count, 1, 1))])
             feasible = np.hstack([feasible, np.ones((count, len(goal.front)), bool)])
@@ -164,7 +186,8 @@ class Outlook:
         return cls(goal, tuple(outputs), boxes, np.array(np.split(of_batch, len(models), axis=1)))
 
     def first(self, count: int) -> "Outlook":
-        """Only the first fantasies."""
+        """Only the first fantasies, with as many more as give each draw an equal share."""
+        count += -count % math.lcm(*(model.draws for model in self.goal.models))
         outputs = tuple(
             FantasyModel(each.process, each.base_samples[:count], each.values[:count])
             for each in self.fantasies
@@ -173,6 +196,11 @@ class Outlook:
             self.boxes, levels=self.boxes.levels[:count], starts=self.boxes.starts[: count + 1]
         )
         return Outlook(self.goal, outputs, boxes, self.batch_samples[:, :count])
+
+
+def is_noisy(model: GaussianProcess) -> bool:
+    """Whether a model's values at the observed points are in doubt."""
+    return bool(np.max(model.noise) > MATERIAL_NOISE)
 
 
 def folded(values: Array, target: float | None) -> Array:

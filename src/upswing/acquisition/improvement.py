@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from upswing.acquisition.analytic import LogEI, LogPI, NearTarget, Rule
+from upswing.acquisition.analytic import LogEI, NearTarget, Rule
 from upswing.acquisition.base import Acquisition
 from upswing.acquisition.fantasies import Outlook
 from upswing.numerics import Array
@@ -54,7 +54,8 @@ class Improvement(Acquisition):
 
     def _log_value(self, moments: _Pairs) -> tuple[Array, Callable[[], _Pairs]]:
         """From each output's means and sd: the value, and a way to its slopes in them."""
-        boxes, gates = self.outlook.boxes, self.outlook.goal.gates
+        boxes = self.outlook.boxes
+        gates = self.outlook.goal.gates
         count = len(moments) - len(gates)
         means, sds = (
             np.concatenate([each[k][..., None, None] for each in moments[:count]], axis=2)
@@ -65,7 +66,7 @@ class Improvement(Acquisition):
             near = NearTarget(self.rule, target, boxes.levels[:, k])(means[:, :, k], sds[:, :, k])
             gains[:, :, k], by_mean[:, :, k], by_sd[:, :, k] = near
         logs, by_gain = boxes.log_sum(gains)
-        chances = [LogPI(g.level)(*m) for g, m in zip(gates, moments[count:], strict=True)]
+        chances = [g.log_chance.rule(*m) for g, m in zip(gates, moments[count:], strict=True)]
         value, weights = log_sum_exp(logs + sum(chance[0] for chance in chances))
 
         def slopes() -> _Pairs:

@@ -115,9 +115,14 @@ def _known_front(
     models: Sequence[GaussianProcess], reference: ArrayLike, front: Array, gates: Sequence[Gate]
 ) -> Goal:
     """The goal of beating given values, with no baseline points."""
-    baseline, means = np.empty((0, len(models[0].columns))), np.empty((0, len(models) + len(gates)))
-    reference, front = np.array(reference, float), np.array(front, float)
-    return Goal(tuple(models), tuple(gates), baseline, means, reference, front)
+    return Goal(
+        tuple(models),
+        tuple(gates),
+        baseline=np.empty((0, len(models[0].columns))),
+        means=np.empty((0, len(models) + len(gates))),
+        reference=np.array(reference, float),
+        front=np.array(front, float),
+    )
 
 
 def _sampled(

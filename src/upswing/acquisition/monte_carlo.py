@@ -55,28 +55,30 @@ class BatchImprovement(Acquisition):
         return np.array([pair[0] for pair in pairs]), np.array([pair[1] for pair in pairs])
 
     def _evaluate(self, row: Array) -> tuple[Array, Callable[[], Array]]:
-        outlook, count = self.outlook, len(self.outlook.goal.objectives)
+        outlook = self.outlook
+        count = len(outlook.goal.objectives)
         batch = row.reshape(outlook.batch_samples.shape[2], -1)
         drawn = [
             o.sample(batch, z)
             for o, z in zip(outlook.fantasies, outlook.batch_samples, strict=True)
         ]
         samples = np.array([each[0] for each in drawn])
-        signs = np.ones((len(samples), 1, 1))
-        if outlook.goal.targets:
-            signs = np.ones_like(samples)
-            for k, target in outlook.goal.targets.items():
-                signs[k], samples[k] = np.sign(target - samples[k]), -np.abs(samples[k] - target)
-        levels = np.array([gate.level for gate in outlook.goal.gates])[:, None, None]
-        passed, by_slack = log_fatstep(samples[count:] - levels, self.temperatures.feasibility)
+        # Each output becomes a score or a slack, whose slope in the sample is 1 or -1.
+        signs: list[float | Array] = [1.0] * len(samples)
+        for k, target in outlook.goal.targets.items():
+            signs[k] = np.sign(target - samples[k])
+            samples[k] = -np.abs(samples[k] - target)
+        for k, gate in enumerate(outlook.goal.gates, count):
+            samples[k], signs[k] = gate.slack(samples[k])
+        passed, by_slack = log_fatstep(samples[count:], self.temperatures.feasibility)
         step = self._best_gain if count == 1 else self._volume_gain
         gains, through_gains = step(samples[:count], passed.sum(axis=0))
         value, weights = log_sum_exp(gains)
 
         def gradient() -> Array:
             by_objectives, by_passed = through_gains(weights)
-            slopes = [*(by_objectives * signs[:count]), *(by_passed * by_slack)]
-            parts = [pullback(by) for (_, pullback), by in zip(drawn, slopes, strict=True)]
+            outputs = zip(drawn, [*by_objectives, *(by_passed * by_slack)], signs, strict=True)
+            parts = [pullback(by * sign) for (_, pullback), by, sign in outputs]
             return np.sum(parts, axis=0).ravel()
 
         return value - math.log(len(gains)), gradient
@@ -93,8 +95,10 @@ class BatchImprovement(Acquisition):
         lower, log_sides, padding = self._boxes
         heights = values.transpose(1, 0, 2)[:, :, None] - lower
         reach, by_height = log_fatplus(heights, self.temperatures.improvement)
-        subsets, smooth = _subsets(len(passed)), self.temperatures.maximum
-        terms, slopes = [], []
+        subsets = _subsets(len(passed))
+        smooth = self.temperatures.maximum
+        terms = []
+        slopes = []
         for members in subsets:
             shared, by_member = fatmin(reach[members], smooth, axis=0)
             sides, by_side = fatmin(
@@ -107,7 +111,8 @@ class BatchImprovement(Acquisition):
         total, by_box = log_sum_exp(volumes + padding, axis=0)
 
         def pullback(by: Array) -> tuple[Array, Array]:
-            by_reach, by_passed = np.zeros_like(reach), np.zeros_like(passed)
+            by_reach = np.zeros_like(reach)
+            by_passed = np.zeros_like(passed)
             for members, slope, weight in zip(subsets, slopes, by * by_box * by_term, strict=True):
                 by_reach[members] += weight * slope
                 by_passed[members] += weight.sum(axis=0)

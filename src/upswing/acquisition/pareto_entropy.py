@@ -41,14 +41,17 @@ class ParetoSample(NamedTuple):
         They are chosen for their hypervolume: first among the baseline and points from all over
         the domain, and then, in rounds, among the neighbours of those chosen.
         """
-        paths, count = [Path(model, search.rng) for model in goal.models], len(goal.objectives)
-        x, front = goal.baseline[:0], np.empty((0, count))
+        paths = [Path(model, search.rng) for model in goal.models]
+        count = len(goal.objectives)
+        x = goal.baseline[:0]
+        front = np.empty((0, count))
         for step in range(_ROUNDS if search.pool is None else 1):
             new = _candidates(search, x)
             new = new if step else np.vstack([goal.baseline, new])
             values = np.column_stack([path.value(new) for path in paths])
             kept = goal.feasible(values) & (values[:, :count] > goal.reference).all(axis=1)
-            x, front = np.vstack([x, new[kept]]), np.vstack([front, values[kept, :count]])
+            x = np.vstack([x, new[kept]])
+            front = np.vstack([front, values[kept, :count]])
             rows = _largest_hypervolume(front - goal.reference, size)
             x, front = x[rows], front[rows]
         return cls(x, front)

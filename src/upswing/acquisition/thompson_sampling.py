@@ -23,11 +23,15 @@ def thompson(
     constraint in ``gates`` is violated. So its maximum is the best feasible point of the draw or
     else the least infeasible, as in SCBO (Eriksson and Poloczek 2021).
     """
-    levels = np.array([gate.level for gate in gates])[:, None]
 
     def penalised(values: Array) -> tuple[Array, Array]:
-        slopes = np.vstack([np.ones_like(values[0]), _PENALTY * (values[1:] < levels)])
-        return values[0] - floor + (slopes[1:] * (values[1:] - levels)).sum(axis=0), slopes
+        value = values[0] - floor
+        slopes = np.ones_like(values)
+        for k, gate in enumerate(gates, 1):
+            slack, sign = gate.slack(values[k])
+            value += _PENALTY * np.minimum(slack, 0)
+            slopes[k] = np.where(slack < 0, _PENALTY * sign, 0.0)
+        return value, slopes
 
     paths = [_Draw(each, rng) for each in (model, *(gate.model for gate in gates))]
     return Combined(paths, penalised, logarithmic=False)

@@ -1,10 +1,9 @@
 """Leave-one-out cross-validation of a study's model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from upswing.analysis.sensitivity import outlier_classifier
 from upswing.history import TrialState
 from upswing.numerics import Array, Indices
 from upswing.surrogate import PredictiveInterval, StudyModel
@@ -44,41 +43,52 @@ class CrossValidation:
         return self.explained < 0.2
 
     def __str__(self) -> str:
-        caution = ". That is little better than guessing the mean, so do not rely on it"
-        return (
+        text = (
             f"R² {self.explained:.2f} on settings left out, typical error {self.error:.3g}, "
             f"{self.covered:.0%} of results inside their 95% intervals"
-        ) + (caution if self.is_poor else "")
+        )
+        if self.is_poor:
+            text += ". That is little better than guessing the mean, so do not rely on it"
+        return text
 
 
-def leave_one_out(model: StudyModel, output: int | str = 0) -> CrossValidation:
-    """Predict each complete trial from the others, with the hyperparameters fitted to all.
+def cross_validations(model: StudyModel | None) -> dict[str, CrossValidation]:
+    """`leave_one_out` of each metric that has enough differing values, outcomes included."""
+    if model is None:
+        return {}
+    names = (metric.name for metric in model.metrics)
+    return {name: leave_one_out(model, name) for name in names if model.data.varies(name)}
 
-    The output is an objective's index or an outcome constraint's key. Replicates are left out
-    together. A lone outlier, which no model predicts, is omitted.
+
+def leave_one_out(model: StudyModel, name: str) -> CrossValidation:
+    """Predict a metric in each complete trial from the others, with hyperparameters fitted to all.
+
+    Replicates are left out together. Bounds are omitted, and so is a lone outlier, which no model
+    predicts.
     """
-    data, classifier = model.data, outlier_classifier(model, output)
-    parts = [data.rows.only(np.isfinite(data.rows.column(output)))]
-    if classifier:
-        parts.append(data.outliers)
-    members = []
-    for member in model.ensemble(output):
-        inside, count = Predictive.left_out(member), len(parts[0].x)
-        moments = np.array([inside.mean[:count], inside.variance[:count]])
-        for outside in (Predictive.at(member, part.x) for part in parts[1:]):
-            moments = np.hstack([moments, [outside.mean, outside.variance]])
-        members.append(replace(inside, mean=moments[0], variance=moments[1]))
-    labels = Predictive.left_out(classifier) if classifier else None
-    predicted = model.interval(output, members, labels, 0.95)
-    scores = np.hstack([data.modelled(part, output) for part in parts])
-    numbers = np.hstack([part.numbers for part in parts])
-    measured = model.encoder.in_state(TrialState.COMPLETE)[
-        model.encoder.numbers.searchsorted(numbers)
-    ]
-    if isinstance(output, str):
-        observed = -scores[measured]
-    else:
-        observed = model.objectives[output].value(data.as_measured(output, scores[measured]))
+    data = model.data
+    fitted = model.metric(name)
+    rows = data.rows.only(~np.isnan(data.values(name, data.rows)))
+    inside = Predictive.left_out(fitted)
+    count = len(rows.x)
+    predictive = Predictive(fitted, inside.mean[..., :count], inside.sd[..., :count])
+    poor = model.poor_values(name)
+    if model.inlier_classifier and len(poor):
+        outside = Predictive.at(fitted, data.outliers.x)
+        predictive = Predictive(
+            fitted,
+            np.hstack([predictive.mean, outside.mean]),
+            np.hstack([predictive.sd, outside.sd]),
+            Predictive.left_out(model.inlier_classifier).chance_within(-np.inf, 0.5),
+            poor,
+        )
+        rows = rows.joined(data.outliers)
+    history = model.inputs.history
+    is_shown = history.roster.in_state(TrialState.COMPLETE)[rows.numbers]
+    is_shown[:count] &= fitted.observed.bounds[:count] == 0
+    predicted = np.array(model.as_measured(name, predictive.interval()))
     return CrossValidation(
-        numbers[measured], observed, PredictiveInterval(*np.array(predicted)[:, measured])
+        rows.numbers[is_shown],
+        data.as_measured(name, data.values(name, rows)[is_shown]),
+        PredictiveInterval(*predicted[:, is_shown]),
     )

@@ -1,6 +1,6 @@
 """What `Study.predict` and `Study.recommend` return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 
@@ -23,10 +23,14 @@ class Prediction:
     """One for each outcome constraint, which is met at 0 and below."""
     chance_feasible: float
     """The probability that a new measurement would meet every constraint."""
+    metrics: dict[str, Estimate] = field(default_factory=dict)
+    """One for each metric that has been measured, by name and in its own units."""
 
     @property
     def value(self) -> Estimate:
         """The estimate of the only objective."""
         if len(self.values) > 1:
             raise RuntimeError("This study has several objectives; use values.")
+        if not self.values:
+            raise RuntimeError("This study has no objective; use metrics.")
         return self.values[0]

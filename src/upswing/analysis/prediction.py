@@ -43,21 +43,22 @@ def recommend(
     setting may be the best, and the model alone says whether it would be feasible.
     """
     _check_level(level)
-    outcomes, known = history.outcomes, history.known_constraints
-    if given and model is not None:
-        feasible = outcomes.allowed(len(history.trials))
-    else:
-        feasible = outcomes.violations() == 0
+    outcomes = history.outcomes
+    objectives = history.problem.objectives
+    is_by_model = given and model is not None
+    feasible = outcomes.allowed() if is_by_model else outcomes.violations() == 0
     numbers = np.flatnonzero(feasible & reachable_trials(history))
-    # The model has not learnt from an outlier, so it would credit that setting with its neighbours.
-    if model is not None and len(sound := np.setdiff1d(numbers, model.data.failed.numbers)):
-        numbers = sound
-    trials = [history.trials[number] for number in numbers]
+    # A bound that leaves the value open to be worse proves nothing. Nor has the model learnt from
+    # an outlier, so it would credit that setting with its neighbours' results.
+    is_sound = (outcomes.scores()[numbers] > -np.inf).all(axis=1)
+    if model is not None:
+        is_sound &= ~np.isin(numbers, model.data.failed.numbers)
+    trials = [history.trials[n] for n in (numbers[is_sound] if is_sound.any() else numbers)]
     if model is None:
         options = [_as_measured(history, t) for t in trials if t.params.items() >= given.items()]
     else:
         rows = [{n: given.get(n, value) for n, value in t.params.items()} for t in trials]
-        rows = [row for row in rows if not given or all(c.allows(row) for c in known)]
+        rows = [row for row in rows if not given or _is_allowed(history, row)]
         options = _modelled(history, model, rows, level)
     if not options:
         where = " within the present ranges and choices" if feasible.any() else ""
@@ -65,7 +66,9 @@ def recommend(
         raise ValueError(f"No feasible trials are completed yet{where}{under}.")
     # Of settings with equal estimates, as where there are only limits to meet, the safest wins.
     options.sort(key=lambda option: -option.chance_feasible)
-    scores = scores_of(history.objectives, [[v.estimate for v in o.values] for o in options])
+    if not objectives:
+        return options[:1]
+    scores = scores_of(objectives, [[v.estimate for v in each.values] for each in options])
     chances = np.array([option.chance_feasible for option in options])
     front = ranking.pareto_set(scores, chances >= min(0.5, chances.max()))
     return [options[k] for k in front[np.argsort(-scores[front, 0])]]
@@ -76,34 +79,46 @@ def _modelled(
 ) -> list[Prediction]:
     if not rows:
         return []
-    x, known, count = model.encoder.encode(rows), history.known_constraints, len(model.objectives)
-    columns = {
-        output: [Estimate(*row) for row in np.transpose(model.predict(output, x, level)).tolist()]
-        for output in model.data.outputs
-    }
-    keys, chances = model.data.constraints, model.chance_feasible(x).tolist()
+    x = model.encoder.encode(rows)
+    estimates: list[dict[str, Estimate]] = [{} for _ in rows]
+    for name in (metric.name for metric in model.metrics):
+        intervals = np.transpose(model.predict(name, x, level)).tolist()
+        for j in np.flatnonzero(~model.exemption(name).holds(x)):
+            estimates[j][name] = Estimate(*intervals[j])
     return [
-        Prediction(
-            {name: detached(row[name]) for name in model.encoder.space if name in row},
-            [columns[k][j] for k in range(count)],
-            {key: columns[key][j] for key in keys},
-            chances[j] * all(constraint.allows(row) for constraint in known),
+        _prediction(
+            history,
+            {name: row[name] for name in model.encoder.space if name in row},
+            by_name,
+            chance if _is_allowed(history, row) else 0.0,
         )
-        for j, row in enumerate(rows)
+        for row, by_name, chance in zip(rows, estimates, model.chance_feasible(x), strict=True)
     ]
 
 
 def _as_measured(history: History, trial: FrozenTrial) -> Prediction:
     """With no model, a trial's own results, with intervals that rule nothing out."""
-    return Prediction(
-        detached(trial.params),
-        [
-            Estimate(min(max(value, o.range[0]), o.range[1]), *o.range)
-            for value, o in zip(trial.values or (), history.objectives, strict=True)
-        ],
-        {key: Estimate(value, -np.inf, np.inf) for key, value in trial.constraints.items()},
-        float(history.outcomes.is_feasible(trial)),
-    )
+    estimates = {}
+    for name, measurement in trial.measurements.items():
+        low, high = history.problem.metric(name).range
+        estimates[name] = Estimate(min(max(measurement.value, low), high), low, high)
+    return _prediction(history, trial.params, estimates, history.outcomes.is_feasible(trial))
+
+
+def _prediction(
+    history: History, params: dict[str, Any], estimates: dict[str, Estimate], chance: float
+) -> Prediction:
+    constraints = {}
+    for name, estimate in estimates.items():
+        for key, sign, at in history.problem.metric(name).limits:
+            middle, *ends = (sign * (each - at) for each in estimate)
+            constraints[key] = Estimate(middle, *sorted(ends))
+    values = [estimates[name] for name in history.problem.objective_names]
+    return Prediction(detached(params), values, constraints, float(chance), estimates)
+
+
+def _is_allowed(history: History, params: Mapping[str, Any]) -> bool:
+    return all(constraint.allows(params) for constraint in history.known_constraints)
 
 
 def _check_level(level: float) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from upswing import acquisition as acq
-from upswing.acquisition.fantasies import folded
 from upswing.constraints import Constraint
 from upswing.constraints.formula import Comparison
 from upswing.numerics import Array, Mask
@@ -18,21 +17,22 @@ from upswing.surrogate import PredictiveInterval, StudyModel
 
 @dataclass(frozen=True)
 class Slices:
-    """The slices of one output: an objective by its index, or an outcome constraint by its key.
+    """The slices of one metric, by its name.
 
     They keep to the known constraints. Under an equality, as in a mixture, the other parameters
     move as little as they must. Any other constraint leaves a gap.
     """
 
     model: StudyModel
-    output: int | str = 0
+    metric: str
     constraints: Sequence[Constraint] = ()
 
     def line(self, name: str, count: int) -> tuple[list[Any], Array]:
         """Up to so many values of a parameter, and their coordinates."""
         encoder = self.model.encoder
-        k, shares = list(encoder.space).index(name), np.linspace(0, 1 - 1e-9, count)
-        if isinstance(axis := encoder.domain.axes[k], acq.Categories):
+        axis = encoder.domain.axes[list(encoder.space).index(name)]
+        shares = np.linspace(0, 1 - 1e-9, count)
+        if isinstance(axis, acq.Categories):
             shares = (np.arange(len(axis.codes)) + 0.5) / len(axis.codes)
         levels = acq.Domain([axis]).spread(shares[:, None]).ravel().tolist()
         coordinates = np.array([*dict.fromkeys(levels)])
@@ -47,14 +47,19 @@ class Slices:
 
     def through_incumbent(self, coordinates: Mapping[str, Array]) -> Array:
         """The best point that has these parameters, with them replaced. (m, d)"""
-        encoder, rows = self.model.encoder, self.model.data.rows
+        encoder = self.model.encoder
+        rows = self.model.data.rows
+        conditions = encoder.domain.conditions
         columns = [list(encoder.space).index(name) for name in coordinates]
-        merit = self._merits - 1e6 * (rows.violations() > 0)
-        if conditions := encoder.domain.conditions:
-            merit += 1e9 * conditions.active(rows.x)[:, columns].sum(axis=1)
-        points = np.tile(rows.x[np.argmax(merit)], (len(next(iter(coordinates.values()))), 1))
+        # A row that has the parameters comes first, then a feasible one, and then the best.
+        keys = [self._merits, rows.violations() == 0]
+        if conditions:
+            keys.append(conditions.active(rows.x)[:, columns].sum(axis=1))
+        best = np.lexsort(-np.array(keys))[0]
+        points = np.tile(rows.x[best], (len(next(iter(coordinates.values()))), 1))
         points[:, columns] = np.transpose(list(coordinates.values()))
-        if equalities := self._equalities(set(coordinates)):
+        equalities = self._equalities(set(coordinates))
+        if equalities:
             region = equalities.region(encoder.domain, 1, points[:0])
             frozen = np.isin(np.arange(points.shape[1]), columns)
             # A part that the best recipe lacks stays out of it, where that is possible.
@@ -64,24 +69,22 @@ class Slices:
 
     def allows(self, points: Array) -> Mask:
         """Which points (m, d) meet the known constraints."""
-        encoder, names = self.model.encoder, {n for c in self.constraints for n in c.names}
+        encoder = self.model.encoder
+        names = {name for constraint in self.constraints for name in constraint.names}
         columns = {name: k for k, name in enumerate(encoder.space) if name in names}
         settings = ({n: encoder.value_of(n, x[k]) for n, k in columns.items()} for x in points)
         return np.array([all(c.allows(each) for c in self._known) for each in settings], bool)
 
     def predict(self, x: Array) -> PredictiveInterval:
-        return self.model.predict(self.output, x)
+        return self.model.predict(self.metric, x)
 
     def log_improvement(self, x: Array) -> Array:
         """LogEI over the incumbent, in the model's warped units."""
-        feasible, parts = self.model.data.rows.violations() == 0, []
-        for member in self.model.ensemble(self._objective):
-            target = self.model.target(self._objective, member)
-            fitted = folded(member.process.fitted()[: len(feasible)], target)
-            best = fitted.max(where=feasible, initial=fitted.min())
-            rule = acq.LogEI(best) if target is None else acq.NearTarget(acq.LogEI, target, best)
-            parts.append(acq.Pointwise(member.process, rule))
-        return acq.average(parts).value(x)
+        model = self.model.metric(self._objective)
+        feasible = self.model.data.rows.violations() == 0
+        merits = model.fitted_merits()[: len(feasible)]
+        best = merits.max(where=feasible, initial=merits.min())
+        return acq.Pointwise(model.process, model.gain(acq.LogEI, best)).value(x)
 
     @cached_property
     def _known(self) -> list[Constraint]:
@@ -99,15 +102,15 @@ class Slices:
         return KnownConstraints.of(equalities, self.model.encoder, ()) if is_upset else None
 
     @property
-    def _objective(self) -> int:
+    def _objective(self) -> str:
         """An outcome is shown through the point that is best in the first objective."""
-        return 0 if isinstance(self.output, str) else self.output
+        data = self.model.data
+        return self.metric if data.metric(self.metric).goal else data.objectives[0].name
 
     @cached_property
     def _merits(self) -> Array:
         """Each row's expected score or, where there are only limits, its chance of meeting them."""
-        model, k = self.model, self._objective
-        if model.data.has_only_limits:
-            return model.chance_feasible(model.data.rows.x)
-        fitted = [folded(m.process.fitted(), model.target(k, m)) for m in model.ensemble(k)]
-        return np.mean(fitted, axis=0)[: len(model.data.rows.x)]
+        x = self.model.data.rows.x
+        if self.model.data.has_only_limits:
+            return self.model.chance_feasible(x)
+        return self.model.metric(self._objective).fitted_merits()[: len(x)]

@@ -7,13 +7,10 @@ from typing import Any
 import numpy as np
 
 from upswing import acquisition as acq
-from upswing.history import History
+from upswing.history import History, TrialState
 from upswing.numerics.threads import one_blas_thread
-from upswing.search_space.encoder import Encoder
 from upswing.search_space.known_constraints import KnownConstraints
-from upswing.surrogate import ModelOptions, StudyModel, TrainingData
-from upswing.surrogate.fitting import ModelFitter
-from upswing.surrogate.outliers import without_outliers
+from upswing.surrogate import ModelOptions, StudyModel
 
 _FIRST = 10
 _SHARE = 0.01
@@ -32,42 +29,39 @@ def has_converged(
 
     Only the trials under the ``given`` conditions set the incumbent.
     """
-    if not any(history.branches):
+    if history.roster.counts[TrialState.COMPLETE] < _FIRST + patience:
         return False
-    fitter = ModelFitter(encoder := Encoder.whole(history, given), history.memos)
-    if not (data := TrainingData.of(history, encoder)).suffices:
+    model = StudyModel.of(history, options, memos=history.memos, given=given)
+    if model is None:
         return False
-    with one_blas_thread:
-        data = without_outliers(data, fitter)
-    rows = data.rows.only(encoder.has_the_conditions(data.rows.x))
-    scores = rows.scores[:, 0]
-    counted = np.where(rows.violations() == 0, scores, -np.inf)
-    if len(scores) < _FIRST + patience or counted.max() == -np.inf:
+    counts = history.roster.in_state(TrialState.COMPLETE)[model.encoder.numbers]
+    numbers = model.encoder.numbers[counts & model.encoder.has_the_conditions(model.encoder.x)]
+    scores = history.outcomes.scores()[numbers, 0]
+    counted = np.where(history.outcomes.violations()[numbers] == 0, scores, -np.inf)
+    counted[~model.encoder.reachable[model.encoder.numbers.searchsorted(numbers)]] = -np.inf
+    if len(scores) < _FIRST + patience or not np.isfinite(counted.max()):
         return False
     if tolerance is None:
-        tolerance = _SHARE * abs(counted.max() - float(np.median(scores[:_FIRST])))
+        first = scores[np.isfinite(scores)][:_FIRST]
+        tolerance = _SHARE * abs(counted.max() - float(np.median(first)))
     if counted.max() - counted[:-patience].max() > tolerance:
         return False
-    model = StudyModel(fitter, data.subsample(), history.objectives, options)
     with one_blas_thread:
-        return _best_log_chance(history, model, counted.max() + tolerance) < math.log(chance)
+        return _best_log_chance(history, model, tolerance) < math.log(chance)
 
 
-def _best_log_chance(history: History, model: StudyModel, score: float) -> float:
-    """The highest chance, over the untried settings, of being feasible and reaching the score."""
-    members, encoder, rows = [], model.encoder, model.data.rows
-    for [objective], constraints in model.model_lists():
-        level, target = float(objective.warp(np.array(score))), model.target(0, objective)
-        rule = (
-            acq.LogPI(level)
-            if target is None
-            else acq.NearTarget(acq.LogPI, target, level - target)
-        )
-        gates = [
-            acq.Pointwise(each.process, acq.LogPI(each.level)) for each in constraints.values()
-        ]
-        members.append(acq.total([acq.Pointwise(objective.process, rule), *gates]))
-    log_chance = acq.total([acq.average(members), *filter(None, [model.log_success])])
+def _best_log_chance(history: History, model: StudyModel, tolerance: float) -> float:
+    """The highest chance, over the untried settings, of a feasible gain beyond the tolerance."""
+    encoder = model.encoder
+    rows = model.data.rows
+    [objective], gates = model.model_list
+    counts = (rows.violations() == 0) & encoder.has_the_conditions(rows.x)
+    wanted = rows.scores[counts, 0].max(initial=rows.scores.min()) + tolerance
+    if objective.target is not None and wanted >= 0:
+        return -math.inf
+    gain = objective.gain(acq.LogPI, objective.score_levels(np.array(wanted)))
+    parts = [acq.Pointwise(objective.process, gain), *(gate.log_chance for gate in gates.values())]
+    log_chance = acq.total([*parts, *filter(None, [model.log_success])])
     search = acq.Search(
         encoder.domain,
         np.random.default_rng(len(history.trials)),

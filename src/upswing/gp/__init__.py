@@ -4,9 +4,10 @@ from upswing.gp.embedding import Embedding, Positions
 from upswing.gp.fantasy import FantasyModel
 from upswing.gp.fit import Data, Surrogate, fit
 from upswing.gp.fully_bayesian import sample_saas
-from upswing.gp.kernel import Matern
+from upswing.gp.kernel import Kernel
+from upswing.gp.matern import Matern
 from upswing.gp.model import GaussianProcess
-from upswing.gp.outliers import clipped, finite, hopeless, without_towers
+from upswing.gp.outliers import clipped, finite, hopeless, tamed, without_towers
 from upswing.gp.pathwise import Path
 from upswing.gp.priors import Hyperparameters, Prior, SparsePrior
 from upswing.gp.warping import Warp
@@ -17,6 +18,7 @@ __all__ = [
     "FantasyModel",
     "GaussianProcess",
     "Hyperparameters",
+    "Kernel",
     "Matern",
     "Path",
     "Positions",
@@ -29,5 +31,6 @@ __all__ = [
     "fit",
     "hopeless",
     "sample_saas",
+    "tamed",
     "without_towers",
 ]

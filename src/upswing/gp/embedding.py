@@ -51,8 +51,20 @@ class Embedding:
         width = len(self.axes)
         rows = np.minimum(np.maximum(x[:, self.axes] + 1, 0), len(self._table) - 1).astype(np.intp)
         out = np.empty((len(x), x.shape[1] + width))
-        out[:, :-width], out[:, -width:] = x, self._table.take(rows * width + np.arange(width))
+        out[:, :-width] = x
+        out[:, -width:] = self._table.take(rows * width + np.arange(width))
         return out
+
+    def distances(self, a: Array, b: Array) -> Array:
+        """Between the positions of points (m, d) and (n, d), for each embedded coordinate.
+
+        The shape is (embedded coordinates, m, n).
+        """
+        from scipy.spatial.distance import cdist  # It is slow to import, and seldom needed.
+
+        own, other = (self(x)[:, x.shape[1] :] for x in (a, b))
+        groups = (self.axes == axis for axis in np.flatnonzero(self.embedded))
+        return np.array([cdist(own[:, group], other[:, group]) for group in groups])
 
     def shifted_shares(self, shifts: Array) -> Array:
         """The shares (d,) whose log odds are so much above the expected ones."""
@@ -67,5 +79,6 @@ class Embedding:
     def pullback(self, shares: Array, gradient: Array) -> tuple[Array, Array]:
         """From slopes in the logs of those, to slopes in the own logs and the shares' log odds."""
         d = len(shares)
-        of_codes, of_positions = gradient[:d], np.bincount(self.axes, gradient[d:], d)
+        of_codes = gradient[:d]
+        of_positions = np.bincount(self.axes, gradient[d:], d)
         return of_codes + of_positions, (shares * of_codes - (1 - shares) * of_positions) / 2

@@ -8,8 +8,9 @@ from scipy.linalg import blas, lapack
 
 from upswing.gp.embedding import Embedding
 from upswing.gp.input_warping import stretched
-from upswing.gp.kernel import Matern
-from upswing.gp.model import GaussianProcess
+from upswing.gp.kernel import Kernel, KernelDraws
+from upswing.gp.matern import Matern
+from upswing.gp.model import GaussianProcess, Trend
 from upswing.gp.noise import known_noise
 from upswing.gp.priors import Hyperparameters, Prior
 from upswing.gp.warping import Warp
@@ -44,7 +45,8 @@ class Data:
         spans: Array | None = None,
         embedding: Embedding | None = None,
     ) -> None:
-        self.x, self.y = np.ascontiguousarray(x, float), np.array(y, float)
+        self.x = np.ascontiguousarray(x, float)
+        self.y = np.array(y, float)
         if self.x.ndim != 2 or self.y.shape != self.x.shape[:1] or not self.x.size:
             raise ValueError(f"x must be (n, d) and y (n,), not {self.x.shape} and {self.y.shape}.")
         if not (np.isfinite(self.x).all() and np.isfinite(self.y).all()):
@@ -52,7 +54,8 @@ class Data:
         errors = None if standard_errors is None else np.array(standard_errors, float)
         if errors is not None and not (errors.shape == self.y.shape and (errors >= 0).all()):
             raise ValueError("standard_errors must be one number from 0 up for each value.")
-        self.standard_errors, self.embedding = errors, embedding
+        self.standard_errors = errors
+        self.embedding = embedding
         self._embedded = self.x if embedding is None else embedding(self.x)
         self.columns = self._embedded.T.copy()
         self.spans = np.ones(self.x.shape[1]) if spans is None else spans
@@ -69,17 +72,30 @@ class Data:
         seen. Choices have no corners, so with only those it is 60%.
         """
 
-    def surrogate(self, hyperparameters: Hyperparameters) -> "Surrogate":
-        """The posterior under these hyperparameters."""
-        warp, targets = self.warp.standardising(self.y, hyperparameters.offset)
-        kernel = self._kernel(hyperparameters, hyperparameters.stretches * self._numeric)
-        noise: float | Array = hyperparameters.noise
+    def surrogate(self, hyperparameters: Hyperparameters, *more: Hyperparameters) -> "Surrogate":
+        """The posterior under these hyperparameters. Several become the draws of one process."""
+        if not more:
+            kernel = self._kernel(hyperparameters, hyperparameters.stretches * self._numeric)
+            return self.posterior(kernel, hyperparameters.noise, hyperparameters.offset)
+        draws = [hyperparameters, *more]
+        kernels = KernelDraws([self._kernel(each) for each in draws])
+        offset = np.exp(np.mean([each.log_offset for each in draws]))
+        return self.posterior(kernels, np.array([[each.noise] for each in draws]), offset)
+
+    def posterior(
+        self,
+        kernel: Kernel,
+        noise: float | Array,
+        offset: float,
+        prior_mean: Array | None = None,
+        trend: Trend | None = None,
+    ) -> "Surrogate":
+        """The posterior under any kernel, with this noise variance and this offset of the warp."""
+        warp, targets = self.warp.standardising(self.y, offset)
         if self.standard_errors is not None:
-            noise += known_noise(warp, self.y, self.standard_errors)[0]
-        process = GaussianProcess.given(
-            self.x, targets, kernel, noise, targets[self.prior_mean_row]
-        )
-        return Surrogate(process, warp)
+            noise = noise + known_noise(warp, self.y, self.standard_errors)[0]
+        mean = targets[self.prior_mean_row] if prior_mean is None else prior_mean
+        return Surrogate(GaussianProcess.given(self.x, targets, kernel, noise, mean, trend), warp)
 
     def evidence(
         self, hyperparameters: Hyperparameters, warping: bool = True
@@ -89,9 +105,12 @@ class Data:
         With ``alpha = K^-1 r``, the slope in a kernel parameter is
         ``sum((alpha alpha' - K^-1) * dK) / 2``. Without ``warping``, no input is warped.
         """
-        whole, noise = self._kernel(hyperparameters), hyperparameters.noise
+        whole = self._kernel(hyperparameters)
+        noise = hyperparameters.noise
         kernel = whole if self.embedding is None else whole.plain
-        x, columns, by_stretches = self._embedded, self.columns, np.zeros(self.x.shape[1])
+        x = self._embedded
+        columns = self.columns
+        by_stretches = np.zeros(self.x.shape[1])
         if warping:
             warped, _, by_stretch = stretched(self.x, hyperparameters.stretches * self._numeric)
             x = whole.embedded(warped)
@@ -172,7 +191,8 @@ def fit(
         values, gradients = zip(*map(posterior, rows), strict=True)
         return np.array(values), np.array(gradients)
 
-    bounds, scales = prior.bounds.T.copy(), 5 * np.sqrt(prior.width) * is_free
+    bounds = prior.bounds.T.copy()
+    scales = np.where(is_free, 5 * np.sqrt(prior.width), 0.0)
     points = np.clip([start.vector() for start in starts or [prior.noisy_guess]], *bounds)
     ends, values = lbfgs.ascend(posteriors, points, bounds, scales, _TOLERANCE, _MAX_EVALUATIONS)
     return Hyperparameters.from_vector(ends[np.argmax(values)])

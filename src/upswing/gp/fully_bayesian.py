@@ -66,12 +66,14 @@ class SaasPosterior:
     """
 
     def __init__(self, data: Data, prior: Prior) -> None:
-        self._data, self._prior = data, prior
+        self._data = data
+        self._prior = prior
         low, high = prior.bounds.T
         places = Hyperparameters.from_vector(np.arange(len(low), dtype=float))
         self._lengthscales = places.log_lengthscales.astype(int)
         self._others = np.setdiff1d(np.flatnonzero(low < high), self._lengthscales)
-        self._low, self._range = low[self._others], (high - low)[self._others]
+        self._low = low[self._others]
+        self._range = (high - low)[self._others]
         self._fixed = np.clip(prior.centre, low, high)
         self._fixed[self._lengthscales] = prior.centre[self._lengthscales]
         self._warping = bool(np.isin(places.stretches[~data.categorical], self._others).any())
@@ -86,7 +88,8 @@ class SaasPosterior:
 
     def hyperparameters(self, position: Array) -> Hyperparameters:
         """What a position stands for."""
-        d, logs = len(self._lengthscales), self._fixed.copy()
+        d = len(self._lengthscales)
+        logs = self._fixed.copy()
         logs[self._lengthscales] = -0.5 * (_LOG_SCALE + position[0] + position[1 : d + 1])
         logs[self._others] = self._low + self._range * expit(position[d + 1 :])
         return Hyperparameters.from_vector(logs)
@@ -100,13 +103,14 @@ class SaasPosterior:
 
     def _log_density(self, position: Array) -> tuple[float, Array]:
         value, by_logs = self._data.evidence(self.hyperparameters(position), self._warping)
-        cauchy, logits = position[: (end := len(self._lengthscales) + 1)], position[end:]
+        cauchy, logits = np.split(position, [len(self._lengthscales) + 1])
         # The log of a standard half-Cauchy variable has the density 1 / (pi cosh).
         value -= np.log(np.cosh(cauchy)).sum()
         by_rho = -0.5 * by_logs[self._lengthscales]
         by_cauchy = np.append(by_rho.sum(), by_rho) - np.tanh(cauchy)
         # With the lengthscales at its centre, the given prior speaks only of the others.
-        shares, logs = expit(logits), self._fixed.copy()
+        shares = expit(logits)
+        logs = self._fixed.copy()
         logs[self._others] = self._low + self._range * shares
         others, by_others = self._prior.log_density(logs)
         jacobians = shares * expit(-logits)

@@ -26,12 +26,15 @@ def _stretch(x: Array, stretches: Array, out: Array) -> None:
         a = stretches[k]
         growth = math.expm1(a)
         for i in range(len(x)):
-            u = 0.0 if x[i, k] < 0.0 else 1.0 if x[i, k] > 1.0 else x[i, k]
+            u = min(max(x[i, k], 0.0), 1.0)
             if -1e-6 < a < 1e-6:
-                w, by_u, by_a = u + a * u * (1 - u) / 2, 1.0, u * (1 - u) / 2
+                by_a = u * (1 - u) / 2
+                by_u = 1.0
+                w = u + a * by_a
             else:
                 w = math.log1p(growth * u) / a
                 by_u = growth / (a * (1 + growth * u))
                 by_a = ((growth + 1) * u / (1 + growth * u) - w) / a
-            out[0, i, k], out[2, i, k] = w + (x[i, k] - u), by_a
+            out[0, i, k] = w + (x[i, k] - u)
             out[1, i, k] = by_u if u == x[i, k] else 1.0
+            out[2, i, k] = by_a

@@ -1,220 +1,79 @@
-"""A Matérn kernel whose smoothness lies between 3/2 and 5/2, and its derivatives."""
+"""What a Gaussian process needs of its kernel.
 
-import math
+A kernel may hold several *draws* of its hyperparameters. Its results then have a leading axis with
+one entry for each draw, which the shapes here write as ``...``.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol, Self
 
 import numpy as np
-from scipy.linalg import blas
 
-from upswing.gp.embedding import Embedding
-from upswing.gp.input_warping import stretched
-from upswing.numerics import Array, Mask
-from upswing.numerics.jit import helper, vectorised
+from upswing.numerics import Array
 
-_FAR = 80.0
-"""The kernel is below 1e-31 here. Stopping at it keeps slow subnormal numbers out of products."""
-_LOG_2 = math.log(2.0)
-_UNWANTED = np.empty((0, 0))
+KernelPullback = Callable[[Array], Array]
+"""Maps a function's slopes in the covariances (..., m, n) to its gradient in the rows (m, d)."""
+
+
+class Kernel(Protocol):
+    """A stationary covariance function. It compares *rows* (m, d) with prepared *columns*."""
+
+    @property
+    def variance(self) -> float | Array:
+        """The covariance of a point with itself. With draws, it is (draws, 1)."""
+
+    @property
+    def lengthscales(self) -> Array:
+        """The typical distance over which the function changes, along each coordinate. (d,)"""
+
+    def columns(self, x: Array) -> Array:
+        """Points (n, d) in the form that others are compared with. (d, n)"""
+
+    def __call__(self, rows: Array, columns: Array, upper: bool = False) -> Array:
+        """The covariances (..., m, n). With ``upper``, those below the diagonal may be zero."""
+
+    def with_pullback(self, rows: Array, columns: Array) -> tuple[Array, KernelPullback]:
+        """The covariances, and the way back to gradients. The pullback may overwrite its input."""
+
+    def scaled(self, factor: float) -> Self:
+        """The kernel with all its covariances multiplied by a factor."""
 
 
 @dataclass(frozen=True)
-class Matern:
-    """``k = variance (1 + t + (1 - roughness) t^2/3) exp(-t)``; ``t^2 = 5 sum (a - b)^2 / l^2``.
+class KernelDraws:
+    """Several kernels as the draws of one. They must all prepare their columns alike."""
 
-    That is Matérn-5/2 at a roughness of 0, Matérn-3/2 at 1, and a mixture of the two between.
-    A categorical coordinate holds whole-number codes, and any two that differ are 1 apart, unless
-    an `Embedding` says otherwise. Points come as rows (m, d), to be compared with points given as
-    `columns`.
-    """
-
-    lengthscales: Array
-    variance: float
-    categorical: Mask
-    roughness: float = 0.0
-    stretches: Array | None = None
-    """The input warping of each coordinate, if there is any. (d,)"""
-    embedding: Embedding | None = None
-    shares: Array | None = None
-    """How much of each coordinate's distance the embedding gives, if not as it expects. (d,)"""
+    draws: Sequence[Kernel]
 
     @cached_property
-    def plain(self) -> "Matern":
-        """The same kernel over `embedded` points, with neither warping nor an embedding."""
-        lengthscales, categorical = self.lengthscales, self.categorical
-        if (embedding := self.embedding) is not None:
-            shares = embedding.shares if self.shares is None else self.shares
-            lengthscales = embedding.lengthscales(lengthscales, shares)
-            categorical = np.concatenate([categorical, np.zeros(len(embedding.axes), bool)])
-        return Matern(lengthscales, self.variance, categorical, self.roughness)
+    def variance(self) -> Array:
+        return np.array([[kernel.variance] for kernel in self.draws])
 
-    def embedded(self, x: Array) -> Array:
-        """Warped points (m, d), with the positions of their codes as further coordinates."""
-        return x if self.embedding is None else self.embedding(x)
-
-    def warped(self, x: Array) -> Array:
-        """Points (m, d) in the coordinates where the kernel is stationary."""
-        # Each layout of an array would be compiled for separately.
-        return (
-            np.ascontiguousarray(x, float)
-            if self.stretches is None
-            else stretched(x, self.stretches)[0]
-        )
+    @property
+    def lengthscales(self) -> Array:
+        return np.median([kernel.lengthscales for kernel in self.draws], axis=0)
 
     def columns(self, x: Array) -> Array:
-        """Points (n, d) in the form that others are compared with: warped, and (d, n)."""
-        return self.warped(x).T.copy()
+        return self.draws[0].columns(x)
 
     def __call__(self, rows: Array, columns: Array, upper: bool = False) -> Array:
-        """The covariances (m, n). With ``upper``, those below the diagonal may be left at zero."""
-        value = np.zeros((len(rows), columns.shape[1]))
-        self._fill(rows, columns, upper, value, _UNWANTED, _UNWANTED)
-        return value
+        return np.array([kernel(rows, columns, upper) for kernel in self.draws])
 
-    def with_slope(self, rows: Array, columns: Array) -> tuple[Array, Array]:
-        """The covariances and ``-2 dk/d(t^2)``, which the two gradients need. Both (m, n)."""
-        both = np.zeros((2, len(rows), columns.shape[1]))
-        self._fill(rows, columns, False, value := both[0], slope := both[1], _UNWANTED)
-        return value, slope
+    def with_pullback(self, rows: Array, columns: Array) -> tuple[Array, KernelPullback]:
+        parts = [kernel.with_pullback(rows, columns) for kernel in self.draws]
 
-    def for_fitting(self, rows: Array, columns: Array) -> tuple[Array, Array, Array]:
-        """The upper triangles of the covariances, that slope, and ``-dk/d(roughness)``."""
-        value, slope, smooth_part = np.zeros((3, len(rows), len(rows)))
-        self._fill(rows, columns, True, value, slope, smooth_part)
-        return value, slope, smooth_part
+        def pullback(slopes: Array) -> Array:
+            return np.sum([back(by) for (_, back), by in zip(parts, slopes, strict=True)], axis=0)
 
-    def squared_gaps(self, axis: int, a: Array, b: Array) -> Array:
-        """One coordinate's term (m, n) in ``t^2 / 5``, between its warped values (m,) and (n,)."""
-        gaps = np.abs(a[:, None] - b)
-        gaps = np.minimum(gaps, 1) if self.categorical[axis] else gaps
-        squares = (gaps / (lengthscales := self.plain.lengthscales)[axis]) ** 2
-        if self.embedding is not None and self.embedding.embedded[axis]:
-            d = len(self.lengthscales)
-            own = d + np.flatnonzero(self.embedding.axes == axis)
-            a, b = (self.embedding(np.outer(codes, np.ones(d)))[:, own] for codes in (a, b))
-            for k in range(len(own)):
-                squares += ((a[:, k, None] - b[:, k]) / lengthscales[own[k]]) ** 2
-        return squares
+        return np.array([covariances for covariances, _ in parts]), pullback
 
-    def input_gradient(self, rows: Array, columns: Array, weighted_slope: Array) -> Array:
-        """The gradient of ``sum(A * k)`` in the rows (m, d), given ``A * slope``.
-
-        It is zero along categorical coordinates.
-        """
-        out, rows, slopes = np.empty(rows.shape), np.ascontiguousarray(rows, float), None
-        if self.stretches is not None:
-            rows, slopes, _ = stretched(rows, self.stretches)
-        _sum_gaps(
-            rows,
-            columns,
-            self.lengthscales,
-            self.categorical,
-            np.ascontiguousarray(weighted_slope),
-            out,
-        )
-        return out if slopes is None else out * slopes
-
-    def lengthscale_gradient(self, rows: Array, columns: Array, weighted_slope: Array) -> Array:
-        """The gradient of ``sum(A * k)`` in the log lengthscales (d,), given ``A * slope``.
-
-        The rows and the columns are the same points, and only the upper triangle counts. With an
-        embedding, ask the `plain` kernel.
-        """
-        sums = np.zeros(len(self.lengthscales))
-        _sum_squared_gaps(rows, columns, self.categorical, weighted_slope, sums)
-        return 5 * sums / self.lengthscales**2
-
-    def symmetric_input_gradient(self, x: Array, weighted_slope: Array) -> Array:
-        """The gradient of ``sum(A * k) / 2`` in warped points (n, d) that are rows and columns.
-
-        Only the upper triangle of ``A * slope`` counts.
-        """
-        sums = blas.dsymm(1.0, weighted_slope.T, np.hstack([x, np.ones((len(x), 1))]), lower=True)
-        return (sums[:, :-1] - sums[:, -1:] * x) * (5 * ~self.categorical / self.lengthscales**2)
-
-    def _fill(self, rows: Array, columns: Array, upper: bool, *outputs: Array) -> None:
-        if rows.shape[1:] != self.lengthscales.shape:
-            raise ValueError(f"Points must be (m, {len(self.lengthscales)}), not {rows.shape}.")
-        kernel, rows = self, self.warped(rows)
-        if self.embedding is not None:
-            kernel, rows = self.plain, self.embedding(rows)
-            columns = self.embedding(columns.T).T.copy()
-        terms = kernel.lengthscales, kernel.categorical, self.variance, self.roughness
-        _matern(rows, columns, *terms, upper, *outputs)
+    def scaled(self, factor: float) -> Self:
+        return type(self)([kernel.scaled(factor) for kernel in self.draws])
 
 
-@helper
-def _distance(square: float) -> float:
-    return math.sqrt(square if square < _FAR * _FAR else _FAR * _FAR)
-
-
-@helper
-def _exp_minus(t: float) -> float:
-    """``exp(-t)`` to a few ulps. Numba cannot vectorise a call of the C library."""
-    halvings = np.int32(t * (1 / _LOG_2) + 0.5)
-    r = halvings * _LOG_2 - t
-    p = 1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800 + r * (1 / 479001600))))
-    p = 1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * p)))
-    p = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * p)))
-    return p * np.int64((1023 - np.int64(halvings)) << 52).view(np.float64)
-
-
-@vectorised
-def _matern(
-    rows: Array,
-    columns: Array,
-    lengthscales: Array,
-    categorical: Mask,
-    variance: float,
-    roughness: float,
-    upper: bool,
-    value: Array,
-    slope: Array,
-    smooth_part: Array,
-) -> None:
-    # Unsigned indices spare Numba the test for negative ones, which would stop vectorisation.
-    stop, smooth = np.uint64(columns.shape[1]), (1 - roughness) / 3
-    for i in range(len(rows)):
-        start = np.uint64(i - i % 16 if upper else 0)
-        for k in range(len(lengthscales)):
-            own, cap = rows[i, k], 1.0 if categorical[k] else 1e100
-            weight = 5 / (lengthscales[k] * lengthscales[k])
-            for j in range(start, stop):
-                square = (own - columns[k, j]) * (own - columns[k, j])
-                value[i, j] += weight * (square if square < cap else cap)
-        # Two tests inside one loop would stop vectorisation too.
-        if len(smooth_part):
-            for j in range(start, stop):
-                t = _distance(value[i, j])
-                smooth_part[i, j] = variance * _exp_minus(t) * t * t * (1 / 3)
-        for j in range(start, stop):
-            t = _distance(value[i, j])
-            decay = variance * _exp_minus(t)
-            value[i, j] = decay * (1 + t + t * t * smooth)
-            if len(slope):
-                slope[i, j] = decay * ((1 + t) * smooth + roughness)
-
-
-@vectorised
-def _sum_gaps(
-    rows: Array, columns: Array, lengthscales: Array, categorical: Mask, weights: Array, sums: Array
-) -> None:
-    for i in range(len(rows)):
-        for k in range(len(lengthscales)):
-            own, total = rows[i, k], 0.0
-            for j in range(columns.shape[1]):
-                total += weights[i, j] * (columns[k, j] - own)
-            sums[i, k] = 0.0 if categorical[k] else 5 * total / (lengthscales[k] * lengthscales[k])
-
-
-@vectorised
-def _sum_squared_gaps(
-    rows: Array, columns: Array, categorical: Mask, weights: Array, sums: Array
-) -> None:
-    for i in range(len(rows)):
-        for k in range(len(sums)):
-            own, total, cap = rows[i, k], 0.0, 1.0 if categorical[k] else 1e100
-            for j in range(np.uint64(i), np.uint64(len(rows))):
-                square = (own - columns[k, j]) * (own - columns[k, j])
-                total += weights[i, j] * (square if square < cap else cap)
-            sums[k] += total
+def correlations(kernel: Kernel, a: Array, b: Array) -> Array:
+    """The prior correlations (m, n) of points a (m, d) and b (n, d), averaged over any draws."""
+    each = kernel(a, kernel.columns(b)) / np.expand_dims(kernel.variance, -1)
+    return each.mean(axis=0) if each.ndim == 3 else each

@@ -1,13 +1,14 @@
 """The posterior of a Gaussian process."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
 
-from upswing.gp.kernel import Matern
+from upswing.gp.kernel import Kernel, KernelDraws
 from upswing.numerics import Array, linalg
 from upswing.numerics.jit import vectorised
 
@@ -21,10 +22,10 @@ class Trend(Protocol):
     """A known function, which is added to a GP's constant prior mean."""
 
     def value(self, x: Array) -> Array:
-        """(m, d) to (m,)"""
+        """(m, d) to (..., m)"""
 
     def value_and_grad(self, x: Array) -> tuple[Array, Array]:
-        """(m, d) to (m,) and (m, d)"""
+        """(m, d) to (..., m) and (..., m, d)"""
 
 
 @dataclass(frozen=True)
@@ -33,39 +34,76 @@ class GaussianProcess:
 
     With ``K + diag(noises) = L L'`` and ``v = L^-1 k(X, x)``, the mean at x is
     ``prior_mean + v' L^-1 (y - prior_mean)``, and the variance is ``k(x, x) - v' v``.
+
+    If the kernel holds several draws of its hyperparameters, so does the process. Each array then
+    has a leading axis for the draws, written ``...``, and each number is a column (draws, 1).
     """
 
-    kernel: Matern
-    noise: float
+    kernel: Kernel
+    noise: float | Array
     """The variance of the noise in a new observation."""
-    prior_mean: float
+    prior_mean: float | Array
     columns: Array
-    """The observed points X, as the kernel's `Matern.columns`. (d, n)"""
+    """The observed points X, as the kernel has prepared them. (d, n)"""
     targets: Array
-    """The observed values y. (n,)"""
+    """The observed values y. (..., n)"""
     noises: Array
-    """The variance of the noise in each. (n,)"""
+    """The variance of the noise in each. (..., n)"""
     inverse_factor: Array
-    """The inverse Cholesky factor ``L^-1``. (n, n)"""
+    """The inverse Cholesky factor ``L^-1``. (..., n, n)"""
     whitened_residuals: Array
-    """``L^-1 (y - prior_mean)``. (n,)"""
+    """``L^-1 (y - prior_mean)``. (..., n)"""
     trend: Trend | None = None
     """If there is one, it is part of the prior mean in every formula here."""
 
     @classmethod
     def given(
-        cls, x: Array, y: Array, kernel: Matern, noise: float | Array, prior_mean: float = 0.0
+        cls,
+        x: Array,
+        y: Array,
+        kernel: Kernel,
+        noise: float | Array,
+        prior_mean: float | Array = 0.0,
+        trend: Trend | None = None,
     ) -> Self:
         """The posterior after seeing y (n,) at x (n, d), with a noise variance for all or each."""
-        covariance = kernel(x, columns := kernel.columns(x), upper=True)
-        covariance.flat[:: len(x) + 1] += noise
+        columns = kernel.columns(x)
+        covariance = kernel(x, columns, upper=True)
+        noises = np.full(covariance.shape[:-1], noise, float)
+        linalg.diagonal(covariance)[:] += noises
         inverse_factor = linalg.inverse(linalg.cholesky(covariance, kernel.variance))
-        typical = float(np.median(noise)) if isinstance(noise, np.ndarray) else noise
-        noises, residuals = np.full(len(y), noise, float), inverse_factor @ (y - prior_mean)
-        return cls(kernel, typical, prior_mean, columns, y, noises, inverse_factor, residuals)
+        if isinstance(noise, np.ndarray) and noise.shape[-1] > 1:
+            noise = np.median(noises, axis=-1, keepdims=noises.ndim > 1)
+        targets = np.full(noises.shape, y, float)
+        residuals = targets - prior_mean - (trend.value(x) if trend else 0.0)
+        whitened = linalg.matvec(inverse_factor, residuals)
+        return cls(
+            kernel, noise, prior_mean, columns, targets, noises, inverse_factor, whitened, trend
+        )
+
+    @property
+    def draws(self) -> int:
+        """How many draws of the hyperparameters it holds."""
+        return math.prod(self.targets.shape[:-1])
+
+    def one_draw(self, rng: np.random.Generator) -> Self:
+        """The process of one of several `KernelDraws`, picked at random; or else itself."""
+        if not isinstance(self.kernel, KernelDraws):
+            return self
+        k = int(rng.integers(self.draws))
+        return replace(
+            self,
+            kernel=self.kernel.draws[k],
+            noise=float(np.ravel(self.noise)[k]),
+            prior_mean=float(np.resize(self.prior_mean, self.draws)[k]),
+            targets=self.targets[k],
+            noises=self.noises[k],
+            inverse_factor=self.inverse_factor[k],
+            whitened_residuals=self.whitened_residuals[k],
+        )
 
     def predict(self, x: Array) -> tuple[Array, Array]:
-        """The mean and the standard deviation, both (m,), at the points x (m, d)."""
+        """The mean and the standard deviation, both (..., m), at the points x (m, d)."""
         return self.moments(x, self.whitened(x))
 
     def predict_with_pullback(self, x: Array) -> tuple[Array, Array, Pullback]:
@@ -74,67 +112,74 @@ class GaussianProcess:
         mean, sd, through_trend = self.moments_with_pullback(x, v)
 
         def pullback(by_mean: Array, by_sd: Array) -> Array:
-            by_v = np.empty_like(v)
-            _through_moments(v, self.whitened_residuals, sd, by_mean, by_sd, by_v)
+            by_v = by_mean[..., None] * self.whitened_residuals[..., None, :]
+            by_v -= (by_sd / sd)[..., None] * v
             return through_trend(by_mean, through_v(by_v))
 
         return mean, sd, pullback
 
     def predict_jointly(self, x: Array) -> tuple[Array, Array]:
-        """The mean (m,) and the covariance (m, m)."""
+        """The mean (..., m) and the covariance (..., m, m)."""
         v = self.whitened(x)
-        return self.moments(x, v)[0], self.kernel(x, self.kernel.columns(x)) - v @ v.T
+        return self.moments(x, v)[0], self.kernel(x, self.kernel.columns(x)) - v @ v.mT
+
+    def mean(self, x: Array) -> Array:
+        """The mean (m,) at x (m, d), averaged over any draws. It takes only linear time."""
+        means = self.prior_mean + linalg.matvec(self.kernel(x, self.columns), self.alpha)
+        return over_draws(means + self.trend.value(x) if self.trend else means)
 
     def fitted(self) -> Array:
-        """The mean at the observed points. (n,)"""
+        """The mean at the observed points. (..., n)"""
         return self.targets - self.noises * self.alpha
 
-    @property
+    @cached_property
     def alpha(self) -> Array:
-        """The weight of each observation in the mean: ``K^-1 (y - prior_mean)``. (n,)"""
-        return self.whitened_residuals @ self.inverse_factor
+        """The weight of each observation in the mean: ``K^-1 (y - prior_mean)``. (..., n)"""
+        return linalg.matvec(self.inverse_factor.mT, self.whitened_residuals)
 
-    def observing(self, x: Array, y: Array | None = None, noise: float | None = None) -> Self:
+    def observing(
+        self, x: Array, y: Array | None = None, noise: float | Array | None = None
+    ) -> Self:
         """The posterior after more observations, at x (m, d), without factoring K again.
 
         With no y, the mean is taken as observed, so only the uncertainty changes. That is the
         Kriging believer (Ginsbourger et al. 2010).
         """
-        known, new = len(self.whitened_residuals), len(x)
-        if not new:
+        if not len(x):
             return self
         v = self.whitened(x)
         mean = self.moments(x, v)[0]
-        y = mean if y is None else y
-        remainder = self.kernel(x, self.kernel.columns(x)) - v @ v.T
-        remainder.flat[:: new + 1] += (noise := self.noise if noise is None else noise)
+        targets = mean if y is None else np.broadcast_to(y, mean.shape)
+        noises = np.full(mean.shape, self.noise if noise is None else noise)
+        columns = self.kernel.columns(x)
+        remainder = self.kernel(x, columns) - v @ v.mT
+        linalg.diagonal(remainder)[:] += noises
         corner = linalg.inverse(linalg.cholesky(remainder, self.kernel.variance))
-        inverse_factor = np.zeros((known + new, known + new), order="F")
-        inverse_factor[:known, :known], inverse_factor[known:, known:] = self.inverse_factor, corner
-        inverse_factor[known:, :known] = -corner @ linalg.times(v, self.inverse_factor)
+        known = v.shape[-1]
+        size = known + len(x)
+        inverse_factor = np.zeros((*mean.shape[:-1], size, size)).mT  # In Fortran order.
+        inverse_factor[..., :known, :known] = self.inverse_factor
+        inverse_factor[..., known:, :known] = -corner @ linalg.times(v, self.inverse_factor)
+        inverse_factor[..., known:, known:] = corner
+        whitened = linalg.matvec(corner, targets - mean)
         return replace(
             self,
-            columns=np.ascontiguousarray(np.hstack([self.columns, self.kernel.columns(x)])),
-            targets=np.concatenate([self.targets, y]),
-            noises=np.concatenate([self.noises, np.full(new, noise)]),
+            columns=np.ascontiguousarray(np.hstack([self.columns, columns])),
+            targets=np.hstack([self.targets, targets]),
+            noises=np.hstack([self.noises, noises]),
             inverse_factor=inverse_factor,
-            whitened_residuals=np.concatenate([self.whitened_residuals, corner @ (y - mean)]),
+            whitened_residuals=np.hstack([self.whitened_residuals, whitened]),
         )
 
     def whitened(self, x: Array) -> Array:
-        """v for each point. (m, n)"""
+        """v for each point. (..., m, n)"""
         return linalg.times(self.kernel(x, self.columns), self.inverse_factor, transposed=True)
 
     def whitened_with_pullback(self, x: Array) -> tuple[Array, Callable[[Array], Array]]:
-        """v, and the way back from slopes in it (m, n), which it overwrites, to those in x."""
-        covariance, slope = self.kernel.with_slope(x, self.columns)
-
-        def pullback(by_v: Array) -> Array:
-            by_covariance = linalg.times(by_v, self.inverse_factor)
-            by_covariance *= slope
-            return self.kernel.input_gradient(x, self.columns, by_covariance)
-
-        return linalg.times(covariance, self.inverse_factor, transposed=True), pullback
+        """v, and the way back from slopes in it, which it overwrites, to those in x (m, d)."""
+        covariance, through_kernel = self.kernel.with_pullback(x, self.columns)
+        v = linalg.times(covariance, self.inverse_factor, transposed=True)
+        return v, lambda by_v: through_kernel(linalg.times(by_v, self.inverse_factor))
 
     def moments(self, x: Array, v: Array) -> tuple[Array, Array]:
         """The mean and the standard deviation at the points x, which have these v."""
@@ -142,41 +187,93 @@ class GaussianProcess:
         return mean if self.trend is None else mean + self.trend.value(x), sd
 
     def moments_with_pullback(self, x: Array, v: Array) -> tuple[Array, Array, Pullback]:
-        """`moments`, and a function that adds the trend's part to a gradient in x, given the slopes
-        in the mean and that gradient."""
+        """`moments`, and a function that adds the trend's part to a gradient in x.
+
+        That function takes the slopes in the mean, and the gradient.
+        """
         mean, sd = self._without_trend(v)
         if self.trend is None:
             return mean, sd, lambda _, gradient: gradient
         values, slopes = self.trend.value_and_grad(x)
-        return mean + values, sd, lambda by_mean, gradient: gradient + by_mean[:, None] * slopes
+
+        def through_trend(by_mean: Array, gradient: Array) -> Array:
+            return gradient + (by_mean[..., None] * slopes).reshape(-1, *x.shape).sum(axis=0)
+
+        return mean + values, sd, through_trend
+
+    @cached_property
+    def _by_draw(self) -> tuple[Array, Array, Array]:
+        """The whitened residuals (draws, n), the prior means (draws,) and the variances."""
+        means, variances = np.empty((2, self.draws, 1))
+        means[:] = self.prior_mean
+        variances[:] = self.kernel.variance
+        return self.whitened_residuals.reshape(self.draws, -1), means.ravel(), variances.ravel()
 
     def _without_trend(self, v: Array) -> tuple[Array, Array]:
-        mean, sd = np.empty(len(v)), np.empty(len(v))
-        _moments(v, self.whitened_residuals, float(self.prior_mean), self.kernel.variance, mean, sd)
+        residuals, means, variances = self._by_draw
+        mean = np.empty(v.shape[:-1])
+        sd = np.empty(v.shape[:-1])
+        _moments(v.reshape(-1, v.shape[-1]), residuals, means, variances, mean.ravel(), sd.ravel())
         return mean, sd
+
+
+@dataclass(frozen=True)
+class PosteriorMean:
+    """The mean of a GP with one draw, as a `Trend`."""
+
+    process: GaussianProcess
+
+    def value(self, x: Array) -> Array:
+        return self.process.mean(x)
+
+    def value_and_grad(self, x: Array) -> tuple[Array, Array]:
+        process = self.process
+        covariance, pullback = process.kernel.with_pullback(x, process.columns)
+        value = process.prior_mean + covariance @ process.alpha
+        gradient = pullback(np.tile(process.alpha, (len(x), 1)))
+        if process.trend is None:
+            return value, gradient
+        trend, trend_gradient = process.trend.value_and_grad(x)
+        return value + trend, gradient + trend_gradient
+
+
+@dataclass(frozen=True)
+class WeightedSum:
+    """A `Trend` that is a sum of others, each with its weight."""
+
+    terms: Sequence[tuple[float, Trend]]
+
+    def value(self, x: Array) -> Array:
+        return sum((weight * term.value(x) for weight, term in self.terms), np.zeros(len(x)))
+
+    def value_and_grad(self, x: Array) -> tuple[Array, Array]:
+        value = np.zeros(len(x))
+        gradient = np.zeros_like(x)
+        for weight, term in self.terms:
+            own, slopes = term.value_and_grad(x)
+            value = value + weight * own
+            gradient = gradient + weight * slopes
+        return value, gradient
+
+
+def over_draws(values: Array) -> Array:
+    """The average (m,) of values (..., m)."""
+    return values.mean(axis=0) if values.ndim > 1 else values
 
 
 @vectorised
 def _moments(
-    v: Array, whitened_residuals: Array, prior_mean: float, variance: float, mean: Array, sd: Array
+    v: Array, residuals: Array, prior_means: Array, variances: Array, mean: Array, sd: Array
 ) -> None:
+    """The rows of v, and the two results, run through all points for one draw after another."""
+    points = len(v) // len(residuals)
     for i in range(len(v)):
-        shift = explained = 0.0
-        for j in range(len(whitened_residuals)):
-            shift += v[i, j] * whitened_residuals[j]
+        draw = i // points
+        shift = 0.0
+        explained = 0.0
+        for j in range(v.shape[1]):
+            shift += v[i, j] * residuals[draw, j]
             explained += v[i, j] * v[i, j]
-        left = variance - explained
-        mean[i], sd[i] = (
-            prior_mean + shift,
-            math.sqrt(left if left > MIN_VARIANCE else MIN_VARIANCE),
-        )
-
-
-@vectorised
-def _through_moments(
-    v: Array, whitened_residuals: Array, sd: Array, by_mean: Array, by_sd: Array, by_v: Array
-) -> None:
-    for i in range(len(v)):
-        along, back = by_mean[i], by_sd[i] / sd[i]
-        for j in range(len(whitened_residuals)):
-            by_v[i, j] = along * whitened_residuals[j] - back * v[i, j]
+        left = variances[draw] - explained
+        mean[i] = prior_means[draw] + shift
+        sd[i] = math.sqrt(left if left > MIN_VARIANCE else MIN_VARIANCE)

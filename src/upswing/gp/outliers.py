@@ -14,12 +14,24 @@ _EARLY = 10
 
 def finite(y: Array) -> Array:
     """The values with infinity brought down to just above the best, and minus infinity as NaN."""
-    infinite, y = np.isinf(y), np.minimum(np.maximum(y, -_HUGE), _HUGE)
+    infinite = np.isinf(y)
+    y = np.minimum(np.maximum(y, -_HUGE), _HUGE)
     if not infinite.any():
         return y
     levels = np.unique(y[~infinite & ~np.isnan(y)])
     top, middle = levels[[-1, len(levels) // 2]] if len(levels) else (0.0, 0.0)
-    return np.where(infinite, np.where(y > 0, top + (top - middle or abs(top) or 1.0), np.nan), y)
+    above_the_best = top + (top - middle or abs(top) or 1.0)
+    return np.where(infinite, np.where(y > 0, above_the_best, np.nan), y)
+
+
+def tamed(y: Array) -> tuple[Array, Mask]:
+    """Values that are finite or NaN, `without_towers`; and which of them are `hopeless`."""
+    known = ~np.isnan(y)
+    lowered = y.copy()
+    lowered[known] = without_towers(y[known])
+    is_hopeless = np.zeros(len(y), bool)
+    is_hopeless[known] = hopeless(lowered[known])
+    return lowered, is_hopeless
 
 
 def hopeless(y: Array) -> Mask:
@@ -28,7 +40,8 @@ def hopeless(y: Array) -> Mask:
     They say that their points are bad, and nothing about the shape of the function.
     """
     gaps = y.max(initial=-np.inf) - y
-    steps = np.sort(positive := gaps[gaps > 0])
+    positive = gaps[gaps > 0]
+    steps = np.sort(positive)
     if not np.any(steps[1:] / _CLIFF > steps[:-1]):
         return np.zeros(len(y), bool)
     steps, firsts = np.unique(positive, return_index=True)
@@ -38,7 +51,10 @@ def hopeless(y: Array) -> Mask:
 
 
 def without_towers(y: Array) -> Array:
-    """The finite values with up to three lone peaks (towers) lowered, and their order kept."""
+    """The finite values with up to three lone peaks (towers) lowered, and their order kept.
+
+    A tower leads the others by 100 times their spread, and so would flatten them.
+    """
     levels = np.unique(y)[::-1]
     for above in range(min(3, len(levels) // 4), 0, -1):
         below = levels[above]

@@ -1,9 +1,12 @@
 """Pathwise sampling: whole functions drawn from a GP's posterior (Wilson et al. 2020)."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from upswing.gp.input_warping import stretched
-from upswing.gp.model import GaussianProcess
+from upswing.gp.matern import Matern
+from upswing.gp.model import GaussianProcess, PosteriorMean
 from upswing.numerics import Array
 
 _FEATURES = 512
@@ -18,8 +21,10 @@ class Path:
     """
 
     def __init__(self, model: GaussianProcess, rng: np.random.Generator) -> None:
-        kernel = self._kernel = model.kernel
-        self._columns, self._mean, self._trend = model.columns, model.prior_mean, model.trend
+        kernel = model.kernel
+        if not isinstance(kernel, Matern):
+            raise TypeError("A path needs a process with one Matern kernel.")
+        self._kernel = kernel
         smoothness = np.where(rng.random(_FEATURES) < kernel.roughness, 1.5, 2.5)
         self._rates = 1 / np.outer(kernel.plain.lengthscales, np.sqrt(rng.gamma(smoothness, 0.4)))
         numeric = ~kernel.plain.categorical[:, None]
@@ -31,27 +36,21 @@ class Path:
         drawn = np.cos(self._angles(model.columns.T)) @ self._amplitudes
         drawn += np.sqrt(model.noises) * rng.standard_normal(len(drawn))
         residuals = model.whitened_residuals - model.inverse_factor @ drawn
-        self._weights = residuals @ model.inverse_factor
+        self._update = PosteriorMean(replace(model, whitened_residuals=residuals))
 
     def value(self, x: Array) -> Array:
         """(m, d) to (m,)"""
-        prior = np.cos(self._angles(self._kernel.warped(x))) @ self._amplitudes
-        value = self._mean + prior + self._kernel(x, self._columns) @ self._weights
-        return value if self._trend is None else value + self._trend.value(x)
+        angles = self._angles(self._kernel.warped(x))
+        return np.cos(angles) @ self._amplitudes + self._update.value(x)
 
     def value_and_grad(self, x: Array) -> tuple[Array, Array]:
         stretches = self._kernel.stretches
         warped, slopes = (x, 1.0) if stretches is None else stretched(x, stretches)[:2]
         angles = self._angles(warped)
-        covariance, slope = self._kernel.with_slope(x, self._columns)
-        value = self._mean + np.cos(angles) @ self._amplitudes + covariance @ self._weights
-        gradient = self._kernel.input_gradient(x, self._columns, slope * self._weights)
+        value, gradient = self._update.value_and_grad(x)
         frequencies = self._frequencies[: x.shape[1]]
         gradient -= (np.sin(angles) * self._amplitudes) @ frequencies.T * slopes
-        if self._trend is None:
-            return value, gradient
-        trend, trend_gradient = self._trend.value_and_grad(x)
-        return value + trend, gradient + trend_gradient
+        return value + np.cos(angles) @ self._amplitudes, gradient
 
     def _angles(self, x: Array) -> Array:
         angles = self._kernel.embedded(x) @ self._frequencies + self._phases

@@ -37,7 +37,8 @@ class Hyperparameters(NamedTuple):
     @classmethod
     def from_vector(cls, vector: Array) -> Self:
         """The inverse of `vector`."""
-        return cls(vector[: (d := len(vector) // 2 - 2)], vector[d:-4], *vector[-4:].tolist())
+        d = len(vector) // 2 - 2
+        return cls(vector[:d], vector[d:-4], *vector[-4:].tolist())
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -144,7 +145,8 @@ class Prior:
 
     def log_density(self, logs: Array) -> tuple[float, Array]:
         """Up to a constant, with its gradient."""
-        gaps, d = self.centre - logs, self.dimensions
+        d = self.dimensions
+        gaps = self.centre - logs
         pull = self._precisions * gaps
         # By Sherman-Morrison, for the covariance diag(width^2) + shared_width^2.
         own = self._precisions[:d]

@@ -36,7 +36,7 @@ class Warp:
 
     def standardising(self, y: Array, offset: float) -> tuple["Warp", Array]:
         """The warp of this offset that gives y a mean of 0 and a variance of 1, and y warped."""
-        targets, slopes = np.empty(len(y)), np.empty(len(y))
+        targets, slopes = np.empty((2, len(y)))
         shift, spread, _, _ = _standardise(y, self.origin, self.unit, offset, targets, slopes)
         return Warp(self.origin, self.unit, offset, shift, spread), targets
 
@@ -51,12 +51,9 @@ class Warp:
 
     def with_slopes(self, y: Array, offset: float) -> tuple[Array, Array, float, float]:
         """The standardised y and the log Jacobian, each followed by its slope in the log offset."""
-        targets, slopes = np.empty(len(y)), np.empty(len(y))
-        return (
-            targets,
-            slopes,
-            *_standardise(y, self.origin, self.unit, offset, targets, slopes)[2:],
-        )
+        targets, slopes = np.empty((2, len(y)))
+        _, _, jacobian, by_offset = _standardise(y, self.origin, self.unit, offset, targets, slopes)
+        return targets, slopes, jacobian, by_offset
 
 
 @compiled
@@ -69,7 +66,8 @@ def _standardise(
     for i in range(count):
         u = (y[i] - origin) / unit
         size = math.log1p(abs(u) / offset)
-        targets[i], slopes[i] = math.copysign(size, u), -u / (offset + abs(u))
+        targets[i] = math.copysign(size, u)
+        slopes[i] = -u / (offset + abs(u))
         shift += targets[i] / count
         drift += slopes[i] / count
         jacobian -= size

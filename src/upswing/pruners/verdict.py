@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,16 +36,18 @@ class _Watch:
 def verdict(history: History, number: int) -> Note | None:
     """Why the trial should stop, or None if it should go on."""
     trial = history.trials[number]
-    if (step := trial.last_step) is None:
+    step = trial.last_step
+    if step is None:
         return None
     watch = _watch(history, number)
-    if watch.horizon is None or (done := watch.horizon.share(trial, step)) >= 1:
+    if watch.horizon is None or watch.horizon.share(trial, step) >= 1:
         return None
-    rung = math.floor(math.log2(done))
+    rung = math.floor(math.log2(watch.horizon.share(trial, step)))
     if _has_diverged(history, trial):
         watch.note = {"reason": "Its reports are no longer finite.", "step": step}
     elif rung > watch.rung and rung >= _first_rung(number):
-        watch.rung, watch.note = rung, _by_forecast(history, watch, trial)
+        watch.rung = rung
+        watch.note = _by_forecast(history, watch, trial)
     if watch.note is not None and _leads(history, watch, trial):
         watch.note = None
     return watch.note
@@ -58,8 +60,10 @@ def _watch(history: History, number: int) -> _Watch:
         for old in [n for n in watches if not history.roster.is_open(n)]:
             del watches[old]
         watches[number] = _Watch(ended, Horizon.of(history))
-    elif (watch := watches[number]).ended != ended:
-        watch.ended, watch.horizon, watch.forecaster = ended, Horizon.of(history), None
+    elif watches[number].ended != ended:
+        watches[number] = replace(
+            watches[number], ended=ended, horizon=Horizon.of(history), forecaster=None
+        )
     return watches[number]
 
 
@@ -81,7 +85,7 @@ def _by_forecast(history: History, watch: _Watch, trial: FrozenTrial) -> Note | 
         forecaster = _forecaster(history, watch, trial)
         forecast = forecaster and forecaster.forecast(trial)
         if forecast and forecast.log_advantage < 0:
-            predicted, low, high = (part.tolist() for part in forecast.values)
+            predicted, low, high = np.hstack([end.interval() for end in forecast.ends]).tolist()
             reason = "A new trial is expected to gain more for the same cost."
             return {
                 "reason": reason,
@@ -100,7 +104,8 @@ def _has_diverged(history: History, trial: FrozenTrial) -> bool:
         return all(map(math.isfinite, report if isinstance(report, tuple) else [report]))
 
     curve = trial.learning_curve
-    if len(steps := curve.steps[-_STREAK:]) < _STREAK or any(is_finite(curve[s]) for s in steps):
+    steps = curve.steps[-_STREAK:]
+    if len(steps) < _STREAK or any(is_finite(curve[step]) for step in steps):
         return False
     theirs = [other.intermediate_values.get(steps[-1], 0.0) for other in recent_complete(history)]
     return all(map(is_finite, theirs))
@@ -108,7 +113,5 @@ def _has_diverged(history: History, trial: FrozenTrial) -> bool:
 
 def _leads(history: History, watch: _Watch, trial: FrozenTrial) -> bool:
     """Whether it would be among the best trials if it ended now, as it may be about to."""
-    if (forecaster := _forecaster(history, watch, trial)) is None:
-        return False
-    scores = forecaster.model.scores(trial, len(trial.intermediate_values))
-    return bool((np.array(scores) > forecaster.front).any(axis=1).all())
+    forecaster = _forecaster(history, watch, trial)
+    return forecaster is not None and forecaster.leads(trial)

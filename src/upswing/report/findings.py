@@ -13,11 +13,8 @@ from upswing.importance import ordered_shares
 from upswing.numerics.threads import one_blas_thread
 from upswing.report.contents import LATEST_CURVES, Contents, Json, cell
 from upswing.report.results import Result
-from upswing.search_space.encoder import Encoder
-from upswing.surrogate import StudyModel
-from upswing.surrogate.curves import CurveModel
-from upswing.surrogate.fitting import ModelFitter
-from upswing.surrogate.predictive import Predictive
+from upswing.surrogate import PredictiveInterval, StudyModel
+from upswing.surrogate.inputs import ModelInputs
 
 _POINTS = 60
 
@@ -29,7 +26,8 @@ def findings(contents: Contents) -> Json:
     try:
         with one_blas_thread:
             found["ends"] = _ends(contents)
-            if model := study.model():
+            model = study.model()
+            if model:
                 found["trust"] = list(study.trust().items())
                 given = study.latest_conditions
                 found["given"] = [[name, contents.setting(name, v)] for name, v in given.items()]
@@ -73,32 +71,24 @@ def _predictions(contents: Contents, given: dict[str, Any]) -> list[Json]:
 
 
 def _predicted(prediction: Prediction, result: Result) -> list[Any] | None:
-    output = result.output
-    estimate = (
-        prediction.constraints.get(output) if isinstance(output, str) else prediction.values[output]
-    )
-    return None if estimate is None else list(map(cell, result.interval(estimate)))
+    estimate = prediction.metrics.get(result.name)
+    return None if estimate is None else list(map(cell, estimate))
 
 
 def _modelled(contents: Contents, model: StudyModel, result: Result) -> Json | None:
     """A result's importances, slices and cross-validation; None if too few values differ."""
-    if result.output not in model.data.outputs:
+    if result.name not in [each.name for each in model.metrics if model.data.varies(each.name)]:
         return None
-    if len(values := model.data.observed(result.output)[1]) < 3 or not np.ptp(values):
-        return None
-    check = leave_one_out(model, result.output)
-    slices = Slices(model, result.output, contents.study.history.known_constraints)
-
-    def intervals(predicted: Any) -> list[list[Any]]:
-        return [list(map(cell, result.interval(each))) for each in np.transpose(predicted).tolist()]
+    check = leave_one_out(model, result.name)
+    slices = Slices(model, result.name, contents.study.history.known_constraints)
 
     def segments(name: str) -> list[Json]:
         return [
-            {"x": [contents.setting(name, v) for v in x], "y": intervals(slices.predict(points))}
+            {"x": [contents.setting(name, v) for v in x], "y": _cells(slices.predict(points))}
             for x, points in slices.segments(name, _POINTS)
         ]
 
-    shares = ordered_shares(total_effects(model, result.output))
+    shares = ordered_shares(total_effects(model, result.name))
     return {
         "params": [
             {"name": name, "share": cell(share), "segments": segments(name)}
@@ -106,7 +96,7 @@ def _modelled(contents: Contents, model: StudyModel, result: Result) -> Json | N
         ],
         "check": {
             "numbers": check.numbers.tolist(),
-            "predicted": intervals(check.predicted),
+            "predicted": _cells(check.predicted),
             "explained": cell(check.explained),
             "error": cell(check.error),
             "covered": cell(check.covered),
@@ -115,27 +105,27 @@ def _modelled(contents: Contents, model: StudyModel, result: Result) -> Json | N
     }
 
 
+def _cells(intervals: PredictiveInterval) -> list[list[Any]]:
+    """The estimate, the low and the high end at each point."""
+    return [list(map(cell, each)) for each in np.transpose(intervals).tolist()]
+
+
 def _ends(contents: Contents) -> Json | None:
     """Where the latest pruned and running trials would end, with 95% intervals."""
     history = contents.study.history
-    if not any(history.branches):
-        return None
-    curves = CurveModel.if_needed(history, ModelFitter(Encoder.whole(history), history.memos))
+    inputs = ModelInputs.whole(history, history.memos)
+    curves = inputs.curves if inputs else None
     if curves is None or not curves.is_trusted:
         return None
     numbers = [n for n in curves.unfinished if n >= len(history.trials) - LATEST_CURVES]
-    columns = []
-    for link, model in zip(curves.links, curves.surrogates if numbers else (), strict=False):
-        scores = Predictive.at(model, curves.points(numbers)).quantiles(np.c_[[0.5, 0.025, 0.975]])
-        values = link.objective.value(scores).clip(*link.objective.range)
-        columns.append(np.transpose([values[0], values.min(axis=0), values.max(axis=0)]))
+    columns = [_cells(end.interval()) for end in curves.ends(numbers)] if numbers else []
     return {
         "lastStep": curves.horizon.last_step,
         "inSameUnits": [link.quantiles is None for link in curves.links],
         "trials": {
             number: {
                 "step": curves.horizon.length(history.trials[number]) - 1,
-                "values": [list(map(cell, column[k])) for column in columns],
+                "values": [column[k] for column in columns],
             }
             for k, number in enumerate(numbers)
         },

@@ -52,7 +52,8 @@ def fill(
 
     def pick(member: Search, chosen: Array) -> Array:
         tried = np.vstack([taken, chosen])
-        if guide and (acquisition := guide(len(chosen), tried)):
+        acquisition = guide(len(chosen), tried) if guide else None
+        if acquisition:
             point = member.maximize(acquisition)
             if np.abs(tried - point).max(axis=1).min(initial=np.inf) > _APART:
                 return point

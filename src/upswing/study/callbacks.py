@@ -49,10 +49,12 @@ class ConvergenceCallback:
         from upswing.analysis.stopping import has_converged
         from upswing.surrogate import ModelOptions
 
-        if len((snapshot := study.snapshot()).directions) > 1:
+        snapshot = study.snapshot()
+        if len(snapshot.directions) != 1:
             raise ValueError("ConvergenceCallback needs a study with one objective.")
         options = ModelOptions(**snapshot.model_options)
-        history, given = snapshot.history, snapshot.latest_conditions
+        history = snapshot.history
+        given = snapshot.latest_conditions
         if has_converged(history, options, given, self.tolerance, self.patience, self.chance):
             _logger.info("Stopping, because further trials are unlikely to help.")
             study.stop()

@@ -9,9 +9,8 @@ import numpy as np
 
 from upswing.analysis.estimates import Prediction
 from upswing.distributions import BaseDistribution
-from upswing.history import FrozenTrial, History, Objective, StudyDirection, TrialState
+from upswing.history import FrozenTrial, History, Metric, TrialState
 from upswing.study import roles
-from upswing.study.checks import declaration
 
 if TYPE_CHECKING:
     from upswing.surrogate import StudyModel
@@ -41,8 +40,10 @@ class Snapshot:
         self.cursor = history.cursor
         """Where it stands in the study's log. It is the same in every process, and only grows."""
         self.directions = list(history.directions)
-        self.objectives = list(history.objectives)
-        self.metric_names = None if history.metric_names is None else list(history.metric_names)
+        self.problem = history.problem
+        self.objectives = list(self.problem.objectives)
+        names = self.problem.metric_names
+        self.metric_names = None if names is None else list(names)
         self.model_options = dict(model_options)
 
     def snapshot(self) -> Self:
@@ -57,10 +58,7 @@ class Snapshot:
     @property
     def objective_names(self) -> list[str]:
         """The metric names or, without any, ``value`` or ``value 0``, ``value 1`` and so on."""
-        count = len(self.objectives)
-        return self.metric_names or (
-            ["value"] if count == 1 else [f"value {k}" for k in range(count)]
-        )
+        return list(self.problem.objective_names)
 
     @property
     def trials(self) -> list[FrozenTrial]:
@@ -79,7 +77,7 @@ class Snapshot:
 
     def is_feasible(self, trial: FrozenTrial) -> bool:
         """Whether a trial is complete, and meets every known and every outcome constraint."""
-        return bool(self._feasible[trial.number])
+        return self.history.outcomes.is_feasible(trial)
 
     def pareto_front(self, reachable: bool = False) -> list[FrozenTrial]:
         """The feasible trials that no other dominates; with one objective, the best.
@@ -96,9 +94,7 @@ class Snapshot:
     ) -> "Snapshot":
         """The same trials, under this space and just these constraints. Nothing is stored."""
         history = self.history.copy()
-        history.check(event := declaration(space, parameter_constraints))
-        history.apply(event)
-        history.cursor = self.cursor
+        history.declare(self.problem.with_space(space, parameter_constraints))
         return Snapshot(self.study_name, history, self.model_options)
 
     def model(self, target: Callable[[FrozenTrial], float] | None = None) -> "StudyModel | None":
@@ -114,10 +110,9 @@ class Snapshot:
         values = np.array(
             [target(t) if t.state is TrialState.COMPLETE else np.nan for t in trials], float
         )
-        way = StudyDirection.MAXIMIZE if self.objectives[0].maximises else StudyDirection.MINIMIZE
-        return StudyModel.of(
-            self.history, ModelOptions(**self.model_options), (Objective(way), values)
-        )
+        is_maximised = bool(self.objectives) and self.objectives[0].maximises
+        quantity = Metric("quantity", "maximize" if is_maximised else "minimize")
+        return StudyModel.of(self.history, ModelOptions(**self.model_options), (quantity, values))
 
     def predict(self, params: Iterable[Mapping[str, Any]], level: float = 0.95) -> list[Prediction]:
         """The model's prediction at each of these settings, as in `Study.predict`."""
@@ -147,13 +142,10 @@ class Snapshot:
     @property
     def latest_conditions(self) -> dict[str, Any]:
         """The measured conditions of the last trial that has them, for `recommendations`."""
-        names, trials = self.history.context, reversed(self.history.trials)
+        names = self.history.context
+        trials = reversed(self.history.trials)
         params = next((t.params for t in trials if t.params.keys() >= set(names)), {})
         return {name: params[name] for name in names if name in params}
-
-    @cached_property
-    def _feasible(self) -> Any:
-        return self.history.outcomes.violations() == 0
 
     @cached_property
     def _model(self) -> "StudyModel | None":

@@ -9,12 +9,14 @@ from upswing.acquisition import Acquisition, LogPI, Pointwise, total
 from upswing.acquisition.analytic import ValueAndSlopes
 from upswing.history import History, TrialState
 from upswing.numerics import Array
-from upswing.surrogate.fitting import ModelFitter, PriorOptions
+from upswing.numerics.thinning import thinned
+from upswing.surrogate.fitting import ModelFitter, Recipe
+from upswing.surrogate.methods import Beliefs
 from upswing.surrogate.reports import Horizon
-from upswing.surrogate.training_data import FEWEST_TRIALS
+from upswing.surrogate.training_data import FEWEST_TRIALS, Observed
 
 _MOST_ROWS = 200
-_LINEAR = PriorOptions(noise=(1e-3, 1.0), offset=(1e3, 0.01))
+_LINEAR = Beliefs(noise=(1e-3, 1.0), offset=(1e3, 0.01))
 _WITHOUT_A_BUDGET = 0.5
 
 
@@ -33,11 +35,13 @@ def whole_costs(history: History) -> Array:
 
     A pruned trial's cost is scaled up by the share of its steps that it took.
     """
-    costs, roster = history.costs.head(len(history.trials)), history.roster
+    costs = history.costs.head(len(history.trials))
+    roster = history.roster
     shares = np.where(roster.in_state(TrialState.COMPLETE), 1.0, np.nan)
     shares[list(history.outcomes.partial)] = 1.0
     pruned = np.flatnonzero(roster.in_state(TrialState.PRUNED) & (costs > 0))[-_MOST_ROWS:]
-    if len(pruned) and (horizon := Horizon.of(history)):
+    horizon = Horizon.of(history) if len(pruned) else None
+    if horizon:
         for trial in (history.trials[number] for number in pruned):
             if trial.last_step is not None:
                 shares[trial.number] = min(horizon.share(trial, trial.last_step), 1.0)
@@ -50,13 +54,15 @@ def log_cost_weight(history: History, fitter: ModelFitter) -> Acquisition | None
         return None
     scores = -np.log(whole_costs(history)[fitter.encoder.numbers])
     known = np.flatnonzero(np.isfinite(scores))
-    rows = known[-_MOST_ROWS:]
+    rows = known[thinned(len(known), _MOST_ROWS)]
     if len(rows) < FEWEST_TRIALS or np.ptp(scores[rows]) < 1e-6:
         return None
-    model = fitter.auxiliary("cost", fitter.encoder.x[rows], scores[rows], len(known), _LINEAR)
+    recipe = Recipe("cost", beliefs=_LINEAR, omitted=len(known) - len(rows))
+    model = fitter.surrogate(recipe, Observed.exactly(fitter.encoder.x[rows], scores[rows]))
     slope = np.ptp(scores[rows]) / np.ptp(model.process.targets)
     parts = [Pointwise(model.process, _Linear(cost_exponent(history) * slope))]
-    if (least := -math.log(history.costs.left)) > scores[rows].min() - 1:
+    least = -math.log(history.costs.left)
+    if least > scores[rows].min() - 1:
         parts.append(Pointwise(model.process, LogPI(float(model.warp(np.array(least))))))
     return total(parts)
 

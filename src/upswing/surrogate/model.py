@@ -1,34 +1,30 @@
 """The model of a study, which the sampler, predictions, plots, importances and the stop share."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from upswing import gp
-from upswing.acquisition import Acquisition, LogPI, LogPriorWeight, NearTarget, Pointwise, total
-from upswing.acquisition.composite import Combined
-from upswing.acquisition.fantasies import folded
-from upswing.distributions.normal import REACH, confidence
+from upswing import acquisition as acq
+from upswing.gp.model import WeightedSum
 from upswing.gp.noise import ANY_NOISE, NO_NOISE
-from upswing.gp.transfer import WeightedSum
-from upswing.history import History, Objective
+from upswing.history import History, Metric
+from upswing.history.observation import Measured
 from upswing.numerics import Array
-from upswing.numerics.threads import one_blas_thread
 from upswing.search_space.encoder import Encoder
-from upswing.surrogate.curves import CurveModel
-from upswing.surrogate.fitting import ModelFitter, PriorOptions
-from upswing.surrogate.outliers import without_outliers
-from upswing.surrogate.predictive import Predictive, PredictiveInterval, unfitted_noise
-from upswing.surrogate.related import Related
-from upswing.surrogate.training_data import Rows, TrainingData
+from upswing.surrogate.exemption import Exemption
+from upswing.surrogate.extrapolation import doubt
+from upswing.surrogate.fitting import Recipe
+from upswing.surrogate.inputs import ModelInputs
+from upswing.surrogate.methods import Beliefs, Method, MostProbable, Sparse, SparseByNuts
+from upswing.surrogate.metric_model import MetricModel
+from upswing.surrogate.predictive import Predictive, PredictiveInterval
+from upswing.surrogate.training_data import Observed, Rows, TrainingData, squared_distances
 
-_LABELS = PriorOptions(noise=(0.03, 1.0), smooth=True)
+_LABELS = Beliefs(noise=(0.03, 1.0), smooth=True)
 """For a GP of 0/1 labels. With less noise, it would overshoot on both sides of the step."""
-_AVERSION = 6.0
-"""The power of the chance of success. At 1, a long shot at a large gain is always worth a try."""
 _NEARLY_LINEAR = (100.0, 0.5)
 """A prior on the warp's offset that only a really heavy tail overcomes."""
 
@@ -42,242 +38,207 @@ class ModelOptions(NamedTuple):
 
 
 class ModelList(NamedTuple):
-    """Independent GPs: one for each objective, and one for each outcome constraint's slack."""
+    """Independent GPs: one for each objective, and a gate for each metric that has limits."""
 
-    objectives: list[gp.Surrogate]
-    constraints: dict[str, gp.Surrogate]
+    objectives: list[MetricModel]
+    constraints: dict[str, acq.Gate]
 
 
 @dataclass(frozen=True)
 class StudyModel:
-    """The surrogate model of a study. Each of its GPs is fitted when it is first needed.
+    """The surrogate model of a study: one GP for each metric, fitted when it is first needed."""
 
-    An output is an objective, by index, or an outcome constraint, by name.
-    """
-
-    fitter: ModelFitter
+    inputs: ModelInputs
     data: TrainingData
-    objectives: Sequence[Objective]
     options: ModelOptions
     afresh: bool = False
-    """Whether to fit every time, because the scores are a random scalarisation of several."""
+    """Whether to fit the objective every time, because it is a random mix of several."""
     most_noise: float = ANY_NOISE[1]
     """The largest share of the variance that may be taken for noise."""
     linear: bool = False
     """Whether to keep the output warp nearly linear, as averages over the whole space need."""
-    log_cost_weight: Acquisition | None = None
-    """The weight of each point for what it would cost."""
-    curves: CurveModel | None = None
-    """If given, plain LogEI is taken straight from this model, at the last step."""
-    related: Related | None = None
-    """The related studies, whose models give each output's GP a trend."""
-    _ensembles: dict[int | str, list[gp.Surrogate]] = field(default_factory=dict, init=False)
-    _unfitted_noises: dict[int | str, list[float]] = field(default_factory=dict, init=False)
+    is_informed: bool = True
+    """Whether related studies give the GPs a trend."""
+    _fits: dict[str, tuple[MetricModel, Array]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
         cls,
         history: History,
         options: ModelOptions | None = None,
-        target: tuple[Objective, Array] | None = None,
+        target: tuple[Metric, Array] | None = None,
+        *,
+        memos: Mapping[str, Any] | None = None,
+        given: Mapping[str, Any] | None = None,
     ) -> Self | None:
         """The model of the whole space, or None while there is too little data.
 
-        It is fitted from scratch and nothing is logged, so it changes no later trial. A ``target``
-        is another quantity to model in place of the objectives, with its values by trial number.
+        Nothing is logged, so it changes no later trial.
+
+        Args:
+            history: The study.
+            options: The sampler's.
+            target: Another quantity to model in place of the metrics, with its values by trial.
+            memos: Earlier fits to go on from. By default, it is fitted from scratch.
+            given: The conditions that its encoder pins.
         """
-        if not any(history.branches):
+        inputs = ModelInputs.whole(history, memos or {}, given)
+        if inputs is None:
             return None
-        encoder, objectives = Encoder.whole(history), history.objectives
-        scores, fitter = None, ModelFitter(encoder, {})
-        if target is not None:
-            objectives, scores = target[:1], target[0].score(target[1])[:, None]
-        with one_blas_thread:
-            curves = CurveModel.if_needed(history, fitter) if target is None else None
-            predicted = curves.predicted_scores() if curves else None
-            if not (data := TrainingData.of(history, encoder, scores, predicted)).suffices:
-                return None
-            data = without_outliers(data, fitter)
+        zeros = np.zeros(len(history.trials))
+        data = inputs.data(target and {target[0]: Measured(target[1], zeros, zeros)})
+        if data is None:
+            return None
         # Favouring the best trials would favour the lucky ones, and bias the estimates.
-        data = data.subsample(favoured=0)
-        related = Related.of(history, fitter) if target is None else None
-        return cls(fitter, data, objectives, options or ModelOptions(), related=related)
+        data = data.subsample(favouring=False)
+        return cls(inputs, data, options or ModelOptions(), is_informed=target is None)
 
     @property
     def encoder(self) -> Encoder:
-        return self.fitter.encoder
+        return self.inputs.encoder
 
-    def ensemble(self, output: int | str) -> list[gp.Surrogate]:
-        """An output's GP or, with SAAS, several whose predictions are averaged."""
-        if output not in self._ensembles:
-            with one_blas_thread:
-                members = self._fit(output)
-                if self.related:
-                    x = self.data.observed(output)[0]
-                    members = [self.related.informing(output, each, x) for each in members]
-                self._ensembles[output] = members
-        return self._ensembles[output]
+    @property
+    def metrics(self) -> list[Metric]:
+        """The study's metrics that some trial has measured, and so have a model."""
+        declared = self.inputs.history.problem.metrics
+        return [m for m in self.data.metrics if m in declared and len(self.data.observed(m.name).x)]
 
-    def model_lists(self) -> list[ModelList]:
-        """The GPs of all outputs, for each member of the ensemble."""
-        objectives = zip(*map(self.ensemble, range(self.data.rows.scores.shape[1])), strict=True)
-        keys = self.data.constraints
-        return [
-            ModelList(list(models), {key: self.ensemble(key)[k] for key in keys})
-            for k, models in enumerate(objectives)
-        ]
+    @property
+    def goals(self) -> list[str]:
+        """The names of the objectives or, where there are only limits, of the limited metrics."""
+        data = self.data
+        return list(data.limits) if data.has_only_limits else [m.name for m in data.objectives]
 
-    def trust(self) -> Array:
-        """Each related study's share in the objectives' GPs or, with only limits, in theirs."""
-        count = len(self.related.sources) if self.related else 0
-        trends = [member.process.trend for k in self.data.goals for member in self.ensemble(k)]
-        shares = [t.shares if isinstance(t, WeightedSum) else np.zeros(count) for t in trends]
-        return np.asarray(np.mean(shares, axis=0))
-
-    def target(self, objective: int, member: gp.Surrogate) -> float | None:
-        """An objective's target in the units of one of its GPs, if it has one."""
-        return member.level if objective in self.data.signs else None
-
-    def estimates(self) -> Rows:
-        """The tried settings under the given conditions, with their expected, warped scores."""
-        rows, columns = self.data.rows, []
-        x = self.encoder.under_the_conditions(rows.x)
-        for k in range(rows.scores.shape[1]):
-            process = (member := self.ensemble(k)[0]).process
-            means = process.predict(x)[0] if self.encoder.context else process.fitted()[: len(x)]
-            columns.append(folded(means, self.target(k, member)))
-        return rows._replace(x=x, scores=np.array(columns).T)
-
-    def log_weight(self) -> Acquisition | None:
-        """The log of what an acquisition is multiplied by, for risk, cost and the user's prior."""
-        parts = [self.log_cost_weight] if self.log_cost_weight else []
-        if success := self.log_success:
-            parts.append(total([success], [_AVERSION]))
-        if self.data.has_only_limits and not self.data.rows.violations().all():
-            # All that is left to gain is another feasible setting, so it must be a likely one.
-            parts.append(Combined([total([*self._log_chances_feasible()])], _averse, True))
-        if with_prior := self.encoder.with_prior:
-            precisions, count = np.zeros(self.encoder.x.shape[1]), len(self.data.rows.x)
-            precisions[with_prior] = (2 * REACH) ** 2 * confidence(count + self.data.omitted)
-            parts.append(LogPriorWeight(precisions))
-        return total(parts) if len(parts) > 1 else next(iter(parts), None)
+    def metric(self, name: str) -> MetricModel:
+        """The GP of one metric."""
+        return self._fit(name)[0]
 
     @cached_property
-    def log_success(self) -> Pointwise | None:
+    def model_list(self) -> ModelList:
+        """The GPs that an acquisition function needs."""
+        objectives = [self.metric(metric.name) for metric in self.data.objectives]
+        return ModelList(objectives, {name: self._gate(name) for name in self.data.limits})
+
+    def trust(self) -> Array:
+        """Each related study's share in the GPs of the `goals`."""
+        return np.asarray(np.mean([self._fit(name)[1] for name in self.goals], axis=0))
+
+    @cached_property
+    def estimates(self) -> Rows:
+        """The tried settings under the given conditions, with their `MetricModel.merits`."""
+        x = self.encoder.under_the_conditions(self.data.rows.x)
+        objectives = (self.metric(metric.name) for metric in self.data.objectives)
+        if self.encoder.context:
+            merits = [model.merits(x) for model in objectives]
+        else:
+            merits = [model.fitted_merits()[: len(x)] for model in objectives]
+        return self.data.rows._replace(x=x, scores=np.array(merits).T)
+
+    @cached_property
+    def log_success(self) -> acq.Pointwise | None:
         """The log chance that a point succeeds nearly as often as the safer good points do.
 
         Measured against those, crashes that strike at random leave the chance at 1 everywhere.
         """
         if not len(self.data.failed.x):
             return None
-        model = self._classifier("success", self.data.failed.x).process
-        safe = np.quantile(model.fitted()[: len(self.data.rows.x)], 0.75)
-        return Pointwise(model, LogPI(safe - 0.25 * np.ptp(model.targets)))
+        process = self._classifier("success", self.data.failed.x).process
+        safe = np.quantile(process.fitted()[: len(self.data.rows.x)], 0.75)
+        return acq.Pointwise(process, acq.LogPI(safe - 0.25 * np.ptp(process.targets)))
 
     @cached_property
-    def inlier_classifier(self) -> gp.Surrogate | None:
-        """A GP of 1 at the rows and 0 at the outliers. A lone outlier is taken for a glitch."""
+    def inlier_classifier(self) -> MetricModel | None:
+        """A GP of 1 at the rows and 0 at the outliers, if there are several of those."""
         outliers = self.data.outliers.x
         return self._classifier("inlier", outliers) if len(outliers) > 1 else None
 
-    def predict(self, output: int | str, x: Array, level: float = 0.95) -> PredictiveInterval:
+    def predict(self, name: str, x: Array, level: float = 0.95) -> PredictiveInterval:
         """What a new measurement at each point (m, d) would give, if the trial does not fail."""
-        labels = Predictive.at(self.inlier_classifier, x) if self.inlier_classifier else None
-        return self.interval(output, self._predictives(output, x), labels, level)
-
-    def _predictives(self, output: int | str, x: Array) -> list[Predictive]:
-        members = self.ensemble(output)
-        if output not in self._unfitted_noises:
-            errors = self.data.observed(output)[2]
-            is_known = self.options.deterministic or (errors is not None and np.median(errors) > 0)
-            noises = [0.0 if is_known else unfitted_noise(each.process) for each in members]
-            self._unfitted_noises[output] = noises
-        pairs = zip(members, self._unfitted_noises[output], strict=True)
-        return [Predictive.at(member, x, noise) for member, noise in pairs]
-
-    def interval(
-        self,
-        output: int | str,
-        members: Sequence[Predictive],
-        labels: Predictive | None,
-        level: float,
-    ) -> PredictiveInterval:
-        """The central interval of a mixture: the outliers' values, and above them the GPs'.
-
-        ``labels`` are the `inlier_classifier`'s predictions, which give the weights of the two.
-        """
-        shares = np.array([[0.5], [0.5 - level / 2], [0.5 + level / 2]])
-        if isinstance(output, str) or output in self.data.signs:
-            labels = None  # Only an objective with no target has outliers.
-        risk = np.clip(1 - labels.chance_above(0.5), 1e-9, 1 - 1e-9) if labels else 0.0
-        within = np.clip((shares - risk) / (1 - risk), 1e-9, 1 - 1e-9)
-        scores = np.mean([member.quantiles(within) for member in members], axis=0)
-        if isinstance(output, str):
-            return PredictiveInterval(-scores[0], -scores[2], -scores[1])
-        if labels:
-            poor = np.quantile(self.data.outliers.scores[:, output], np.minimum(shares / risk, 1))
-            scores = np.where(shares < risk, poor, scores)
-        objective = self.objectives[output]
-        values = objective.value(self.data.as_measured(output, scores)).clip(*objective.range)
-        return PredictiveInterval(values[0], values.min(axis=0), values.max(axis=0))
+        return self.as_measured(name, self._predictive(name, x).interval(level))
 
     def chance_feasible(self, x: Array) -> Array:
-        """The chance that a new measurement at each point (m, d) meets all outcome constraints."""
+        """The chance that a new measurement at each point (m, d) meets every metric's limits."""
         chance = np.ones(len(x))
-        for key, width in self._limits().items():
-            members = self._predictives(key, x)
-            chance *= np.mean(
-                [m.chance_above(m.model.warp.origin) - m.chance_above(width) for m in members], 0
-            )
+        for name, limits in self.data.limits.items():
+            own = self._predictive(name, x).chance_within(*limits)
+            chance *= np.where(self.exemption(name).holds(x), 1.0, own)
         return chance
 
-    def _limits(self) -> dict[str, float]:
-        """The constraints, each with the most that its slack may be. A window's two are one."""
-        windows = self.data.windows()
-        seconds = {second for second, _ in windows.values()}
-        keys = (key for key in self.data.constraints if key not in seconds)
-        return {key: windows[key][1] if key in windows else np.inf for key in keys}
+    def exemption(self, name: str) -> Exemption:
+        """Where the limits of a metric do not apply."""
+        return Exemption.of(self.data, name, self.encoder)
 
-    def _log_chances_feasible(self) -> Iterator[Acquisition]:
-        for key, width in self._limits().items():
-            low = (member := self.ensemble(key)[0]).level
-            half = (float(member.warp(np.array(width))) - low) / 2
-            rule = LogPI(low) if width == np.inf else NearTarget(LogPI, low + half, -half)
-            yield Pointwise(member.process, rule)
+    def poor_values(self, name: str) -> Array:
+        """The outliers' values, which predictions mix in. Only a plain objective has any."""
+        metric = self.data.metric(name)
+        if metric.goal is None or metric.target is not None:
+            return np.empty(0)
+        return self.data.values(name, self.data.outliers)
 
-    def _fit(self, output: int | str) -> list[gp.Surrogate]:
-        observed = self.data.observed(output)
-        threshold = 0.0 if output in self.data.signs else None
-        threshold = _threshold(observed[1]) if isinstance(output, str) else threshold
-        prior = PriorOptions(
-            NO_NOISE if self.options.deterministic else (ANY_NOISE[0], self.most_noise)
+    def outlier_risk(self, x: Array) -> Array:
+        """The chance (m,) of an outlier at each point. There must be one among the trials.
+
+        A lone one may have been a glitch, so it counts for half, and only where it is nearest.
+        """
+        if self.inlier_classifier:
+            return Predictive.at(self.inlier_classifier, x).chance_within(-np.inf, 0.5)
+        to_outlier = squared_distances(x, self.data.outliers.x) + 1e-12
+        to_others = np.array([squared_distances(self.data.rows.x, point).min() for point in x])
+        return 0.5 * np.clip(1 - to_outlier / (to_others + 2e-12), 0, 1)
+
+    def as_measured(self, name: str, interval: PredictiveInterval) -> PredictiveInterval:
+        """An interval with any lone peak raised again, within the metric's range."""
+        values = self.data.as_measured(name, np.array(interval))
+        return PredictiveInterval(*values.clip(*self.data.metric(name).range))
+
+    def _predictive(self, name: str, x: Array) -> Predictive:
+        model = self.metric(name)
+        predictive = Predictive.at(model, x, doubt(model, x, self.encoder.domain.categorical))
+        poor = self.poor_values(name)
+        return (
+            replace(predictive, risk=self.outlier_risk(x), poor=poor) if len(poor) else predictive
         )
-        prior = prior._replace(offset=_NEARLY_LINEAR) if self.linear else prior
-        role = f"constraint {output}" if isinstance(output, str) else f"objective {output}"
-        refit = (self.afresh and threshold is None) or None
-        saas: bool | Literal["nuts"] = "nuts" if self.options.fully_bayesian else self.options.saas
-        return self.fitter.models(role, self.data, observed, prior, threshold, refit, saas)
 
-    def _classifier(self, role: str, others: Array) -> gp.Surrogate:
-        x = np.vstack([self.data.rows.x, others])
-        labels = (np.arange(len(x)) < len(self.data.rows.x)).astype(float)
-        with one_blas_thread:
-            return self.fitter.models(role, self.data, (x, labels, None), _LABELS)[0]
+    def _gate(self, name: str) -> acq.Gate:
+        gate = self.metric(name).gate(*self.data.limits[name])
+        exemption = self.exemption(name)
+        if exemption.needs == []:
+            return gate
+        trends = [(1.0, trend) for trend in (gate.model.trend, exemption) if trend]
+        return gate._replace(model=replace(gate.model, trend=WeightedSum(trends)))
 
+    def _fit(self, name: str) -> tuple[MetricModel, Array]:
+        """A metric's GP, and each related study's share in it."""
+        if name not in self._fits:
+            data = self.data
+            metric = data.metric(name)
+            beliefs = Beliefs(
+                NO_NOISE if self.options.deterministic else (ANY_NOISE[0], self.most_noise)
+            )
+            recipe = Recipe(
+                data.role(name),
+                self._method,
+                beliefs._replace(offset=_NEARLY_LINEAR) if self.linear else beliefs,
+                data.omitted,
+                data.local,
+                refit=True if self.afresh and metric == data.objectives[0] else None,
+            )
+            model = MetricModel.fit(self.inputs.fitter, recipe, metric, data.observed(name))
+            related = self.inputs.related if self.is_informed and not data.local else None
+            no_shares = np.zeros(len(self.inputs.history.sources))
+            self._fits[name] = related.informing(model) if related else (model, no_shares)
+        return self._fits[name]
 
-def _averse(log_chance: Array) -> tuple[Array, Array]:
-    """The log of a high power of a chance. It levels off below 0.1: where all is unlikely, a steep
-    weight would gather a whole batch on one spot."""
-    logs = np.logaddexp(log_chance[0], np.log(0.1))
-    return _AVERSION * logs, _AVERSION * np.exp(log_chance - logs)
+    @property
+    def _method(self) -> Method:
+        if self.options.saas:
+            return SparseByNuts() if self.options.fully_bayesian else Sparse()
+        return MostProbable()
 
-
-def _threshold(slack: Array) -> float:
-    """The slack that divides feasible from infeasible in a constraint's GP.
-
-    It is zero, unless every feasible trial reports just zero. The GP would then give each an even
-    chance, so the threshold is half way to the nearest infeasible slack.
-    """
-    if slack.max() != 0:
-        return 0.0
-    return float(slack[slack < 0].max()) / 2 if slack.any() else -1.0
+    def _classifier(self, role: str, others: Array) -> MetricModel:
+        """A GP of 1 at the rows and 0 at these other points."""
+        data = self.data
+        labels = np.repeat([1.0, 0.0], [len(data.rows.x), len(others)])
+        observed = Observed.exactly(np.vstack([data.rows.x, others]), labels)
+        recipe = Recipe(role, beliefs=_LABELS, omitted=data.omitted, is_local=data.local)
+        return MetricModel.fit(self.inputs.fitter, recipe, Metric(role, "maximize"), observed)

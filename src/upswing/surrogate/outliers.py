@@ -14,7 +14,8 @@ import numpy as np
 
 from upswing import gp
 from upswing.numerics import Array, Mask
-from upswing.surrogate.fitting import ModelFitter, PriorOptions
+from upswing.surrogate.fitting import ModelFitter, Recipe
+from upswing.surrogate.metric_model import MetricModel
 from upswing.surrogate.training_data import TrainingData
 
 _FEWEST = 8
@@ -31,8 +32,8 @@ def without_outliers(data: TrainingData, fitter: ModelFitter) -> TrainingData:
     """The data with the outliers of every objective set aside, unless it has a target."""
     if len(data.rows.x) < _FEWEST:
         return data
-    objectives = [k for k in range(data.rows.scores.shape[1]) if k not in data.signs]
-    found = [n for k in objectives for n in _outliers(data, k, fitter)]
+    objectives = [k for k, metric in enumerate(data.objectives) if metric.target is None]
+    found = [number for k in objectives for number in _outliers(data, k, fitter)]
     if not found:
         return data
     trimmed = data.setting_aside(np.isin(data.rows.numbers, found))
@@ -45,7 +46,8 @@ def _outliers(data: TrainingData, objective: int, fitter: ModelFitter) -> list[i
     The two explanations are compared each time that the data grow by a fifth. While the mixture
     holds, each new trial is classified at once.
     """
-    key, count = json.dumps(["outliers", objective]), len(data.rows.x)
+    key = json.dumps(["outliers", objective])
+    count = len(data.rows.x)
     memo = fitter.recall(key) or {"compared": 0, "count": 0, "last": -1, "numbers": []}
     is_due = abs(count - memo["compared"]) >= min(max(memo["compared"] // 5, 2), _LONGEST_WAIT)
     if not is_due and (not memo["numbers"] or memo["count"] == count):
@@ -59,8 +61,12 @@ def _outliers(data: TrainingData, objective: int, fitter: ModelFitter) -> list[i
         outlying = mixture.compare(outlying if outlying.any() else mixture.suspects())
     unseen = np.setdiff1d(np.array(memo["numbers"], int), numbers)
     found: list[int] = np.union1d(unseen, numbers[outlying]).tolist()
-    compared, last = count if is_due else memo["compared"], int(data.rows.numbers[-1])
-    fitter.memos[key] = {"compared": compared, "count": count, "last": last, "numbers": found}
+    fitter.memos[key] = {
+        "compared": count if is_due else memo["compared"],
+        "count": count,
+        "last": int(data.rows.numbers[-1]),
+        "numbers": found,
+    }
     return found
 
 
@@ -68,7 +74,9 @@ class _Mixture:
     """A mixture model of one objective's scores: inliers follow a GP, and outliers do not."""
 
     def __init__(self, data: TrainingData, objective: int, fitter: ModelFitter) -> None:
-        self.data, self._objective, self._fitter = data, objective, fitter
+        self.data = data
+        self._metric = data.objectives[objective]
+        self._fitter = fitter
         self._y = data.rows.scores[:, objective]
 
     def suspects(self) -> Mask:
@@ -83,7 +91,8 @@ class _Mixture:
         for _ in range(_ROUNDS):
             if not 0 < outlying.mean() <= _LARGEST_SHARE:
                 break
-            start, (outlying, score) = outlying, self.classify(outlying, refit=True)
+            start = outlying
+            outlying, score = self.classify(start, refit=True)
             if (start == outlying).all():
                 break
         gain = score - self._plain[0].sum() - _MARGIN[0] - _MARGIN[1] * len(outlying)
@@ -100,7 +109,8 @@ class _Mixture:
         unit = gp.Warp.around(self._y.max(), self._y).unit
         logs = np.log1p((self._y.max() - self._y) / unit)
         poor = logs[outlying & (z < -1)] if (outlying & (z < -1)).any() else logs[outlying]
-        spread, share = math.hypot(poor.std(), 0.3), (len(poor) + 0.5) / (len(z) + 1)
+        spread = math.hypot(poor.std(), 0.3)
+        share = (len(poor) + 0.5) / (len(z) + 1)
         misfit = 0.5 * ((logs - poor.mean()) / spread) ** 2
         outlier = math.log(share / spread) - math.log(unit) - logs - misfit
         inlier += math.log1p(-share)
@@ -112,12 +122,14 @@ class _Mixture:
 
     def _predicted(self, outlying: Mask, refit: bool | None) -> tuple[Array, Array]:
         """Each score's leave-one-out log density and z-score, under a GP of the inliers."""
-        rows, k = self.data.rows, self._objective
+        rows = self.data.rows
         inliers = replace(self.data, rows=rows.only(~outlying), trimmed=bool(outlying.any()))
-        [model] = self._fitter.models(
-            f"objective {k}", inliers, inliers.observed(k), PriorOptions(), refit=refit
+        recipe = Recipe(inliers.role(self._metric.name), omitted=inliers.omitted, refit=refit)
+        model = MetricModel.fit(
+            self._fitter, recipe, self._metric, inliers.observed(self._metric.name)
         )
-        process, warp, count = model.process, model.warp, len(inliers.rows.x)
+        process = model.process
+        count = len(inliers.rows.x)
         mean, sd = np.empty((2, len(outlying)))
         precisions = np.square(process.inverse_factor).sum(axis=0)
         mean[~outlying] = (process.targets - process.alpha / precisions)[:count]
@@ -125,6 +137,7 @@ class _Mixture:
         if outlying.any():
             mean[outlying], spread = process.predict(rows.x[outlying])
             sd[outlying] = np.sqrt(spread**2 + process.noise)
+        warp = model.warp
         z = (warp(self._y) - mean) / sd
         stretch = warp.offset + np.abs(self._y - warp.origin) / warp.unit
         return -0.5 * z * z - np.log(sd * stretch * warp.spread) - math.log(warp.unit), z

@@ -1,21 +1,17 @@
 """The posterior predictive distribution: what a new measurement would give, noise included."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
 
-from upswing import gp
 from upswing.numerics import Array
+from upswing.surrogate.metric_model import MetricModel
 
-_BLOCK = 2048
-_ENOUGH_FOR_NOISE = 200
-"""More rows than this show how much noise there is."""
-_NOISES = np.logspace(-10, 1, 45)
-"""As shares of the signal's variance."""
-_USUAL_NOISE = 0.1
-"""The noise's standard deviation has a half-normal prior, which fades beyond this share."""
+_BLOCK = 512
+"""Points predicted at once, which bounds the memory."""
+_BISECTIONS = 24
 
 
 class PredictiveInterval(NamedTuple):
@@ -26,92 +22,82 @@ class PredictiveInterval(NamedTuple):
     high: Array
 
 
-def unfitted_noise(process: gp.GaussianProcess) -> float:
-    """The expected variance of any noise beyond that which was fitted.
-
-    A few rows with no replicates fit as well with noise as without, and the fit takes the least.
-    This averages over the amounts of noise, by their evidence, each at its best overall scale.
-    """
-    if (count := len(process.targets)) > _ENOUGH_FOR_NOISE:
-        return 0.0
-    directions, roots, _ = np.linalg.svd(process.inverse_factor)
-    squares = np.square(process.whitened_residuals @ directions)
-    growths = 1 + np.outer(extra := _NOISES * process.kernel.variance, roots**2)
-    scales = np.maximum((squares / growths).mean(axis=1), 1e-300)
-    prior = 0.5 * np.log(_NOISES) - _NOISES / _USUAL_NOISE
-    logs = prior - 0.5 * (np.log(growths).sum(axis=1) + count * np.log(scales))
-    return float(special.softmax(logs) @ (scales * extra))
-
-
 @dataclass(frozen=True)
 class Predictive:
-    """New warped values at m points, as Student distributions.
+    """New measurements of one metric at m points.
 
-    The hyperparameters were fitted to the same data, which makes a plain normal too sure of itself.
-    As in regression, each costs a degree of freedom.
+    Their levels are a mixture of normals, one for each draw of the hyperparameters. With some
+    ``risk``, a measurement is an outlier instead, and is like one of the ``poor`` values.
     """
 
-    model: gp.Surrogate
+    model: MetricModel
     mean: Array
-    variance: Array
+    """(..., m)"""
+    sd: Array
+    """(..., m)"""
+    risk: Array | float = 0.0
+    poor: Array = field(default_factory=lambda: np.empty(0))
 
     @classmethod
-    def at(cls, model: gp.Surrogate, x: Array, extra_noise: float = 0.0) -> Self:
-        """At the points x (m, d). ``extra_noise`` is a variance that the fit may have missed.
-
-        Near an observation that counts twice: it is in the new value, and it was in the old.
-        """
+    def at(cls, model: MetricModel, x: Array, doubt: Array | float = 0.0) -> Self:
+        """At the points x (m, d). ``doubt`` is a further variance of the levels."""
         process = model.process
-        mean, sd = np.hstack([process.predict(x[k : k + _BLOCK]) for k in range(0, len(x), _BLOCK)])
-        explained = 1 - sd**2 / process.kernel.variance
-        return cls(model, mean, sd**2 + process.noise + 2 * extra_noise * explained**2)
+        blocks = [process.predict(x[k : k + _BLOCK]) for k in range(0, len(x), _BLOCK)]
+        mean, sd = np.concatenate(blocks, axis=-1)
+        return cls(model, mean, np.sqrt(sd**2 + process.noise + doubt))
 
     @classmethod
-    def left_out(cls, model: gp.Surrogate) -> Self:
+    def left_out(cls, model: MetricModel) -> Self:
         """Leave-one-out: at each observed point, given only the observations at other points.
 
         For a group g of replicates, the residuals are ``(K^-1)_gg^-1 (K^-1 y)_g``.
         """
         process = model.process
-        alpha, (mean, variance) = process.alpha, np.empty((2, len(process.targets)))
-        groups = np.unique(process.columns.T, axis=0, return_inverse=True)[1].ravel()
+        mean, variance = np.empty((2, *process.targets.shape))
+        groups = np.unique(model.observed.x, axis=0, return_inverse=True)[1].ravel()
         for group in range(groups.max() + 1):
-            part = process.inverse_factor[:, rows := groups == group]
-            covariance = np.linalg.inv(part.T @ part)
-            mean[rows] = process.targets[rows] - covariance @ alpha[rows]
-            variance[rows] = covariance.diagonal()
-        return cls(model, mean, variance)
+            rows = groups == group
+            part = process.inverse_factor[..., rows]
+            covariance = np.linalg.inv(part.mT @ part)
+            residuals = np.vecdot(covariance, process.alpha[..., None, rows])
+            mean[..., rows] = process.targets[..., rows] - residuals
+            variance[..., rows] = covariance.diagonal(axis1=-2, axis2=-1)
+        return cls(model, mean, np.sqrt(variance))
 
-    def quantiles(self, shares: Array) -> Array:
-        """The unwarped values (k, m) that have these shares (k, m) of the distribution below."""
-        freedom, scale = self._student
-        warped = self.mean + scale * special.stdtrit(freedom, shares)
-        ends, _, slope = self._tails
-        inside = warped.clip(*ends)
-        with np.errstate(over="ignore"):
-            return self.model.warp.inverse(inside) + slope * (warped - inside)
+    def interval(self, level: float = 0.95) -> PredictiveInterval:
+        """The median, and the central interval that holds this share. They keep to the range."""
+        shares = np.array([[0.5], [0.5 - level / 2], [0.5 + level / 2]])
+        risk = np.clip(self.risk, 1e-9, 1 - 1e-9)
+        values = self.model.values(self._quantiles((shares - risk) / (1 - risk)))
+        metric = self.model.metric
+        if len(self.poor):
+            scores = np.quantile(metric.score(self.poor), np.minimum(shares / risk, 1))
+            values = np.where(shares < risk, metric.value(scores), values)
+        values = values.clip(*metric.range)
+        return PredictiveInterval(values[0], values.min(axis=0), values.max(axis=0))
 
-    def chance_above(self, value: float) -> Array:
-        """The chance (m,) of exceeding an unwarped value."""
-        (freedom, scale), (_, values, slope) = self._student, self._tails
-        inside = np.clip(value, *values)
-        level = self.model.warp(inside) + (value - inside) / slope
-        return np.asarray(special.stdtr(freedom, (self.mean - level) / scale), float)
+    def chance_within(self, low: float, high: float) -> Array:
+        """The chance (m,) of a value between two limits."""
+        lower, upper = np.sort(self.model.straight_levels(self.model.edges(low, high)))
+        chance = self._share_below(upper) - self._share_below(lower)
+        if len(self.poor):
+            chance += self.risk * (np.mean((low <= self.poor) & (self.poor <= high)) - chance)
+        return chance
 
-    @property
-    def _tails(self) -> tuple[Array, Array, float]:
-        """Where the warp gives way to straight lines, as warped and as plain values; their slope.
+    def _share_below(self, levels: Array) -> Array:
+        """The normals' share below levels that are (k, 1, m), or one number."""
+        shares = special.ndtr((levels - np.atleast_2d(self.mean)) / self.sd)
+        return np.asarray(shares.mean(axis=-2))
 
-        That is as far from its origin as any value has been. The data show nothing of the curve
-        beyond, where it would grow exponentially. The lines have its mean slope.
-        """
-        warp, level = self.model.warp, self.model.level
-        ends = level + np.abs(self.model.process.targets - level).max() * np.array([-1, 1])
-        values = warp.inverse(ends)
-        return ends, values, float(np.ptp(values) / np.ptp(ends)) if np.ptp(ends) else warp.unit
-
-    @property
-    def _student(self) -> tuple[float, Array]:
-        dimensions, count = self.model.process.columns.shape
-        freedom = max(count - dimensions - 5, count / 2)
-        return freedom, np.sqrt(self.variance * count / freedom)
+    def _quantiles(self, shares: Array) -> Array:
+        """The levels (k, m) with these shares of the normals below them, found by bisection."""
+        z = special.ndtri(shares.clip(1e-9, 1 - 1e-9))
+        of_each = self.mean + self.sd * z[:, None]
+        low = of_each.min(axis=1)
+        high = of_each.max(axis=1)
+        for _ in range(_BISECTIONS if self.mean.ndim > 1 else 0):
+            middle = (low + high) / 2
+            is_low = self._share_below(middle[:, None]) < shares
+            low = np.where(is_low, middle, low)
+            high = np.where(is_low, high, middle)
+        return (low + high) / 2

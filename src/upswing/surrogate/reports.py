@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from upswing.history import FrozenTrial, History, LearningCurve, Objective, TrialState
+from upswing.history import FrozenTrial, History, LearningCurve, Metric, TrialState
 from upswing.numerics import Array
 
 _RECENT = 50
@@ -18,15 +18,15 @@ _MOST_AVERAGED = 32
 _FEWEST_TO_TRUST = 4
 _LEAST_CORRELATION = 0.4
 
-Summary = Callable[[LearningCurve, int, Objective], float]
-"""Makes one score of a curve's first so many reports."""
+Summary = Callable[[LearningCurve, int, Metric], float]
+"""Makes one value of a curve's first so many reports."""
 
 
 def recent_complete(history: History) -> list[FrozenTrial]:
     """The latest complete trials that have reports and finite results."""
-    scores = history.outcomes.scores(len(history.trials))
+    scores = history.outcomes.scores()
     numbers = np.flatnonzero(np.isfinite(scores).all(axis=1))[-_RECENT:].tolist()
-    return [trial for n in numbers if (trial := history.trials[n]).intermediate_values]
+    return [history.trials[n] for n in numbers if history.trials[n].intermediate_values]
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,13 @@ class Horizon:
 
     @classmethod
     def of(cls, history: History) -> Self | None:
-        if not (trials := recent_complete(history)):
+        trials = recent_complete(history)
+        if not trials:
             return None
         ends = [trial.learning_curve.steps[-1] for trial in trials]
         for name, value in trials[-1].params.items():
-            if type(value) is int and (offset := ends[-1] - value) in (0, -1):
+            if type(value) is int and ends[-1] - value in (0, -1):
+                offset = ends[-1] - value
                 pairs = zip(trials, ends, strict=True)
                 if all(trial.params.get(name) == end - offset for trial, end in pairs):
                     return cls(max(ends), name, offset)
@@ -66,38 +68,45 @@ class Horizon:
         end. A report that passes several counts for the highest. If the trial has not come as far
         as the ``lowest``, there is just its latest rung.
         """
-        steps, length = trial.learning_curve.steps, self.length(trial)
-        rungs, rung = {}, min(math.floor(math.log2(self.share(trial, steps[-1]))), 0)
-        lowest, above = min(lowest, rung), len(steps) + 1
-        for k in range(rung, lowest - 1, -1):
-            if (count := bisect.bisect_left(steps, length * 2.0**k - 1) + 1) < above:
-                rungs[k] = above = count
+        steps = trial.learning_curve.steps
+        length = self.length(trial)
+        highest = min(math.floor(math.log2(self.share(trial, steps[-1]))), 0)
+        rungs = {}
+        at_the_rung_above = len(steps) + 1
+        for rung in range(highest, min(lowest, highest) - 1, -1):
+            count = bisect.bisect_left(steps, length * 2.0**rung - 1) + 1
+            if count < at_the_rung_above:
+                rungs[rung] = count
+                at_the_rung_above = count
         return dict(reversed(rungs.items()))
 
 
-def _best(curve: LearningCurve, count: int, objective: Objective) -> float:
-    return curve.best_score(objective, count)
+def _best(curve: LearningCurve, count: int, objective: Metric) -> float:
+    if objective.target is None:
+        return objective.value(curve.best_score(objective, count))
+    reports = [curve[step] for step in curve.steps[:count] if not math.isnan(curve[step])]
+    return max(reports, key=objective.score, default=math.nan)
 
 
-def _last(curve: LearningCurve, count: int, objective: Objective) -> float:
-    return objective.score(curve[curve.steps[count - 1]])
+def _last(curve: LearningCurve, count: int, objective: Metric) -> float:
+    return float(curve[curve.steps[count - 1]])
 
 
-def _mean(curve: LearningCurve, count: int, objective: Objective) -> float:
+def _mean(curve: LearningCurve, count: int, objective: Metric) -> float:
     steps = curve.steps[: count : 1 + count // (4 * _MOST_AVERAGED)]
-    return objective.score(sum(curve[step] for step in steps) / len(steps))
+    return float(sum(curve[step] for step in steps) / len(steps))
 
 
-def _smoothed(curve: LearningCurve, count: int, objective: Objective) -> float:
+def _smoothed(curve: LearningCurve, count: int, objective: Metric) -> float:
     """The median of the last tenth of the reports, which a single wild one does not move."""
     steps = curve.steps[count - 1 - min(count // 10, _MOST_AVERAGED) : count]
-    values = [value for step in steps if not math.isnan(value := curve[step])]
-    return objective.score(statistics.median(values)) if values else math.nan
+    values = [curve[step] for step in steps if not math.isnan(curve[step])]
+    return float(statistics.median(values)) if values else math.nan
 
 
 @dataclass(frozen=True)
 class Link:
-    """From the reports of one objective to the score that a trial would get if it ended there.
+    """From the reports of one objective to the value that a trial would get if it ended there.
 
     Usually the result is the best report, the last or the mean. If it is none of them, the reports
     are in other units, and are mapped to the results of the same rank among the complete trials.
@@ -105,45 +114,47 @@ class Link:
 
     index: int | None
     """The objective's place in each report, if there are several."""
-    objective: Objective
+    objective: Metric
     summary: Summary
     quantiles: tuple[Array, Array] | None = None
-    """Rising summaries, and the scores that they stand for."""
+    """Rising summaries, and the values that they stand for."""
     is_trusted: bool = True
     """Whether the complete trials show that reports say enough of results to prune by."""
 
     @classmethod
     def of(cls, history: History, k: int) -> Self | None:
-        """For objective k. None with too few results, or a target, which a curve may pass by."""
-        trials, objective = recent_complete(history), history.objectives[k]
-        if objective.target is not None:
-            return None
-        index = k if len(history.objectives) > 1 else None
+        """For objective k. None with too few results."""
+        trials = recent_complete(history)
+        objectives = history.problem.objectives
+        objective = objectives[k]
+        index = k if len(objectives) > 1 else None
         curves = [_curve(trial, index) for trial in trials]
-        scores = history.outcomes.scores(len(history.trials))[[t.number for t in trials], k]
+        results = history.outcomes.measured(objective.name).values[[t.number for t in trials]]
         for summary in (_best, _last, _mean):
-            pairs = zip(curves, scores.tolist(), strict=True)
-            if all(math.isclose(summary(c, len(c), objective), s, rel_tol=1e-6) for c, s in pairs):
+            pairs = zip(curves, results.tolist(), strict=True)
+            if all(math.isclose(summary(c, len(c), objective), r, rel_tol=1e-6) for c, r in pairs):
                 return cls(index, objective, _smoothed if summary is _last else summary)
         ends = np.array([_smoothed(curve, len(curve), objective) for curve in curves])
-        ends, scores = ends[np.isfinite(ends)], scores[np.isfinite(ends)]
-        if len(ends) < 2 or not (np.ptp(ends) and np.ptp(scores)):
+        results = results[np.isfinite(ends)]
+        ends = ends[np.isfinite(ends)]
+        if len(ends) < 2 or not (np.ptp(ends) and np.ptp(results)):
             return None
-        correlation = np.corrcoef(ends.argsort().argsort(), scores.argsort().argsort())[0, 1]
+        correlation = np.corrcoef(ends.argsort().argsort(), results.argsort().argsort())[0, 1]
         is_trusted = len(ends) >= _FEWEST_TO_TRUST and abs(correlation) >= _LEAST_CORRELATION
-        rising = np.sort(scores)[:: -1 if is_trusted and correlation < 0 else 1]
-        return cls(index, objective, _smoothed, (np.sort(ends), rising), bool(is_trusted))
+        matched = np.sort(results)[::-1] if is_trusted and correlation < 0 else np.sort(results)
+        return cls(index, objective, _smoothed, (np.sort(ends), matched), bool(is_trusted))
 
-    def score(self, trial: FrozenTrial, count: int) -> float:
+    def value(self, trial: FrozenTrial, count: int) -> float:
         """After the trial's first so many reports. It is NaN if the run has diverged."""
-        score = self.summary(_curve(trial, self.index), count, self.objective)
-        if not math.isfinite(score):
+        summary = self.summary(_curve(trial, self.index), count, self.objective)
+        if not math.isfinite(summary):
             return math.nan
         if self.quantiles is None:
-            return score
-        ends, scores = self.quantiles
-        slope, inside = (scores[-1] - scores[0]) / np.ptp(ends), min(max(score, ends[0]), ends[-1])
-        return float(np.interp(inside, ends, scores) + slope * (score - inside))
+            return summary
+        ends, results = self.quantiles
+        slope = (results[-1] - results[0]) / np.ptp(ends)
+        inside = min(max(summary, ends[0]), ends[-1])
+        return float(np.interp(inside, ends, results) + slope * (summary - inside))
 
 
 def _curve(trial: FrozenTrial, index: int | None) -> LearningCurve:
@@ -155,4 +166,4 @@ def unfinished(history: History) -> list[FrozenTrial]:
     roster = history.roster
     is_unfinished = roster.in_state(TrialState.PRUNED) | roster.in_state(TrialState.RUNNING)
     numbers = np.flatnonzero(is_unfinished).tolist()
-    return [trial for n in numbers if (trial := history.trials[n]).intermediate_values]
+    return [history.trials[n] for n in numbers if history.trials[n].intermediate_values]

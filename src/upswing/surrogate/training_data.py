@@ -1,23 +1,43 @@
-"""A study's training data: its trials as points, with their scores, outliers and failures."""
+"""A study's training data: its trials as points, with their measurements and failures."""
 
 import itertools
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from upswing import gp
-from upswing.history import History, TrialState, ranking, scores_of
+from upswing.history import History, Metric, TrialState, ranking
+from upswing.history.observation import Measured
 from upswing.numerics import Array, Indices, Mask
+from upswing.numerics.thinning import thinned
 from upswing.search_space.encoder import Encoder
 
 FEWEST_TRIALS = 3
 """With fewer results than this, or none that differ, there is no model."""
 MOST_ROWS = 1000
 """An exact model costs the cube of its rows in time, and their square in memory."""
+FLAT = Metric("flat objective", "maximize")
+"""Where there are only limits, the GP of this constant measures how new a setting is."""
+
 _FEWEST_INLIERS = 5
 """Fewer values than this cannot show that another is out of line."""
+
+
+class Observed(NamedTuple):
+    """What has been measured of one metric: points (n, d), and the fields of `Measured` (n,)."""
+
+    x: Array
+    values: Array
+    errors: Array
+    bounds: Array
+
+    @classmethod
+    def exactly(cls, x: Array, values: Array) -> Self:
+        """Values with no known error, of which none is a bound."""
+        return cls(x, values, np.zeros(len(x)), np.zeros(len(x)))
 
 
 class Rows(NamedTuple):
@@ -25,36 +45,25 @@ class Rows(NamedTuple):
 
     numbers: Indices
     x: Array
+    measured: Array
+    """The values, errors and bounds of `Measured`, for each metric. (n, metrics, 3)"""
     scores: Array
     """Larger is better. (n, objectives)"""
-    errors: dict[int | str, Array]
-    """The standard errors of each output that has any."""
-    slacks: dict[str, Array]
-    """Each outcome constraint, met from 0 up. It is NaN where it was not reported."""
+    misses: Array
+    """How far each row is from meeting the metrics' limits, as in `ranking.violations`."""
     allowed: Mask
     """Which rows are complete, can be reached now, and meet the known constraints."""
 
     def only(self, rows: Mask | Indices) -> "Rows":
-        errors = {key: e[rows] for key, e in self.errors.items()}
-        slacks = {key: s[rows] for key, s in self.slacks.items()}
-        return Rows(
-            self.numbers[rows], self.x[rows], self.scores[rows], errors, slacks, self.allowed[rows]
-        )
+        return Rows._make(column[rows] for column in self)
 
     def joined(self, other: "Rows") -> "Rows":
         """These rows, and then the others."""
-        errors = {key: np.append(e, other.errors[key]) for key, e in self.errors.items()}
-        slacks = {key: np.append(s, other.slacks[key]) for key, s in self.slacks.items()}
-        numbers = np.append(self.numbers, other.numbers)
-        x, scores = np.vstack([self.x, other.x]), np.vstack([self.scores, other.scores])
-        return Rows(numbers, x, scores, errors, slacks, np.append(self.allowed, other.allowed))
-
-    def column(self, output: int | str) -> Array:
-        """The scores of an objective, or the slacks of a constraint."""
-        return self.slacks[output] if isinstance(output, str) else self.scores[:, output]
+        return Rows._make(map(np.concatenate, zip(self, other, strict=True)))
 
     def violations(self) -> Array:
-        return ranking.violations(self.allowed, self.slacks.values())
+        """It is 0 for the rows that may be best."""
+        return np.where(self.allowed, self.misses, np.inf)
 
     def ranked(self) -> Indices:
         """The rows, best first."""
@@ -70,8 +79,10 @@ class Rows(NamedTuple):
 class TrainingData:
     """All that the models of a study learn from."""
 
+    metrics: tuple[Metric, ...]
+    """The objectives, of which there is at least one, and then the other metrics."""
     rows: Rows
-    """The trials that have a finite score in each objective, measured or predicted."""
+    """The trials that have a finite value in each objective, measured or predicted."""
     partial: Rows
     """The trials with NaN for what was not measured. They teach the models, but are never best."""
     outliers: Rows
@@ -80,12 +91,8 @@ class TrainingData:
     """The trials that failed, were pruned with no end to predict, or gave an outlier."""
     pending: Array
     """The points of the running trials."""
-    measured: Array
-    """The scores of the rows as first taken, before any lone peak was lowered."""
-    lowered: Array
-    """The same scores as they are modelled."""
-    signs: dict[int, Array] = field(default_factory=dict)
-    """For each objective with a target, what turns a trial's score into its signed score."""
+    towers: dict[str, Array]
+    """For each objective with a lone peak, its values as modelled and as measured. (2, n)"""
     omitted: int = 0
     """How many trials have been left out."""
     trimmed: bool = False
@@ -98,130 +105,151 @@ class TrainingData:
         cls,
         history: History,
         encoder: Encoder,
-        scores: Array | None = None,
-        predicted: tuple[Array, Array] | None = None,
+        columns: dict[Metric, Measured] | None = None,
     ) -> Self:
-        """The data of the objectives and constraints or, if given, of these scores by trial.
-
-        ``predicted`` scores and errors stand in for those that trials lack.
-        """
-        count, numbers, outcomes = len(history.trials), encoder.numbers, history.outcomes
-        is_own = scores is None
-        errors = outcomes.standard_errors(count) if is_own else {}
-        if scores is None:
-            scores = outcomes.scores(count)
-            if predicted is not None:
-                scores = np.where(np.isnan(scores), predicted[0], scores)
-                for k, column in enumerate(predicted[1].T):
-                    errors[k] = np.where(np.isnan(column), errors.get(k, 0.0), column)
-        scores = np.column_stack([gp.finite(y) for y in scores[numbers].T])
-        slacks = {key: gp.clipped(s[numbers]) for key, s in outcomes.slacks(count).items()}
-        every = Rows(
-            numbers,
-            encoder.x,
-            scores,
-            {key: e[numbers] for key, e in errors.items()},
-            slacks,
-            outcomes.allowed(count)[numbers] & encoder.reachable,
-        )
-        good, pending = ~np.isnan(scores).max(axis=1), encoder.in_state(TrialState.RUNNING)
-        failed = ~good & ~pending & ~history.roster.discarded[numbers]
-        rows = every if good.all() else every.only(good)
-        signs = outcomes.signs(count) if is_own else {}
-        lowered = np.column_stack(
-            [y if k in signs else gp.without_towers(y) for k, y in enumerate(rows.scores.T)]
-        )
-        partial = none = every.only(numbers[:0])
+        """The data of the study's metrics, or else of these columns by trial number."""
+        outcomes = history.outcomes
+        numbers = encoder.numbers
+        if columns is None:
+            columns = measured_columns(history)
+        is_complete = encoder.in_state(TrialState.COMPLETE)
+        if not any(metric.goal for metric in columns):
+            zeros = np.zeros(len(history.trials))
+            has_ended = history.roster.in_state(TrialState.COMPLETE)
+            columns = {FLAT: Measured(np.where(has_ended, 0.0, np.nan), zeros, zeros)} | columns
+        measured = np.array(list(columns.values())).transpose(2, 0, 1)[numbers]
+        allowed = outcomes.allowed()[numbers] & encoder.reachable
+        # A complete trial lacks a value only if that was impossible.
+        is_partial = is_complete & np.isnan(measured[:, : _count_goals(columns), 0]).any(axis=1)
         if outcomes.partial:
-            is_partial = np.isin(numbers, list(outcomes.partial))
-            failed &= ~is_partial | encoder.in_state(TrialState.FAIL)
-            if is_own and is_partial.any():
-                latest = every.only(np.flatnonzero(is_partial)[-MOST_ROWS // 2 :])
-                partial = _partial(history, latest, lowered)
+            is_partial |= np.isin(numbers, list(outcomes.partial))
+
+        scores = []
+        towers = {}
+        is_hopeless = np.zeros(len(numbers), bool)
+        for metric, (values, _, bounds) in zip(columns, measured.transpose(1, 2, 0), strict=True):
+            if metric.goal is None:
+                values[:] = gp.clipped(values)
+                continue
+            told = gp.finite(metric.score(values))
+            tamed, hopeless = gp.tamed(told)
+            if metric.target is not None:
+                values[:] = np.where(np.isnan(told), np.nan, gp.clipped(values))
+                tamed = told
+            else:
+                values[:] = metric.value(tamed)
+                if (tamed < told).any():
+                    towers[metric.name] = metric.value(np.array([tamed, told])[:, ~np.isnan(told)])
+            values[hopeless & is_partial] = np.nan
+            scores.append(tamed)
+            is_hopeless |= hopeless
+            allowed &= ~metric.may_be_worse(bounds)
+
+        misses = outcomes.violations()[numbers]
+        every = Rows(numbers, encoder.x, measured, np.array(scores).T, misses, allowed)
+        is_good = ~np.isnan(every.scores).any(axis=1) & ~is_partial
+        is_pending = encoder.in_state(TrialState.RUNNING)
+        has_failed = ~is_good & ~is_pending & ~history.roster.discarded[numbers]
+        has_failed &= ~is_partial | encoder.in_state(TrialState.FAIL)
+        none = every.only(numbers[:0])
         data = cls(
-            rows._replace(scores=lowered),
-            partial,
+            tuple(columns),
+            rows=every if is_good.all() else every.only(is_good),
+            partial=every.only(is_partial) if is_partial.any() else none,
             outliers=none,
-            failed=every.only(failed) if failed.any() else none,
-            pending=every.x[pending],
-            measured=rows.scores,
-            lowered=lowered,
-            signs=signs,
+            failed=every.only(has_failed) if has_failed.any() else none,
+            pending=every.x[is_pending],
+            towers=towers,
         )
-        return data.setting_aside(np.any([gp.hopeless(y) for y in lowered.T], axis=0))
+        return data.setting_aside(is_hopeless[is_good])
+
+    @property
+    def objectives(self) -> tuple[Metric, ...]:
+        """The metrics that have a goal."""
+        return self.metrics[: self.rows.scores.shape[1]]
 
     @property
     def suffices(self) -> bool:
         """Whether there is enough for a model to learn."""
-        columns = (y[~np.isnan(y)] for y in (self.modelled(self.rows, k) for k in self.outputs))
-        return len(self.rows.x) >= FEWEST_TRIALS and any(np.any(c != c[:1]) for c in columns)
+        values = self.rows.measured[:, :, 0]
+        if len(values) < FEWEST_TRIALS:
+            return False
+        return bool(np.any(np.fmin.reduce(values) < np.fmax.reduce(values)))
 
-    @property
-    def constraints(self) -> list[str]:
-        """The outcome constraints that some row has."""
-        return [key for key, slack in self.rows.slacks.items() if not np.isnan(slack).all()]
+    @cached_property
+    def limits(self) -> dict[str, tuple[float, float]]:
+        """The lowest and the highest feasible value of each limited metric that some row has.
 
-    @property
-    def outputs(self) -> list[int | str]:
-        """The objectives by index, and the constraints by name."""
-        return [*range(self.rows.scores.shape[1]), *self.constraints]
+        Optuna's constraints can only state a window as two, whose values always add up to minus
+        its width. The first of them then has both limits, and the second is left out.
+        """
+        limited = [m for m in self.metrics if m.limits and len(self.observed(m.name).x)]
+        limits = {metric.name: (metric.min, metric.max) for metric in limited}
+        names = [metric.name for metric in limited if metric.is_constraint]
+        for first, second in itertools.combinations(names, 2):
+            own = self.values(first, self.rows)
+            sums = own + self.values(second, self.rows)
+            sums = sums[~np.isnan(sums)]
+            if len(sums) < FEWEST_TRIALS or sums[0] >= 0 or first not in limits:
+                continue
+            if np.ptp(sums) < 1e-9 * (np.nanmax(own) - np.nanmin(own)):
+                limits[first] = (float(sums[0]), 0.0)
+                limits.pop(second, None)
+        return limits
 
     @property
     def has_only_limits(self) -> bool:
-        """Whether the objective is constant, so that all that matters is to be feasible."""
-        return bool(self.constraints) and not np.ptp(self.rows.scores, axis=0).any()
+        """Whether no objective varies, so that all that matters is to be feasible."""
+        return bool(self.limits) and not np.ptp(self.rows.scores, axis=0).any()
 
-    @property
-    def goals(self) -> list[int | str]:
-        """The objectives or, where there are only limits, the constraints."""
-        return [*(self.constraints if self.has_only_limits else range(self.rows.scores.shape[1]))]
+    def metric(self, name: str) -> Metric:
+        """The metric of this name."""
+        return self.metrics[self._place(name)]
 
-    def windows(self) -> dict[str, tuple[str, float]]:
-        """The pairs of constraints that limit one outcome from both sides.
+    def role(self, name: str) -> str:
+        """What the fit of a metric is remembered as. It differs once outliers are set aside."""
+        return f"{'inliers' if self.trimmed else 'metric'} {name}"
 
-        Each is ``first: (second, width)``. Their slacks always add up to that width.
-        """
-        windows = {}
-        for first, second in itertools.combinations(self.constraints, 2):
-            own = self.rows.slacks[first]
-            sums, spread = own + self.rows.slacks[second], np.nanmax(own) - np.nanmin(own)
-            sums = sums[~np.isnan(sums)]
-            if len(sums) >= FEWEST_TRIALS and sums[0] > 0 and np.ptp(sums) < 1e-9 * spread:
-                windows[first] = second, float(sums[0])
-        return windows
+    def values(self, name: str, rows: Rows) -> Array:
+        """A metric's values in these rows, as they are modelled."""
+        return rows.measured[:, self._place(name), 0]
 
-    def modelled(self, rows: Rows, output: int | str) -> Array:
-        """What an output's GP learns from these rows: signed scores, or a constraint's slacks."""
-        signs = None if isinstance(output, str) else self.signs.get(output)
-        return rows.column(output) if signs is None else rows.column(output) * signs[rows.numbers]
+    def observed(self, name: str) -> Observed:
+        """What a metric's GP learns from. Partial trials come last."""
+        rows = self.rows.joined(self.partial) if len(self.partial.x) else self.rows
+        measured = rows.measured[:, self._place(name)]
+        known = ~np.isnan(measured[:, 0])
+        return Observed(rows.x[known], *measured[known].T)
 
-    def observed(self, output: int | str) -> tuple[Array, Array, Array | None]:
-        """The points, values and standard errors of an output. Partial trials come last."""
-        with_partial = len(self.partial.x) and not self.local
-        rows = self.rows.joined(self.partial) if with_partial else self.rows
-        known = np.isfinite(y := self.modelled(rows, output))
-        errors = rows.errors[output][known] if output in rows.errors else None
-        return rows.x[known], y[known], errors
+    def varies(self, name: str) -> bool:
+        """Whether enough rows have a metric, with values that differ, for its GP to say much."""
+        values = self.values(name, self.rows)
+        values = values[~np.isnan(values)]
+        return len(values) >= FEWEST_TRIALS and bool(np.ptp(values))
 
-    def as_measured(self, objective: int, scores: Array) -> Array:
-        """Modelled scores on the scale of the measured ones, with any lone peak raised again."""
-        lowered, measured = np.sort([self.lowered[:, objective], self.measured[:, objective]])
-        return scores + np.interp(scores, lowered, measured - lowered)
+    def as_measured(self, name: str, values: Array) -> Array:
+        """Modelled values on the scale of the measured ones, with any lone peak raised again."""
+        if name not in self.towers:
+            return values
+        modelled, measured = np.sort(self.towers[name])
+        return values + np.interp(values, modelled, measured - modelled)
 
     def setting_aside(self, outlying: Mask) -> Self:
         """Count these rows as outliers, if that loses no incumbent and leaves enough.
 
         A very poor score can be the price of being feasible, or best in another objective.
         """
-        rows = self.rows
         if not 0 < outlying.sum() <= len(outlying) - _FEWEST_INLIERS:
             return self
-        if outlying[rows.incumbents()].any():
+        if outlying[self.rows.incumbents()].any():
             return self
-        outliers, failed = (
-            part.joined(rows.only(outlying)) for part in (self.outliers, self.failed)
+        aside = self.rows.only(outlying)
+        return replace(
+            self,
+            rows=self.rows.only(~outlying),
+            outliers=self.outliers.joined(aside),
+            failed=self.failed.joined(aside),
         )
-        return replace(self, rows=rows.only(~outlying), outliers=outliers, failed=failed)
 
     def forgiving(self, numbers: Collection[int]) -> Self:
         """Without these failures."""
@@ -231,25 +259,22 @@ class TrainingData:
         """Only the rows from this trial on. Earlier failures still count."""
         return replace(self, rows=self.rows.only(self.rows.numbers >= number)) if number else self
 
-    def subsample(self, favoured: int = MOST_ROWS // 4) -> Self:
-        """At most `MOST_ROWS` rows, and half as many failures, evenly over the study.
+    def subsample(self, favouring: bool = True) -> Self:
+        """At most `MOST_ROWS` rows, and half as many trials of each other kind.
 
-        This many of the best and of the latest are sure to stay.
+        With ``favouring``, the best and the latest rows are sure to stay.
         """
+        others = {"partial": self.partial, "outliers": self.outliers, "failed": self.failed}
         count = len(self.rows.x)
-        failed = self.failed.only(_evenly(len(self.failed.x), MOST_ROWS // 2))
-        if count <= MOST_ROWS and len(failed.x) == len(self.failed.x):
+        if count <= MOST_ROWS and all(len(each.x) <= MOST_ROWS // 2 for each in others.values()):
             return self
-        kept = np.ones(count, bool)
-        if count > MOST_ROWS:
-            kept[: count - favoured] = False
-            kept[self.rows.ranked()[:favoured]] = True
-            rest = np.flatnonzero(~kept)
-            kept[rest[_evenly(len(rest), MOST_ROWS - int(kept.sum()))]] = True
-        omitted = self.omitted + max(count - MOST_ROWS, 0) + len(self.failed.x) - len(failed.x)
-        outliers = self.outliers.only(_evenly(len(self.outliers.x), MOST_ROWS // 2))
+        rows = self.rows.only(thinned(count, MOST_ROWS, self.rows.ranked() if favouring else None))
+        partial, outliers, failed = (
+            each.only(thinned(len(each.x), MOST_ROWS // 2)) for each in others.values()
+        )
+        omitted = self.omitted + count - len(rows.x) + len(self.failed.x) - len(failed.x)
         return replace(
-            self, rows=self.rows.only(kept), outliers=outliers, failed=failed, omitted=omitted
+            self, rows=rows, partial=partial, outliers=outliers, failed=failed, omitted=omitted
         )
 
     def nearest(self, centre: Array, count: int, among: Mask | None = None) -> Self:
@@ -258,14 +283,16 @@ class TrainingData:
         if len(rows.x) <= count and rows is self.rows:
             return self
         count = min(count, len(rows.x))
-        good, bad = (
-            (np.minimum(np.abs(p.x - centre), 1) ** 2).sum(axis=1) for p in (rows, self.failed)
-        )
-        near = np.argpartition(good, count - 1)[:count]
-        failed = self.failed.only(bad <= good[near[-1]])
-        omitted = len(self.rows.x) - count
+        distances = squared_distances(rows.x, centre)
+        near = np.argpartition(distances, count - 1)[:count]
+        is_near = squared_distances(self.failed.x, centre) <= distances[near[-1]]
         return replace(
-            self, rows=rows.only(np.sort(near)), failed=failed, omitted=omitted, local=True
+            self,
+            rows=rows.only(np.sort(near)),
+            partial=rows.only(near[:0]),
+            failed=self.failed.only(is_near),
+            omitted=len(self.rows.x) - count,
+            local=True,
         )
 
     def scalarised(self, rng: np.random.Generator) -> Self:
@@ -274,29 +301,45 @@ class TrainingData:
         span = np.ptp(scores, axis=0)
         gaps = (scores.max(axis=0) - scores) / np.where(span > 0, span, 1)
         gaps *= rng.dirichlet(np.ones(len(span)))
-        rows = self.rows._replace(
-            scores=-(gaps.max(axis=1) + 0.05 * gaps.sum(axis=1))[:, None],
-            errors={key: e for key, e in self.rows.errors.items() if isinstance(key, str)},
+        return self.with_scores(-(gaps.max(axis=1) + 0.05 * gaps.sum(axis=1))[:, None])
+
+    def with_scores(self, scores: Array) -> Self:
+        """The rows with new objectives (n, k), to be maximised. The old ones keep their limits."""
+        added = [
+            Metric(f"score {k} of {scores.shape[1]}", "maximize") for k in range(len(scores.T))
+        ]
+
+        def extended(rows: Rows, scores: Array) -> Rows:
+            measured = np.pad(rows.measured, [(0, 0), (len(added), 0), (0, 0)])
+            measured[:, : len(added), 0] = scores
+            return rows._replace(measured=measured, scores=scores)
+
+        partial, outliers, failed = (
+            extended(each, np.full((len(each.x), len(added)), np.nan))
+            for each in (self.partial, self.outliers, self.failed)
         )
-        return replace(self, rows=rows, partial=rows.only(rows.numbers[:0]), signs={})
+        return replace(
+            self,
+            metrics=(*added, *self.metrics),
+            rows=extended(self.rows, scores),
+            partial=partial,
+            outliers=outliers,
+            failed=failed,
+        )
+
+    def _place(self, name: str) -> int:
+        return [metric.name for metric in self.metrics].index(name)
 
 
-def _partial(history: History, rows: Rows, complete: Array) -> Rows:
-    """The rows, filled in from their trials' partial observations.
-
-    In view of the ``complete`` trials' scores, a lone peak is lowered and a penalty is left out.
-    """
-    seen = [history.trials[number].observation for number in rows.numbers]
-    measured = scores_of(history.objectives, [each.values for each in seen])
-    scores = np.full(measured.shape, np.nan)
-    for k, known in enumerate(np.isfinite(measured).T):
-        both = gp.without_towers(np.append(complete[:, k], gp.finite(measured[known, k])))
-        scores[known, k] = np.where(gp.hopeless(both), np.nan, both)[len(complete) :]
-    slacks = {k: -np.array([each.constraints.get(k, np.nan) for each in seen]) for k in rows.slacks}
-    return rows._replace(scores=scores, slacks=slacks)
+def measured_columns(history: History) -> dict[Metric, Measured]:
+    """What the trials have measured of each of the study's metrics."""
+    return {metric: history.outcomes.measured(metric.name) for metric in history.problem.metrics}
 
 
-def _evenly(count: int, most: int) -> Indices:
-    """Up to ``most`` indices below ``count``, evenly spaced and including the last."""
-    size = min(count, most)
-    return np.arange(1, size + 1) * count // max(size, 1) - 1
+def squared_distances(x: Array, centre: Array) -> Array:
+    """Between points (..., d), where no coordinate counts for more than 1. (...)"""
+    return np.minimum(np.square(x - centre), 1).sum(axis=-1)
+
+
+def _count_goals(metrics: Collection[Metric]) -> int:
+    return sum(metric.goal is not None for metric in metrics)

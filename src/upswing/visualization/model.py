@@ -41,11 +41,13 @@ def plot_model(
     constraints: in a mixture, the other parts make room.
     """
     study = study.snapshot()
-    quantity, names = Quantity.of(study, target, target_name), checked_names(study, params)
+    quantity = Quantity.of(study, target, target_name)
+    names = checked_names(study, params)
     slices = slices_of(study, quantity, target)
     figure, places = panels(len(names))
     for name, place in zip(names, places, strict=True):
-        axis, part = Axis(study, name), quantity.having(name)
+        axis = Axis(study, name)
+        part = quantity.having(name)
         figure.add_trace(part.dots(axis.of(part.trials), part.values, color=GREY, size=5), **place)
         figure.update_xaxes(**axis.style, **place)
         if slices is not None:
@@ -65,7 +67,8 @@ def plot_acquisition(
 ) -> Figure:
     """LogEI along each parameter, with the others at their best. It leaves outcomes aside."""
     study = study.snapshot()
-    quantity, names = Quantity.of(study, target, target_name), checked_names(study, params)
+    quantity = Quantity.of(study, target, target_name)
+    names = checked_names(study, params)
     slices = slices_of(study, quantity, target)
     figure, places = panels(len(names))
     if slices is not None and names:
@@ -77,7 +80,8 @@ def plot_acquisition(
         # The far tail reaches millions below, and would flatten the peaks.
         floor = max((logs.max() for *_, logs in parts), default=0) - 30
         for name, values, logs in parts:
-            axis, place = Axis(study, name), places[names.index(name)]
+            axis = Axis(study, name)
+            place = places[names.index(name)]
             mode = "markers" if axis.choices or len(values) == 1 else "lines"
             line = {"x": axis.places(values), "y": np.maximum(logs, floor).tolist(), "mode": mode}
             figure.add_scatter(**line, line_color=ORANGE, **place)
@@ -92,10 +96,13 @@ def plot_leave_one_out(
     """Each value against what the trials with other settings predict, with 95% intervals."""
     study = study.snapshot()
     quantity = Quantity.of(study, target, target_name)
-    figure, edges = Figure(), None
-    if slices := slices_of(study, quantity, target):
-        validation = leave_one_out(slices.model, slices.output)
-        observed, interval = validation.observed.tolist(), validation.predicted
+    figure = Figure()
+    edges = None
+    slices = slices_of(study, quantity, target)
+    if slices:
+        validation = leave_one_out(slices.model, slices.metric)
+        observed = validation.observed.tolist()
+        interval = validation.predicted
         edges = _around(observed)
         figure.add_scatter(x=edges, y=edges, mode="lines", line={"color": GREY, "dash": "dot"})
         figure.add_scatter(
@@ -114,7 +121,11 @@ def plot_leave_one_out(
 def slices_of(study: Snapshot, quantity: Quantity, target: Target | None) -> Slices | None:
     """From the study's own model for an objective, and else from a model of the target."""
     model = study.model(target if quantity.index is None else None)
-    return Slices(model, quantity.index or 0, study.history.known_constraints) if model else None
+    if model is None:
+        return None
+    return Slices(
+        model, model.data.objectives[quantity.index or 0].name, study.history.known_constraints
+    )
 
 
 def _draw_segment(

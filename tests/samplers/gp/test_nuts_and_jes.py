@@ -23,7 +23,9 @@ def test_every_nuts_draw_finds_the_few_parameters_that_matter():
 
     snapshot = run(objective, 24, sampler=GPSampler(saas="nuts", n_startup_trials=24)).snapshot()
     model = StudyModel.of(snapshot.history, ModelOptions(**snapshot.model_options))
-    lengthscales = np.array([each.process.kernel.lengthscales for each in model.ensemble(0)])
+    lengthscales = np.array(
+        [each.lengthscales for each in model.metric("value").process.kernel.draws]
+    )
     assert len(np.unique(lengthscales, axis=0)) == 8
     assert set(lengthscales.argsort(axis=1)[:, :2].flat) == {3, 11}
 

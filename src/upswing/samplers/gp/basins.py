@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from upswing.gp.kernel import correlations
 from upswing.numerics import Array, Mask
 from upswing.surrogate import StudyModel, TrainingData
 from upswing.surrogate.training_data import Rows
@@ -44,7 +45,8 @@ def convergence(data: TrainingData) -> float:
     Along a steep valley every gain looks small, but the incumbent still moves.
     """
     rows = data.rows.only(data.rows.violations() == 0)
-    ties, best = _ties(rows), rows.x[np.argmax(rows.scores[:, 0])]
+    ties = _ties(rows)
+    best = rows.x[np.argmax(rows.scores[:, 0])]
     arrival = np.argmax(ties & (np.abs(rows.x - best).max(axis=1) < _AT_REST))
     return float(np.count_nonzero(ties[arrival + 1 :]) / _patience(len(best)))
 
@@ -60,16 +62,19 @@ def other_basin(model: StudyModel) -> Basin | None:
 
     A basin's turn comes less often the lower it ranks, and the more trials it has had in vain.
     """
-    rows, kernel = model.data.rows, model.ensemble(0)[0].process.kernel
+    rows = model.data.rows
     feasible = np.flatnonzero(rows.violations() == 0)
-    x, scores = rows.x[feasible], rows.scores[feasible, 0]
-    near = kernel(x, kernel.columns(x)) > _NEAR * kernel.variance
+    x = rows.x[feasible]
+    scores = rows.scores[feasible, 0]
+    near = correlations(model.model_list.objectives[0].process.kernel, x, x) > _NEAR
     dimensions = np.full(len(x), x.shape[1])
-    if conditions := model.encoder.domain.conditions:
-        active = conditions.active(x)
+    if model.encoder.domain.conditions:
+        active = model.encoder.domain.conditions.active(x)
         branches = np.unique(active, axis=0, return_inverse=True)[1].ravel()
-        near, dimensions = near & (branches[:, None] == branches), active.sum(axis=1)
-    order, tolerance = np.argsort(-scores, kind="stable"), _tolerance(scores)
+        near &= branches[:, None] == branches
+        dimensions = active.sum(axis=1)
+    order = np.argsort(-scores, kind="stable")
+    tolerance = _tolerance(scores)
     roots = order[~np.tril(near[np.ix_(order, order)], -1).any(axis=1)]
     # The first trial that was as good as its basin's best, and how many came there after it.
     reached = (near[roots] & (scores >= scores[roots, None] - tolerance)).argmax(axis=1)

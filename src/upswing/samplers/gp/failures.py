@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from upswing import acquisition as acq
-from upswing.acquisition.analytic import ValueAndSlopes
+from upswing.gp.kernel import correlations
 from upswing.history import History
 from upswing.numerics import Array, Mask
 from upswing.surrogate import StudyModel, TrainingData
@@ -46,7 +46,8 @@ class AvoidedRegion:
 
     @classmethod
     def of(cls, model: StudyModel) -> Self | None:
-        if (success := model.log_success) is None:
+        success = model.log_success
+        if success is None:
             return None
         failures = model.data.failed
         reachable = np.isin(failures.numbers, model.encoder.numbers[model.encoder.reachable])
@@ -63,7 +64,7 @@ class AvoidedRegion:
         """The log chance that a point is about as sure to fail as these were."""
         process = self.success.model
         level = np.median(process.predict(self.failures.x)[0]) + 0.1 * np.ptp(process.targets)
-        return acq.total([acq.Pointwise(process, _LogChanceBelow(level))], [6.0])
+        return acq.total([acq.Pointwise(process, acq.LogWithin(high=level))], [6.0])
 
     def retries_with(self, number: int, point: Array, history: History) -> list[Any]:
         """The memo of retries, with one more. If it succeeds, it clears the failures like it."""
@@ -72,7 +73,9 @@ class AvoidedRegion:
 
     def description(self) -> str:
         """The values of the parameter that best tells these failures from the good trials."""
-        encoder, bad, good = self.model.encoder, self.failures.x, self.model.data.rows.x
+        encoder = self.model.encoder
+        bad = self.failures.x
+        good = self.model.data.rows.x
         inside = (bad.min(axis=0) <= good) & (good <= bad.max(axis=0))
         for k in np.flatnonzero(encoder.domain.categorical).tolist():
             inside[:, k] = np.isin(good[:, k], bad[:, k])
@@ -94,15 +97,4 @@ class AvoidedRegion:
 
     def _related(self, points: Array) -> Mask:
         """Which failures would have the same cause as one at each point. (m, failures)"""
-        kernel = self.success.model.kernel
-        return kernel(points, kernel.columns(self.failures.x)) > _RELATED * kernel.variance
-
-
-@dataclass(frozen=True)
-class _LogChanceBelow:
-    level: float
-    logarithmic = True
-
-    def __call__(self, mean: Array, sd: Array) -> ValueAndSlopes:
-        value, by_mean, by_sd = acq.LogPI(-self.level)(-mean, sd)
-        return value, -by_mean, by_sd
+        return correlations(self.success.model.kernel, points, self.failures.x) > _RELATED

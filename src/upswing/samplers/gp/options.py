@@ -49,6 +49,8 @@ class GPOptions(BaseSampler):
         if batch not in (None, *batches):
             raise ValueError(f"With {acquisition!r}, batch is one of {batches}, not {batch!r}.")
         self.acquisition = acquisition
+        self.needs_one_draw = acquisition in ("thompson", "gibbon", "jes")
+        """Whether the acquisition samples whole functions, which takes one Matérn kernel."""
         self.batch = batch or batches[0]
         self.xi = 0.0 if xi is None else xi
         self.kappa = 2.0 if kappa is None else kappa

@@ -1,4 +1,4 @@
-"""The default sampler and its options. What it does with them is in `policy`."""
+"""The default sampler and its options. What it does with them is in `steps`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -43,7 +43,7 @@ class GPSampler(GPOptions):
 
     def plan_batch(self, history: History, requests: Sequence[Request]) -> list[Plan]:
         # The engine brings in SciPy and Numba, which `import upswing` should not wait for.
-        from upswing.samplers.gp.policy import Policy
+        from upswing.samplers.gp.policy import plans
 
         objectives = len(history.directions)
         if self.reference_point is not None and not 1 < len(self.reference_point) == objectives:
@@ -58,4 +58,4 @@ class GPSampler(GPOptions):
         ):
             # Nothing is known of what is wanted, so what the trial has already plays no part.
             requests = [replace(each, pinned={}) for each in requests]
-        return Policy(self, history, requests).plans()
+        return plans(self, history, requests)

@@ -6,6 +6,7 @@ import numpy as np
 
 from upswing.acquisition import Search
 from upswing.numerics import Array
+from upswing.surrogate.training_data import squared_distances
 
 _LISTABLE = 20_000
 
@@ -16,8 +17,9 @@ def with_room(search: Search, columns: list[int], size: int) -> Search:
     if points is None and search.domain.size <= _LISTABLE:
         points = search.domain.every_point()
         points = points if search.region is None else points[search.region.holds(points)]
-    if points is None or not len(points := points[~search.tried.holds(points)]):
+    if points is None or search.tried.holds(points).all():
         return search
+    points = points[~search.tried.holds(points)]
     _, groups, counts = np.unique(
         points[:, columns], axis=0, return_inverse=True, return_counts=True
     )
@@ -28,13 +30,14 @@ def far_from_tried(search: Search, columns: list[int], taken: Array) -> Array:
     """Of a few allowed points, the one whose shared values are farthest from those taken."""
     wishes = search.domain.spread(search.rng.random((4 if len(taken) else 1, taken.shape[1])))
     points = np.array([search.any_new(wish, taken) for wish in wishes])
-    gaps = np.minimum(np.abs(points[:, None] - taken)[..., columns], 1)
-    return np.asarray(points[np.square(gaps).sum(axis=2).min(axis=1, initial=np.inf).argmax()])
+    gaps = squared_distances(points[:, None, columns], taken[:, columns])
+    return np.asarray(points[gaps.min(axis=1, initial=np.inf).argmax()])
 
 
 def pinned(search: Search, columns: list[int], leader: Array) -> Search:
     """The search among the points that have the leader's shared values."""
-    window = np.full((2, len(leader)), [[-np.inf], [np.inf]])
+    window = search.domain.bounds.copy()
+    window[:, search.domain.categorical] = [[-np.inf], [np.inf]]
     window[:, columns] = leader[columns]
     pool = search.pool
     if pool is not None:

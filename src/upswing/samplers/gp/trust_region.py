@@ -1,22 +1,19 @@
 """TuRBO-1: a box around the best point that grows after successes and shrinks after failures."""
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from upswing.acquisition import Search
-from upswing.numerics import Indices
-from upswing.samplers.gp.local import proportions
+from upswing.numerics import Array, Indices, Mask
 from upswing.surrogate.training_data import Rows
 
 _FIRST_LENGTH = 0.8
 _LONGEST = 1.6
 _SHORTEST = 2.0**-7
 _SUCCESSES = 3
-_STORED = ("since", "length", "successes", "failures", "seen", "leaders")
-"""The fields' names in a memo, which are part of the stored format."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +31,15 @@ class TrustRegion:
 
     @classmethod
     def from_memo(cls, memo: Mapping[str, Any] | None) -> Self:
-        return cls() if memo is None else cls(*(memo[key] for key in _STORED))
+        return cls() if memo is None else cls(**memo)
 
     def to_memo(self) -> dict[str, Any]:
-        return dict(zip(_STORED, astuple(self), strict=True))
+        return asdict(self)
 
     def after(self, data: Rows, dimensions: int, next_number: int) -> Self:
         """The state once the results that have come in since the last call are judged."""
-        arrived, rows = len(data.x) - self.seen, data.incumbents()
+        arrived = len(data.x) - self.seen
+        rows = data.incumbents()
         state = replace(self, seen=len(data.x), incumbents=tuple(data.numbers[rows].tolist()))
         if arrived <= 0 or not self.incumbents:
             return state
@@ -56,11 +54,15 @@ class TrustRegion:
         return replace(state, length=self.length / 2, successes=0, failures=0)
 
     def narrowed(self, search: Search) -> Search:
-        """The search inside the box, where choices stay free."""
+        """The search inside the box, where choices stay free. A pool keeps what is inside."""
         ordered = search.domain.ordered
         half = np.where(ordered, self.length / 2 * proportions(search.scales, ordered), np.inf)
         window = np.clip(search.centre, 0, 1) + np.array([-half, half])
-        return replace(search, domain=search.domain.within(window))
+        pool = search.pool
+        if pool is not None:
+            inside = pool[((window[0] <= pool) & (pool <= window[1])).all(axis=1)]
+            pool = inside if len(inside) else pool
+        return replace(search, domain=search.domain.within(window), pool=pool)
 
     def _has_improved(self, data: Rows, rows: Indices) -> bool:
         former = np.isin(data.numbers, self.incumbents)
@@ -70,3 +72,11 @@ class TrustRegion:
             return True
         scores = data.scores[:, 0]
         return bool(scores[rows[0]] - scores[former].max() > 1e-3 * np.ptp(scores))
+
+
+def proportions(lengthscales: Array | None, ordered: Mask) -> Array:
+    """The sides (d,) of a box of volume 1 that is longer where the function changes slowly."""
+    if lengthscales is None or not ordered.any():
+        return np.ones(len(ordered))
+    scales = np.minimum(lengthscales, 2.0)
+    return np.asarray(scales / np.exp(np.log(scales[ordered]).mean()))

@@ -1,0 +1,45 @@
+"""The first trials, for which there is no model yet."""
+
+import numpy as np
+
+from upswing import acquisition as acq
+from upswing.numerics import Array
+from upswing.samplers import design
+from upswing.samplers.gp import sharing
+from upswing.samplers.gp.turn import STARTUP_WITH_SOURCES, Turn
+
+
+def initial_design(turn: Turn, by_models: bool = True) -> Array:
+    """A design point for each trial. With related studies, every other one is their pick.
+
+    Without ``by_models``, neither those studies nor the model of the cost have a say.
+    """
+    related = turn.inputs.related if by_models else None
+    places = turn.numbers
+    if related:
+        places = [max(number - STARTUP_WITH_SOURCES // 2, number // 2) for number in places]
+    seed = turn.options.seed_for(turn.history)
+    shares = design.from_the_middle(turn.history, turn.encoder, seed, places)
+    if by_models:
+        shares = _cheaper(turn, shares)
+    search = turn.search
+    if turn.shared:
+        leader = sharing.far_from_tried(turn.for_the_leader(search), turn.shared, turn.encoder.x)
+        search = sharing.pinned(search, turn.shared, leader)
+
+    def guide(member: int, tried: Array) -> acq.Acquisition | None:
+        # Without the contrast of the design's points, results could not show the sources wrong.
+        is_theirs = turn.numbers[member] % 2 == 0 and turn.count_ended() < STARTUP_WITH_SOURCES
+        return related.portfolio(tried) if related and is_theirs else None
+
+    return design.fill(search, shares, turn.encoder.x, turn.constraints, guide)
+
+
+def _cheaper(turn: Turn, shares: Array) -> Array:
+    """Each design point, or a random one in its place if that is expected to cost less."""
+    weight = turn.log_cost_weight
+    if weight is None:
+        return shares
+    others = turn.random_shares(len(shares))
+    own, other = (weight.value(turn.encoder.domain.spread(each)) for each in (shares, others))
+    return np.where((other > own)[:, None], others, shares)
