@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from oracles import posterior
+from scipy.optimize import brentq
+from scipy.stats import norm
 
 import upswing
 from upswing.analysis.cross_validation import leave_one_out
@@ -15,9 +16,17 @@ def test_leaving_out_equals_refitting_without_a_setting_and_its_replicates(rng):
     others = (x != x[0]).ravel()
     assert others.sum() < 19
     rest = type(process).given(
-        x[others], process.targets[others], process.kernel, process.noise, process.prior_mean
+        x[others],
+        process.targets[0, others],
+        process.kernel,
+        process.noise,
+        process.prior_mean,
+        process.trend,
     )
-    expected = -member.warp.inverse(posterior(rest, x[:1])[0])
+    mean, sd = rest.predict(x[:1])
+    sd = np.sqrt(sd**2 + process.noise)
+    median = brentq(lambda level: norm.cdf(level, mean, sd).mean() - 0.5, -10, 10)
+    expected = -member.warp.inverse(np.array([median]))
     assert leave_one_out(model, "value").predicted.estimate[0] == pytest.approx(expected[0])
 
 
@@ -29,7 +38,7 @@ def test_targets_and_outcomes_are_checked_in_their_own_units_and_noise_is_called
     study = upswing.create_study(
         directions=[upswing.Target(7), "minimize"], sampler=upswing.samplers.RandomSampler(0)
     )
-    study.optimize(objective, 20)
+    study.optimize(objective, 40)
     model, x = study.snapshot().model(), np.array([trial.params["x"] for trial in study.trials])
     for output, truth in (("value 0", 5 + 4 * x), ("mass", 3 * x - 2)):
         check = leave_one_out(model, output)

@@ -57,7 +57,8 @@ def test_a_branch_with_one_trial_has_a_prediction_there():
     (guess,) = study.predict([(rare := study.trials[-1]).params])
     assert guess.value.low <= rare.value <= guess.value.high
     assert guess.value.estimate == pytest.approx(rare.value, abs=0.02)
-    assert study.recommend() == guess
+    assert study.recommend().params == guess.params
+    assert study.recommend().value == pytest.approx(guess.value)
 
 
 @pytest.mark.parametrize("direction", ["minimize", "maximize"])

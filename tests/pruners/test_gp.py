@@ -113,7 +113,10 @@ def test_it_works_inside_optuna():
 
 
 def test_a_pruned_trial_records_why_with_an_interval_that_holds_its_end():
-    pruned = run(training(), 60).get_trials(states=[upswing.trial.TrialState.PRUNED])
+    studies = [run(training(), 60, seed) for seed in range(5)]
+    pruned = [
+        t for each in studies for t in each.get_trials(states=[upswing.trial.TrialState.PRUNED])
+    ]
     covered = []
     for trial in pruned:
         note = trial.system_attrs["pruned"]
@@ -121,8 +124,8 @@ def test_a_pruned_trial_records_why_with_an_interval_that_holds_its_end():
         assert note["step"] == trial.last_step < 31
         assert note["low"] <= note["predicted"] <= note["high"]
         covered.append(note["low"][0] <= bowl(trial, CENTRE) <= note["high"][0])
-    assert len(covered) > 20
-    assert np.mean(covered) > 0.75
+    assert len(covered) > 80
+    assert np.mean(covered) > 0.9
 
 
 def test_a_trial_that_would_be_best_if_it_ended_now_goes_on():

@@ -9,6 +9,7 @@ from scipy.spatial.distance import pdist, squareform
 import upswing
 from upswing.distributions import CategoricalDistribution, FloatDistribution
 from upswing.distributions.union import union
+from upswing.gp.kernel import correlations
 from upswing.samplers import GPSampler
 from upswing.search_space.similarity import positions
 
@@ -119,10 +120,14 @@ def test_untried_numbers_are_predicted_from_their_neighbours():
 
 
 def test_the_order_of_seeds_is_dropped_once_the_results_deny_it(rng):
-    luck = dict(zip(range(100, 112), rng.normal(size=12), strict=True))
+    luck = dict(zip(range(100, 112), rng.random(12) * np.resize([1, -1], 12), strict=True))
     space = {"seed": CategoricalDistribution(luck), "x": X}
     study = studied([(s, rng.random()) for s in [*luck] * 4], space, lambda s, x: luck[s] + x)
-    assert study.snapshot().model().metric("value").process.kernel.shares[0] < 0.3
+    kernel = study.snapshot().model().metric("value").process.kernel
+    itself, neighbour, farthest = correlations(
+        kernel, np.array([[0, 0.5]]), np.c_[[0, 1, 11], [0.5] * 3]
+    )[0]
+    assert (neighbour - farthest) / (itself - farthest) < 0.3
 
 
 def test_retired_choices_teach_the_model_about_added_ones():
@@ -175,7 +180,7 @@ def test_descriptors_work_across_lists_that_depend_on_another_choice():
     study = upswing.create_study(sampler=GPSampler(seed=0))
     study.optimize(objective, n_trials=16)
     assert study.best_params["ligand"] == min(NAMES, key=loss)
-    assert np.median([trial.value for trial in study.trials[10:]]) < 0.01
+    assert np.median([trial.value for trial in study.trials[4:10]]) < 0.01
 
 
 def test_worker_processes_share_one_table_and_the_study_exports_to_optuna():

@@ -108,5 +108,5 @@ def test_the_default_sampler_leaves_a_region_where_every_trial_is_pruned(report)
         return loss
 
     study = run(objective, 40)
-    assert states(study)[20:].count("PRUNED") <= 4  # Two or three are retries.
+    assert states(study).count("PRUNED") <= 8  # Four are retries. At random, it is 20.
     assert study.best_value < 1e-4

@@ -45,7 +45,7 @@ def jes(
 class _Entropy:
     """Half the log variance of an observation, averaged over any ceilings on the function."""
 
-    noise: float
+    noise: float | Array
     ceilings: Array | None = None
     logarithmic = False
 

@@ -10,6 +10,10 @@ from upswing.distributions.categorical import detached
 from upswing.history import FrozenTrial, History, TrialState, ranking, scores_of
 from upswing.search_space.encoder import reachable_trials
 from upswing.surrogate import FEWEST_TRIALS, StudyModel
+from upswing.surrogate.baseline import baseline_of
+
+_AS_GOOD = 0.05
+"""Estimates that differ by less than this share of an interval's width cannot be told apart."""
 
 
 def predict(
@@ -40,7 +44,8 @@ def recommend(
     """The Pareto set, by estimate, of the feasible settings that are likely to be so again.
 
     Only settings that could be suggested now are considered. Under ``given`` conditions, any tried
-    setting may be the best, and the model alone says whether it would be feasible.
+    setting may be the best, and the model alone says whether it would be feasible. Of settings that
+    are as good, the one that changes fewer parameters of a baseline wins.
     """
     _check_level(level)
     outcomes = history.outcomes
@@ -70,8 +75,20 @@ def recommend(
         return options[:1]
     scores = scores_of(objectives, [[v.estimate for v in each.values] for each in options])
     chances = np.array([option.chance_feasible for option in options])
-    front = ranking.pareto_set(scores, chances >= min(0.5, chances.max()))
-    return [options[k] for k in front[np.argsort(-scores[front, 0])]]
+    is_likely = chances >= min(0.5, chances.max())
+    front = ranking.pareto_set(scores, is_likely)
+    if len(objectives) > 1 or model is None:
+        return [options[k] for k in front[np.argsort(-scores[front, 0])]]
+    [best] = front
+    margin = _AS_GOOD * (options[best].value.high - options[best].value.low)
+    as_good = (scores[:, 0] >= scores[best, 0] - margin) & is_likely
+    baseline = baseline_of(history)
+
+    def changes_and_loss(k: int) -> tuple[int, float]:
+        params = options[k].params
+        return sum(params.get(name) != value for name, value in baseline.items()), -scores[k, 0]
+
+    return [options[min(np.flatnonzero(as_good).tolist(), key=changes_and_loss)]]
 
 
 def _modelled(

@@ -8,7 +8,7 @@ _CLIFF = 100.0
 """A step this many times the spread of the values before it sets the ones beyond it apart."""
 _HUGE = 1e307
 """Within this, no difference overflows."""
-_EARLY = 10
+_EARLY = 4
 """The first values show the usual spread. Later ones crowd around the best."""
 
 
@@ -58,7 +58,7 @@ def without_towers(y: Array) -> Array:
     levels = np.unique(y)[::-1]
     for above in range(min(3, len(levels) // 4), 0, -1):
         below = levels[above]
-        spread = below - levels[len(levels) // 2]
+        spread = below - min(levels[len(levels) // 2], np.sort(y[:_EARLY])[1])
         if (levels[above - 1] - below) / _CLIFF > spread:
             ranks = np.searchsorted(levels[:above][::-1], y, side="right")
             return np.where(y > below, below + spread * (ranks / above), y)

@@ -18,6 +18,11 @@ _CENTRE_POINTS = (8, 9)
 """They follow the first eight Sobol points, which cover every range evenly."""
 
 
+def evenly(history: History, encoder: Encoder, seed: int, numbers: Sequence[int]) -> Array:
+    """Each trial's Sobol point, as a share of each parameter's range. (q, parameters)"""
+    return np.array([qmc.shares(history, encoder.space, "sobol", seed, n) for n in numbers])
+
+
 def from_the_middle(history: History, encoder: Encoder, seed: int, numbers: Sequence[int]) -> Array:
     """Each trial's Sobol point (q, d). Early lone ones are drawn towards the middle of each range.
 
@@ -25,7 +30,7 @@ def from_the_middle(history: History, encoder: Encoder, seed: int, numbers: Sequ
     be a large share of all that is ever run, so it covers the ranges, but for two centre points.
     In many dimensions, no other point would come near the middle.
     """
-    shares = np.array([qmc.shares(history, encoder.space, "sobol", seed, n) for n in numbers])
+    shares = evenly(history, encoder, seed, numbers)
     if len(numbers) == 1:
         reach = np.minimum([(numbers[0] + 3) / 12], 1)
     else:

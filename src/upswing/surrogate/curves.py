@@ -1,7 +1,7 @@
 """The model of learning curves, which predicts where a pruned or running trial would end."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -24,6 +24,8 @@ LOWEST_RUNG = -5
 """Reports from before 1/32 of a run count only if the trial got no further."""
 _RUNGS_PER_UNIT = 5.0
 _MOST_TRIALS = 160
+_DOUBT = 0.3
+"""The standard error of a predicted change, as a share of it."""
 _BELIEFS = Beliefs(noise=(1e-4, 1.0))
 
 
@@ -101,7 +103,20 @@ class CurveModel:
 
     def ends(self, numbers: list[int]) -> list[Predictive]:
         """Where these trials would end, in each objective."""
-        return [Predictive.at(model, self.points(numbers)) for model in self.models]
+        ends = [Predictive.at(model, self.points(numbers)) for model in self.models]
+        return self.with_doubt(ends, [self.history.trials[number] for number in numbers])
+
+    def with_doubt(self, ends: list[Predictive], trials: list[FrozenTrial]) -> list[Predictive]:
+        """Predicted ends, less sure the more they differ from where the trials stand.
+
+        The GP learns what is still to be gained from the runs that went on, which are the good
+        ones. It is too sure that a poor run would gain alike.
+        """
+        latest = np.array([self.values(trial, len(trial.intermediate_values)) for trial in trials])
+        return [
+            replace(end, sd=np.hypot(end.sd, _DOUBT * (end.mean - end.model.levels(values))))
+            for end, values in zip(ends, latest.T, strict=True)
+        ]
 
     def log_ei(self, best: float, pending: Array, avoided: Array, margin: float) -> Acquisition:
         """LogEI of one objective at the last step. Pending trials are taken to end as predicted."""
@@ -120,9 +135,9 @@ class CurveModel:
     def _trials(self) -> list[FrozenTrial]:
         numbers = np.union1d(self._complete, self.unfinished).astype(int)
         if len(numbers) > _MOST_TRIALS:
-            scores = self.history.outcomes.scores()[self._complete]
-            best_first = self._complete[ranking.ranked(scores, np.zeros(len(scores)))]
-            numbers = numbers[thinned(len(numbers), _MOST_TRIALS, numbers.searchsorted(best_first))]
+            scores = self.history.outcomes.scores()[numbers]
+            ranked = ranking.ranked(scores, np.where(np.isin(numbers, self._complete), 0.0, 1.0))
+            numbers = numbers[thinned(len(numbers), _MOST_TRIALS, ranked)]
         return [self.history.trials[number] for number in numbers.tolist()]
 
     def _rows(self, trial: FrozenTrial) -> list[tuple[int, list[float]]]:

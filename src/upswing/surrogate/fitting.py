@@ -12,6 +12,7 @@ from upswing.gp.censoring import censored
 from upswing.numerics import Array
 from upswing.numerics.threads import one_blas_thread
 from upswing.search_space.encoder import Encoder
+from upswing.surrogate.baseline import baseline_point
 from upswing.surrogate.methods import Beliefs, Memo, Method, MostProbable, Task
 from upswing.surrogate.training_data import Observed
 
@@ -31,6 +32,8 @@ class Recipe(NamedTuple):
     """Whether the priors go by the span of the rows, and not by that of the whole space."""
     refit: bool | None = None
     """Overrules the schedule."""
+    has_bowls: bool = False
+    """Whether the values are expected to be high in the middle, and at any baseline."""
 
 
 class ModelFitter:
@@ -55,7 +58,8 @@ class ModelFitter:
         task = self._task(recipe, observed, threshold)
         # A constant would drive a posterior's variance to zero. This method keeps to its prior.
         method = recipe.method if np.ptp(observed.values) else MostProbable()
-        kind = [recipe.role, repr(method), recipe.beliefs, recipe.is_local, observed.x.shape[1]]
+        shape = [*task.centres.shape, observed.x.shape[1], list(self.encoder.positions)]
+        kind = [recipe.role, repr(method), recipe.beliefs, recipe.is_local, shape]
         key = json.dumps([*kind, list(self.encoder.space)])
         memo = self.recall(key)
         with one_blas_thread:
@@ -92,7 +96,19 @@ class ModelFitter:
             gp.Embedding(encoder.positions, x.shape[1]) if encoder.positions else None,
         )
         count = len(x) + recipe.omitted
-        return Task(data, recipe.beliefs, count, encoder.dimensions, ordered, x[:0])
+        centres = self._centres if recipe.has_bowls else x[:0]
+        return Task(data, recipe.beliefs, count, encoder.dimensions, ordered, centres)
+
+    @cached_property
+    def baseline(self) -> Array | None:
+        """The study's `baseline_point`."""
+        return baseline_point(self.encoder)
+
+    @cached_property
+    def _centres(self) -> Array:
+        """The middle of the ranges, and any baseline. (c, d)"""
+        middle = np.where(self.encoder.domain.ordered, 0.5, np.nan)
+        return np.array([middle] if self.baseline is None else [middle, self.baseline])
 
     @cached_property
     def _spans(self) -> Array:

@@ -71,7 +71,7 @@ class Forecaster:
         return cls(curves, number, front) if len(front) else None
 
     def forecast(self, trial: FrozenTrial) -> Forecast | None:
-        """None if the trial has no finite value at its last rung."""
+        """None if the trial has no finite value at its last rung, or now."""
         ends = self._ends(trial)
         if ends is None:
             return None
@@ -82,7 +82,8 @@ class Forecaster:
         elif done < 0.25 and self._is_repeat:
             log_ei += _REPEAT_BONUS
         handicap = _FEEDBACK * (self._complete_share - _COMPLETE_SHARE)
-        return Forecast(ends, log_ei - self._log_ei_of_a_new_trial(trial, done) - handicap)
+        advantage = log_ei - self._log_ei_of_a_new_trial(trial, done) - handicap
+        return Forecast(self.curves.with_doubt(ends, [trial]), advantage)
 
     def leads(self, trial: FrozenTrial) -> bool:
         """Whether the trial would be among the best if it ended now."""
@@ -96,7 +97,7 @@ class Forecaster:
         rungs = curves.horizon.rungs(trial, LOWEST_RUNG)
         values = np.array([curves.values(trial, count) for count in rungs.values()])
         known = np.isfinite(values).all(axis=1)
-        if not known[-1]:
+        if not known[-1] or np.isnan(curves.values(trial, len(trial.intermediate_values))).any():
             return None
         x = curves.points([self.number] * (len(rungs) + 1), [*rungs, 0])[np.append(known, True)]
         ends = []

@@ -2,17 +2,25 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from upswing import gp
+from upswing.gp.additive_prior import AdditivePrior
+from upswing.gp.chains import Chains, run_chains
 from upswing.gp.noise import ANY_NOISE
 from upswing.numerics import Array, Mask
 
 Memo = dict[str, Any]
 """What a method has found, as plain JSON data. Its ``"count"`` says after how many trials."""
 
+_STEPS = 30
+"""In one run of the chains."""
+_TRIALS_PER_RUN = 3
+_MOST_RUNS = 8
+"""The chains run once, and once more for every so many trials that they have not seen."""
 _SAAS_MEMBERS = 4
 _RESTART_GROWTH = 1.3
 """Each time that the data grow by this factor, a fit from scratch competes with the last one, and
@@ -30,7 +38,8 @@ class Beliefs(NamedTuple):
     offset: tuple[float, float] = (1.0, 1.5)
 
 
-class Task(NamedTuple):
+@dataclass(frozen=True)
+class Task:
     """One GP to be fitted."""
 
     data: gp.Data
@@ -44,12 +53,23 @@ class Task(NamedTuple):
     centres: Array
     """Points that the function is expected to be high at, with NaN for any value. (c, d)"""
 
+    @cached_property
+    def additive_prior(self) -> AdditivePrior:
+        return AdditivePrior(self.data, self.dimensions, self.beliefs.noise, self.centres)
+
     def prior(self, stretchable: Mask | None = None) -> gp.Prior:
         """The prior of a Matérn kernel."""
         noise, smooth, offset = self.beliefs
-        x, categorical, embedding = self.data.x, self.data.categorical, self.data.embedding
+        data = self.data
         return gp.Prior.default(
-            x, categorical, noise, self.dimensions, smooth, offset, stretchable, embedding
+            data.x,
+            data.categorical,
+            noise,
+            self.dimensions,
+            smooth,
+            offset,
+            stretchable,
+            data.embedding,
         )
 
 
@@ -114,6 +134,30 @@ class SparseByNuts(_OfMatern):
     def update(self, task: Task, last: Memo | None, rng: np.random.Generator) -> Memo:
         start = self._read(last)[-1] if last else None
         return self._written(gp.sample_saas(task.data, rng, task.prior(), start))
+
+
+@dataclass(frozen=True)
+class Averaged:
+    """A kernel with main effects, averaged over draws of its hyperparameters from a few chains."""
+
+    chains: int = 8
+
+    def update(self, task: Task, last: Memo | None, rng: np.random.Generator) -> Memo:
+        prior = task.additive_prior
+        state = Chains(rng.standard_normal((self.chains, prior.size)), 0.0)
+        new = task.count
+        if last:
+            state = self._read(last)
+            new = abs(task.count - last["count"])
+        for _ in range(min(1 + new // _TRIALS_PER_RUN, _MOST_RUNS)):
+            state = run_chains(task.data, prior, state, _STEPS, task.beliefs.offset, rng)
+        return {"positions": state.positions.tolist(), "log_offset": state.log_offset}
+
+    def surrogate(self, task: Task, memo: Memo) -> gp.Surrogate:
+        return self._read(memo).surrogate(task.data, task.additive_prior)
+
+    def _read(self, memo: Memo) -> Chains:
+        return Chains(np.array(memo["positions"]), memo["log_offset"])
 
 
 def _fitted(data: gp.Data, prior: gp.Prior, starts: list[gp.Hyperparameters]) -> gp.Hyperparameters:

@@ -18,7 +18,7 @@ from upswing.surrogate.exemption import Exemption
 from upswing.surrogate.extrapolation import doubt
 from upswing.surrogate.fitting import Recipe
 from upswing.surrogate.inputs import ModelInputs
-from upswing.surrogate.methods import Beliefs, Method, MostProbable, Sparse, SparseByNuts
+from upswing.surrogate.methods import Averaged, Beliefs, Method, MostProbable, Sparse, SparseByNuts
 from upswing.surrogate.metric_model import MetricModel
 from upswing.surrogate.predictive import Predictive, PredictiveInterval
 from upswing.surrogate.training_data import Observed, Rows, TrainingData, squared_distances
@@ -37,6 +37,17 @@ class ModelOptions(NamedTuple):
     fully_bayesian: bool = False
 
 
+class Averaging(NamedTuple):
+    """How far a model is averaged over its hyperparameters, before the most probable will do."""
+
+    most_rows: int
+    chains: int = 8
+
+
+_FOR_PREDICTIONS = Averaging(100, chains=16)
+"""An interval needs more care than a suggestion does, and is asked for less often."""
+
+
 class ModelList(NamedTuple):
     """Independent GPs: one for each objective, and a gate for each metric that has limits."""
 
@@ -51,6 +62,7 @@ class StudyModel:
     inputs: ModelInputs
     data: TrainingData
     options: ModelOptions
+    averaging: Averaging
     afresh: bool = False
     """Whether to fit the objective every time, because it is a random mix of several."""
     most_noise: float = ANY_NOISE[1]
@@ -58,7 +70,7 @@ class StudyModel:
     linear: bool = False
     """Whether to keep the output warp nearly linear, as averages over the whole space need."""
     is_informed: bool = True
-    """Whether related studies give the GPs a trend."""
+    """Whether related studies, and where users expect good results, shape the GPs' means."""
     _fits: dict[str, tuple[MetricModel, Array]] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -91,7 +103,15 @@ class StudyModel:
             return None
         # Favouring the best trials would favour the lucky ones, and bias the estimates.
         data = data.subsample(favouring=False)
-        return cls(inputs, data, options or ModelOptions(), is_informed=target is None)
+        is_own = target is None
+        return cls(
+            inputs,
+            data,
+            options or ModelOptions(),
+            _FOR_PREDICTIONS,
+            linear=not is_own,
+            is_informed=is_own,
+        )
 
     @property
     def encoder(self) -> Encoder:
@@ -212,28 +232,30 @@ class StudyModel:
         if name not in self._fits:
             data = self.data
             metric = data.metric(name)
+            observed = data.observed(name)
             beliefs = Beliefs(
                 NO_NOISE if self.options.deterministic else (ANY_NOISE[0], self.most_noise)
             )
             recipe = Recipe(
                 data.role(name),
-                self._method,
+                self._method(len(observed.x)),
                 beliefs._replace(offset=_NEARLY_LINEAR) if self.linear else beliefs,
                 data.omitted,
                 data.local,
                 refit=True if self.afresh and metric == data.objectives[0] else None,
+                has_bowls=self.is_informed and metric in data.objectives and metric.target is None,
             )
-            model = MetricModel.fit(self.inputs.fitter, recipe, metric, data.observed(name))
+            model = MetricModel.fit(self.inputs.fitter, recipe, metric, observed)
             related = self.inputs.related if self.is_informed and not data.local else None
             no_shares = np.zeros(len(self.inputs.history.sources))
             self._fits[name] = related.informing(model) if related else (model, no_shares)
         return self._fits[name]
 
-    @property
-    def _method(self) -> Method:
+    def _method(self, rows: int) -> Method:
         if self.options.saas:
             return SparseByNuts() if self.options.fully_bayesian else Sparse()
-        return MostProbable()
+        most_rows, chains = self.averaging
+        return Averaged(chains) if rows <= most_rows else MostProbable()
 
     def _classifier(self, role: str, others: Array) -> MetricModel:
         """A GP of 1 at the rows and 0 at these other points."""

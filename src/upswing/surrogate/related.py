@@ -152,7 +152,9 @@ class Related:
 
     def _trend(self, index: int, metric: Metric) -> Trend | None:
         model = self._model(index, metric)
-        return model and _Translated(PosteriorMean(model.process), self._translations[index])
+        if model is None:
+            return None
+        return _Translated(PosteriorMean(model.process), self._translations[index])
 
     def _model(self, index: int, metric: Metric) -> MetricModel | None:
         """A source's GP. Its fit is logged once, to spare every other worker the time."""

@@ -133,7 +133,7 @@ class TrainingData:
                 continue
             told = gp.finite(metric.score(values))
             tamed, hopeless = gp.tamed(told)
-            if metric.target is not None:
+            if metric.target is not None or metric.limits:  # Lowering a peak would falsify these.
                 values[:] = np.where(np.isnan(told), np.nan, gp.clipped(values))
                 tamed = told
             else:
@@ -167,6 +167,11 @@ class TrainingData:
     def objectives(self) -> tuple[Metric, ...]:
         """The metrics that have a goal."""
         return self.metrics[: self.rows.scores.shape[1]]
+
+    @property
+    def outputs(self) -> dict[str, str]:
+        """The metric of each limit."""
+        return {each.key: name for name in self.limits for each in self.metric(name).limits}
 
     @property
     def suffices(self) -> bool:

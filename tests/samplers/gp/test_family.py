@@ -127,7 +127,7 @@ class TestOutcomeConstraints:
             return trial.params["x0"]
 
         study = run(objective, 35)
-        assert all(trial.constraints["near"] > 0 for trial in study.trials[:10])
+        assert all(trial.constraints["near"] > 0 for trial in study.trials[:3])
         assert study.best_value == pytest.approx(0.25, abs=2e-3)
 
     @pytest.mark.parametrize(

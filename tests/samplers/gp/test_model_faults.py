@@ -86,9 +86,9 @@ def test_a_crash_before_the_last_parameter_is_learnt_too():
 
     studies = [upswing.create_study(seed=seed) for seed in SEEDS]
     for study in studies:
-        study.optimize(objective, 60, catch=MemoryError)
+        study.optimize(objective, 45, catch=MemoryError)
     # The optimum lies on the edge, so some trials must fall on its far side, and some are retries.
-    crashes = [t for study in studies for t in study.trials[30:] if t.value is None]
+    crashes = [t for study in studies for t in study.trials[15:] if t.value is None]
     assert np.median([t.params["x0"] for t in crashes]) < 0.72
     assert len(crashes) < 0.4 * 30 * len(studies)
 

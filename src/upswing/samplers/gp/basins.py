@@ -30,7 +30,7 @@ def _patience(dimensions: int) -> int:
 
 def _tolerance(scores: Array) -> float:
     """A gain too small to count: a thousandth of the gain over the first trials."""
-    return 1e-3 * float(scores.max() - statistics.median(scores[:10].tolist()))
+    return 1e-3 * float(scores.max() - statistics.median(scores[:5].tolist()))
 
 
 def has_stalled(data: TrainingData) -> bool:

@@ -15,13 +15,17 @@ from upswing.surrogate.training_data import Rows
 
 _GROWTH = 1.35
 """A retry is due each time that the study grows by this factor."""
+_FIRST_RETRY = 15
+"""A short study has no trial to spare for one."""
 _AVOIDED = math.log(0.1)
 _RELATED = 0.2
 """The correlation with a retry from which a failure is taken to have the same cause."""
 
 
 def is_retry_due(number: int) -> bool:
-    return number > 1 and int(math.log(number, _GROWTH)) > int(math.log(number - 1, _GROWTH))
+    if number < _FIRST_RETRY:
+        return False
+    return int(math.log(number, _GROWTH)) > int(math.log(number - 1, _GROWTH))
 
 
 def is_safe(model: StudyModel, point: Array) -> bool:

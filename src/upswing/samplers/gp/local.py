@@ -9,6 +9,7 @@ from upswing.numerics import Array
 from upswing.samplers.gp.trust_region import proportions
 from upswing.samplers.gp.turn import Turn
 from upswing.surrogate import StudyModel, TrainingData
+from upswing.surrogate.model import Averaging
 from upswing.surrogate.training_data import squared_distances
 
 _MOST_NOISE = 0.02
@@ -32,6 +33,7 @@ def best_near(turn: Turn, centre: Array, data: TrainingData, others: Array) -> A
     if not near.suffices:
         return None
     model = turn.model if near is turn.model.data else turn.model_of(near)
+    model = replace(model, averaging=Averaging(0))  # Only that fit can warp inputs, and be exact.
     if near.local or _noise(model) > _MOST_NOISE:
         model = replace(model, most_noise=_MOST_NOISE)
     search = turn.focused(model)
@@ -54,12 +56,12 @@ def narrowed(search: Search, x: Array, widest: float = _WIDEST) -> Search:
     if search.pool is not None:
         distances = squared_distances(search.pool, centre)
         distances[search.tried.holds(search.pool)] = np.inf
-        return replace(search, pool=search.pool[np.argsort(distances)[: _neighbours(len(centre))]])
+        return replace(search, pool=search.pool[np.argsort(distances)[: neighbours(len(centre))]])
     if not domain.ordered.any():
         return replace(search, pool=domain.neighbours(domain.snap(centre[None]))[0])
     shape = proportions(search.scales, domain.ordered)
     reaches = np.sort((np.abs(x - centre) / shape)[:, domain.ordered].max(axis=1))
-    reach = reaches[: _neighbours(domain.ordered.sum()) + 1][-1]
+    reach = reaches[: neighbours(domain.ordered.sum()) + 1][-1]
     half = np.where(domain.ordered, min(max(reach, _NARROWEST), widest) * shape, 0.0)
     middle = np.where(domain.categorical, centre, np.clip(centre, 0, 1))
     inside = domain.within(np.array([middle - half, middle + half]))
@@ -67,7 +69,7 @@ def narrowed(search: Search, x: Array, widest: float = _WIDEST) -> Search:
     return replace(search, domain=inside, effort=effort)
 
 
-def _neighbours(dimensions: int) -> int:
+def neighbours(dimensions: int) -> int:
     """How many trials the box reaches, beside its centre."""
     return 2 * dimensions + 2
 

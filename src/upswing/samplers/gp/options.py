@@ -11,6 +11,8 @@ from upswing.samplers.base import BaseSampler, ConstraintsFunc, unsupported
 
 IMPROVEMENTS = ("logei", "ei", "logpi", "pi")
 _ACQUISITIONS = (*IMPROVEMENTS, "ucb", "thompson", "gibbon", "jes")
+_STARTUP = 10
+_STARTUP_IF_AVERAGING = 3
 
 
 class GPOptions(BaseSampler):
@@ -24,7 +26,7 @@ class GPOptions(BaseSampler):
         batch: str | None = None,
         xi: float | None = None,
         kappa: float | None = None,
-        n_startup_trials: int = 10,
+        n_startup_trials: int | None = None,
         deterministic_objective: bool = False,
         constraints_func: ConstraintsFunc | None = None,
         reference_point: Sequence[float] | None = None,
@@ -54,7 +56,12 @@ class GPOptions(BaseSampler):
         self.batch = batch or batches[0]
         self.xi = 0.0 if xi is None else xi
         self.kappa = 2.0 if kappa is None else kappa
-        self.n_startup_trials = n_startup_trials
+        self.averages = not (self.needs_one_draw or saas or trust_region)
+        """Whether it averages over the hyperparameters, and so can learn from very few trials."""
+        usual = _STARTUP_IF_AVERAGING if self.averages else _STARTUP
+        self.n_startup_trials = usual if n_startup_trials is None else n_startup_trials
+        self.startup_with_pruning = 2 * self.n_startup_trials
+        """Pruned trials are cheap, and say less."""
         self.deterministic_objective = deterministic_objective
         self.reference_point = None if reference_point is None else as_values(reference_point)
         self.trust_region = trust_region

@@ -5,7 +5,7 @@ import numpy as np
 from upswing import acquisition as acq
 from upswing.numerics import Array
 from upswing.samplers import design
-from upswing.samplers.gp import sharing
+from upswing.samplers.gp import near_baseline, sharing
 from upswing.samplers.gp.turn import STARTUP_WITH_SOURCES, Turn
 
 
@@ -20,7 +20,10 @@ def initial_design(turn: Turn, by_models: bool = True) -> Array:
         places = [max(number - STARTUP_WITH_SOURCES // 2, number // 2) for number in places]
     seed = turn.options.seed_for(turn.history)
     shares = design.from_the_middle(turn.history, turn.encoder, seed, places)
-    if by_models:
+    baseline = turn.inputs.fitter.baseline
+    if baseline is not None:
+        shares = _around_the_baseline(turn, baseline, shares)
+    elif by_models:
         shares = _cheaper(turn, shares)
     search = turn.search
     if turn.shared:
@@ -33,6 +36,20 @@ def initial_design(turn: Turn, by_models: bool = True) -> Array:
         return related.portfolio(tried) if related and is_theirs else None
 
     return design.fill(search, shares, turn.encoder.x, turn.constraints, guide)
+
+
+def _around_the_baseline(turn: Turn, baseline: Array, shares: Array) -> Array:
+    """The first two trials after the baseline lie near it, and so does half of a first batch."""
+    numbers = np.array(turn.numbers)
+    is_near = np.isin(numbers, (1, 2))
+    if len(numbers) > 1:
+        is_near |= numbers % 2 == 1
+    even = design.evenly(
+        turn.history, turn.encoder, turn.options.seed_for(turn.history), turn.numbers
+    )
+    even = np.pad(even, [(0, 0), (0, len(baseline) - even.shape[1])])
+    near = near_baseline.shares_around(baseline, turn.encoder.domain, even, turn.rng)
+    return np.where(is_near[:, None], near, shares)
 
 
 def _cheaper(turn: Turn, shares: Array) -> Array:

@@ -12,7 +12,7 @@ from upswing.samplers import design
 from upswing.samplers.gp import basins, failures, local, start
 from upswing.samplers.gp.acquisition_factory import AcquisitionFactory
 from upswing.samplers.gp.turn import Turn
-from upswing.surrogate import FEWEST_TRIALS, TrainingData
+from upswing.surrogate import TrainingData
 from upswing.surrogate.training_data import squared_distances
 
 _CYCLE = 4
@@ -20,6 +20,7 @@ _CYCLE = 4
 _LOCAL_PLACES = (1, 3)
 _EXPLORING_PLACES = (0, 3, 1)
 """The longer the incumbent has been at rest, the more of these explore."""
+_FEWEST_FOR_A_CLOSE_LOOK = 10
 _STALLED = "The best trial has stalled, so some trials now look elsewhere."
 
 
@@ -64,7 +65,7 @@ def _is_local_due(turn: Turn) -> bool:
     """A batch looks near the incumbent anyway. Pruned trials say too little for a close look."""
     if len(turn.numbers) > 1 or not _has_place(turn, *_LOCAL_PLACES):
         return False
-    has_enough = np.count_nonzero(_data(turn).rows.allowed) >= FEWEST_TRIALS
+    has_enough = int(_data(turn).rows.allowed.sum()) >= _FEWEST_FOR_A_CLOSE_LOOK
     return has_enough and _has_one_ranking(turn) and not turn.leans_on_curves
 
 
@@ -83,6 +84,8 @@ def _has_one_ranking(turn: Turn) -> bool:
 
 
 def _has_stalled(turn: Turn) -> bool:
+    if len(_data(turn).rows.x) < _FEWEST_FOR_A_CLOSE_LOOK:
+        return False
     return _last_member_is_free(turn) and _has_one_ranking(turn) and basins.has_stalled(_data(turn))
 
 
@@ -103,7 +106,8 @@ def _data(turn: Turn) -> TrainingData:
 def _in_trust_region(turn: Turn) -> Array | None:
     """The best points in TuRBO's box, or a new design once that has collapsed."""
     rows = turn.model.estimates if turn.encoder.context else _data(turn).rows
-    region = turn.trust_region.after(rows, len(turn.encoder.free), turn.numbers[0])
+    ended = turn.count_ended(turn.trust_region.since)
+    region = turn.trust_region.after(rows, ended, len(turn.encoder.free), turn.numbers[0])
     turn.memos[turn.trust_region_key] = region.to_memo()
     if not region.seen:
         return start.initial_design(turn)

@@ -36,11 +36,14 @@ class TrustRegion:
     def to_memo(self) -> dict[str, Any]:
         return asdict(self)
 
-    def after(self, data: Rows, dimensions: int, next_number: int) -> Self:
-        """The state once the results that have come in since the last call are judged."""
-        arrived = len(data.x) - self.seen
+    def after(self, data: Rows, ended: int, dimensions: int, next_number: int) -> Self:
+        """The state once the results that have come in since the last call are judged.
+
+        ``ended`` counts the trials since the last restart, outliers among them.
+        """
+        arrived = ended - self.seen
         rows = data.incumbents()
-        state = replace(self, seen=len(data.x), incumbents=tuple(data.numbers[rows].tolist()))
+        state = replace(self, seen=ended, incumbents=tuple(data.numbers[rows].tolist()))
         if arrived <= 0 or not self.incumbents:
             return state
         if self._has_improved(data, rows):

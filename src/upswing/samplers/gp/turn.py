@@ -15,22 +15,26 @@ from upswing.history import History, TrialState
 from upswing.logging import get_logger
 from upswing.numerics import Array
 from upswing.samplers.base import Request
-from upswing.samplers.gp import failures, sharing, weights
+from upswing.samplers.gp import failures, near_baseline, sharing, weights
 from upswing.samplers.gp.acquisition_factory import AcquisitionFactory
 from upswing.samplers.gp.options import IMPROVEMENTS, GPOptions
 from upswing.samplers.gp.trust_region import TrustRegion
 from upswing.search_space.encoder import Encoder
 from upswing.search_space.known_constraints import KnownConstraints
 from upswing.surrogate import ModelOptions, StudyModel, TrainingData
+from upswing.surrogate.baseline import FIRST_PLANNED
 from upswing.surrogate.cost import log_cost_weight
 from upswing.surrogate.fitting import ModelFitter
 from upswing.surrogate.inputs import ModelInputs
+from upswing.surrogate.model import Averaging
 
 _logger = get_logger(__name__)
 
 STARTUP_WITH_SOURCES = 4
 ALONG_A_FRONT = acq.Effort(starts=10)
 """Hypervolume improvement has a peak in every gap of the Pareto front."""
+_MOST_AVERAGED = 40
+"""With more results than this, averaging over the hyperparameters gains no more."""
 _CENTRES = 5
 """The search looks closely around this many of the best trials, and around any Pareto front."""
 _LARGEST_FRONT = {2: math.inf, 3: 250, 4: 100}
@@ -58,6 +62,8 @@ class Turn:
         self.inputs = ModelInputs(ModelFitter(self.encoder, history.memos, self.rng))
         self.memos = self.inputs.fitter.memos
         """What is to be logged with the plans."""
+        if FIRST_PLANNED not in history.memos:
+            self.memos[FIRST_PLANNED] = request.number
 
     # The models.
 
@@ -68,7 +74,7 @@ class Turn:
         ended = self.count_ended(since)
         startup = self.options.n_startup_trials
         if self.leans_on_curves:
-            startup *= 2
+            startup = self.options.startup_with_pruning
         if ended < (min(startup, STARTUP_WITH_SOURCES) if self.inputs.related else startup):
             return None
         data = self.inputs.data(since=since)
@@ -99,8 +105,9 @@ class Turn:
         if self.encoder.context and self.region:
             is_inside = self.region.holds(self.encoder.under_the_conditions(data.rows.x))
             data = replace(data, rows=data.rows._replace(allowed=data.rows.allowed & is_inside))
+        averaging = Averaging(_MOST_AVERAGED if self.options.averages else 0)
         options = ModelOptions(**self.options.model_options)
-        return StudyModel(self.inputs, data.subsample(), options, afresh=is_mixed)
+        return StudyModel(self.inputs, data.subsample(), options, averaging, afresh=is_mixed)
 
     @cached_property
     def leans_on_curves(self) -> bool:
@@ -177,6 +184,7 @@ class Turn:
         size = len(self.numbers) - len(taken)
         curves = self.inputs.curves if self._searches_the_curves else None
         of_point = partial(factory.of_point_by, curves) if curves else factory.of_point
+        baseline = self.inputs.fitter.baseline
         if len(taken):
             search = replace(search, tried=search.tried.plus(taken))
         if self.shared:
@@ -184,7 +192,11 @@ class Turn:
             search = sharing.pinned(search, self.shared, leader)
 
         def pick(member: acq.Search, chosen: Array) -> Array:
-            return member.maximize(of_point(np.vstack([taken, chosen])))
+            acquisition = of_point(np.vstack([taken, chosen]))
+            point = member.maximize(acquisition)
+            if baseline is None:
+                return point
+            return near_baseline.with_fewest_changes(point, baseline, acquisition, member)
 
         points = acq.greedily(search, size, pick, self.constraints)
         if size == 1 or search.pool is not None or self.options.batch != "joint" or curves:
