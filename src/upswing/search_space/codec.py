@@ -14,7 +14,8 @@ class Codec:
     """Translates between one parameter's values and its coordinate, for this distribution."""
 
     def __init__(self, history: History, name: str, distribution: BaseDistribution) -> None:
-        self.distribution, self._count = distribution, len(history.trials)
+        self.distribution = distribution
+        self._count = len(history.trials)
         self._column = history.columns.get(name) or ParameterColumn(distribution)
         self.codes: list[int] = []
         """The code of each choice. A choice keeps its code when the list changes."""
@@ -37,15 +38,17 @@ class Codec:
             return self.past()
         cells = np.nan_to_num(self.past(), nan=-1).astype(int)
         indices = np.full(max(cells.max(initial=0), *self.codes) + 2, -1.0)
-        indices[self.codes], indices[-1] = np.arange(len(self.codes)), np.nan
+        indices[self.codes] = np.arange(len(self.codes))
+        indices[-1] = np.nan
         return indices[cells]
 
     def encode(self, value: Any) -> float:
-        """Raises ``ValueError`` for a value of another kind, or a choice that was never offered."""
+        """A value's coordinate. One of another kind, or an unknown choice, is a ``ValueError``."""
         if not self.codes:
             cell = float(self._range.cast(value) - self._column.origin)
             return float(self._shares(np.array(cell)))
-        if (code := self._column.code(value)) is not None:
+        code = self._column.code(value)
+        if code is not None:
             return code
         return self.codes[int(self.distribution.to_internal_repr(value))]
 
@@ -54,8 +57,9 @@ class Codec:
         return Setting(self.distribution.value_at(place), self.distribution)
 
     def _shares(self, cells: Array) -> Array:
-        """A value on a grid gets its level's very coordinate, so that repeats can be told."""
-        shares = (grid := self._range).to_unit(cells, self._column.origin)
+        """Numbers as coordinates. One on a grid gets exactly its level's, so repeats are equal."""
+        grid = self._range
+        shares = grid.to_unit(cells, self._column.origin)
         if grid.step is None:
             return shares
         levels = grid.share_at(grid.index_at(shares))

@@ -1,4 +1,4 @@
-"""Conditional parameters: when an objective asks for each, inferred from the trials.
+"""Activation rules, inferred from the trials: when an objective asks for each parameter.
 
 A wrong guess costs little: the objective leaves the plan, and the next guess fits that trial too.
 """
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from upswing.acquisition.optim.conditions import Condition
+from upswing.acquisition.optim.activation import When
 from upswing.numerics import Array, Mask
 
 _MOST_PARENTS = 2
@@ -19,7 +19,7 @@ _RECENT = 10
 class Activity(NamedTuple):
     """When one parameter is asked for."""
 
-    needs: Sequence[Condition] | None
+    needs: Sequence[When] | None
     """All that must hold, or None if it is no longer asked for."""
     outdated: Mask
     """The trials from before an edit that added or removed it."""
@@ -28,17 +28,23 @@ class Activity(NamedTuple):
 def infer_activity(
     x: Array, complete: Mask, child: int, categorical: Mask, sizes: Sequence[float]
 ) -> Activity:
-    """From the trials (n, d), with NaN for what they lack. Parents come before their children."""
-    present, seen = ~np.isnan(x[:, child]), x[complete]
-    has, none = present[complete], np.zeros(len(x), bool)
+    """When the child is asked for, judged by the trials (n, d), which have NaN for what they lack.
+
+    Its absence is explained by earlier parameters, by an edit of the objective, or by both.
+    """
+    present = ~np.isnan(x[:, child])
+    seen = x[complete]
+    has = present[complete]
+    none = np.zeros(len(x), bool)
     if not has.any():
         return Activity(None, none)
     # Of parents that explain as much, a choice is likelier than a number, and a near one than a
     # far one.
     parents = np.flatnonzero(~np.isnan(seen[has, :child]).any(axis=0)).tolist()
     parents.sort(key=lambda k: (0 if categorical[k] else sizes[k], -k))
-    changes, needs = np.count_nonzero(np.diff(has)), _explanation(seen, has, parents, categorical)
-    # Some narrow box holds the last few trials, whatever they are. An edit explains them better.
+    changes = np.count_nonzero(np.diff(has))
+    needs = _explanation(seen, has, parents, categorical)
+    # If it came or went only once, an edit is likelier than a narrow rule that happens to fit.
     if needs is not None and (changes > 1 or _is_simple(needs)):
         return Activity(needs, none)
     numbers = np.flatnonzero(complete)
@@ -50,40 +56,47 @@ def infer_activity(
     needs = _explanation(seen[first : last + 1], has[first : last + 1], parents, categorical)
     if needs is None:
         return Activity([] if has[-_RECENT:].all() else None, none)
-    meets = np.all([np.ones(len(x), bool), *(need.holds(x[:, need.parent]) for need in needs)], 0)
+    meets = np.ones(len(x), bool)
+    for need in needs:
+        meets &= need.holds(x[:, need.parent])
     if meets[numbers[last + 1 :]].any():
         return Activity(None, present)
     return Activity(needs, meets & ~present & (np.arange(len(x)) < numbers[first]))
 
 
-def _is_simple(needs: Sequence[Condition]) -> bool:
+def _is_simple(needs: Sequence[When]) -> bool:
     """Whether it is at most one test of a choice, or one threshold."""
     return len(needs) < 2 and all(np.isinf([need.low, need.high]).any() for need in needs)
 
 
 def _explanation(
     x: Array, has: Mask, parents: list[int], categorical: Mask
-) -> Sequence[Condition] | None:
-    """Conditions that all trials with the parameter meet, and that no trial without it does."""
+) -> Sequence[When] | None:
+    """Tests that every trial with the parameter passes and no other does, if there are any."""
     if has.all():
         return []
     options = [_tightest(k, x[has, k], x[~has, k], categorical[k]) for k in parents]
     passes = [option.holds(x[~has, option.parent]) for option in options]
-    chosen: list[Condition] = []
+    chosen: list[When] = []
     unexplained = np.ones(np.count_nonzero(~has), bool)
     for _ in range(min(len(options), _MOST_PARENTS)):
         best = int(np.argmin([np.count_nonzero(unexplained & rows) for rows in passes]))
         chosen.append(options[best])
-        if not (unexplained := unexplained & passes[best]).any():
+        unexplained &= passes[best]
+        if not unexplained.any():
             return chosen
     return None
 
 
-def _tightest(parent: int, inside: Array, outside: Array, categorical: bool) -> Condition:
-    """For a number, the range reaches half way to the nearest value outside it, if there is one."""
+def _tightest(parent: int, inside: Array, outside: Array, categorical: bool) -> When:
+    """The narrowest test of a parent that the ``inside`` values pass.
+
+    A number's range reaches half way to the nearest value outside it, if there is one.
+    """
     if categorical:
-        return Condition(parent, codes=tuple(np.unique(inside).tolist()))
-    low, high = inside.min(), inside.max()
+        return When(parent, codes=tuple(np.unique(inside).tolist()))
+    low = inside.min()
+    high = inside.max()
     below = outside[outside < low].max(initial=-np.inf)
     above = outside[outside > high].min(initial=np.inf)
-    return Condition(parent, (low + below) / 2, (high + above) / 2)
+    return When(parent, (low + below) / 2, (high + above) / 2)

@@ -37,13 +37,16 @@ class Dependence:
 
     @classmethod
     def infer(cls, history: History, name: str) -> Self | None:
+        """The parameter's dependence, or None if the trials show none."""
         column = history.columns.get(name)
         if column is None or len(column.variants) < 2 or name in history.space:
             return None
-        count, variants = len(history.trials), list(column.variants)
+        count = len(history.trials)
         has = history.roster.in_state(TrialState.COMPLETE) & ~np.isnan(column.head(count))
-        numbers, own = np.flatnonzero(has), column.variant_indices(count)
-        if not (parents := _parents(history, column, numbers, own[numbers])):
+        numbers = np.flatnonzero(has)
+        own = column.variant_indices(count)
+        parents = _parents(history, column, numbers, own[numbers])
+        if not parents:
             return None
         keys = np.nan_to_num([history.columns[n].head(count) for n in parents], nan=np.inf)
         groups = np.unique(keys.T, axis=0, return_inverse=True)[1].ravel()
@@ -51,7 +54,7 @@ class Dependence:
         np.maximum.at(latest, groups[numbers], numbers)
         current = np.where(latest[groups] < 0, own, own[latest[groups]])
         examples = np.sort(latest[latest >= 0])[::-1][:_MOST_KEYS]
-        return cls(column, parents, variants, current, examples)
+        return cls(column, parents, list(column.variants), current, examples)
 
     @cached_property
     def in_use(self) -> list[Any]:
@@ -62,7 +65,8 @@ class Dependence:
         """A distribution that holds every value in use."""
         if self.column.is_choice:
             return union(*sorted(self.in_use, key=lambda each: each.descriptors is None))
-        low, high = min(each.low for each in self.in_use), max(each.high for each in self.in_use)
+        low = min(each.low for each in self.in_use)
+        high = max(each.high for each in self.in_use)
         kind = IntDistribution if isinstance(low, int) else FloatDistribution
         return kind(low, high, self.in_use[0].log)
 
@@ -82,7 +86,8 @@ class Dependence:
         """Which trials have a value that their parents still allow."""
         if not self.column.is_choice:
             return np.abs(self.shares - 0.5) <= 0.5 + 1e-9
-        cells, reachable = self.column.head(len(self.current)), np.zeros(len(self.current), bool)
+        cells = self.column.head(len(self.current))
+        reachable = np.zeros(len(cells), bool)
         for k in np.unique(self.current).tolist():
             reachable |= (self.current == k) & np.isin(cells, self.column.codes(self.variants[k]))
         return reachable
@@ -94,18 +99,25 @@ def _parents(
     """The earlier parameters that explain which variant each of these trials has, if any do."""
     if len(numbers) < 3:
         return []
+    # Lists differ or not, and ranges differ by how far their ends move. `least` is what a single
+    # pass through all the variants would come to.
     if column.is_choice:
-        features, cap, least = own[:, None].astype(float), 1.0, len(np.unique(own)) - 1.0
+        features = own[:, None].astype(float)
+        cap = 1.0
+        least = len(np.unique(own)) - 1.0
     else:
-        edges = np.cumsum([getattr(each, "edges") for each in column.variants], axis=1)  # noqa: B009
-        features, cap = edges[own], math.inf
+        ranges: list[Any] = list(column.variants)
+        features = np.cumsum([each.edges for each in ranges], axis=1)[own]
+        cap = math.inf
         least = np.ptp(features, axis=0).sum()
 
     def variation(keys: list[Array]) -> float:
+        """The total change from trial to trial, when they are sorted by these keys and by time."""
         order = np.lexsort([numbers, *reversed(keys)])
         return float(np.minimum(np.abs(np.diff(features[order], axis=0)), cap).sum())
 
-    if (over_time := variation([])) <= 1.001 * least:
+    over_time = variation([])
+    if over_time <= 1.001 * least:
         return []
     columns = {
         n: c.head(len(history.trials))[numbers]
@@ -113,7 +125,8 @@ def _parents(
         if c.position < column.position
     }
     earlier = {name: cells for name, cells in columns.items() if not np.isnan(cells).any()}
-    parents, left = list[str](), over_time
+    parents: list[str] = []
+    left = over_time
     while earlier and len(parents) < _MOST_PARENTS:
         keys = [earlier[name] for name in parents]
         # Of parents that explain as much, one with few values is likelier.
@@ -123,7 +136,8 @@ def _parents(
         )
         if share * over_time > 0.9 * left or left <= 1.001 * least:
             break
-        parents, left = [*parents, name], share * over_time
+        parents.append(name)
+        left = share * over_time
     # A bound such as 1 - a - b - c follows no one parameter, but changes too often for an edit.
     is_restless = len(np.unique(own)) >= _MANY_VARIANTS and left > 3 * least
     return list(earlier) if is_restless else parents

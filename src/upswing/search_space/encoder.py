@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from upswing.acquisition import Axis, Categories, Domain, Interval, Tried
-from upswing.acquisition.optim.conditions import Conditions
+from upswing.acquisition.optim.activation import Activation
 from upswing.acquisition.optim.domain import DependentAxis
 from upswing.distributions import (
     BaseDistribution,
@@ -51,8 +51,11 @@ class Encoder:
         pinned: Mapping[str, Setting] | None = None,
         number: int | None = None,
     ) -> None:
-        self.history, self._is_planning, self.pinned = history, number is not None, pinned or {}
-        self._dependences = {n: each for n in space if (each := Dependence.infer(history, n))}
+        self.history = history
+        self.pinned = pinned or {}
+        self._is_planning = number is not None
+        inferred = {name: Dependence.infer(history, name) for name in space}
+        self._dependences = {name: each for name, each in inferred.items() if each}
         guessed = {name: each for name, each in self._dependences.items() if name not in asked}
         self.space = dict(space) | {name: self._widest(each) for name, each in guessed.items()}
         self.free = {name: d for name, d in self.space.items() if name not in self.pinned}
@@ -60,14 +63,15 @@ class Encoder:
         x = np.column_stack([self._past(name) for name in self.space])
         if number is not None:
             x[number] = np.nan
-        self._lacking, conditions = np.isnan(x), None
+        self._lacking = np.isnan(x)
+        activation = None
         axes = [self._axis(name, self.pinned.get(name)) for name in self.space]
         if any(len(branch) < len(space) for branch in history.branches) or self.withdrawn:
-            conditions, x = self._infer_conditions(x, asked)
+            activation, x = self._infer_activation(x, asked)
             axes += [Categories((0,))] * (x.shape[1] - len(axes))
         self._dependents = {n: self._dependent(n, x) for n in guessed if self._is_planning}
         restricting = [each for each in self._dependents.values() if set(each.axes) != {Interval()}]
-        self.domain = Domain(axes, conditions=conditions, dependents=restricting)
+        self.domain = Domain(axes, activation=activation, dependents=restricting)
         self.numbers = np.flatnonzero(~np.isnan(x).any(axis=1))
         """The trials that have, or are planned to have, a place in the domain."""
         self.x = x[self.numbers]
@@ -103,13 +107,16 @@ class Encoder:
     def reachable(self) -> Mask:
         """Which of the points could be suggested now. The others only teach the model.
 
-        Pinned values count too, unless no complete trial has them. Measured conditions do not,
-        since every tried setting is judged under the given ones.
+        A point must also have the pinned values, unless no complete trial does. It need not have
+        the given conditions, since every tried setting is judged under those.
         """
-        history, x, domain = self.history, self.x, self.domain
-        if self.pinned or domain.conditions or self._dependences:
+        history = self.history
+        x = self.x
+        domain = self.domain
+        if self.pinned or domain.activation or self._dependences:
             domain = Domain([*map(self._axis, self.space), *domain.axes[len(self.space) :]])
-        if (fits := np.abs(domain.snap(x) - x) < 1e-9).all() and domain is self.domain:
+        fits = np.abs(domain.snap(x) - x) < 1e-9
+        if fits.all() and domain is self.domain:
             return np.ones(len(x), bool)
         for k, (name, distribution) in enumerate(self.space.items()):
             if name in self._dependences:
@@ -124,7 +131,8 @@ class Encoder:
         fits[:, : len(self.space)] |= self._lacking[self.numbers]
         reachable = np.asarray(fits.all(axis=1))
         chosen = self.pinned.keys() - set(history.context)
-        if columns := [k for k, name in enumerate(self.space) if name in chosen]:
+        if chosen:
+            columns = self._columns(chosen)
             same = reachable & (np.abs(x - self.domain.bounds[0])[:, columns] < 1e-9).all(axis=1)
             return same if (same & self.in_state(TrialState.COMPLETE)).any() else reachable
         return reachable
@@ -132,27 +140,26 @@ class Encoder:
     @cached_property
     def dimensions(self) -> float | None:
         """In a conditional space, how many parameters a trial has on average."""
-        if (conditions := self.domain.conditions) is None:
+        activation = self.domain.activation
+        if activation is None:
             return None
-        return float((self.x != conditions.resting).sum(axis=1).mean())
+        return float((self.x != activation.resting).sum(axis=1).mean())
 
     @cached_property
     def positions(self) -> dict[int, Positions]:
         """By coordinate, where the choices lie that have descriptors or are all numbers."""
-        codecs = enumerate(self._codecs.values())
-        return {k: found for k, codec in codecs if (found := positions_by_code(codec))}
+        found = enumerate(map(positions_by_code, self._codecs.values()))
+        return {k: each for k, each in found if each}
 
     @cached_property
     def context(self) -> list[int]:
-        """The coordinates of the measured conditions that are pinned at a given value."""
-        given = self.pinned.keys() & set(self.history.roles.context)
-        return [k for k, name in enumerate(self.space) if name in given]
+        """The coordinates of the conditions that are pinned at a given value."""
+        return self._columns(self.pinned.keys() & self.history.problem.measured)
 
     @cached_property
     def shared(self) -> list[int]:
         """The free coordinates that have one value in a whole batch."""
-        names = self.free.keys() & set(self.history.roles.shared)
-        return [k for k, name in enumerate(self.space) if name in names]
+        return self._columns(self.free.keys() & self.history.problem.shared)
 
     def under_the_conditions(self, x: Array) -> Array:
         """These points (m, d), with the measured conditions as they are given now."""
@@ -172,8 +179,8 @@ class Encoder:
 
     def encode(self, rows: Sequence[Mapping[str, Any]]) -> Array:
         """The points (m, d) with these values. A parameter that one lacks is inactive."""
-        conditions = self.domain.conditions
-        x = np.tile(conditions.resting if conditions else np.zeros(len(self.space)), (len(rows), 1))
+        activation = self.domain.activation
+        x = np.tile(activation.resting if activation else np.zeros(len(self.space)), (len(rows), 1))
         for k, (name, codec) in enumerate(self._codecs.items()):
             with naming(name):
                 having = [j for j, row in enumerate(rows) if name in row]
@@ -186,8 +193,9 @@ class Encoder:
 
     def decode(self, point: Array) -> dict[str, Setting]:
         """The values of the free parameters that are active at a point of the domain."""
-        conditions, settings = self.domain.conditions, {}
-        active = conditions.active(point) if conditions else np.ones(len(point), bool)
+        activation = self.domain.activation
+        active = activation.active(point) if activation else np.ones(len(point), bool)
+        settings = {}
         for name, u, is_active in zip(self.space, point.tolist(), active, strict=False):
             if is_active and name in self._dependents:
                 index = self._dependents[name].lookup(point[None])[0]
@@ -208,6 +216,9 @@ class Encoder:
             shares[:, k] = list(map(distribution.coordinate, shares[:, k]))
         return np.pad(shares, [(0, 0), (0, len(self.domain.axes) - len(self.space))])
 
+    def _columns(self, names: Collection[str]) -> list[int]:
+        return [k for k, name in enumerate(self.space) if name in names]
+
     def _widest(self, dependence: Dependence) -> BaseDistribution:
         if self._is_planning and not dependence.column.is_choice:
             return max(dependence.in_use, key=lambda distribution: distribution.size)
@@ -219,7 +230,8 @@ class Encoder:
         return self._dependences[name].shares if is_relative else codec.past()
 
     def _axis(self, name: str, pinned: Setting | None = None, codec: Codec | None = None) -> Axis:
-        distribution = (codec := codec or self._codecs[name]).distribution
+        codec = codec or self._codecs[name]
+        distribution = codec.distribution
         if not isinstance(distribution, NumericDistribution):
             codes = codec.codes if pinned is None else [int(codec.encode(pinned.value))]
             return Categories(tuple(dict.fromkeys(codes)))
@@ -232,7 +244,8 @@ class Encoder:
         return Interval(0.0, 0.0 if distribution.single() else 1.0)
 
     def _dependent(self, name: str, x: Array) -> DependentAxis:
-        dependence, names = self._dependences[name], list(self.space)
+        dependence = self._dependences[name]
+        names = list(self.space)
         parents = [names.index(parent) for parent in dependence.parents]
         indices = np.unique(dependence.current[dependence.examples], return_inverse=True)[1]
         axes = [self._axis(name, codec=self._variant_codec(name, d)) for d in dependence.in_use]
@@ -241,8 +254,10 @@ class Encoder:
         )
 
     def _variant_codec(self, name: str, variant: BaseDistribution) -> Codec:
-        """If codes have positions, an untried choice needs the same code in every list."""
-        codec, hull = Codec(self.history, name, variant), self._codecs[name]
+        """The codec of one of a dependent parameter's distributions."""
+        codec = Codec(self.history, name, variant)
+        hull = self._codecs[name]
+        # If codes have positions, an untried choice needs the same code in every list.
         if isinstance(variant, CategoricalDistribution) and positions_by_code(hull):
             codec.codes = [int(hull.encode(choice)) for choice in variant.choices]
         return codec
@@ -253,32 +268,39 @@ class Encoder:
         columns = self.history.columns
         return {name for name in self.space if name in columns and columns[name].is_withdrawn}
 
-    def _infer_conditions(self, x: Array, asked: Collection[str]) -> tuple[Conditions, Array]:
-        """The conditions that the trials suggest, and the trials with their gaps filled."""
-        complete, lacking = self.history.roster.in_state(TrialState.COMPLETE), self._lacking
+    def _infer_activation(self, x: Array, asked: Collection[str]) -> tuple[Activation, Array]:
+        """The activation rules that the trials suggest, and the trials with their gaps filled."""
+        complete = self.history.roster.in_state(TrialState.COMPLETE)
+        lacking = self._lacking
         categorical = np.array([bool(codec.codes) for codec in self._codecs.values()])
         sizes = [d.size for d in self.space.values()]
         sometimes = np.array(lacking[complete].any(axis=0))
         inferred: dict[bytes, Activity] = {}
-        rules, versions = [], np.zeros(len(x))
+        rules = []
+        versions = np.zeros(len(x))
         for k, name in enumerate(self.space):
             if name in self.withdrawn and name not in asked:
-                activity, sometimes[k] = Activity(None, ~lacking[:, k]), True
+                activity = Activity(None, ~lacking[:, k])
+                sometimes[k] = True
             elif not sometimes[k]:
                 continue
             elif name in self.history.space:
                 activity = Activity([], lacking[:, k])
             else:
-                if (key := lacking[:, k].tobytes()) not in inferred:
+                key = lacking[:, k].tobytes()
+                if key not in inferred:
                     inferred[key] = infer_activity(x, complete, k, categorical, sizes)
                 activity = inferred[key]
-            versions += activity.outdated
-            rules += [] if name in asked else [(k, activity.needs)]
-        resting, is_empty = np.where(categorical, -1.0, 0.5), lacking.all(axis=1, keepdims=True)
+            versions[activity.outdated] += 1
+            if name not in asked:
+                rules.append((k, activity.needs))
+        resting = np.where(categorical, -1.0, 0.5)
+        is_empty = lacking.all(axis=1, keepdims=True)
         x = np.where(lacking & sometimes & ~is_empty, resting, x)
         if versions[complete].any():
-            x, resting = np.column_stack([x, versions]), np.append(resting, 0.0)
-        return Conditions(rules, resting), x
+            x = np.column_stack([x, versions])
+            resting = np.append(resting, 0.0)
+        return Activation(rules, resting), x
 
 
 def reachable_trials(history: History) -> Mask:

@@ -58,8 +58,7 @@ class KnownConstraints:
         Give the batch's ``size`` for the member that decides the shared settings. Copies of it must
         then meet the sums that name one, so that its values leave room for the rest.
         """
-        names = list(self._encoder.space)
-        shared = {names[k] for k in self._encoder.shared}
+        shared = self._encoder.free.keys() & self._encoder.history.problem.shared
         binding = self._own + [c for c in self._sums if size and c.names & shared]
         if not binding:
             return None

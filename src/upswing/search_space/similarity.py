@@ -32,7 +32,8 @@ def positions_by_code(codec: Codec) -> Positions | None:
     if not codec.codes:
         return None
     choices, codes = codec.all_choices()
-    if (found := positions(choices)) is None:
+    found = positions(choices)
+    if found is None:
         return None
     rows = np.zeros((max(codes) + 1, found.rows.shape[1]))
     rows[codes] = found.rows
@@ -48,15 +49,17 @@ def positions(distribution: CategoricalDistribution) -> Positions | None:
     if distribution.size < 3:
         return None
     rows = None
+    share = _SHARE_OF_DESCRIPTORS
     if distribution.descriptors is not None:
         with one_blas_thread:
-            rows, share = _principal_components(distribution.descriptors), _SHARE_OF_DESCRIPTORS
+            rows = _principal_components(distribution.descriptors)
     if rows is None:
         choices = [c.item() if isinstance(c, np.number) else c for c in distribution.choices]
         if not all(map(_is_number, choices)) or len(set(choices)) < 3:
             return None
         are_indices = set(choices) == set(range(len(choices)))
-        rows, share = _places(choices), _SHARE_OF_INDICES if are_indices else _SHARE_OF_ORDER
+        rows = _places(choices)
+        share = _SHARE_OF_INDICES if are_indices else _SHARE_OF_ORDER
     rows = rows - rows.mean(axis=0)
     return Positions(rows / math.sqrt(2 * np.square(rows).sum() / (len(rows) - 1)), share)
 
@@ -85,7 +88,7 @@ def _places(numbers: Sequence[Any]) -> Array:
 
 
 def _principal_components(table: Array) -> Array | None:
-    """The leading ones (n, r) of the standardised columns, or None if no column varies.
+    """The leading principal components (n, r) of the standardised columns, if any column varies.
 
     Near copies of a column share its weight. A gap counts as the column's mean, and its variance
     goes to a direction of that choice's own: otherwise two unknown choices would look alike.
@@ -101,7 +104,7 @@ def _principal_components(table: Array) -> Array | None:
     weights = 1 / np.hstack([(np.abs(each.T @ units) > _DUPLICATE).sum(axis=1) for each in blocks])
     unknown = np.isnan(table) @ weights
     least_known = np.argsort(-unknown, kind="stable")[:_MOST_COMPONENTS]
-    own = (np.arange(len(table))[:, None] == least_known) * np.sqrt(unknown[least_known])
+    own = np.where(np.arange(len(table))[:, None] == least_known, np.sqrt(unknown[least_known]), 0)
     columns = np.hstack([scores * np.sqrt(weights), own - own.mean(axis=0)])
     directions, lengths, _ = np.linalg.svd(columns, full_matrices=False)
     return np.array((directions * lengths)[:, lengths > 1e-6 * lengths[0]][:, :_MOST_COMPONENTS])

@@ -25,11 +25,13 @@ class Translation:
     """From our points to theirs. What only they have stays as it is in their ``default`` point."""
 
     def __init__(self, history: History, ours: Encoder, theirs: Encoder, default: Array) -> None:
-        self._default, linear = default, []
+        self._default = default
+        linear = []
         self._others: list[tuple[int, int, Map]] = []
         places = {name: k for k, name in enumerate(theirs.space)}
         for k, (name, own) in enumerate(ours.space.items()):
-            if (other := theirs.space.get(name)) is None:
+            other = theirs.space.get(name)
+            if other is None:
                 continue
             if isinstance(own, CategoricalDistribution):
                 self._others.append((k, places[name], _by_choice(history, name, own, theirs)))
@@ -41,13 +43,14 @@ class Translation:
             elif own.log != other.log:
                 self._others.append((k, places[name], _by_value(own, other)))
             else:
-                (start, length), (their_start, their_length) = own.edges, other.edges
-                linear.append(
-                    (k, places[name], length / their_length, (start - their_start) / their_length)
-                )
+                start, length = own.edges
+                their_start, their_length = other.edges
+                shift = (start - their_start) / their_length
+                linear.append((k, places[name], length / their_length, shift))
         self.is_empty = not (linear or self._others)
         table = np.reshape(linear, (-1, 4)).T
-        (self._from, self._to), (self._slopes, self._shifts) = table[:2].astype(int), table[2:]
+        self._from, self._to = table[:2].astype(int)
+        self._slopes, self._shifts = table[2:]
         self._categorical = ours.domain.categorical
 
     def __call__(self, x: Array) -> Array:
@@ -84,10 +87,13 @@ def _is_number(choice: Any) -> bool:
 
 
 def _by_choice(history: History, name: str, own: CategoricalDistribution, theirs: Encoder) -> Map:
+    """From our list of choices to their list or range."""
     choices = dict(zip(Codec(history, name, own).codes, own.choices, strict=True))
     if column := history.columns.get(name):  # Earlier trials may have choices that are retired.
-        past = (c for each in column.variants for c in getattr(each, "choices", ()))
-        choices |= {code: c for c in past if (code := column.code(c)) is not None}
+        for choice in (c for each in column.variants for c in getattr(each, "choices", ())):
+            code = column.code(choice)
+            if code is not None:
+                choices[code] = choice
     other = theirs.space[name]
     # The last entry is for -1, which is the code of a parameter that is inactive.
     table = np.full(max(choices) + 2, 0.5 if isinstance(other, NumericDistribution) else _UNKNOWN)

@@ -46,7 +46,8 @@ def jointly(
     The acquisition takes flattened batches. Categories stay as they are, and a member that ends
     on another, or on a tried point, is picked anew.
     """
-    size, start = len(batch), batch.reshape(1, -1)
+    size = len(batch)
+    start = batch.reshape(1, -1)
     if constraints is not None and size * search.domain.ordered.sum() > _MOST_CONSTRAINED:
         return batch
     whole = Search(
@@ -70,16 +71,19 @@ def _any_batch(search: Search, size: int, constraints: BatchConstraints) -> Arra
 
     Random points will hardly all meet their own constraints at once, so each is drawn by itself.
     """
-    domain, rng = search.domain, search.rng
-    whole = constraints.region(domain, size, np.empty((0, len(domain.axes))))
-    if (alone := constraints.of_one_member(domain)) is not None:
+    domain = search.domain
+    rng = search.rng
+    whole = constraints.region(domain, size, domain.bounds[:0])
+    alone = constraints.of_one_member(domain)
+    if alone is not None:
         members = rng.permutation(alone.sample(max(size, 64), rng))
-        starts = [np.resize(members, (size, len(domain.axes))).ravel()]
+        varied = np.resize(members, (size, len(domain.axes))).ravel()
         # Copies of one member meet a sum if anything like them does.
-        starts += [np.tile(member, size) for member in members[:64]]
-        if len(inside := (points := np.array(starts))[whole.holds(points)]):
-            return inside[0]
-        if len(inside := whole.feasible(points[:4])):
+        starts = np.vstack([varied, np.tile(members[:64], size)])
+        inside = starts[whole.holds(starts)]
+        if not len(inside):
+            inside = whole.feasible(starts[:4])
+        if len(inside):
             return inside[0]
     return whole.sample(2, rng)[-1]
 

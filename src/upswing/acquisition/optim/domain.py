@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from upswing.acquisition.optim.conditions import Conditions
+from upswing.acquisition.optim.activation import Activation
 from upswing.numerics import Array, Indices
 
 _BLOCK = 512
@@ -85,7 +85,8 @@ class DependentAxis(NamedTuple):
         """Move the child of each point (m, d) to an allowed value."""
         found = self.lookup(points)
         for index in np.unique(found).tolist():
-            axis, values = self.axes[index], points[found == index, self.child]
+            axis = self.axes[index]
+            values = points[found == index, self.child]
             if isinstance(axis, Categories):
                 others = np.take(axis.codes, values.astype(int), mode="wrap")
                 values = np.where(np.isin(values, axis.codes), values, others)
@@ -107,15 +108,17 @@ class Domain:
         self,
         axes: Sequence[Axis],
         window: Array | None = None,
-        conditions: Conditions | None = None,
+        activation: Activation | None = None,
         dependents: Sequence[DependentAxis] = (),
     ) -> None:
         self.axes = tuple(axes)
-        self.conditions, self._dependents = conditions, dependents
+        self.activation = activation
+        self._dependents = dependents
         self._window = np.full((2, len(axes)), [[-np.inf], [np.inf]]) if window is None else window
         self._grids: dict[int, _Levels] = {}
         self._categories: dict[int, Array] = {}
-        bounds, sizes = [], []
+        bounds = []
+        sizes = []
         for k, (axis, ends) in enumerate(zip(axes, self._window.T.tolist(), strict=True)):
             if isinstance(axis, Interval):
                 bounds.append([min(max(end, axis.low), axis.high) for end in ends])
@@ -134,11 +137,15 @@ class Domain:
         self.bounds = np.array(bounds, float).T.copy()
         """The lowest and highest of each coordinate. (2, d)"""
         self.size = math.prod(map(float, sizes))
-        """The number of points, which may be infinite. With conditions, there are fewer."""
+        """The number of points, which may be infinite. With activation rules, there are fewer."""
         self.categorical = np.array([k in self._categories for k in range(len(axes))])
         self.continuous = np.isinf(np.array(sizes, float))
         self.ordered = ~self.categorical & (self.bounds[0] < self.bounds[1])
         """The coordinates that have a gradient: continuous ones, and grids."""
+
+    @property
+    def conditions(self) -> Activation | None:
+        return self.activation
 
     def repeated(self, count: int) -> "Domain":
         """The domain of flattened batches of this many points."""
@@ -149,10 +156,10 @@ class Domain:
             for start in range(0, count * len(self.axes), len(self.axes))
             for each in self._dependents
         ]
-        return Domain(self.axes * count, np.tile(self._window, count), self.conditions, dependents)
+        return Domain(self.axes * count, np.tile(self._window, count), self.activation, dependents)
 
     def within(self, window: Array) -> "Domain":
-        return Domain(self.axes, window, self.conditions, self._dependents)
+        return Domain(self.axes, window, self.activation, self._dependents)
 
     def codes(self, k: int) -> list[int]:
         """The categories that coordinate k may take."""
@@ -178,7 +185,8 @@ class Domain:
         for k, grid in self._grids.items():
             points[:, k] = grid.nearest(points[:, k])
         for k, codes in self._categories.items():
-            if len(codes) <= np.ptp(codes):
+            has_gaps = len(codes) <= self.bounds[1, k] - self.bounds[0, k]
+            if has_gaps:
                 points[~np.isin(points[:, k], codes), k] = codes[0]
         return self._canonical(points)
 
@@ -200,7 +208,8 @@ class Domain:
             steps = [sign * s for s in strides if s <= grid.last - grid.first for sign in (-1, 1)]
             moves[k] = grid.moved(points[:, k], steps)
         total = sum(values.shape[1] for values in moves.values())
-        result, start = np.repeat(points[:, None], total, axis=1), 0
+        result = np.repeat(points[:, None], total, axis=1)
+        start = 0
         for k, values in moves.items():
             result[:, start : start + values.shape[1], k] = values
             start += values.shape[1]
@@ -211,12 +220,14 @@ class Domain:
 
     @property
     def _is_linked(self) -> bool:
-        return self.conditions is not None or bool(self._dependents)
+        """Whether what some coordinate may be depends on another."""
+        return self.activation is not None or bool(self._dependents)
 
     def _canonical(self, points: Array) -> Array:
+        """The points with dependent coordinates in their ranges, and inactive ones at rest."""
         for dependent in self._dependents:
             dependent.restrict(points)
-        return points if self.conditions is None else self.conditions.canonical(points)
+        return points if self.activation is None else self.activation.canonical(points)
 
 
 def in_blocks(function: Callable[[Array], Array], points: Array) -> Array:

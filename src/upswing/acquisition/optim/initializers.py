@@ -1,4 +1,4 @@
-"""Initial conditions: the raw samples to score, and the choice of restarts among them."""
+"""Starting points: the raw samples to score, and the choice of restarts among them."""
 
 import math
 
@@ -26,7 +26,7 @@ def nearby(
     """Points around the centres (c, d), and most of all the first. (count, d)
 
     Each moves a random share of its coordinates, by anything from 0.3% of their scale to all of it.
-    Of those that are at their ``rest`` (d,), such as amounts that are off, only the odd one moves.
+    Of those that are at their ``rest`` (d,), such as amounts that are off, about one in d moves.
     """
     shape = count, len(scales)
     points = centres[(rng.random(count) ** 2 * len(centres)).astype(int)]
@@ -35,7 +35,8 @@ def nearby(
     moved = domain.ordered & (dice < rng.uniform(1 / len(scales), 1, (count, 1)))
     if rest is not None:
         moved &= (points != rest) | (dice < 1 / len(scales))
-    points += moved * radius * np.minimum(scales, 1) * rng.uniform(-1, 1, shape)
+    steps = radius * np.minimum(scales, 1) * rng.uniform(-1, 1, shape)
+    points = np.where(moved, points + steps, points)
     if domain.has_discrete:
         redrawn = ~domain.continuous & (dice < 1 / len(scales))
         points = np.where(redrawn, domain.spread(rng.random(shape)), points)

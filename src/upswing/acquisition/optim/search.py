@@ -19,7 +19,7 @@ _LISTABLE = 100_000
 """This many are checked against known constraints, in case few remain."""
 _MAX_HOPS = 20
 _HOPPERS = 3
-"""How many of the best starts go on to other pieces of a region that has logic."""
+"""How many of the best starts go on to other pieces of a region that has several."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,8 @@ class Search:
 
     def maximize(self, acquisition: Acquisition) -> Array:
         """The best point (d,) that is found, exactly as it was scored."""
-        if (points := self._listed()) is not None:
+        points = self._listed()
+        if points is not None:
             return points[np.argmax(in_blocks(acquisition.value, points))]
         pools = [self._spread()]
         if self.around is not None and len(self.around):
@@ -69,7 +70,7 @@ class Search:
             )
             pools.append(near if self.region is None else self.region.feasible(near))
         pools = [pool for pool in pools if len(pool)]
-        # Among continuous values, a start on a tried point is too rare to look for.
+        # In a continuous domain, a sample almost never hits a tried point, so none is looked for.
         score = self._score if self._can_hop else in_blocks
         scores = [score(acquisition.rough, pool) for pool in pools]
         picks = [initializers.boltzmann(each, self._effort.starts, self.rng) for each in scores]
@@ -90,9 +91,10 @@ class Search:
         allowed = self.region is None or self.region.holds(preferred[None])[0]
         if allowed and self.pool is None and not self.tried.holds(preferred[None])[0]:
             return preferred
-        if (points := self._listed()) is None:
+        points = self._listed()
+        if points is None:
             points = self._untried(self.rng.permutation(self._spread()))
-        # The farthest of all would always be a corner.
+        # Only a few compete, because the farthest of all would always be a corner.
         points = points[:3]
         gaps = np.minimum(np.abs(points[:, None] - taken), 1.0)
         return points[np.argmax((gaps**2).sum(axis=2).min(axis=1, initial=np.inf))]
@@ -105,9 +107,10 @@ class Search:
         points = self._hop(acquisition, ends) if hop else ends.copy()
         if self.region is None:
             return self._slide(acquisition, points, self.domain.continuous)
-        # In a region, each climb is dear, and a point that nothing has moved is on its peak.
+        # In a region, each climb is slow. Only a point that was rounded or has hopped needs one.
         was_rounded = (self.domain.ordered & ~self.domain.continuous).any()
-        if (rows := was_rounded | ~Tried(ends).holds(points)).any():
+        rows = was_rounded | ~Tried(ends).holds(points)
+        if rows.any():
             points[rows] = self._slide(acquisition, points[rows], self.domain.continuous)
         return points
 
@@ -122,10 +125,11 @@ class Search:
 
     @property
     def _effort(self) -> Effort:
-        """Under logic, half of the effort goes on moving between pieces instead."""
+        """In a region of several pieces, half of the effort goes on moving between them."""
         if not self._has_pieces:
             return self.effort
-        candidates, starts = (self.effort.candidates + 1) // 2, (self.effort.starts + 1) // 2
+        candidates = (self.effort.candidates + 1) // 2
+        starts = (self.effort.starts + 1) // 2
         return replace(self.effort, candidates=candidates, starts=starts)
 
     @property
@@ -140,16 +144,22 @@ class Search:
         return self.effort.tolerance * (1.0 if acquisition.logarithmic else 1e-7)
 
     def _listed(self) -> Array | None:
-        """Every untried point in random order, if they are few or too rare to meet by chance."""
+        """All untried points in random order, or None if there are too many to score.
+
+        They are also listed if so many have been tried that sampling would mostly find those.
+        """
         few: float = max(_FEW, 4 * len(self.tried))
         if self.pool is not None and len(self.pool):
-            points, few = self.pool, np.inf
+            points = self.pool
+            few = np.inf
         elif self.domain.size > (few if self.region is None else max(few, _LISTABLE)):
             return None
         else:
             points = self.domain.every_point()
-        if self.region is not None and not len(points := points[self.region.holds(points)]):
-            raise self.region.impossible()
+        if self.region is not None:
+            points = points[self.region.holds(points)]
+            if not len(points):
+                raise self.region.impossible()
         return self._untried(self.rng.permutation(points)) if len(points) <= few else None
 
     def _untried(self, points: Array) -> Array:
@@ -165,32 +175,37 @@ class Search:
         """Climb in the free coordinates, and end on allowed points of the domain."""
         if not free.any():
             return points
-        function, region = partial(self._slopes, acquisition), self.region
+        function = partial(self._slopes, acquisition)
         limits = self._tolerance(acquisition), self.effort.steps
-        if region is None:
+        if self.region is None:
             scales = np.minimum(self._scales, 2.0) * free
             ends, _ = lbfgs.ascend(function, points, self.domain.bounds, scales, *limits)
             return self.domain.snap(ends)
-        ends = region.ascend(function, points, free, *limits)
-        return np.where(region.holds(ends)[:, None], ends, points)
+        ends = self.region.ascend(function, points, free, *limits)
+        return np.where(self.region.holds(ends)[:, None], ends, points)
 
     def _slopes(self, acquisition: Acquisition, points: Array) -> tuple[Array, Array]:
-        if (conditions := self.domain.conditions) is None:
+        activation = self.domain.activation
+        if activation is None:
             return acquisition.value_and_grad(points)
-        active = conditions.active(points)
-        value, gradient = acquisition.value_and_grad(conditions.canonical(points, active))
-        return value, gradient * active
+        active = activation.active(points)
+        value, gradient = acquisition.value_and_grad(activation.canonical(points, active))
+        return value, np.where(active, gradient, 0.0)
 
     def _hop(self, acquisition: Acquisition, points: Array) -> Array:
         """Local search: move each point to its best neighbour, for as long as that is better."""
         points = np.unique(points, axis=0)
-        values, gain = self._score(acquisition.value, points), 1e-3 * self._tolerance(acquisition)
-        if self._has_pieces:  # Its neighbours are many, and dear to repair.
-            gain, ranked = self._tolerance(acquisition), np.argsort(-values)
-            # Starts that have climbed the same peak are worth one.
-            distinct = ranked[np.append(True, values[ranked][1:] < values[ranked][:-1] - gain)]
-            points, values = (each[distinct[:_HOPPERS]] for each in (points, values))
+        values = self._score(acquisition.value, points)
+        gain = self._tolerance(acquisition) * (1.0 if self._has_pieces else 1e-3)
         active = np.arange(len(points))
+        if self._has_pieces:
+            # Neighbours are then many and slow to repair, so only the best distinct peaks go on.
+            ranked = np.argsort(-values)
+            is_distinct = np.append(True, values[ranked][1:] < values[ranked][:-1] - gain)
+            best = ranked[is_distinct][:_HOPPERS]
+            points = points[best]
+            values = values[best]
+            active = active[: len(best)]
         for hops in range(_MAX_HOPS):
             options, scores = self._neighbours(acquisition, points[active])
             if not scores.size:
@@ -200,13 +215,14 @@ class Search:
             active = active[gained]
             if not len(active):
                 break
-            points[active], values[active] = options[picks][gained], scores[picks][gained]
+            points[active] = options[picks][gained]
+            values[active] = scores[picks][gained]
             if self._has_pieces and hops:  # After two hops, only the best goes on.
                 active = active[[values[active].argmax()]]
         return points
 
     def _neighbours(self, acquisition: Acquisition, points: Array) -> tuple[Array, Array]:
-        """(m, c, d), with their scores (m, c)."""
+        """The neighbours (m, c, d) of each point, and their scores (m, c)."""
         if self.region is None:
             options = self.domain.neighbours(points)
             flat = options.reshape(-1, points.shape[1])

@@ -1,4 +1,4 @@
-"""Which coordinates of a point are active, when some exist only for certain values of others."""
+"""Activation rules: some coordinates of a point exist only for certain values of others."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ import numpy as np
 from upswing.numerics import Array, Mask
 
 
-class Condition(NamedTuple):
-    """The parent is active and lies from ``low`` to ``high`` or, if given, among the ``codes``."""
+class When(NamedTuple):
+    """A test that a parent lies from ``low`` to ``high`` or, if given, among the ``codes``."""
 
     parent: int
     low: float = -np.inf
@@ -24,16 +24,19 @@ class Condition(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Conditions:
-    """A coordinate that is inactive rests at one value, so it adds no distance or novelty."""
+class Activation:
+    """The activation rules of a domain.
 
-    rules: Sequence[tuple[int, Sequence[Condition] | None]]
-    """Coordinates, parents first, each with all that it needs; None if it is never active."""
+    A coordinate that is inactive rests at one value, so it adds no distance or novelty.
+    """
+
+    rules: Sequence[tuple[int, Sequence[When] | None]]
+    """Coordinates, parents first, each with the tests that it needs, or None if never active."""
     resting: Array
-    """(d,)"""
+    """The value of each coordinate while it is inactive. (d,)"""
 
     def active(self, points: Array) -> Mask:
-        """For points (m, d), or flattened batches of them."""
+        """Which coordinates are active, in points (m, d) or flattened batches of them."""
         rows = points.reshape(-1, len(self.resting))
         active = np.ones(rows.shape, bool)
         for child, needs in self.rules:
