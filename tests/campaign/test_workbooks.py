@@ -270,3 +270,44 @@ def test_an_average_of_the_results_moves_down_and_stays_a_summary(book, path):
     book.worksheets()[0].write_formula("D5", "=AVERAGE(D2:D4)", None, 144.5 / 3)
     book.close()
     assert append(path).active["D7"].value == "=AVERAGE(D2:D6)"
+
+
+def test_the_average_of_a_round_stays_with_its_round(book, path):
+    sheet = book.worksheets()[0]
+    sheet.write_formula("D5", "=AVERAGE(D2:D4)", None, 144.5 / 3)
+    sheet.write_row("A6", ["E4", 35, 6, 20])
+    sheet.write_row("A7", ["E5", 95, 8, 30])
+    sheet.write_formula("D8", "=AVERAGE(D6:D7)", None, 25)
+    book.close()
+    found = append(path).active
+    assert (found["D8"].value, found["B9"].value) == ("=AVERAGE(D6:D7)", 41.5)
+
+
+def test_an_empty_excel_table_takes_one_batch_after_another(path):
+    with xlsxwriter.Workbook(path) as book:
+        columns = [{"header": name} for name in HEADER]
+        columns[4]["formula"] = "=Table1[@[Time]]*60"
+        book.add_worksheet().add_table("B3:F4", {"columns": columns})
+    append(path)
+    sheet = append(path).active
+    assert sheet.tables["Table1"].ref == "B3:F7"
+    assert column(sheet, "F")[2:] == ["=Table1[[#This Row],[Time]]*60"] * 4
+
+
+def test_a_result_that_waits_only_for_another_formula_is_not_filled_down(book, path):
+    for k, row in enumerate(ROWS, 2):
+        book.worksheets()[0].write_formula(f"D{k}", f'=IF(E{k}="","",E{k}/2)', None, row[3])
+    book.close()
+    assert append(path).active["D5"].value is None
+
+
+def test_a_strict_workbook_takes_rows_and_stays_strict(book, path):
+    book.close()
+    usual = r"schemas\.openxmlformats\.org/(spreadsheetml|officeDocument)/2006/"
+    strict = {
+        name: re.sub(usual, r"purl.oclc.org/ooxml/\1/", xml) for name, xml in parts(path).items()
+    }
+    rewrite(path, strict)
+    assert attempt(path) == (path, None)
+    assert len(CAMPAIGN.study(path).trials) == 5
+    assert not re.search(usual, parts(path)[DATA])

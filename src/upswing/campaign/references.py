@@ -72,7 +72,8 @@ class Growth:
     def apply(self, package: Package) -> None:
         """Move the rows, and update every part that refers to the table's worksheet."""
         worksheets = package.worksheets()
-        if self.inserted and any(_UNFOLLOWED.search(xml) for xml in _structure(package)):
+        texts = [package[part] for part in ("xl/workbook.xml", *worksheets.values())]
+        if self.inserted and any(map(_UNFOLLOWED.search, [*package, *texts])):
             raise CannotAppend(
                 "has rows under its last experiment that a macro or formula may need"
             )
@@ -170,22 +171,10 @@ class Growth:
     def _range(self, reference: str, grow: _Grow) -> str:
         rows, columns = bounds(reference)
         moved = re.sub(r"\d+", lambda row: str(self.moved(int(row[0]))), reference)
-        has_all_rows = len(rows) > 1 and all(k in rows for k in (*self.old_rows[:1], self.last_row))
+        has_all_rows = rows.start <= self.old_rows.start and rows.stop >= self.old_rows.stop
+        is_of_table = len(rows) > 1 and any(column in columns for column in self.columns)
         is_absolute = bool(re.search(r"\$\d+$", reference))
         may_grow = grow is _Grow.ALWAYS or (grow is _Grow.IF_ABSOLUTE and is_absolute)
-        if may_grow and has_all_rows and any(column in columns for column in self.columns):
+        if may_grow and has_all_rows and is_of_table:
             return re.sub(r"\d+$", str(max(self.moved(rows[-1]), self.new_rows[-1])), moved)
         return moved
-
-    @property
-    def last_row(self) -> int:
-        return self.new_rows.start - 1
-
-
-def _structure(package: Package) -> list[str]:
-    """The names of the parts, and the XML that may hold formulas."""
-    return [
-        *package,
-        package["xl/workbook.xml"],
-        *map(package.__getitem__, package.worksheets().values()),
-    ]

@@ -196,8 +196,8 @@ def _follows(column: Column, leader: Column) -> bool:
 
 def _find_mixtures(columns: Sequence[Column]) -> list[Mixture]:
     """The sets of columns that come nearest to a constant sum. No column is in two."""
-    varied = [each for each in columns if each.may_be_result and len(each.levels) > 1]
-    amounts = [each for each in varied if np.nanmin(each.numbers) >= 0]
+    numeric = [each for each in columns if each.is_numeric or each.mistake]
+    amounts = [each for each in numeric if len(each.levels) > 1 and np.nanmin(each.numbers) >= 0]
     found = []
     for parts in _subsets(amounts):
         recipes = np.transpose([part.numbers[:_MOST_COMPARED] for part in parts])

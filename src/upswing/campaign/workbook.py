@@ -98,16 +98,8 @@ class _Layout:
         self._header = table.header[0]
         self._columns = self._width()
         self._first = [table.header, *table.units][-1][0] + 1
-        settings = self._written & self._read
-        self._last_experiment = self._first - 1
-        for number, _ in table.rows:
-            if 2 * sum((number, column) in shown for column in settings) > len(settings):
-                self._last_experiment = number
-        self._last = self._last_experiment
-        # A summary that is typed, and has no formula, is only true of the rows above it.
-        for number, _ in table.summaries:
-            if not any((number, column) in self._formulas for column in self._columns):
-                self._last = max(self._last, number)
+        self._last_experiment = self._find_last_experiment(table)
+        self._last = self._find_last_row(table)
         self._excel_table = self._find_excel_table(package)
 
     def growth(self) -> Growth:
@@ -169,6 +161,22 @@ class _Layout:
             right += 1
         return range(left, right + 1)
 
+    def _find_last_experiment(self, table: Table) -> int:
+        """The last row that has most of its parameters."""
+        parameters = self._written & self._read
+        for number, _ in reversed(table.rows):
+            if 2 * sum((number, column) in self._shown for column in parameters) > len(parameters):
+                return number
+        return self._first - 1
+
+    def _find_last_row(self, table: Table) -> int:
+        """The row that the batch follows. A typed summary, or that of a round, stays above it."""
+        summaries = [number for number, _ in table.summaries]
+        has_rounds = any(self._first < number < self._last_experiment for number in summaries)
+        with_formulas = {row for row, column in self._formulas if column in self._columns}
+        staying = [number for number in summaries if has_rounds or number not in with_formulas]
+        return max([self._last_experiment, *staying])
+
     def _find_excel_table(self, package: Package) -> Element | None:
         for part in package.links(self._part).values():
             for excel_table in elements("table", package[part]):
@@ -189,10 +197,11 @@ class _Layout:
         """
         if column not in self._read:
             return False
-        letters = "|".join(address((1, k)).removesuffix("1") for k in self._written)
-        names = "|".join(re.escape(str(self._shown.get((self._header, k)))) for k in self._written)
-        written = re.compile(rf"\b({letters})\$?\d|\[({names})\]")
-        return all(written.search(test[0]) for test in _TEST_FOR_EMPTY.finditer(formula))
+        filled = self._written | {k for k in self._columns if (self._last, k) in self._formulas}
+        letters = "|".join(address((1, k)).removesuffix("1") for k in filled)
+        names = "|".join(re.escape(str(self._shown.get((self._header, k)))) for k in filled)
+        mention = re.compile(rf"\b({letters})\$?\d|\[({names})\]")
+        return all(mention.search(test[0]) for test in _TEST_FOR_EMPTY.finditer(formula))
 
     def _is_free(self, row: int) -> bool:
         """Whether a row is empty, or only prepared with a label and formulas like those above."""
