@@ -206,7 +206,8 @@ def _find_mixtures(columns: Sequence[Column]) -> list[Mixture]:
     mixtures: list[Mixture] = []
     for fit, parts in sorted(found, key=lambda each: each[0].miss):
         if not any(part in mixture.parts for mixture in mixtures for part in parts):
-            misses = abs(sum(part.numbers for part in parts) - fit.total) > fit.tolerance
+            sums = np.sum([part.numbers for part in parts], axis=0)
+            misses = abs(sums - fit.total) > fit.tolerance
             mixtures.append(Mixture(list(parts), fit.total, np.flatnonzero(misses).tolist()))
     return mixtures
 
