@@ -16,6 +16,7 @@ from upswing.gp.priors import Hyperparameters, Prior
 from upswing.gp.warping import Warp
 from upswing.numerics import Array, Mask, lbfgs, linalg
 
+_PRIOR_MEAN_RANK = 0.3
 _MAX_EVALUATIONS = 50
 _TOLERANCE = 0.1
 """A gain in log density that is too small to matter."""
@@ -64,7 +65,7 @@ class Data:
         if embedding is not None and self._numeric[embedding.axes].any():
             raise ValueError("Only a categorical coordinate can have positions.")
         self.warp = Warp.around(self.y.max() if threshold is None else threshold, self.y)
-        rank = int((len(self.y) - 1) * 0.3 * (1 + self.categorical.mean()))
+        rank = int((len(self.y) - 1) * _PRIOR_MEAN_RANK * (1 + self.categorical.mean()))
         self.prior_mean_row = int(np.argpartition(self.y, rank)[rank])
         """The observation whose value serves as the prior mean: the one 30% of the way up.
 

@@ -297,3 +297,31 @@ class TestShapes:
                 t.values for t in run(objective, 35, seed, directions=["minimize"] * 2).trials
             ]
             assert moocore.hypervolume(values, ref=[11, 11]) > 118
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_flat_branch_does_not_hide_a_better_one_that_is_narrow(seed):
+    centre = np.random.default_rng(seed).uniform(0.15, 0.85, 4)
+
+    def objective(trial):
+        if trial.suggest_categorical("kind", ["flat", "narrow"]) == "flat":
+            trial.suggest_float("idle", 0, 1)
+            return 0.6
+        square = bowl(trial, centre)  # One point in 500 is below 0.6.
+        return 1 + square - np.exp(-square / 0.15**2)
+
+    assert run(objective, 50, seed).best_value < 0.3
+
+
+def test_a_front_in_several_pieces_is_found_whole():
+    def zdt3(trial):
+        first, *others = unit_point(trial, 4)
+        g = 1 + 9 * np.mean(others)
+        return first, g - np.sqrt(first * g) - first * np.sin(10 * np.pi * first)
+
+    edges, found = [0, 0.09, 0.17, 0.27, 0.4, 0.46, 0.61, 0.66, 0.81, 0.86], []
+    for seed in range(3):
+        study = run(zdt3, 70, seed, directions=["minimize"] * 2)
+        firsts = [trial.values[0] for trial in study.best_trials if trial.values[1] < 1]
+        found.append(np.count_nonzero(np.histogram(firsts, edges)[0][::2]))
+    assert sum(found) >= 14

@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from upswing import acquisition as acq
 from upswing.numerics import Array
 from upswing.samplers import design
 from upswing.samplers.gp import basins, failures, local, start
 from upswing.samplers.gp.acquisition_factory import AcquisitionFactory
+from upswing.samplers.gp.flat_branch import FlatBranch
+from upswing.samplers.gp.probe import probe
 from upswing.samplers.gp.turn import Turn
 from upswing.surrogate import TrainingData
 from upswing.surrogate.training_data import squared_distances
@@ -21,6 +24,8 @@ _LOCAL_PLACES = (1, 3)
 _EXPLORING_PLACES = (0, 3, 1)
 """The longer the incumbent has been at rest, the more of these explore."""
 _FEWEST_FOR_A_CLOSE_LOOK = 10
+_FEWEST_FOR_A_PROBE = 20
+_PROBE_EVERY = 8
 _STALLED = "The best trial has stalled, so some trials now look elsewhere."
 
 
@@ -46,6 +51,19 @@ def _has_a_trust_region(turn: Turn) -> bool:
 
 def _is_retry_due(turn: Turn) -> bool:
     return _last_member_is_free(turn) and any(map(failures.is_retry_due, turn.numbers))
+
+
+def _may_leave_a_flat_branch(turn: Turn) -> bool:
+    """One trial in eight takes the usual steps, in case the branch is not flat after all."""
+    is_due = any(number % (2 * _CYCLE) for number in turn.numbers)
+    return is_due and _has_one_ranking(turn)
+
+
+def _is_probe_due(turn: Turn) -> bool:
+    data = _data(turn)
+    if len(data.objectives) == 1 or len(data.rows.x) < _FEWEST_FOR_A_PROBE:
+        return False
+    return _last_member_is_free(turn) and any(n % _PROBE_EVERY == 0 for n in turn.numbers)
 
 
 def _is_restart_due(turn: Turn) -> bool:
@@ -143,6 +161,18 @@ def _retry(turn: Turn, others: Array) -> Array | None:
     return point
 
 
+def _beside_a_flat_branch(turn: Turn) -> Array | None:
+    """The best points in the other branches, by a model of those alone."""
+    branch = FlatBranch.of(_data(turn), turn.encoder.domain.categorical)
+    if branch is None or not branch.others(_data(turn)).suffices:
+        return None
+    model = turn.model_of(branch.others(_data(turn)))
+    search = turn.focused(model)
+    weight = acq.total([branch, *filter(None, [turn.log_weight])])
+    factory = AcquisitionFactory(turn.options, model, weight, search, model.data.failed.x)
+    return turn.best_if_new(search, factory)
+
+
 def _restart(turn: Turn, others: Array) -> Array | None:
     """A local step in another basin than the incumbent's."""
     basin = basins.other_basin(turn.model)
@@ -182,6 +212,8 @@ STEPS = (
     Step("design", _lacks_a_model, start.initial_design),
     Step("trust region", _has_a_trust_region, _in_trust_region),
     Step("retry", _is_retry_due, _as_last_member(_retry)),
+    Step("flat branch", _may_leave_a_flat_branch, _beside_a_flat_branch),
+    Step("probe", _is_probe_due, _as_last_member(probe)),
     Step("restart", _is_restart_due, _as_last_member(_restart)),
     Step("explore", _is_exploring_due, _as_last_member(_explore)),
     Step("local", _is_local_due, _as_last_member(_near_the_incumbent)),
