@@ -102,3 +102,12 @@ def test_a_doubted_candidate_is_offered_again():
     table = with_cell(hill(), 1, "y", 573)
     pool = pd.DataFrame({"x": [*X, 0.5]})
     assert list(line().suggest(table, 3, candidates=pool).x) == [X[1], 0.5]
+
+
+def test_best_says_how_well_an_outcome_is_predicted_too(cli, tmp_path):
+    hill().to_csv(tmp_path / "t.csv", index=False)
+    text = 'parameters.x = { low = 0, high = 1 }\nobjectives.y = "maximize"\noutcomes.z.max = 650'
+    (tmp_path / "c.toml").write_text(text)
+    remarks = cli("best", "c.toml", "t.csv")[1]
+    assert "y: R² " in remarks
+    assert "z: R² " in remarks

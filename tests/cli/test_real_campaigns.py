@@ -8,7 +8,6 @@ from pathlib import Path
 from commands import rows_of
 
 import upswing
-from upswing.report.results import has_only_limits, results_of
 
 ROOT = Path(__file__).parents[2]
 ECHO = ["--", "sh", "-c", 'echo "{\\"y\\": $1, \\"sd\\": 0.01}"', "sh", "{x}", "{T}"]
@@ -79,7 +78,19 @@ def test_a_run_has_rounds_that_share_a_setting_under_the_given_condition(cli):
     [best] = rows_of(cli("best", "c.db", "--given", "lot=B")[0])
     assert (best["lot"], float(best["y measured"])) == ("B", trials[int(best["trial"])].value)
     Path("c.toml").write_text(TUNING + "objectives.y = { target = 0.4 }")
-    assert "other objectives" in cli("run", "c.toml", *ECHO)[1]
+    assert "they cannot become" in cli("run", "c.toml", *ECHO)[1]
+
+
+def test_a_limit_may_change_between_runs(cli):
+    text = TUNING + 'objectives.y = "maximize"\noutcomes.y.max = '
+    Path("c.toml").write_text(text + "2")
+    cli("run", "c.toml", "--trials", 8, "--seed", 0, *ECHO)
+    values = sorted(trial.value for trial in stored().trials)
+    limit = (values[0] + values[-1]) / 2
+    Path("c.toml").write_text(text + str(limit))
+    for line in (["best", "c.toml"], ["run", "c.toml", "--trials", 8, *ECHO], ["best", "c.db"]):
+        [best] = rows_of(cli(*line)[0])
+        assert float(best["y measured"]) == max(value for value in values if value <= limit)
 
 
 def test_a_trial_that_was_cut_short_is_run_again_under_the_present_condition(cli):
@@ -94,13 +105,12 @@ def test_a_trial_that_was_cut_short_is_run_again_under_the_present_condition(cli
 
 def test_a_run_with_only_limits_shows_no_objective(cli, log):
     Path("c.toml").write_text(TUNING + "outcomes.y = { min = 0.7, max = 0.8, range = [0, 1] }")
-    output, remarks = cli("run", "c.toml", "--trials", 12, "--seed", 0, *ECHO)
-    [best] = rows_of(output)
-    assert f"Trial {best['trial']} meets every limit" in remarks
+    [best] = rows_of(cli("run", "c.toml", "--trials", 12, "--seed", 0, *ECHO)[0])
+    assert re.search(f"Trial {best['trial']} finished .* It meets every limit", log.text)
     assert "value" not in log.text
     assert 0.7 <= float(best["y measured"]) <= 0.8
     said = "".join([*cli("best", "c.db"), *cli("trials", "c.db")])
     assert ("y: R² " in said, "within limits" in said) == (True, False)
-    assert has_only_limits(snapshot := stored().snapshot())
-    assert results_of(snapshot)[1].interval([0.1, -0.5, 0.9]) == [0.6, 0, 1]
+    assert stored().problem.metrics == (upswing.Metric("y", min=0.7, max=0.8, range=(0, 1)),)
+    assert stored().user_attrs == {}
     assert rows_of(cli("studies", "c.db")[0])[0]["best"] == ""

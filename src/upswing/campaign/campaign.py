@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from upswing.campaign import checks, experiments, records, related, sheets, writing
 from upswing.campaign.conditions import read_conditions
-from upswing.campaign.config import PLACEHOLDER, Config, parse_toml
+from upswing.campaign.config import Config, parse_toml
 from upswing.campaign.descriptors import choice_distribution
 from upswing.campaign.experiments import Experiment
 from upswing.campaign.pool import choose_from
@@ -21,7 +21,7 @@ from upswing.campaign.tolerance import Bounds
 from upswing.constraints.spelling import normalise
 from upswing.distributions import CategoricalDistribution
 from upswing.exceptions import CampaignError
-from upswing.history import Metric, Problem, TrialState
+from upswing.history import Problem, TrialState
 from upswing.logging import quiet
 from upswing.study import Prediction, Snapshot, Study, create_study, feasibility
 
@@ -333,14 +333,7 @@ class Campaign:
             study: One with the campaign's objectives, or no trial yet. What it has already is not
                 logged again.
         """
-        self._declare(study, replace(self.problem, cost=study.problem.cost))
-
-    def _declare(self, study: Study, problem: Problem) -> None:
-        if not problem.objectives:
-            problem = replace(problem, metrics=(Metric(PLACEHOLDER, "minimize"), *problem.metrics))
-        study.declare(problem, retired=self.config.retired)
-        if study.user_attrs.get("results") != records.note(self.config):
-            study.set_user_attr("results", records.note(self.config))
+        study.declare(replace(self.problem, cost=study.problem.cost), retired=self.config.retired)
 
     def judged(self, study: Snapshot) -> Snapshot:
         """A stored study under the campaign's ranges, constraints and limits. Nothing is stored.
@@ -533,7 +526,7 @@ class Campaign:
         """It has the problem without the baseline."""
         with quiet():
             study = create_study(seed=seed)
-        self._declare(study, self.problem.with_baseline({}))
+        study.declare(self.problem.with_baseline({}), retired=self.config.retired)
         return study
 
 

@@ -26,8 +26,6 @@ from upswing.history.validation import as_range
 from upswing.study.related import MOST_SOURCES
 
 MOST_PARAMETERS = 200
-PLACEHOLDER = "within limits"
-"""The objective of a study that has only limits. It is always 0, and is not shown."""
 _IN_A_DRAFT = " In a draft from `upswing init`, answer each QUESTION."
 _EXAMPLES = {
     "parameters": 'rate = { low = 0, high = 1 } or solvent = { choices = ["water", "ethanol"] }',
@@ -211,11 +209,6 @@ class Outcome(Result):
             raise ValueError("min must be below max")
         return self
 
-    def limits(self, name: str) -> dict[str, tuple[int, float]]:
-        """Constraints by key, as (sign, limit): ``sign * (value - limit)`` must be at most 0."""
-        sides = ((">=", -1, self.min), ("<=", 1, self.max))
-        return {f"{name} {op} {at}": (sign, at) for op, sign, at in sides if at is not None}
-
 
 class Config(_Strict):
     """The sections of a campaign file."""
@@ -254,10 +247,6 @@ class Config(_Strict):
         return [name for name, each in self.parameters.items() if each.context]
 
     @property
-    def shared(self) -> list[str]:
-        return [name for name, each in self.parameters.items() if each.shared]
-
-    @property
     def measured(self) -> dict[str, Result]:
         """The objectives, and then the other outcomes. A name in both gives its objective."""
         return {**self.objectives, **self.outcomes, **self.objectives}
@@ -274,28 +263,15 @@ class Config(_Strict):
         return metrics
 
     @property
-    def goals(self) -> dict[str, Direction]:
-        """The objectives of the campaign's study, which has at least one."""
-        goals = {name: each.goal for name, each in self.objectives.items()}
-        return goals or {PLACEHOLDER: StudyDirection.MINIMIZE}
-
-    @property
     def error_columns(self) -> dict[str, str]:
         """By result, the column of its standard errors."""
         return {name: each.error for name, each in self.measured.items() if each.error}
 
     @property
-    def extra_cost_column(self) -> list[str]:
-        """The name of the cost, if there is one and it is no parameter or result as well."""
-        named = {*self.parameters, *self.measured}
-        return [] if self.cost is None or self.cost in named else [self.cost]
-
-    @property
     def result_columns(self) -> list[str]:
         """All that is filled in after an experiment, with each standard error beside its result."""
-        pairs = ((name, each.error) for name, each in self.measured.items())
-        names = dict.fromkeys(name for pair in pairs for name in pair if name is not None)
-        return [*names, *self.extra_cost_column]
+        names = [column for name, each in self.measured.items() for column in (name, each.error)]
+        return [n for n in dict.fromkeys([*names, self.cost]) if n and n not in self.parameters]
 
     def numbers_of(self, name: str) -> dict[str, float]:
         """What the file says of a column in the column's own units: by key, the largest number."""

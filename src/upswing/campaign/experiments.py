@@ -10,7 +10,7 @@ from typing import Any
 
 from upswing.campaign import percent, remarks
 from upswing.campaign.choices import matching_choices, only_match
-from upswing.campaign.config import PLACEHOLDER, Config, Parameter
+from upswing.campaign.config import Config, Parameter
 from upswing.campaign.numbers import NotANumber
 from upswing.campaign.remarks import RowName
 from upswing.campaign.sheets import Row, cell_of, is_blank
@@ -50,10 +50,9 @@ class Experiment:
 
     def trial(self, problem: Problem, space: Mapping[str, BaseDistribution]) -> FrozenTrial:
         """The row as a trial. The space has all that a row may hold, retired choices included."""
-        results: dict[str, Any] = dict(self.results)
-        if PLACEHOLDER in problem.by_name and results:
-            results[PLACEHOLDER] = 0.0
-        trial = measured_trial(self.setting, space, results, failed=self.failed, problem=problem)
+        trial = measured_trial(
+            self.setting, space, self.results, failed=self.failed, problem=problem
+        )
         if self.doubted:
             trial.user_attrs["doubted"] = ", ".join(self.doubted)
             if trial.state is TrialState.RUNNING:  # It is done, though no result is left.

@@ -32,7 +32,7 @@ def choose_from(
     The batch starts with the values in ``first``, each completed by a candidate if one has them.
     """
     names = list(config.parameters)
-    shared = config.shared
+    shared = study.problem.shared
     pool = _untried(table, config, bounds, study, given)
     if not pool and not first:
         under = f" under {given}" if given else ""

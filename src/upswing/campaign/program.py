@@ -14,7 +14,6 @@ from typing import Any
 
 from upswing.campaign.campaign import Campaign
 from upswing.campaign.command import Command
-from upswing.campaign.config import PLACEHOLDER
 from upswing.constraints.spelling import normalise
 from upswing.executors import Lost
 from upswing.executors.process_tree import ProcessTrees
@@ -52,8 +51,6 @@ class Program:
         self._run(self._command.filled_in(params), folder, trial.number)
         results = self._results(_last_line(folder / "stdout.txt"), trial)
         errors = _standard_errors(trial, self._campaign.config.error_columns)
-        if PLACEHOLDER in trial.study.problem.by_name:
-            results[PLACEHOLDER] = 0.0
         return {name: Measurement(value, errors.get(name)) for name, value in results.items()}
 
     def close(self) -> None:

@@ -2,12 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from upswing.analysis.estimates import Estimate
-from upswing.campaign.config import PLACEHOLDER, Config, Outcome
 from upswing.distributions.categorical import choice_key
 from upswing.exceptions import CampaignError
 from upswing.history import FrozenTrial, Measurement, Metric, Problem, TrialState
@@ -29,7 +26,7 @@ class Recommended(NamedTuple):
 
 def predicted(problem: Problem, prediction: Prediction | None) -> Record:
     """Each metric's estimate and interval, and the chance feasible. What is not known is None."""
-    estimates = {} if prediction is None else _estimates(problem, prediction)
+    estimates = {} if prediction is None else prediction.metrics
     record: Record = {}
     for metric in _shown_metrics(problem):
         estimate = estimates.get(metric.name)
@@ -100,7 +97,7 @@ def as_written(result: Measurement | None) -> float | str | None:
 
 def _shown_metrics(problem: Problem) -> list[Metric]:
     """All but the constraints that trials have set in Optuna's way, which have no units."""
-    return [each for each in problem.metrics if not each.optional and each.name != PLACEHOLDER]
+    return [each for each in problem.metrics if not each.optional]
 
 
 def _rounded(estimate: Estimate, metric: Metric) -> list[float | None]:
@@ -115,62 +112,3 @@ def _rounded(estimate: Estimate, metric: Metric) -> list[float | None]:
         value = min(max(value, low), high)
         numbers.append(value if math.isfinite(value) else None)
     return numbers
-
-
-# Stop-gaps, until the models, the page and `run` read the problem.
-
-
-def _estimates(problem: Problem, prediction: Prediction) -> dict[str, Estimate]:
-    estimates = {}
-    for metric in problem.limited:
-        key, sign, at = metric.limits[-1]
-        if key in prediction.constraints:
-            middle, *ends = (at + sign * each for each in prediction.constraints[key])
-            estimates[metric.name] = Estimate(middle, *sorted(ends))
-    return estimates | dict(zip(problem.objective_names, prediction.values, strict=False))
-
-
-def note(config: Config) -> Record:
-    """What a campaign's study keeps in its user attribute ``results``."""
-    return {
-        "objectives": {
-            n: o.direction or {"target": o.target} for n, o in config.objectives.items()
-        },
-        "outcomes": {
-            name: {"min": each.min, "max": each.max}
-            | ({"range": list(each.range)} if any(map(math.isfinite, each.range)) else {})
-            for name, each in config.outcomes.items()
-        },
-    }
-
-
-def fits(study: Snapshot, config: Config) -> bool:
-    """Whether a study has the campaign's objectives and limits. Its ranges may differ."""
-    limits = [
-        {key for name, each in outcomes.items() for key in each.limits(name)}
-        for outcomes in (Results.of(study).outcomes, config.outcomes)
-    ]
-    goals = list(zip(study.objective_names, study.directions, strict=True))
-    return goals == list(config.goals.items()) and limits[0] == limits[1]
-
-
-def has_only_limits(user_attrs: Mapping[str, Any]) -> bool:
-    """Whether these are the attributes of a campaign with no objective."""
-    return isinstance(noted := user_attrs.get("results"), dict) and noted.get("objectives") == {}
-
-
-@dataclass(frozen=True)
-class Results:
-    """What a study measures. It has outcomes only if a campaign has noted them."""
-
-    objectives: dict[str, tuple[float, float]]
-    """The range of each."""
-    outcomes: dict[str, Outcome]
-
-    @classmethod
-    def of(cls, study: Snapshot) -> Self:
-        attrs, outcomes = study.user_attrs, {}
-        with suppress(AttributeError, LookupError, TypeError, ValueError):  # It is no `note`.
-            outcomes = {n: Outcome(**each) for n, each in attrs["results"]["outcomes"].items()}
-        pairs = zip(study.objective_names, study.objectives, strict=True)
-        return cls({} if has_only_limits(attrs) else {n: o.range for n, o in pairs}, outcomes)

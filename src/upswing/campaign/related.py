@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from upswing.campaign import experiments, sheets
-from upswing.campaign.config import PLACEHOLDER, Config, Parameter, Related
+from upswing.campaign.config import Config, Parameter, Related
 from upswing.campaign.descriptors import choice_distribution
 from upswing.campaign.experiments import is_missing
 from upswing.campaign.numbers import NotANumber
@@ -19,7 +19,7 @@ from upswing.campaign.table import Table
 from upswing.constraints.spelling import hint, nearest, normalise
 from upswing.distributions import BaseDistribution, FloatDistribution
 from upswing.exceptions import CampaignError, UpswingError, missing_extra
-from upswing.history import History, Metric, Problem
+from upswing.history import History, Problem
 from upswing.logging import quiet
 from upswing.study import Snapshot, Study, create_study
 from upswing.study.related import sources_of
@@ -172,8 +172,6 @@ def _from_table(
         spanning = _spanning(each, [row.params[name] for row in rows])
         space[name] = spanning or choice_distribution(folder, name, each, their.retired)
     metrics = [metric for metric in config.metrics if metric.name in table.columns]
-    if not any(metric.goal for metric in metrics):
-        metrics.append(Metric(PLACEHOLDER, "minimize"))
     with quiet():
         study = create_study(problem=Problem(metrics=metrics), seed=0)
     study.add_trials(row.trial(study.problem, space) for row in rows)

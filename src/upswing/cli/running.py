@@ -1,12 +1,13 @@
 """The command that tunes another program."""
 
-from contextlib import closing, nullcontext
+from contextlib import closing
+from dataclasses import replace
 from typing import Annotated, Any
 from urllib.parse import quote
 
 from typer import Argument, Exit, Option
 
-from upswing.campaign import Campaign, records, related
+from upswing.campaign import Campaign, related
 from upswing.campaign.command import Command
 from upswing.campaign.program import Program
 from upswing.cli.logins import url_or_file
@@ -21,8 +22,7 @@ from upswing.cli.studies import (
 )
 from upswing.cli.tables import CampaignFile, Given
 from upswing.exceptions import CampaignError
-from upswing.history import FrozenTrial, TrialState
-from upswing.logging import quiet
+from upswing.history import FrozenTrial, Problem, TrialState
 from upswing.samplers import GPSampler
 from upswing.storages import BaseStorage
 from upswing.study import Study, create_study
@@ -64,7 +64,7 @@ def run(
     """
     campaign, name = Campaign.load(campaign_file), study or campaign_file.stem
     conditions = campaign.conditions(given)
-    campaign.check_batch(min(jobs, trials) if campaign.config.shared else 1, conditions)
+    campaign.check_batch(min(jobs, trials) if campaign.problem.shared else 1, conditions)
     if max_cost is not None and campaign.config.cost is None:
         raise CampaignError('--max-cost needs a line such as cost = "time" in the campaign file.')
     folder = campaign_file.with_suffix(".runs") / quote(name, safe=" ").replace(".", "%2E")
@@ -89,16 +89,12 @@ def run(
     def judge(study: Study, trial: FrozenTrial) -> None:
         nonlocal failures
         failures += trial.state is TrialState.FAIL
-        if trial.values and not campaign.config.objectives:  # The usual line has the placeholder.
-            missed = " and ".join(key for key, miss in trial.constraints.items() if miss > 0)
-            verdict = f"misses {missed}" if missed else "meets every limit"
-            remark(f"Trial {trial.number} {verdict}, with parameters: {trial.params}.")
         if is_done():
             study.stop()
 
     treat_signals_as_ctrl_c()
     try:
-        with closing(program), nullcontext() if campaign.config.objectives else quiet():
+        with closing(program):
             # A trial that is stopped from outside does not count, so one pass may fall short.
             seen = None
             while not is_done() and seen != (seen := opened.count_trials(_ENDED)):
@@ -125,23 +121,16 @@ def run(
 def _open(
     campaign: Campaign, storage: BaseStorage, name: str, seed: int | None
 ) -> tuple[Study, dict[str, Any]]:
-    """All but the objectives and the limits may change between runs."""
-    config, stored = campaign.config, None
-    if name in storage.study_ids():
-        stored = Study(name, storage).snapshot()
-        if "results" in stored.user_attrs and not records.fits(stored, config):
-            raise CampaignError(
-                f"The study {name!r} has other objectives or outcomes: "
-                f"{stored.user_attrs['results']}. Change them back, or start another with --study."
-            )
-    sources = related.read(config, campaign.folder, stored)
+    """The study, and its related ones. All but the objectives may change between runs."""
+    stored = Study(name, storage).snapshot() if name in storage.study_ids() else None
+    sources = related.read(campaign.config, campaign.folder, stored)
+    problem = stored.history.problem if stored else Problem(metrics=campaign.problem.metrics)
     study = create_study(
         storage=storage,
         study_name=name,
         load_if_exists=True,
-        directions=list(config.goals.values()),
+        problem=replace(problem, cost="time" if campaign.config.cost == "time" else None),
         sampler=GPSampler(seed=seed),
-        cost="time" if config.cost == "time" else None,
     )
     return study, sources
 

@@ -16,8 +16,7 @@ import upswing
 from upswing.campaign import Campaign, sheets
 from upswing.campaign.campaign import count_rows
 from upswing.campaign.conditions import read_conditions
-from upswing.campaign.config import PLACEHOLDER
-from upswing.campaign.records import Results, has_only_limits, recommended
+from upswing.campaign.records import recommended
 from upswing.campaign.related import optuna_study
 from upswing.cli.logins import no_login, url_or_file
 from upswing.cli.output import emit, plain_remarks, remark, show
@@ -53,6 +52,8 @@ def best(
     sheet: SheetNames = None,
 ) -> None:
     """Give the recommended settings or Pareto set, and say how well the model predicts."""
+    from upswing.analysis.cross_validation import cross_validations
+
     if table is None:
         opened = _stored_study(source, study).snapshot()
         if source.endswith(".toml") and Path(source).exists():  # It may have changed since the run.
@@ -67,7 +68,7 @@ def best(
         remark(census(count_rows(tabled)))
         show(campaign.recommended(tabled, conditions))
         opened = tabled.snapshot()
-    for name, accuracy in _accuracies(opened).items():
+    for name, accuracy in cross_validations(opened.model()).items():
         remark(f"{name}: {accuracy}.")
     remark_on_trust(opened)
 
@@ -82,12 +83,11 @@ def studies(storage: Storage, format: Format | None = None) -> None:
     records = [
         {
             "name": each.study_name,
-            "directions": " ".join(map(str, each.directions)),
+            "directions": " ".join(map(str, each.directions)) or "within limits",
             "trials": each.n_trials,
             "best": each.best_trial and each.best_trial.value,
             "started": each.datetime_start and each.datetime_start.isoformat(" ", "seconds"),
         }
-        | ({"directions": PLACEHOLDER, "best": None} if has_only_limits(each.user_attrs) else {})
         for each in summaries
     ]
     _listing(records, format)
@@ -95,10 +95,7 @@ def studies(storage: Storage, format: Format | None = None) -> None:
 
 def trials(storage: Storage, study: StudyName = None, format: Format | None = None) -> None:
     """List the trials of a study."""
-    records = upswing.report.trial_records(opened := _stored_study(storage, study))
-    for record in records if has_only_limits(opened.user_attrs) else ():
-        record.pop(PLACEHOLDER, None)
-    _listing(records, format)
+    _listing(upswing.report.trial_records(_stored_study(storage, study)), format)
 
 
 def import_optuna(
@@ -160,16 +157,6 @@ def remark_on_trust(snapshot: Snapshot) -> None:
             remark(f"Trust in {name}: there are too few results to tell.")
         else:
             remark(f"Trust in {name}: {share:.0%}.")
-
-
-def _accuracies(snapshot: Snapshot) -> dict[str, Any]:
-    """How well each objective is predicted or, if there are only limits, each outcome."""
-    if (results := Results.of(snapshot)).objectives or not (model := snapshot.model()):
-        return dict(upswing.report.accuracies(snapshot))
-    from upswing.analysis.cross_validation import leave_one_out
-
-    keys = {name: next(iter(each.limits(name))) for name, each in results.outcomes.items()}
-    return {n: leave_one_out(model, key) for n, key in keys.items() if key in model.data.outputs}
 
 
 def located(source: str, name: str | None) -> tuple[str, str | None]:
