@@ -104,3 +104,23 @@ def test_a_constant_handicap_of_a_measured_condition_changes_no_decision(name, o
 
     assert (harder := outcome(10)) == outcome(-10)
     assert {*harder} == {"COMPLETE", "PRUNED"}
+
+
+def test_with_no_objective_no_trial_is_pruned():
+    problem = upswing.Problem(metrics=[upswing.Metric("mass", max=1)])
+    study = upswing.create_study(problem=problem, pruner=upswing.pruners.PatientPruner(None, 0))
+    assert not study.ask().should_prune()
+
+
+@pytest.mark.parametrize("lure", [-500, upswing.Measurement(0, bound="at least")])
+def test_the_paired_test_takes_no_impossible_result_or_open_bound_for_the_best(lure):
+    problem = upswing.Problem(metrics=[upswing.Metric("loss", "minimize", range=(0, 10))])
+    study = upswing.create_study(problem=problem, pruner=upswing.pruners.WilcoxonPruner())
+    verdicts = []
+    for level, result in [(0, lure), (5, 5), (3, 3), (4, 4)]:
+        trial = study.ask()
+        for case in range(8):
+            trial.report(level + case / 100, case)
+        verdicts.append(trial.should_prune())
+        study.tell(trial, {"loss": result})
+    assert verdicts == [False, False, False, True]

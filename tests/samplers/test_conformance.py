@@ -52,6 +52,8 @@ def every_kind(trial):
     return (
         trial.suggest_normal("normal", 1, 0.1)
         + trial.suggest_lognormal("lognormal", -3, 0.5)
+        + trial.suggest_normal("half", 0, 1, low=0)
+        + trial.suggest_lognormal("bounded", -3, 2, low=0.04, high=0.07)
         + trial.suggest_float("linear", -0.7, 0.1)
         + trial.suggest_float("log", 1e-5, 0.1, log=True)
         + trial.suggest_float("stepped", 0.1, 0.7, step=0.2)
@@ -138,6 +140,18 @@ def test_a_study_resumed_from_a_database_equals_an_uninterrupted_one(any_sampler
     for count in (5, 9, 11):
         resumed = run(finite, count, sampler=any_sampler(), **options)
     assert settings_of(resumed) == settings_of(run(finite, 25, sampler=any_sampler()))
+
+
+def test_the_bounds_of_a_belief_are_kept_and_stored(sampler, sqlite_url):
+    def objective(trial):
+        return trial.suggest_normal("a", 0, 1, low=-0.1) - trial.suggest_lognormal(
+            "b", 0, 1, high=2
+        )
+
+    run(objective, 20, sampler=sampler(), storage=sqlite_url)
+    for trial in upswing.load_study(storage=sqlite_url).trials:
+        assert trial.params["a"] >= trial.distributions["a"].low == -0.1
+        assert trial.params["b"] <= trial.distributions["b"].high == 2
 
 
 def test_workers_share_a_database(any_sampler, sqlite_url):

@@ -11,8 +11,7 @@ from oracles import bowl, run, settings_of, unit_point
 from scipy import stats
 
 import upswing
-from upswing import samplers
-from upswing.distributions import NormalDistribution
+from upswing import Measurement, Metric, Problem, samplers
 from upswing.samplers import CmaEsSampler, GPSampler, NSGAIISampler, RandomSampler, TPESampler
 
 
@@ -134,6 +133,41 @@ def test_an_option_that_is_not_supported_raises(make):
         make()
 
 
+@pytest.mark.parametrize("sampler", [TPESampler, CmaEsSampler, NSGAIISampler])
+def test_with_only_limits_it_ends_feasible_far_more_often_than_random_search(sampler):
+    def feasible_share(sampler):
+        problem = Problem(metrics=[Metric("miss", max=0.1)])
+        study = run(lambda trial: {"miss": bowl(trial)}, 250, sampler=sampler(), problem=problem)
+        return np.mean([trial.measurements["miss"].value <= 0.1 for trial in study.trials[200:]])
+
+    assert feasible_share(sampler) > 1 / 3 > feasible_share(RandomSampler)
+
+
+@pytest.mark.parametrize("sampler", [TPESampler, CmaEsSampler, NSGAIISampler])
+@pytest.mark.parametrize("lure", [-500.0, Measurement(-0.01, bound="at least")])
+def test_an_impossible_result_or_a_bound_that_proves_nothing_is_no_lure(sampler, lure):
+    def objective(trial):
+        loss = bowl(trial)
+        return {"loss": lure if trial.params["x0"] > 0.7 else loss}
+
+    problem = Problem(metrics=[Metric("loss", "minimize", range=(-1, 3))])
+    study = run(objective, 250, sampler=sampler(), problem=problem)
+    assert 0 < study.best_value < 0.01
+    assert np.mean([trial.params["x0"] > 0.7 for trial in study.trials[200:]]) < 0.2
+
+
+@pytest.mark.parametrize("sampler", [TPESampler, CmaEsSampler, NSGAIISampler])
+def test_a_constraint_of_one_branch_does_not_keep_it_from_the_other(sampler):
+    def objective(trial):
+        loss = bowl(trial)
+        if trial.params["x0"] > 0.7:
+            trial.set_constraint("c", -1)
+        return loss
+
+    study = run(objective, 250, sampler=sampler())
+    assert np.mean([trial.params["x0"] > 0.7 for trial in study.trials[200:]]) < 0.2
+
+
 def test_cma_es_refuses_several_objectives_at_once():
     with pytest.raises(ValueError, match="cannot handle 2 objectives"):
         upswing.create_study(sampler=CmaEsSampler(), directions=["minimize"] * 2)
@@ -194,14 +228,14 @@ def test_a_belief_guides_the_search_and_yields_to_the_results(sampler, budget):
 )
 def test_a_bounded_belief_stays_centred_on_mu(sampler):
     """The results say nothing of the two beliefs, and the middle of each range is 2.25 off."""
-    plain = NormalDistribution(0, 1, low=-1.5)
-    logs = NormalDistribution(0, 1, log=True, high=math.exp(1.5))
 
     def objective(trial):
-        trial.suggest_all({"plain": plain, "logs": logs})
+        trial.suggest_normal("plain", 0, 1, low=-1.5)
+        trial.suggest_lognormal("logs", 0, 1, high=math.exp(1.5))
         return bowl(trial)
 
-    studies = [run(objective, 22, seed, sampler=sampler()) for seed in range(4)]
+    seeds = range(4 if sampler is GPSampler else 30)  # Within a study, TPE keeps to one place.
+    studies = [run(objective, 22, seed, sampler=sampler()) for seed in seeds]
     params = [trial.params for study in studies for trial in study.trials[10:]]
     values = np.array([each["plain"] for each in params])
     logs_of_values = np.log([each["logs"] for each in params])

@@ -49,7 +49,10 @@ class BasePruner(ABC):
         """With several objectives, a trial stops if each of them would stop it.
 
         It goes on, though, while no complete trial did as well in all of them at the same step.
+        With no objective, no trial can be said to trail.
         """
+        if not study.directions:
+            return False
         if len(study.directions) == 1:
             return bool(self.prune(study, trial))
         verdicts = []
@@ -95,8 +98,10 @@ class _SingleObjectiveView:
 
     @property
     def best_trial(self) -> FrozenTrial:
-        score = Objective(self.direction).score
-        return max(self.get_trials(states=COMPLETE), key=lambda trial: score(trial.value or 0.0))
+        best = best_of(self, self.get_trials(states=COMPLETE))
+        if best is None:
+            raise ValueError("No trial is complete and feasible yet.")
+        return best
 
     @property
     def trials(self) -> list[FrozenTrial]:
@@ -143,6 +148,16 @@ def comparable(
 
     own = conditions(trial.number)
     return [other for other in trials if conditions(other.number) == own]
+
+
+def best_of(study: StudyView, trials: list[FrozenTrial]) -> FrozenTrial | None:
+    """The best of these trials that is feasible, and not a bound that may be worse."""
+    with study.reading() as history:
+        outcomes = history.outcomes
+        counted = (outcomes.violations() == 0) & (outcomes.scores() > -np.inf).all(axis=1)
+    score = Objective(study.direction).score
+    candidates = [trial for trial in trials if counted[trial.number]]
+    return max(candidates, key=lambda trial: score(trial.value or 0.0), default=None)
 
 
 def _is_a_new_trade_off(study: StudyView, trial: FrozenTrial) -> bool:

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from upswing.history import FrozenTrial, Objective
-from upswing.pruners.base import COMPLETE, BasePruner, StudyView, at_least, comparable
+from upswing.pruners.base import COMPLETE, BasePruner, StudyView, at_least, best_of, comparable
 
 
 class WilcoxonPruner(BasePruner):
@@ -28,14 +28,12 @@ class WilcoxonPruner(BasePruner):
     def prune(self, study: StudyView, trial: FrozenTrial) -> bool:
         from scipy.stats import wilcoxon
 
-        with study.reading() as history:
-            violations = history.outcomes.violations()
-            feasible = [t for t in comparable(study, trial, COMPLETE) if violations[t.number] == 0]
-        if not feasible:
+        leader = best_of(study, comparable(study, trial, COMPLETE))
+        if leader is None:
             return False
         score = Objective(study.direction).score
         own = trial.intermediate_values
-        best = max(feasible, key=lambda other: score(other.value or 0.0)).intermediate_values
+        best = leader.intermediate_values
         if not np.isfinite([*own.values(), *best.values()]).all():
             warnings.warn("WilcoxonPruner cannot judge by infinity or NaN.", stacklevel=4)
             return False

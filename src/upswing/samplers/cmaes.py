@@ -74,9 +74,6 @@ class CmaEsSampler(BaseSampler):
         if self.popsize is not None and self.popsize < 2:
             raise ValueError("popsize must be at least 2.")
         self._others = self.independent_sampler or RandomSampler(self.seed)
-        self._states = {TrialState.COMPLETE}
-        if self.consider_pruned_trials:
-            self._states.add(TrialState.PRUNED)
 
     def plan(self, history: History, request: Request) -> Plan:
         shared = intersection_space(history, request.asked).items()
@@ -107,11 +104,14 @@ class CmaEsSampler(BaseSampler):
         while members := history.memos.get(f"{key} {len(generations)}"):
             generations.append(members)
         optimiser = self._replayed(history, space, generations)
+        counted = selection.with_results(history)
+        if self.consider_pruned_trials:
+            counted = counted | history.roster.in_state(TrialState.PRUNED)
         oldest = min(generations[-1]) if generations else 0
         members = [
             trial.number
             for trial in history.trials[oldest:]
-            if trial.state in self._states
+            if counted[trial.number]
             and trial.system_attrs.get("cma", ())[:2] == [key, len(generations)]
         ]
         memos = {}
@@ -160,10 +160,10 @@ class CmaEsSampler(BaseSampler):
             return cmaes.SepCMA(mean, sigma, **options)
         if self.source_trials:
             sources = [
-                (_point(history, space, t.params), -history.objectives[0].score(t.value))
+                (_point(history, space, t.params), -history.problem.objectives[0].score(t.value))
                 for t in self.source_trials
-                if t.state in self._states
-                and t.value is not None
+                if t.value is not None
+                and (t.state is TrialState.COMPLETE or self.consider_pruned_trials)
                 and t.params.keys() >= space.keys()
             ]
             if len(sources) < 10:

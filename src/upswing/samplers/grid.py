@@ -82,4 +82,4 @@ class GridSampler(BaseSampler):
 
 def _is_queued(history: History, number: int) -> bool:
     """Whether the trial came with any values but its measured conditions."""
-    return bool(history.trials[number].fixed_params.keys() - history.roles.context)
+    return bool(history.trials[number].fixed_params.keys() - history.problem.measured)

@@ -91,7 +91,7 @@ class NSGAIISampler(BaseSampler):
             return {}
         eligible = np.arange(len(history.trials)) >= last["open"]
         eligible[last["parents"]] = True
-        pool = np.flatnonzero(eligible & roster.in_state(TrialState.COMPLETE))
+        pool = np.flatnonzero(eligible & selection.with_results(history))
         parents = selection.best(history, pool, self.population_size, selection.by_crowding)
         oldest_open = int(np.argmax(roster.in_state(TrialState.RUNNING)))
         return {_KEY: {"parents": parents.tolist(), "complete": count, "open": oldest_open}}
@@ -103,6 +103,6 @@ def _tournament(history: History, parents: list[int], rng: np.random.Generator) 
     misses = history.outcomes.violations()[pair]
     if misses.any():
         return history.trials[int(pair[misses.argmin()])]
-    a, b = history.outcomes.scores(len(history.trials))[pair]
+    a, b = history.outcomes.scores()[pair]
     dominates = (b >= a).all() and (b > a).any()
     return history.trials[int(pair[1] if dominates else pair[0])]

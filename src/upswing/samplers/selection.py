@@ -4,30 +4,41 @@ from collections.abc import Callable
 
 import numpy as np
 
-from upswing.history import History, ranking
-from upswing.numerics import Array, Indices
+from upswing.history import History, TrialState, ranking
+from upswing.numerics import Array, Indices, Mask
 
 Thinning = Callable[[Array, int], Indices]
 """Chooses so many rows of a front's scores (n, objectives)."""
 
 
+def with_results(history: History) -> Mask:
+    """Which trials are complete, with no impossible value of an objective."""
+    counted = history.roster.in_state(TrialState.COMPLETE)
+    for objective in history.problem.objectives:
+        if objective.range != (-np.inf, np.inf):
+            counted = counted & ~history.outcomes.impossible(objective.name)
+    return counted
+
+
 def best(history: History, numbers: Indices, count: int, thin: Thinning) -> Indices:
     """So many of these complete or pruned trials; for one objective, in order.
 
-    Feasible complete ones come first, by value or by whole Pareto fronts. Pruned ones follow, by
-    how far they got, and then the infeasible ones by their violation.
+    Feasible complete ones come first: by value, by whole Pareto fronts or, with no objective, the
+    latest. Pruned ones follow, by how far they got, and then infeasible ones by their violation.
     """
-    scores = history.outcomes.scores(len(history.trials))
+    scores = history.outcomes.scores()
     violation = history.outcomes.violations()
-    complete = ~np.isnan(scores[:, 0][numbers])
     is_feasible = violation[numbers] == 0
     feasible = numbers[is_feasible]
-    if scores.shape[1] == 1:
+    if scores.shape[1] == 0:
+        chosen = feasible[::-1][:count]
+    elif scores.shape[1] == 1:
         chosen = feasible[(-scores[:, 0][feasible]).argsort(kind="stable")[:count]]
     else:
         chosen = feasible[_by_fronts(ranking.bounded(scores[feasible]), count, thin)]
     if len(chosen) == count:
         return chosen
+    complete = history.roster.in_state(TrialState.COMPLETE)[numbers]
     pruned = sorted(numbers[~complete].tolist(), key=lambda number: _progress(history, number))
     infeasible = numbers[complete & ~is_feasible]
     infeasible = infeasible[np.argsort(violation[infeasible], kind="stable")]
@@ -85,5 +96,5 @@ def _progress(history: History, number: int) -> tuple[float, float]:
     """Smaller for a pruned trial that got further, or as far with a better value."""
     trial = history.trials[number]
     step = trial.last_step
-    loss = np.inf if trial.values is None else -history.objectives[0].score(trial.values[0])
+    loss = -history.problem.objectives[0].score(trial.values[0]) if trial.values else np.inf
     return (1 if step is None else -step), loss

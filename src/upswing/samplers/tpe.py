@@ -81,12 +81,12 @@ class TPESampler(BaseSampler):
 
         rng = self.rng(history, request)
         in_state = history.roster.in_state
-        is_bad = in_state(TrialState.COMPLETE) | in_state(TrialState.PRUNED)
+        is_bad = selection.with_results(history) | in_state(TrialState.PRUNED)
         finished = is_bad.nonzero()[0]
         if len(finished) < max(self.n_startup_trials, 1):
             return Plan(at_random(request.wanted, rng))
         is_single = len(history.directions) <= 1
-        count = self._good_count(len(finished), is_single)
+        count = self._good_count(history, len(finished))
         good = np.sort(selection.best(history, finished, count, selection.by_hypervolume))
         if self.constant_liar:
             is_bad |= in_state(TrialState.RUNNING)
@@ -105,11 +105,13 @@ class TPESampler(BaseSampler):
             settings |= step.choose(of_good, of_bad, self.n_ei_candidates, rng, jointly)
         return Plan(settings)
 
-    def _good_count(self, finished: int, is_single: bool) -> int:
+    def _good_count(self, history: History, finished: int) -> int:
         if self.gamma is not None:
             return min(self.gamma(finished), finished)
         tenth = math.ceil(0.1 * finished)
-        return min(tenth, _FRESH) if is_single else tenth
+        if not history.directions:  # Every feasible trial is as good as any other.
+            return max(tenth, int(np.count_nonzero(history.outcomes.violations() == 0)))
+        return min(tenth, _FRESH) if len(history.directions) == 1 else tenth
 
     def _groups(self, history: History, request: Request) -> list[Space]:
         """The sets of open parameters that are modelled together, and hold what is wanted."""
