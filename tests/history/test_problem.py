@@ -52,8 +52,9 @@ def test_a_limit_can_be_changed_in_a_stored_study(sqlite_url):
     assert before.trials[1].constraints["viscosity <= 650.0"] == 50
     study.declare(Problem(SPACE, [YIELD]))
     assert study.best_value == 90
+    study.tell(study.ask(), {"yield": 65, "viscosity": 620})  # As a worker still reports it.
     study.declare(LAB)
-    assert study.best_value == 60
+    assert study.best_value == 65
 
 
 @settings(max_examples=60)
@@ -151,7 +152,8 @@ def test_a_study_may_have_only_limits():
     assert states(study) == ["COMPLETE", "COMPLETE", "COMPLETE", "FAIL"]
     assert (study.directions, best(study), study.best_trial.value) == ([], [1], None)
     assert study.trials_dataframe()["state"].tolist() == states(study)
-    assert "Trial 1" in study._repr_html_()
+    assert study.trials_dataframe()["measurements_pH"].tolist()[:2] == [5, 7]
+    assert "<th>pH</th><th>7</th>" in study._repr_html_()
     with pytest.raises(RuntimeError, match="no objective"):
         _ = study.best_value
 

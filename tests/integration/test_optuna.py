@@ -10,7 +10,8 @@ from optuna.testing import pytest_samplers as cases
 from oracles import bowl, opened, run, settings_of, succeeded
 
 import upswing
-from upswing.integration import OptunaSampler, from_optuna, to_optuna
+from upswing import Measurement, Metric, Problem
+from upswing.integration import OptunaPruner, OptunaSampler, from_optuna, to_optuna
 
 pytestmark = pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
 
@@ -38,6 +39,74 @@ def test_inside_optuna_it_makes_the_very_trials_that_it_makes_here():
         study = optuna.create_study(sampler=sampler, study_name="same")
         study.optimize(varied, 30)
         assert settings_of(study) == settings_of(run(varied, 30))
+
+
+@pytest.mark.parametrize("direction", ["minimize", "maximize"])
+def test_a_second_study_of_the_same_name_owes_nothing_to_the_first(direction):
+    def objective(trial):
+        value = trial.suggest_float("x", 0, 1) ** 2
+        for step in range(3):
+            trial.report(value + 1 / (step + 1), step)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+        return value
+
+    def second(sampler, pruner):
+        options = {"sampler": sampler, "pruner": pruner, "study_name": "same"}
+        study = optuna.create_study(direction=direction, **options)
+        space = {"x": optuna.distributions.FloatDistribution(0, 1)}
+        for x in np.linspace(0, 1, 12):  # It is past the first study's trials before it asks.
+            curve = {step: x**2 + 1 / (step + 1) for step in range(3)}
+            facts = {"params": {"x": x}, "distributions": space, "intermediate_values": curve}
+            study.add_trial(optuna.create_trial(value=x**2, **facts))
+        study.optimize(objective, 3)
+        return [(trial.params, trial.state, trial.last_step) for trial in study.trials]
+
+    for make in (OptunaSampler, optuna.samplers.RandomSampler):
+        sampler, pruner = make(seed=0), OptunaPruner()
+        first = optuna.create_study(sampler=sampler, pruner=pruner, study_name="same")
+        first.optimize(lambda trial: -100 * objective(trial), 6)
+        used = sampler if make is OptunaSampler else make(seed=0)
+        assert second(used, pruner) == second(make(seed=0), OptunaPruner())
+
+
+def test_a_constraint_of_one_branch_leaves_the_other_feasible_in_both_libraries():
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        if trial.suggest_categorical("kind", ["small", "large"]) == "small":
+            return x
+        trial.set_constraint("memory", x - 0.5)
+        return 10 + x
+
+    theirs = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed=0))
+    theirs.optimize(objective, 10)
+    ours = from_optuna(theirs)
+    assert ours.best_value == theirs.best_value == to_optuna(ours).best_value < 1
+
+
+def test_an_export_shows_raw_results_and_lets_no_unproven_trial_be_best():
+    metrics = [Metric("time", "minimize", range=(0, 100)), Metric("size", max=650)]
+    ours = opened(None, problem=Problem(metrics=metrics))
+    for time, size in [
+        (50, 640),
+        (-70, 600),
+        (Measurement(10, bound="at least"), 600),
+        (20, Measurement(600, bound="at least")),
+        (30, None),
+        (40, 700),
+    ]:
+        ours.tell(ours.ask(), {"time": time, "size": size})
+    theirs = to_optuna(ours)
+    assert ours.best_value == theirs.best_value == from_optuna(theirs).best_value == 50
+    sizes = [trial.user_attrs.get("upswing:size") for trial in theirs.trials]
+    assert sizes == [640, 600, 600, "at least 600.0", None, 700]
+
+
+def test_a_study_with_only_limits_is_exported_with_a_constant_objective():
+    ours = opened(None, problem=Problem(metrics=[Metric("size", max=650)]))
+    for size in (700, 600):
+        ours.tell(ours.ask(), {"size": size})
+    assert to_optuna(ours).best_trial.number == 1
 
 
 def test_it_imports_no_torch_and_a_missing_extra_is_named(spawn):

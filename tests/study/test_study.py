@@ -235,3 +235,20 @@ def test_the_dataframe_has_optunas_columns_and_keeps_each_choices_type(study):
     assert frame["duration"].dt.total_seconds().notna().tolist() == [True, True, False]
     assert list(study.trials_dataframe(("number", "params"), True)["params"]) == ["c", "x"]
     assert upswing.create_study().trials_dataframe().empty
+
+
+def test_a_sampler_that_would_ignore_the_related_studies_is_refused_however_late_it_comes():
+    storage, earlier = upswing.storages.InMemoryStorage(), upswing.create_study()
+    earlier.optimize(lambda trial: trial.suggest_float("x", 0, 1), 2)
+    tpe = upswing.samplers.TPESampler()
+    worker = upswing.create_study(storage=storage, study_name="s", sampler=tpe)
+    study = upswing.load_study(storage=storage)
+    study.set_related([earlier])
+    for late in (
+        lambda: setattr(study, "sampler", tpe),
+        lambda: upswing.load_study(storage=storage, sampler=tpe),
+        worker.ask,
+    ):
+        with pytest.raises(ValueError, match="TPESampler cannot learn from related studies"):
+            late()
+    assert (type(study.sampler), study.trials) == (upswing.samplers.GPSampler, [])

@@ -65,7 +65,8 @@ class ParameterColumn(Column):
     def put(self, number: int, setting: Setting) -> None:
         value, distribution = setting
         if distribution is not self._latest[0]:
-            self._latest = distribution, self.variants.setdefault(distribution, len(self.variants))
+            index = self.variants.setdefault(distribution, len(self.variants))
+            self._latest = distribution, index
         if len(self.variants) > 1:
             self._variant[number] = self._latest[1]
         if self.is_choice:
@@ -86,8 +87,9 @@ class ParameterColumn(Column):
         return [codes.setdefault(key, len(codes)) for key in distribution.keys]
 
     def with_retired(self, distribution: CategoricalDistribution) -> CategoricalDistribution:
-        """The distribution, joined by the latest ones that hold the other choices of any trial."""
-        parts, retired = [distribution], self._codes.keys() - distribution.keys
+        """The distribution, widened by the choices that trials have had and it no longer lists."""
+        parts = [distribution]
+        retired = self._codes.keys() - distribution.keys
         for variant in reversed(self.variants) if retired else ():
             if isinstance(variant, CategoricalDistribution) and not retired.isdisjoint(
                 variant.keys

@@ -34,6 +34,8 @@ class Costs:
         """Count a trial's cost, in place of what it had before."""
         if trial.cost is not None:
             before = float(self.head(trial.number + 1)[-1])
-            self.count += math.isnan(before)
-            self.spent += trial.cost - (0.0 if math.isnan(before) else before)
+            if math.isnan(before):
+                self.count += 1
+                before = 0.0
+            self.spent += trial.cost - before
             self._column[trial.number] = trial.cost

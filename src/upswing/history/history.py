@@ -52,6 +52,8 @@ class History:
         """What the study varies, measures and wants."""
         self.problem_version = 0
         """How often it has been declared anew."""
+        self.metrics_so_far: set[str] = set()
+        """The names of the metrics that any of its problems has declared."""
         self.seed = created.seed
         self.user_attrs: dict[str, Any] = {}
         self.system_attrs: dict[str, Any] = {}
@@ -179,39 +181,34 @@ class History:
 
     def check(self, event: events.Event) -> None:
         """Raise the reason why the event cannot apply now, if there is one."""
-        if isinstance(event, events.ParamSet):
+        if isinstance(event, events.TrialUpdate):
             self.roster.check_open(event.number)
-            self.check_kind(event.name, event.setting.distribution)
-        elif isinstance(event, events.ValueReported):
-            self.roster.check_open(event.number)
-            self._check_count(event.values)
-        elif isinstance(event, events.TrialFinished):
-            self.roster.check_open(event.number)
-            self._check_observation(event.observation, self.trials[event.number], event.state)
-        elif isinstance(event, events.TrialStarted):
-            return
-        elif isinstance(event, events.TrialUpdate):
-            self.roster.check_open(event.number)
-            if isinstance(event, events.TrialPlanned):
+        match event:
+            case events.ParamSet():
+                self.check_kind(event.name, event.setting.distribution)
+            case events.ValueReported():
+                self._check_count(event.values)
+            case events.TrialFinished():
+                self._check_observation(event.observation, self.trials[event.number], event.state)
+            case events.TrialPlanned():
                 for name, setting in event.settings.items():
                     self.check_kind(name, setting.distribution)
-        elif isinstance(event, events.TrialAdded):
-            self.check_additions([event.trial])
-        elif isinstance(event, events.TrialLapsed):
-            if self.roster.get(event.number).state is not TrialState.RUNNING:
-                raise UpdateFinishedTrialError(f"Trial {event.number} is not running.")
-        elif isinstance(event, events.TrialCorrected):
-            if not self.roster.get(event.number).state.is_finished():
-                raise ValueError(f"Trial {event.number} has not finished; tell() finishes it.")
-            seen = event.observation
-            state = TrialState.FAIL if seen.discarded else TrialState.COMPLETE
-            self._check_observation(seen, self.trials[event.number], state)
-        elif isinstance(event, events.ProblemDeclared):
-            if event.version != self.problem_version:
-                raise ValueError("Another worker has changed the problem meanwhile.")
-            self.check_problem(event.problem)
-        elif isinstance(event, events.ProblemEdited):
-            self.check_problem(event.edit(self.problem))
+            case events.TrialAdded():
+                self.check_additions([event.trial])
+            case events.TrialLapsed(number):
+                if self.roster.get(number).state is not TrialState.RUNNING:
+                    raise UpdateFinishedTrialError(f"Trial {number} is not running.")
+            case events.TrialCorrected(number, seen):
+                if not self.roster.get(number).state.is_finished():
+                    raise ValueError(f"Trial {number} has not finished; tell() finishes it.")
+                state = TrialState.FAIL if seen.discarded else TrialState.COMPLETE
+                self._check_observation(seen, self.trials[number], state)
+            case events.ProblemDeclared(problem, version):
+                if version != self.problem_version:
+                    raise ValueError("Another worker has changed the problem meanwhile.")
+                self.check_problem(problem)
+            case events.ProblemEdited(edit):
+                self.check_problem(edit(self.problem))
 
     def check_problem(self, problem: Problem) -> None:
         """Check that the trials so far can be those of this problem."""
@@ -227,11 +224,13 @@ class History:
             self._check_observation(trial.observation, trial, trial.state)
             for name, distribution in trial.distributions.items():
                 self.check_kind(name, distribution)
-                if (known := first.setdefault(name, distribution)) is not distribution:
+                known = first.setdefault(name, distribution)
+                if known is not distribution:
                     with naming(name):
                         check_distribution_compatibility(known, distribution)
 
     def check_kind(self, name: str, distribution: BaseDistribution) -> None:
+        """Check that a parameter stays of one kind, such as a float or a choice."""
         column = self.columns.get(name) if isinstance(name, str) else None
         if column and (column.distribution is distribution or column.distribution == distribution):
             return
@@ -335,7 +334,9 @@ class History:
 
     def _declare(self, problem: Problem) -> None:
         old = self.problem
-        self.problem = problem = optuna_form.keeping_constraints(old, problem)
+        problem = optuna_form.keeping_constraints(old, problem)
+        self.problem = problem
+        self.metrics_so_far.update(problem.by_name)
         self.costs.is_time = problem.cost == "time"
         if (problem.space, problem.parameter_constraints) != (old.space, old.parameter_constraints):
             self._declare_space(problem.space)
@@ -366,7 +367,9 @@ class History:
     def _queue_baseline(self) -> FrozenTrial | None:
         """Make the baseline the first trial. Every reader does so alike, so it runs just once."""
         baseline = self.problem.baseline
-        if baseline and not self.trials:
+        if not baseline:
+            return None
+        if not self.trials:
             self.roster.add(FrozenTrial(-1, TrialState.WAITING, system_attrs={"baseline": True}))
         if 0 not in self.roster.queue or "baseline" not in self.trials[0].system_attrs:
             return None
@@ -375,11 +378,14 @@ class History:
 
     def _observe(self, trial: FrozenTrial, seen: Observation, has_values: bool) -> None:
         if seen.constraints:
-            self.problem = self.outcomes.problem = optuna_form.with_constraints(self.problem, seen)
+            self.problem = optuna_form.with_constraints(self.problem, seen)
+            self.outcomes.problem = self.problem
         optuna_form.observe(self.problem, trial, seen, has_values)
 
     def _add(self, trial: FrozenTrial) -> FrozenTrial:
-        seen = trial.observation
+        # Its other measurements have the names of another study, and come in Optuna's form too.
+        own = {n: m for n, m in trial.measurements.items() if n in self.problem.by_name}
+        seen = replace(trial.observation, measurements=own)
         trial.measurements = {}
         self._observe(trial, seen, trial.state is TrialState.COMPLETE or trial.values is not None)
         self.roster.add(trial)
@@ -406,10 +412,11 @@ class History:
         return trial
 
     def _rerun(self, lapsed: FrozenTrial) -> FrozenTrial:
-        """The old values are only planned, so an objective whose ranges changed leaves them."""
+        """A new trial that repeats a lapsed one. The old values are its plan, and not fixed."""
         del self.roster.retries[lapsed.number]
         trial = self.roster.add(FrozenTrial(-1, TrialState.RUNNING))
-        self.roster.reruns[trial.number] = trial.system_attrs["rerun_of"] = lapsed.number
+        self.roster.reruns[trial.number] = lapsed.number
+        trial.system_attrs["rerun_of"] = lapsed.number
         if "fixed_params" in lapsed.system_attrs:
             trial.system_attrs["fixed_params"] = lapsed.fixed_params
             trial.user_attrs.update(lapsed.user_attrs)
@@ -513,6 +520,7 @@ def _former(trial: FrozenTrial, event: events.TrialCorrected) -> Mapping[str, An
         "state": trial.state.name,
         "values": trial.values or (trial.partial_values and list(trial.partial_values)),
         "constraints": dict(trial.constraints),
+        "measurements": {name: each.value for name, each in trial.measurements.items()},
         "params": dict(trial.params),
         "time": event.time.isoformat(),
         "reason": event.reason,

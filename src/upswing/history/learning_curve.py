@@ -27,9 +27,10 @@ class LearningCurve(dict[int, Any]):
     @property
     def steps(self) -> list[int]:
         """The steps in rising order."""
-        if self._steps is not None and (count := len(self) - len(self._steps)) >= 0:
-            new = sorted(itertools.islice(reversed(self), count))
-            if not (new and self._steps) or new[0] > self._steps[-1]:
+        if self._steps is not None and len(self) >= len(self._steps):
+            new = sorted(itertools.islice(reversed(self), len(self) - len(self._steps)))
+            # Reports that came in order only extend the summaries. Others make them start again.
+            if not new or not self._steps or new[0] > self._steps[-1]:
                 self._steps += new
                 return self._steps
         self._steps = sorted(self)
@@ -40,11 +41,12 @@ class LearningCurve(dict[int, Any]):
     def extremes(self, count: int) -> tuple[float, float]:
         """The lowest and highest of the first so many reports that are not NaN, if any."""
         for step in self.steps[len(self._extremes) - 1 : count]:
-            (low, high), value = self._extremes[-1], self[step]
-            is_first = math.isnan(low)
-            self._extremes.append(
-                (value, value) if is_first else (min(low, value), max(high, value))
-            )
+            low, high = self._extremes[-1]
+            value = self[step]
+            if math.isnan(low):
+                self._extremes.append((value, value))
+            else:
+                self._extremes.append((min(low, value), max(high, value)))
         return self._extremes[count]
 
     def component(self, objective: int) -> "LearningCurve":
@@ -58,6 +60,8 @@ class LearningCurve(dict[int, Any]):
         return max(map(objective.score, self.extremes(count)))
 
     def _derived(self, key: Hashable, function: Callable[[Any], float]) -> "LearningCurve":
-        steps, curve = self.steps, self._components.setdefault(key, LearningCurve())
+        """This function of each report, as a curve that is kept under the key."""
+        steps = self.steps
+        curve = self._components.setdefault(key, LearningCurve())
         curve.update((step, function(self[step])) for step in steps[len(curve) :])
         return curve

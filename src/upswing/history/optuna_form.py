@@ -39,7 +39,7 @@ def _measurements(
     problem: Problem, seen: Observation, before: Mapping[str, Measurement]
 ) -> dict[str, Measurement]:
     names = problem.objective_names
-    new = {name: each for name, each in seen.measurements.items() if name in problem.by_name}
+    new = dict(seen.measurements)
     values = _by_name(problem, seen, seen.constraints)
     errors = _by_name(problem, seen, seen.constraint_errors)
     # A trial from another study has both forms. Its names count, unless its values were edited.
@@ -111,7 +111,7 @@ def _by_name(problem: Problem, seen: Observation, by_key: Mapping[str, float]) -
     numbers = {}
     for key, number in by_key.items():
         limit = LIMIT_KEY.fullmatch(key)
-        if not (limit and limit[1] in seen.measurements and limit[1] in problem.by_name):
+        if not (limit and limit[1] in seen.measurements):
             numbers[_constraint_name(problem, key)] = number
     return numbers
 

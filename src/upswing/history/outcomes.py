@@ -42,14 +42,18 @@ class Outcomes:
         for trial in trials:
             self.add(trial)
 
+    def told(self, name: str) -> Measured:
+        """A metric's measurements in the complete and the partial trials. Only read them."""
+        return Measured(*(column.head(len(self._trials)) for column in self._columns[name]))
+
     def measured(self, name: str) -> Measured:
-        """A metric's measurements in the complete and the partial trials, but no impossible one."""
-        told = self._told(name)
+        """The same without the impossible ones, which are no evidence."""
+        told = self.told(name)
         return told._replace(values=np.where(self.impossible(name), np.nan, told.values))
 
     def impossible(self, name: str) -> Mask:
         """Which trials have a value of this metric that `Metric.impossible` rules out."""
-        return self.problem.metric(name).impossible(self._told(name))
+        return self.problem.metric(name).impossible(self.told(name))
 
     def scores(self, count: int | None = None) -> Array:
         """The scores of all trials, or of the first so many. (trials, objectives)
@@ -129,14 +133,11 @@ class Outcomes:
         self._violations = np.zeros(0)
         self._is_best_known = False
 
-    def _told(self, name: str) -> Measured:
-        return Measured(*(column.head(len(self._trials)) for column in self._columns[name]))
-
     def _front(self, among: Mask | bool) -> list[int]:
         counted = (self.violations() == 0) & among
         if objectives := self.problem.objectives:
             # A trial of which no objective is proven cannot be best, even if it is alone.
-            unproven = [each.may_be_worse(self._told(each.name).bounds) for each in objectives]
+            unproven = [each.may_be_worse(self.told(each.name).bounds) for each in objectives]
             counted &= ~np.all(unproven, axis=0)
         numbers = np.flatnonzero(counted)
         scores = self.scores()[numbers]
@@ -159,7 +160,7 @@ class Outcomes:
     def signs(self, count: int) -> dict[int, Array]:
         """For each objective with a target, 1 for a value below it, and else -1. (count,)"""
         return {
-            k: np.where(self._told(each.name).values[:count] > each.target, -1.0, 1.0)
+            k: np.where(self.told(each.name).values[:count] > each.target, -1.0, 1.0)
             for k, each in enumerate(self.problem.objectives)
             if each.target is not None
         }
@@ -168,7 +169,7 @@ class Outcomes:
         """By objective or constraint, if any is known: each trial's, or zero. (count,)"""
         names: dict[int | str, str] = dict(enumerate(self.problem.objective_names))
         names |= {limit.key: m.name for m in self.problem.limited for limit in m.limits}
-        errors = {key: self._told(name).errors for key, name in names.items()}
+        errors = {key: self.told(name).errors for key, name in names.items()}
         return {key: column[:count].copy() for key, column in errors.items() if column.any()}
 
     def slacks(self, count: int) -> dict[str, Array]:

@@ -23,7 +23,7 @@ class TrialIndex:
         self.lapsed: set[int] = set()
         """The trials that lost their worker, and have had no late result."""
         self.retries: dict[int, None] = {}
-        """The retry queue: those of them that wait to be run again, oldest first."""
+        """Those of them that wait to be run again, oldest first."""
         self.reruns: dict[int, int] = {}
         """For each rerun, the trial that it repeats."""
         self.queue: deque[int] = deque()

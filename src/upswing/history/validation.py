@@ -61,7 +61,8 @@ def as_constraint_errors(errors: Any) -> dict[str, float]:
 
 def as_cost(cost: Any) -> float:
     with suppress(ValueError):
-        if 0 <= (number := as_value(cost)) < math.inf:
+        number = as_value(cost)
+        if 0 <= number < math.inf:
             return number
     raise ValueError(f"A cost must be a finite number from 0 up, not {cost!r}.")
 
@@ -71,7 +72,8 @@ def as_range(ends: Any) -> tuple[float, float]:
     with suppress(TypeError, ValueError):
         low, high = (None, None) if ends is None else ends
         low = -math.inf if low is None else as_value(low)
-        if low < (high := math.inf if high is None else as_value(high)):
+        high = math.inf if high is None else as_value(high)
+        if low < high:
             return low, high
     raise ValueError(f"A range is (low, high), with low below high, not {ends!r}.")
 

@@ -51,13 +51,16 @@ def to_optuna(
             has gone on in Optuna. It is left as it is.
     """
     options.pop("load_if_exists", None)
-    name, source = study.study_name if study_name is None else study_name, study.snapshot()
+    name = study.study_name if study_name is None else study_name
+    source = study.snapshot()
     identity = _digest(source.study_name, source.history.seed, source.directions)
     with nullcontext() if storage is None else _in_turn(identity):
         export = _Export(optuna.storages.get_storage(storage), name, identity)
-        export.refresh(source := study.snapshot())  # Another may have exported a later one.
+        source = study.snapshot()  # Another worker may have exported a later one meanwhile.
+        export.refresh(source)
         theirs = optuna.load_study(study_name=name, storage=export.storage, **options)
-        if (names := _metric_names(source)) and names != theirs.metric_names:
+        names = _metric_names(source)
+        if names and names != theirs.metric_names:
             with warnings.catch_warnings(
                 action="ignore", category=optuna.exceptions.ExperimentalWarning
             ):
@@ -68,7 +71,8 @@ def to_optuna(
 @contextmanager
 def _in_turn(identity: str) -> Iterator[None]:
     """Optuna has no transactions, and each of a study's workers may export it after every trial."""
-    with FileLock(path := Path(tempfile.gettempdir(), f"upswing-export-{identity}.lock")):
+    path = Path(tempfile.gettempdir(), f"upswing-export-{identity}.lock")
+    with FileLock(path):
         try:
             yield
         finally:
@@ -85,7 +89,8 @@ class _Export:
 
     def refresh(self, source: Snapshot) -> None:
         """Add what is new. Optuna cannot change a finished trial, so that takes a new study."""
-        storage, trials = self.storage, _marked_trials(source)
+        storage = self.storage
+        trials = _marked_trials(source)
         try:
             study_id = storage.get_study_id_from_name(self.name)
         except KeyError:
@@ -101,7 +106,8 @@ class _Export:
             for trial in trials[len(earlier) :]:
                 storage.create_new_trial(study_id, trial)
         known = storage.get_study_user_attrs(study_id)
-        if (note := known_constraints_note(source.history)) != known.get(KNOWN_CONSTRAINTS):
+        note = known_constraints_note(source.history)
+        if note != known.get(KNOWN_CONSTRAINTS):
             storage.set_study_user_attr(study_id, KNOWN_CONSTRAINTS, note)
         for key, value in plain(source.user_attrs).items():
             if key.startswith(transfer.PREFIX):
@@ -114,7 +120,7 @@ class _Export:
             StudyDirection.MAXIMIZE if objective.maximises else StudyDirection.MINIMIZE
             for objective in source.objectives
         ]
-        study_id = self.storage.create_new_study(ways, self.name)
+        study_id = self.storage.create_new_study(ways or [StudyDirection.MINIMIZE], self.name)
         self.storage.set_study_system_attr(study_id, _MARK, self.identity)
         return study_id
 
@@ -168,7 +174,8 @@ class _Export:
         system_attrs = dict(storage.get_study_system_attrs(study_id))
         numbers = {self._trial_id(study_id, old.number): old.number for old in earlier}
         for old in earlier:
-            if (number := old.system_attrs[_MARK]["number"]) < len(trials):
+            number = old.system_attrs[_MARK]["number"]
+            if number < len(trials):
                 new = trials[number]
                 own = {k: v for k, v in old.user_attrs.items() if not k.startswith(PREFIX)}
                 new.user_attrs = own | new.user_attrs
@@ -193,9 +200,12 @@ class _Export:
 
 
 def _marked_trials(source: Snapshot) -> list[FrozenTrial]:
-    choices, trials = all_choices(source.history.trials), []
+    """The trials in Optuna's form, each with a mark by which a later refresh sees a change."""
+    choices = all_choices(source.history.trials)
+    trials = []
     for ours in source.history.trials:
-        trials.append(new := their_trial(ours, source, choices))
+        new = their_trial(ours, source, choices)
+        trials.append(new)
         content = new.values, new.params, new.distributions, new.intermediate_values
         new.system_attrs[_MARK] = {
             "number": ours.number,
@@ -231,7 +241,7 @@ def _stage(state: TrialState) -> int:
 
 def _metric_names(source: Snapshot) -> list[str] | None:
     if all(objective.target is None for objective in source.objectives):
-        return source.metric_names
+        return source.metric_names or None
     return [
         name if objective.target is None else f"distance of {name} from {objective.target:g}"
         for name, objective in zip(source.objective_names, source.objectives, strict=True)

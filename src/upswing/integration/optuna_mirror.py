@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 import optuna
+from optuna.trial import FrozenTrial
 
 from upswing.history import History, Setting, events, now
 from upswing.samplers import GPSampler, Request
@@ -16,52 +18,57 @@ class Mirror:
     """The trials of one Optuna study, as far as they have been seen."""
 
     def __init__(self, study: optuna.Study) -> None:
-        self._name = study.study_name
+        self._identity = study.study_name, study.directions
         self.history = History(events.StudyCreated(our_problem(study), 0))
         self._numbers: dict[int, int] = {}
         """Ours by theirs. Under Hyperband, Optuna shows a sampler one bracket at a time."""
+        self._starts: dict[int, datetime] = {}
+        """When each of their trials started. That tells two studies of one name apart."""
 
-    def reflects(self, study: optuna.Study, trial: optuna.trial.FrozenTrial) -> bool:
-        """A trial that has already finished here belongs to another study of the same name."""
-        own = self._numbers.get(trial.number)
-        is_open = own is None or self.history.roster.is_open(own)
-        return study.study_name == self._name and is_open
+    def reflects(self, study: optuna.Study, trial: FrozenTrial) -> bool:
+        """Whether this trial belongs to the study that has been followed so far."""
+        if (study.study_name, study.directions) != self._identity:
+            return False
+        # One that has been followed shows as much by itself.
+        trials = [trial] if trial.number in self._starts else study.get_trials(deepcopy=False)
+        return all(self._starts.get(each.number) in (None, each.datetime_start) for each in trials)
 
     def plan(
-        self,
-        sampler: GPSampler,
-        study: optuna.Study,
-        trial: optuna.trial.FrozenTrial,
-        wanted: dict[str, Any],
+        self, sampler: GPSampler, study: optuna.Study, trial: FrozenTrial, wanted: dict[str, Any]
     ) -> dict[str, Setting]:
+        """Values for what is wanted. The trial's earlier plan stands while it keeps to that."""
         history = self.history
         planned = history.plans.get(self._numbers.get(trial.number, -1), {})
-        as_planned = all(n not in planned or planned[n].value == v for n, v in trial.params.items())
-        if as_planned and all(
-            n in planned and planned[n].distribution == d for n, d in wanted.items()
-        ):
+        is_followed = all(
+            n not in planned or planned[n].value == v for n, v in trial.params.items()
+        )
+        is_foreseen = all(n in planned and planned[n].distribution == d for n, d in wanted.items())
+        if is_followed and is_foreseen:
             return planned
-        number = self.follow(trial, study.get_trials(deepcopy=False))
+        number = self.follow(study, trial)
         plan = sampler.plan(history, Request(number, wanted, history.trials[number].settings))
         history.apply(events.TrialPlanned(number, plan.settings, plan.memos, plan.system_attrs))
         return plan.settings
 
-    def follow(
-        self, trial: optuna.trial.FrozenTrial, others: list[optuna.trial.FrozenTrial]
-    ) -> int:
-        """Catch up with a trial and some others. Returns its number here."""
-        for each in [*others, trial]:
+    def follow(self, study: optuna.Study, trial: FrozenTrial) -> int:
+        """Catch up with a study and one of its trials. Returns that trial's number here."""
+        for each in [*study.get_trials(deepcopy=False), trial]:
             self._follow(each)
         return self._numbers[trial.number]
 
-    def _follow(self, theirs: optuna.trial.FrozenTrial) -> None:
+    def _follow(self, theirs: FrozenTrial) -> None:
         history = self.history
         if theirs.number not in self._numbers:
             self._numbers[theirs.number] = len(history.trials)
             history.apply(events.TrialStarted(now()))
-        if not history.roster.is_open(number := self._numbers[theirs.number]):
+        number = self._numbers[theirs.number]
+        if not history.roster.is_open(number):
             return
+        if theirs.datetime_start is not None:
+            self._starts[theirs.number] = theirs.datetime_start
         trial = our_trial(theirs)
+        if trial.fixed_params:
+            history.apply(events.TrialAttrSet(number, "fixed_params", trial.fixed_params, True))
         for name, setting in trial.settings.items():
             history.apply(events.ParamSet(number, name, setting))
         reports = trial.intermediate_values
@@ -79,7 +86,7 @@ class Mirrors:
         self._lock = Lock()
 
     @contextmanager
-    def of(self, study: optuna.Study, trial: optuna.trial.FrozenTrial) -> Iterator[Mirror]:
+    def of(self, study: optuna.Study, trial: FrozenTrial) -> Iterator[Mirror]:
         with self._lock:
             if self._mirror is None or not self._mirror.reflects(study, trial):
                 self._mirror = Mirror(study)

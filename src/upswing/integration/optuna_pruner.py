@@ -17,7 +17,7 @@ class OptunaPruner(optuna.pruners.BasePruner):
         sampler = study.sampler
         mirrors = sampler.mirrors if isinstance(sampler, OptunaSampler) else self._mirrors
         with mirrors.of(study, trial) as mirror:
-            note = verdict(mirror.history, mirror.follow(trial, study.get_trials(deepcopy=False)))
+            note = verdict(mirror.history, mirror.follow(study, trial))
         if note is not None:  # Optuna's own pruners have no other way to leave a note either.
             study._storage.set_trial_system_attr(trial._trial_id, "pruned", note)  # noqa: SLF001
         return note is not None

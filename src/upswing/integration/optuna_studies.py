@@ -16,7 +16,7 @@ from upswing.distributions import (
     NumericDistribution,
 )
 from upswing.distributions.categorical import choice_key
-from upswing.history import FrozenTrial, History, Objective, TrialState, events
+from upswing.history import FrozenTrial, History, Metric, TrialState, events
 from upswing.pruners import BasePruner
 from upswing.samplers import BaseSampler
 from upswing.storages import BaseStorage, get_storage
@@ -47,19 +47,22 @@ def from_optuna(
     problem = our_problem(study).with_space(space, note["texts"])
     check_sampler(sampler, problem)
     created = events.StudyCreated(problem, secrets.randbits(63))
-    History.of_events(created, log := our_events(study))  # Raises if the trials do not fit.
+    log = our_events(study)
+    History.of_events(created, log)  # Raises if the trials do not fit.
     storage = get_storage(storage)
-    check_name(name := study.study_name if study_name is None else study_name)
+    name = study.study_name if study_name is None else study_name
+    check_name(name)
     storage.create(name, [created, *log])
     return Study(name, storage, sampler, pruner)
 
 
 def known_constraints_note(history: History) -> dict[str, Any] | None:
     """What `from_optuna` needs to declare a study's known constraints again."""
-    if not (named := {name for each in history.known_constraints for name in each.names}):
+    named = {name for each in history.known_constraints for name in each.names}
+    if not named:
         return None
     space = {n: distribution_to_json(_theirs(d)) for n, d in history.space.items() if n in named}
-    return {"space": space, "texts": list(history.parameter_constraints)}
+    return {"space": space, "texts": list(history.problem.parameter_constraints)}
 
 
 def _theirs(ours: BaseDistribution) -> Any:
@@ -91,7 +94,8 @@ def _stand_ins(lists: Iterable[CategoricalDistribution]) -> dict[Any, Any]:
 def _their_range(ours: NumericDistribution, value: Any) -> Any:
     """The range, widened if a queued value lies outside it."""
     on_grid = ours.contains(value) and not ours.log
-    low, high = min(value, ours.low), max(value, ours.high)
+    low = min(value, ours.low)
+    high = max(value, ours.high)
     if isinstance(ours, IntDistribution):
         return optuna.distributions.IntDistribution(
             int(low), int(high), ours.log, ours.step if on_grid else 1
@@ -104,7 +108,9 @@ def _their_range(ours: NumericDistribution, value: Any) -> Any:
 def their_trial(
     ours: FrozenTrial, study: Snapshot, choices: dict[str, dict[Any, Any]]
 ) -> optuna.trial.FrozenTrial:
-    params, distributions = dict(ours.params), {}
+    """The trial in the nearest form that Optuna can hold."""
+    params = dict(ours.params)
+    distributions = {}
     for name, (value, distribution) in ours.settings.items():
         if isinstance(distribution, NumericDistribution):
             distributions[name] = _their_range(distribution, value)
@@ -113,28 +119,37 @@ def their_trial(
             distributions[name] = optuna.distributions.CategoricalDistribution(
                 [*choices[name].values()]
             )
-    notes, user_attrs = dict(ours.system_attrs), dict(ours.user_attrs)
-    if any(objective.target is not None for objective in study.objectives):
+    notes = dict(ours.system_attrs)
+    user_attrs = dict(ours.user_attrs)
+    problem = study.history.problem
+    for metric in problem.metrics:
+        each = ours.measurements.get(metric.name)
+        if each and (each.bound or not (metric.goal or metric.is_constraint)):
+            user_attrs[PREFIX + metric.name] = (
+                f"{each.bound} {each.value}" if each.bound else each.value
+            )
+    if any(objective.target is not None for objective in problem.objectives):
         if (measured := ours.observation.values) is not None:
             user_attrs[PREFIX + "measured"] = measured[0] if len(measured) == 1 else measured
-        ours = _as_distances(ours, study.objectives)
+        ours = _as_distances(ours, problem.objectives)
     reports = dict(ours.intermediate_values)
     if len(study.directions) > 1 and reports:
-        notes["intermediate_values"], reports = reports, {}
+        notes["intermediate_values"] = reports
+        reports = {}
     for name in NOTED:
-        if (note := getattr(ours, name)) or isinstance(note, float):  # A cost may be zero.
+        note = getattr(ours, name)
+        if note or isinstance(note, float):  # A cost may be zero.
             notes[PREFIX + name] = note
     if ours.started and ours.finished:  # Optuna puts its own clock on a trial that it finishes.
         notes[PREFIX + "times"] = [ours.started.isoformat(), ours.finished.isoformat()]
     # Those that were given as a list are among the notes, where optuna-dashboard reads them.
     listed = set(map(str, range(len(notes.get("constraints") or ()))))
     constraints = {key: value for key, value in ours.constraints.items() if key not in listed}
-    looks_feasible = all(value <= 0 for value in ours.constraints.values())
-    if ours.state is TrialState.COMPLETE and looks_feasible and not study.is_feasible(ours):
-        constraints[INFEASIBLE] = 1.0
+    if ours.state is TrialState.COMPLETE and all(miss <= 0 for miss in ours.constraints.values()):
+        constraints |= _hidden_faults(ours, study)
     theirs = optuna.create_trial(
         state=optuna.trial.TrialState[ours.state.name],
-        values=ours.values,
+        values=[0.0] if ours.values == [] else ours.values,  # Optuna needs an objective.
         params=params,
         distributions=distributions,
         user_attrs=plain(user_attrs),
@@ -147,7 +162,20 @@ def their_trial(
     return theirs
 
 
-def _as_distances(trial: FrozenTrial, objectives: Sequence[Objective]) -> FrozenTrial:
+def _hidden_faults(trial: FrozenTrial, study: Snapshot) -> dict[str, float]:
+    """A constraint for what keeps a trial from being best, where Optuna would see nothing."""
+    history = study.history
+    if not all(each.allows(trial.params) for each in history.known_constraints):
+        return {INFEASIBLE: 1.0}
+    if not study.is_feasible(trial) or any(
+        objective.may_be_worse(history.outcomes.told(objective.name).bounds[trial.number])
+        for objective in history.problem.objectives
+    ):
+        return {"unproven in Upswing": 1.0}
+    return {}
+
+
+def _as_distances(trial: FrozenTrial, objectives: Sequence[Metric]) -> FrozenTrial:
     """Optuna has no targets, so it is given the distance from each to minimise."""
 
     def distances(values: Iterable[Any]) -> Any:

@@ -45,7 +45,8 @@ class BaseStorage(ABC):
 
     def study_id(self, study_name: str) -> int:
         """The id of the study of this name. Raises ``KeyError`` if there is none."""
-        if study_name not in (known := self.study_ids()):
+        known = self.study_ids()
+        if study_name not in known:
             self.check_not_optunas(study_name)
             raise KeyError(f"There is no study named {study_name!r}, only {list(known)[:20]}.")
         return known[study_name]

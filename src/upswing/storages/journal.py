@@ -4,7 +4,7 @@ import gc
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,12 +42,11 @@ class Journal:
         return _Reading(self._enter, self._leave, fresh)
 
     def catch_up(self) -> History:
+        """The history, with every event that the storage has by now."""
         with self._lock:
-            if self._history is not None:
-                self._fold(self.storage.read(self._study_id, self._cursor), self._cursor, 0)
-            else:
-                with _no_collection():
-                    self._fold(self.storage.read(self._study_id, 0), 0, 0)
+            start = 0 if self._history is None else self._cursor
+            with nullcontext() if start else _no_collection():
+                self._fold(self.storage.read(self._study_id, start), start, 0)
             assert self._history is not None
             return self._history
 
@@ -111,7 +110,8 @@ class Journal:
         """Fold in the events from this position, and report what became of the last few."""
         # Ctrl-C can strike half way through an event. The history is put back only once it is
         # whole, so after an interruption it is rebuilt from the log.
-        history, self._history = self._history, None
+        history = self._history
+        self._history = None
         outcomes: deque[_Outcome] = deque(maxlen=last)
         for event in events:
             position += 1
@@ -125,7 +125,8 @@ class Journal:
                 outcomes.append(refusal)
             else:
                 outcomes.append(history.apply(event))
-        self._cursor, self._history = position, history
+        self._cursor = position
+        self._history = history
         return outcomes
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -135,7 +136,7 @@ class Journal:
 
 @dataclass(slots=True)
 class _Reading:
-    """Every call of an objective's trial opens one, and a generator would double its cost."""
+    """The block of `Journal.reading`. As a generator, it would take twice as long."""
 
     enter: Callable[[bool], History]
     leave: Callable[[], None]

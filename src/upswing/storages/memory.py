@@ -48,7 +48,8 @@ class InMemoryStorage(BaseStorage):
 
     @contextmanager
     def lease(self) -> Iterator[str]:
-        self._leases.add(token := uuid.uuid4().hex)
+        token = uuid.uuid4().hex
+        self._leases.add(token)
         try:
             yield token
         finally:
@@ -58,7 +59,8 @@ class InMemoryStorage(BaseStorage):
         return set(tokens) - self._leases
 
     def _log(self, study_id: int) -> list[Event]:
-        if not (log := self._logs[study_id]):
+        log = self._logs[study_id]
+        if not log:
             raise deleted()
         return log
 

@@ -37,10 +37,13 @@ def trials_dataframe(
     for attr in attrs:
         if attr in ("value", "values") and objectives > 1:
             attr = "values"
-            keys, blanks = names or range(objectives), [math.nan] * objectives
+            keys = names or range(objectives)
+            blanks = [math.nan] * objectives
             rows = [dict(zip(keys, trial.values or blanks, strict=True)) for trial in trials]
         elif attr == "value" and names:
             rows = [{names[0]: trial.value} for trial in trials]
+        elif attr == "measurements":
+            rows = [{name: m.value for name, m in trial.measurements.items()} for trial in trials]
         else:
             rows = [_cells(getattr(trial, attr)) for trial in trials]
         for key in sorted({key for row in rows for key in row}, key=str):

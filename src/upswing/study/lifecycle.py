@@ -170,7 +170,8 @@ def load_study(
     """
     storage = get_storage(storage)
     if study_name is None:
-        if not (names := list(storage.study_ids())):
+        names = list(storage.study_ids())
+        if not names:
             storage.check_not_optunas(None)
         if len(names) != 1:
             raise ValueError(f"Name the study to open: the storage holds {names or 'none'}.")
@@ -192,9 +193,10 @@ def copy_study(
     to_study_name: str | None = None,
 ) -> None:
     """Copy a study's whole log, or nothing. The copy goes on just as the original would."""
-    source, target = get_storage(from_storage), get_storage(to_storage)
-    check_name(name := from_study_name if to_study_name is None else to_study_name)
-    target.create(name, list(source.read(source.study_id(from_study_name), 0)))
+    origin = get_storage(from_storage)
+    name = from_study_name if to_study_name is None else to_study_name
+    check_name(name)
+    get_storage(to_storage).create(name, list(origin.read(origin.study_id(from_study_name), 0)))
 
 
 def get_all_study_names(storage: str | BaseStorage) -> list[str]:

@@ -21,8 +21,9 @@ def declare(
     if isinstance(context, str) or isinstance(shared, str):
         raise TypeError("context and shared are lists of names, such as ['temperature'].")
     check_names([*context, *shared], known)
-    if (set(context), set(shared)) != (set(history.problem.measured), set(history.problem.shared)):
-        journal.edit_problem(lambda problem: problem.with_roles(context, shared))
+    problem = history.problem
+    if set(context) != set(problem.measured) or set(shared) != set(problem.shared):
+        journal.edit_problem(lambda former: former.with_roles(context, shared))
 
 
 def check_names(names: Iterable[str], known: Collection[str]) -> None:
@@ -44,9 +45,11 @@ def conditions(
     values = dict(given)
     for name in given:
         column = history.columns.get(name)
-        if distribution := space.get(name, column and column.distribution):
+        distribution = space.get(name, column and column.distribution)
+        if distribution is not None:
             with naming(name):
-                if not distribution.spans(value := distribution.cast(given[name])):
+                value = distribution.cast(given[name])
+                if not distribution.spans(value):
                     raise ValueError(f"the given {value} lies outside {distribution}; widen that")
             values[name] = value
     return values

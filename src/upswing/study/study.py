@@ -166,7 +166,8 @@ class Study:
         with self._journal.reading() as history:
             if len(history.directions) > 1:
                 raise RuntimeError("The study has several objectives; use best_trials.")
-            if (best := history.outcomes.best) is None:
+            best = history.outcomes.best
+            if best is None:
                 feasible = "feasible " if history.branches else ""
                 raise ValueError(f"No {feasible}trials are completed yet.")
             return best.copy()
@@ -221,8 +222,11 @@ class Study:
     ) -> "pd.DataFrame":
         """One row per trial, with columns such as ``params_x`` or, as a pair, ``(params, x)``."""
         trials = self.trials
-        if attrs is dataframe.ATTRS and any(trial.cost is not None for trial in trials):
-            attrs = (*attrs, "cost")
+        if attrs is dataframe.ATTRS:
+            if any(not (each.goal or each.is_constraint) for each in self.problem.metrics):
+                attrs = (*attrs, "measurements")
+            if any(trial.cost is not None for trial in trials):
+                attrs = (*attrs, "cost")
         return dataframe.trials_dataframe(
             trials, attrs, multi_index, len(self.directions), self.metric_names
         )
@@ -394,10 +398,12 @@ class Study:
         """
         seen = tell.beside_values(constraints, constraint_errors, cost)
         with self._journal.reading(fresh=False) as history:
-            problem = history.problem
-        event = tell.told(problem, self._number_of(trial), values, state, standard_error, seen)
+            number = self._number_of(trial)
+            if isinstance(values, Mapping) and values.keys() - history.metrics_so_far:
+                self._journal.catch_up()  # Another worker may have declared them.
+            event = tell.told(history, number, values, state, standard_error, seen)
         try:
-            return tell.store(self._journal, problem, event, self.sampler.constraints_func)
+            return tell.store(self._journal, history.problem, event, self.sampler.constraints_func)
         except UpdateFinishedTrialError:
             if not skip_if_finished:
                 raise ValueError(
@@ -430,16 +436,18 @@ class Study:
             settings = {}
             for name, value in (params or {}).items():
                 with naming(name):
-                    if (distribution := old.distributions.get(name)) is None:
+                    distribution = old.distributions.get(name)
+                    if distribution is None:
                         raise ValueError(f"trial {old.number} has only {list(old.params)}")
                     settings[name] = Setting(distribution.cast(value), distribution)
             problem = history.problem
             result = tell.by_name(problem, {} if values is None else values)
-            if isinstance(result, Mapping) and not old.discarded and old.state != TrialState.PRUNED:
-                names = old.measurements.keys() & problem.objective_names
-                result = {**{name: old.measurements[name] for name in names}, **result}
+            has_results = old.state is TrialState.COMPLETE or old.partial_values is not None
+            if isinstance(result, Mapping) and has_results:
+                names = [name for name in problem.objective_names if name in old.measurements]
+                result = {name: old.measurements[name] for name in names} | dict(result)
             seen = tell.beside_values(constraints, constraint_errors, cost)
-            told = tell.told(problem, old.number, result, TrialState.COMPLETE, standard_error, seen)
+            told = tell.told(history, old.number, result, TrialState.COMPLETE, standard_error, seen)
             return self._correct(old.number, told.observation, settings, reason)
 
     def discard_trial(
@@ -597,7 +605,8 @@ class Study:
 
         None is no limit. No prediction leaves its range, and a result far outside does not count.
         """
-        if len(ranges) != (count := len(self.directions)):
+        count = len(self.directions)
+        if len(ranges) != count:
             raise ValueError(f"Give a list of one (low, high) for each of {count} objective(s).")
 
         def edit(problem: Problem) -> Problem:
@@ -633,7 +642,8 @@ class Study:
                 self._journal.record(events.SourcesSet(sources))
 
     def _number_of(self, trial: Trial | FrozenTrial | int) -> int:
-        if isinstance(trial, Trial) and (owner := trial.study.study_name) != self.study_name:
+        if isinstance(trial, Trial) and trial.study.study_name != self.study_name:
+            owner = trial.study.study_name
             raise ValueError(f"Trial {trial.number} belongs to the study {owner!r}.")
         return trial.number if isinstance(trial, Trial | FrozenTrial) else operator.index(trial)
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from html import escape
 
-from upswing.history import FrozenTrial, TrialState
+from upswing.history import FrozenTrial, Metric, TrialState
 from upswing.study.snapshot import Snapshot
 
-_MOST_TRIALS, _MOST_PARAMETERS, _MOST_CHARACTERS = 5, 30, 120
+_MOST_TRIALS = 5
+_MOST_PARAMETERS = 30
+_MOST_CHARACTERS = 120
 
 
 def summary_html(study: Snapshot) -> str:
@@ -15,10 +17,7 @@ def summary_html(study: Snapshot) -> str:
     counts = history.roster.counts
     states = [f"{counts[state]:,} {state.name}" for state in TrialState if counts[state]]
     facts = [f"Trials: {', '.join(states) or 'none'}"]
-    facts += [
-        f"{name}: {objective.direction}"
-        for name, objective in zip(study.objective_names, study.objectives, strict=True)
-    ]
+    facts += [f"{each.name}: {each.goal}" for each in history.problem.objectives]
     if history.costs.count:
         facts.append(f"Cost: {history.costs.spent:.4g}")
     # These classes keep a notebook from taking text between dollar signs for mathematics.
@@ -30,18 +29,27 @@ def summary_html(study: Snapshot) -> str:
 
 def _best(study: Snapshot) -> str:
     """A table with a column for the best trial, or for some that spread over the Pareto front."""
-    if not (front := sorted(study.pareto_front(), key=lambda trial: trial.values or [])):
+    front = sorted(study.pareto_front(), key=lambda trial: trial.values or [])
+    if not front:
         return "<p>No trial is complete and feasible yet.</p>"
     shown = _spread(front) if len(study.objectives) > 1 else [min(front)]
     title = f"{len(shown)} of {len(front)} on the Pareto front" if len(shown) > 1 else "Best"
     rows = [_row("th", title, (f"Trial {trial.number}" for trial in shown))]
-    for k, name in enumerate(study.objective_names):
-        rows.append(_row("th", name, ((trial.values or [])[k] for trial in shown)))
+    for metric in study.history.problem.metrics:
+        if not metric.is_constraint:
+            rows.append(_row("th", metric.name, (_result(trial, metric) for trial in shown)))
     names = list({name: None for trial in shown for name in trial.params})
     for name in names[:_MOST_PARAMETERS]:
         rows.append(_row("td", name, (trial.params.get(name, "") for trial in shown)))
-    rest = f"<p>And {len(names) - _MOST_PARAMETERS} more parameters.</p>"
-    return f"<table>{''.join(rows)}</table>" + rest * (len(names) > _MOST_PARAMETERS)
+    table = f"<table>{''.join(rows)}</table>"
+    if len(names) > _MOST_PARAMETERS:
+        return f"{table}<p>And {len(names) - _MOST_PARAMETERS} more parameters.</p>"
+    return table
+
+
+def _result(trial: FrozenTrial, metric: Metric) -> str:
+    each = trial.measurements.get(metric.name)
+    return "" if each is None else f"{each.bound or ''} {each.value:.6g}".strip()
 
 
 def _spread(front: list[FrozenTrial]) -> list[FrozenTrial]:

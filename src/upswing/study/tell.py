@@ -54,7 +54,7 @@ def by_name(problem: Problem, result: Any) -> Any:
 
 
 def told(
-    problem: Problem,
+    history: History,
     number: int,
     result: Any,
     state: TrialState | None,
@@ -68,8 +68,12 @@ def told(
         return TrialFinished(number, TrialState(state), seen, now())
     if state not in (None, TrialState.COMPLETE):
         raise ValueError(f"A trial ends as COMPLETE, PRUNED or FAIL, not as {state}.")
+    problem = history.problem
     result = by_name(problem, result)
     if isinstance(result, Mapping):
+        # A metric that the problem has dropped is kept, in case it is declared again.
+        for name in result.keys() - history.metrics_so_far:
+            problem.metric(name)
         seen = replace(seen, standard_errors=as_standard_errors(errors, len(problem.objectives)))
         return _told_by_name(problem, number, result, state, seen)
     try:
@@ -90,8 +94,6 @@ def _told_by_name(
     seen: Observation,
 ) -> TrialFinished:
     """An objective that is None or NaN fails the trial, but the other results still count."""
-    for name in results:
-        problem.metric(name)
     measurements = as_measurements(results)
     seen = replace(seen, measurements=measurements)
     for name in problem.objective_names:

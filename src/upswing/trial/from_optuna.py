@@ -18,7 +18,7 @@ PREFIX = "upswing:"
 NOTED = ("partial_values", "standard_errors", "constraint_errors", "cost", "discarded")
 """The parts of an observation that Optuna can hold only as system attributes."""
 INFEASIBLE = "infeasible in Upswing"
-"""The constraint that an export gives a trial which Optuna would take to be feasible."""
+"""The constraint that an export gives a trial which breaks a known constraint."""
 KNOWN_CONSTRAINTS = PREFIX + "known constraints"
 """The attribute in which an export keeps their texts, and the ranges that they name."""
 
@@ -51,15 +51,14 @@ def our_distribution(theirs: Any) -> BaseDistribution:
 
 def our_trial(theirs: Any) -> FrozenTrial:
     """The trial, with whatever our own export has noted beside it."""
-    state, values, attrs = TrialState[theirs.state.name], theirs.values, theirs.system_attrs
+    state = TrialState[theirs.state.name]
+    values = theirs.values
+    attrs = theirs.system_attrs
     if state not in (TrialState.COMPLETE, TrialState.PRUNED) or any(map(math.isnan, values or ())):
         values = None
-    noted: dict[str, Any] = {
-        name: tuple(note) if isinstance(note, list) else note
-        for name in NOTED
-        if (note := attrs.get(PREFIX + name)) is not None
-    }
-    started, finished = theirs.datetime_start, theirs.datetime_complete
+    noted: dict[str, Any] = {name: attrs[PREFIX + name] for name in NOTED if PREFIX + name in attrs}
+    started = theirs.datetime_start
+    finished = theirs.datetime_complete
     if state.is_finished() and (times := attrs.get(PREFIX + "times")):
         started, finished = map(datetime.fromisoformat, times)
     return FrozenTrial(
@@ -78,5 +77,5 @@ def our_trial(theirs: Any) -> FrozenTrial:
             if key != INFEASIBLE
         },
         intermediate_values=theirs.intermediate_values,
-        **noted,
+        **{name: tuple(note) if isinstance(note, list) else note for name, note in noted.items()},
     )

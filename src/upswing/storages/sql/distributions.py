@@ -55,7 +55,8 @@ def defining(definitions: Definitions) -> Iterator[None]:
 def encoded(distribution: Any) -> list[Any]:
     if type(distribution) is CategoricalDistribution:
         if distribution.descriptors is not None:
-            (digest, *content), definitions = _definition(distribution), _definitions.get({})
+            digest, *content = _definition(distribution)
+            definitions = _definitions.get({})
             if digest in definitions:
                 return [_DESCRIBED, digest]
             definitions[digest] = distribution
@@ -75,7 +76,7 @@ def decoded(data: list[Any]) -> BaseDistribution:
         return _numbers(*data)
     # A notebook may define an Enum's class anew, so its members are looked up each time.
     text = json.dumps(data[1])
-    return (_choices.__wrapped__ if '{"enum"' in text else _choices)(text)
+    return _choices.__wrapped__(text) if '{"enum"' in text else _choices(text)
 
 
 @lru_cache(maxsize=64)
@@ -88,7 +89,8 @@ def _definition(distribution: CategoricalDistribution) -> tuple[str, Any, str]:
 
 
 def _described(digest: str, choices: Any = None, packed: str | None = None) -> BaseDistribution:
-    if digest not in (definitions := _definitions.get({})):
+    definitions = _definitions.get({})
+    if digest not in definitions:
         if packed is None:
             raise UndefinedError(digest)
         table = np.frombuffer(zlib.decompress(base64.b64decode(packed)), "<f8")

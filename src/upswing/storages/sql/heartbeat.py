@@ -70,7 +70,8 @@ class _Process:
 
     def ensure_running(self) -> None:
         if self._child is not None:
-            if (status := self._child.poll()) is None:
+            status = self._child.poll()
+            if status is None:
                 return
             self._report(f"ended with status {status}", self.stop())
         try:
@@ -80,7 +81,8 @@ class _Process:
 
     def stop(self) -> str:
         """Returns the last line of its error output."""
-        child, self._child = self._child, None
+        child = self._child
+        self._child = None
         if child is None:
             return ""
         child.kill()
@@ -113,7 +115,8 @@ class _Process:
             _logger.warning(
                 "The heartbeat process %s, and will be started again. Meanwhile, the lease is "
                 "renewed only while the objective lets other threads run. %s",
-                *(what, cause),
+                what,
+                cause,
             )
 
 
@@ -138,9 +141,11 @@ def _main() -> None:
     with suppress(psutil.NoSuchProcess):
         worker = psutil.Process(pid)
         while not hung_up.is_set() and worker.is_running():
-            if (status := worker.status()) == psutil.STATUS_ZOMBIE:
+            status = worker.status()
+            if status == psutil.STATUS_ZOMBIE:
                 break
-            hung_up.wait(_pause(status != psutil.STATUS_STOPPED and renew(), interval))
+            is_renewed = status != psutil.STATUS_STOPPED and renew()
+            hung_up.wait(_pause(is_renewed, interval))
     release()
 
 

@@ -23,7 +23,8 @@ def parse(text: str | URL) -> URL:
         url = None
     if url is None:
         raise ValueError(_NO_URL)
-    if (backend := url.get_backend_name()) == "sqlite":
+    backend = url.get_backend_name()
+    if backend == "sqlite":
         if url.host or url.username:
             raise ValueError(f"A SQLite URL has three slashes before its path. {_FORMS}")
         check_is_path((url.database or "").removeprefix("file:"))
@@ -68,12 +69,14 @@ def _is_plain(user: str | None) -> bool:
 
 def _with_host_list(text: str | URL) -> URL | None:
     """libpq's ``a:1,b:2`` in SQLAlchemy's form, ``?host=a,b&port=1,2``."""
-    if not isinstance(text, str) or not (match := _HOST_LIST.fullmatch(text)):
+    match = _HOST_LIST.fullmatch(text) if isinstance(text, str) else None
+    if match is None:
         return None
-    pairs = [pair for host in match[2].split(",") if (pair := _HOST.fullmatch(host))]
+    pairs = list(filter(None, map(_HOST.fullmatch, match[2].split(","))))
     if any(pair[1].count(":") == 1 for pair in pairs):
         raise ValueError("A port is no number.")
-    hosts, ports = (",".join(pair[k] or "" for pair in pairs) for k in (1, 2))
+    hosts = ",".join(pair[1] for pair in pairs)
+    ports = ",".join(pair[2] or "" for pair in pairs)
     return make_url(match[1] + (match[3] or "")).update_query_dict({"host": hosts, "port": ports})
 
 

@@ -105,7 +105,8 @@ def _member(module: str, qualname: str, name: str, value: Any, is_value: bool) -
     for part in qualname.split("."):
         found = getattr(found, "__dict__", {}).get(part)
     if isinstance(found, EnumType):
-        if isinstance(member := found.__members__.get(name), Enum):
+        member = found.__members__.get(name)
+        if isinstance(member, Enum):
             return member
         if issubclass(found, Flag) and type(value) is int:
             with suppress(ValueError):
@@ -129,7 +130,8 @@ class _StandIn(Enum):
 
 @lru_cache(maxsize=4096)
 def _stand_in(module: str, qualname: str, name: str, text: str, is_value: bool) -> Enum:
-    value, make = decoded(json.loads(text)), cast(Any, _StandIn)
+    value = decoded(json.loads(text))
+    make = cast(Any, _StandIn)
     mixin = type(value) if is_value else None
     [member] = make(
         qualname.rpartition(".")[2], {name: value}, module=module, qualname=qualname, type=mixin
