@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
+from upswing.campaign.records import as_written
 from upswing.exceptions import missing_extra
-from upswing.report.contents import Json, cell, counts
+from upswing.report.contents import Contents, Json, cell, description
 from upswing.report.feed import Feed
 from upswing.report.page import as_json, assemble
 from upswing.report.readers import TROUBLES, Reader, cause_of, follow
-from upswing.report.results import has_only_limits, results_of
 from upswing.study import Snapshot
 
 try:
@@ -48,11 +48,13 @@ class Dashboard:
     """The pages of a reader's studies, and their list. They are read only when a page asks."""
 
     def __init__(self, reader: Reader) -> None:
-        self._reader, self._lock = reader, threading.Lock()
+        self._reader = reader
+        self._lock = threading.Lock()
         self._list = Feed(reader.title, is_local=True)
         self._feeds: dict[str, Feed] = {}
         self._entries: dict[str, _Entry] = {}
-        if len(names := self._names()) == 1:  # Its page is about to be opened, so get that ready.
+        names = self._names()
+        if len(names) == 1:  # Its page is about to be opened, so get that ready.
             self._update({"study": names[0]})
             self._page({"study": names[0]})
 
@@ -91,8 +93,10 @@ class Dashboard:
 
     def _page(self, query: Mapping[str, str]) -> Response:
         """A study's page or the list. It has no data yet, so a browser starts up meanwhile."""
-        if (title := query.get("study")) is None:
-            title, link = self._reader.title, {"poll": "update?"}
+        title = query.get("study")
+        if title is None:
+            title = self._reader.title
+            link = {"poll": "update?"}
         else:
             self._feed(title)  # Refuses an unknown study.
             link = {"poll": f"update?{urlencode({'study': title})}", "home": "page"}
@@ -100,11 +104,13 @@ class Dashboard:
 
     def _update(self, query: Mapping[str, str]) -> Response:
         """What a page lacks since its version, or everything if that is not one of this feed's."""
-        if (name := query.get("study")) is None:
+        name = query.get("study")
+        if name is None:
             self._list_studies()
             feed = self._list
         else:
-            follow(self._reader, name, feed := self._feed(name))
+            feed = self._feed(name)
+            follow(self._reader, name, feed)
         since = query.get("since", "")
         is_known = query.get("feed") == feed.name and since.isdecimal() and len(since) < 19
         if is_known:  # A page that is still opening needs the processor for itself.
@@ -131,8 +137,9 @@ class Dashboard:
         return names
 
     def _list_studies(self) -> None:
-        """Those that have waited longest are read first, so a large database fills in."""
-        names, deadline = self._names(), time.monotonic() + _LISTING
+        """Refresh the list. The stalest studies are read first, so a large database fills in."""
+        names = self._names()
+        deadline = time.monotonic() + _LISTING
         for name in sorted(names, key=lambda name: self._entries[name].read):
             self._entries[name].refresh(self._reader, name)
             if time.monotonic() > deadline:
@@ -153,23 +160,26 @@ class _Entry:
         try:
             study = reader.read(name)[0]
         except TROUBLES as error:
-            self.study, self.shown = None, self.shown | {"problem": cause_of(error)}
+            self.study = None
+            self.shown["problem"] = cause_of(error)
             return
         if study is not self.study:
-            self.study, self.shown = study, _summary(study)
+            self.study = study
+            self.shown = _summary(study)
 
 
 def _summary(study: Snapshot) -> Json:
-    best, only_limits = study.pareto_front(reachable=True), has_only_limits(study)
+    """A study's goals, its trials by state, how well it has done, and when it was last active."""
+    best = study.pareto_front(reachable=True)
     headline: tuple[float | str, str] | None = None
-    if best and (only_limits or len(study.objectives) > 1):
-        headline = len(best), "within every limit" if only_limits else "on the Pareto front"
+    if best and len(study.objectives) == 1:
+        headline = cell(as_written(best[0].measurements[study.objectives[0].name])), "best so far"
     elif best:
-        headline = cell(best[0].value), "best so far"
+        headline = len(best), "on the Pareto front" if study.objectives else "within every limit"
     times = [trial.finished or trial.started for trial in study.history.trials[-100:]]
     return {
-        "results": [each.description() for each in results_of(study)[only_limits:]],
-        "counts": counts(study),
+        "results": list(map(description, study.history.problem.metrics)),
+        "counts": Contents(study, is_local=True).totals()["counts"],
         "headline": headline,
         "active": max((each.timestamp() for each in times if each), default=None),
     }

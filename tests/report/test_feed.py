@@ -14,6 +14,7 @@ import pytest
 from oracles import bowl, opened, run
 
 import upswing
+from upswing import Measurement, Metric, Problem
 from upswing.report import contents
 from upswing.report.feed import Feed
 from upswing.report.page import as_json
@@ -117,7 +118,8 @@ def test_a_feed_that_follows_every_step_ends_as_a_fresh_one():
     data = whole(feed)
     assert [row["params"][0] for row in data["rows"] if row["number"] in (0, 6)] == ["1", "'1'"]
     assert data["totals"]["counts"] == {"complete": 5, "discarded": 1, "pruned": 1}
-    assert [row["number"] for row in data["rows"] if row.get("infeasible")] == [0, 2, 4, 6]
+    assert [row["number"] for row in data["rows"] if row.get("infeasible")] == []
+    assert [row["values"][1] for row in data["rows"]] == [None] * 5 + [-1, None]
 
 
 @pytest.mark.parametrize("directions", [["maximize"], ["minimize", upswing.Target(2)]])
@@ -224,17 +226,43 @@ def test_a_related_study_has_its_share():
     assert (name, share > 0.5) == ("last week", True)
 
 
-def test_an_objective_that_is_always_zero_beside_limits_is_only_a_stand_in():
-    study = upswing.create_study()
-    for value, expected in ((0, True), (1, False)):
-        study.tell(study.ask(), value, constraints={"mass": -1})
-        assert whole(fed(study))["layout"]["hasOnlyLimits"] is expected
+def test_a_study_with_no_objective_shows_just_its_metrics():
+    study = upswing.create_study(problem=Problem(metrics=[Metric("mass", min=1, max=2)]))
+    feed = fed(study)
+    for mass in (3, 1.5, 1.2):
+        study.tell(study.ask(), {"mass": mass})
+        feed.take(study.snapshot())
+    data = whole(feed)
+    assert data["layout"]["results"] == [{"name": "mass", "min": 1, "max": 2}]
+    assert [row["values"] for row in data["rows"]] == [[3], [1.5], [1.2]]
+    assert data["standing"] == {"best": [1], "ruledOut": None}
 
 
-def test_a_target_that_is_always_hit_is_no_stand_in():
-    study = upswing.create_study(direction=upswing.Target(7))
-    study.tell(study.ask(), 7, constraints={"mass": -1})
-    assert not whole(fed(study))["layout"]["hasOnlyLimits"]
+def test_rows_follow_a_changed_limit_and_what_later_results_make_possible():
+    metrics = [Metric("y", "minimize", range=(0, None)), Metric("mass", max=2)]
+    feed = fed(study := upswing.create_study(problem=Problem(metrics=metrics)))
+    steps = [
+        (lambda: study.tell(study.ask(), {"y": 1, "mass": 1}), 0),
+        (lambda: study.tell(study.ask(), {"y": 0.5, "mass": 3}), 0),
+        (lambda: study.declare(study.problem.with_metric("mass", max=4)), 1),
+        (lambda: study.tell(study.ask(), {"y": -2, "mass": 1}), 1),
+        (lambda: study.tell(study.ask(), {"y": 900, "mass": 1}), 2),
+    ]
+    for step, best in steps:
+        step()
+        feed.take(study.snapshot())
+        assert {"model": None} | whole(feed) == {"model": None} | whole(fed(study))
+        assert whole(feed)["standing"]["best"] == [best]
+
+
+def test_the_records_of_trials_give_raw_results_and_mark_bounds_and_impossible_ones():
+    metrics = [Metric("yield", "maximize", range=(0, 100)), Metric("viscosity", max=55)]
+    study = upswing.create_study(problem=Problem(metrics=metrics))
+    study.tell(study.ask(), {"yield": 573, "viscosity": Measurement(55, bound="at least")})
+    study.tell(study.ask(), {"yield": 60, "viscosity": 0.1}, constraints={"c": -1})
+    keys = ["yield", "viscosity", "miss of c", "impossible"]
+    records = [[record[key] for key in keys] for record in upswing.report.trial_records(study)]
+    assert records == [[573, ">55", None, "yield"], [60, 0.1, -1, None]]
 
 
 def test_an_outcome_has_its_standard_error():
@@ -260,9 +288,8 @@ def test_a_campaign_with_only_limits_is_predicted_within_its_outcomes_range():
     )
     table = pd.DataFrame({"x": [0, 0.2, 0.4, 0.6, 0.7], "purity": [60, 75, 88, 97, 99.9]})
     data = whole(fed(campaign.study(table), fit=True))
-    assert data["layout"]["hasOnlyLimits"]
-    assert [row["values"][1] for row in data["rows"]] == list(table["purity"])
-    ((segment,),) = (each["segments"] for each in data["model"]["results"][1]["params"])
+    assert [row["values"][-1] for row in data["rows"]] == list(table["purity"])
+    ((segment,),) = (each["segments"] for each in data["model"]["results"][-1]["params"])
     assert np.max(segment["y"]) == 100
 
 

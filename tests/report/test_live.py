@@ -131,8 +131,8 @@ def test_a_watched_report_awaits_its_study_follows_it_and_ends(
     until((path := tmp_path / "a #1.html").exists)
     page.goto(path.as_uri())
     expect(page.get_by_role("alert")).to_have_text("study.db has no study.")
-    study = opened(sqlite_url, seed=0)
-    study.set_user_attr("results", {"outcomes": {"mass": {"min": None, "max": 2.0}}})
+    metrics = [upswing.Metric("value", "minimize"), upswing.Metric("mass", max=2)]
+    study = opened(sqlite_url, seed=0, problem=upswing.Problem(metrics=metrics))
     noise = run(lambda t: 0 * bowl(t, (0.3,)) + 1 + rng.random(), 40, sampler=study.sampler)
     study.add_trials(noise.trials)  # All at once, so that there is only one model to wait for.
     expect(page.locator(".tally")).to_have_text("40 complete")

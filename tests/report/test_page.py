@@ -10,6 +10,7 @@ from oracles import run, until
 from playwright.sync_api import expect
 
 import upswing
+from upswing import Measurement, Metric, Problem
 from upswing.report import render
 from upswing.report.feed import Feed
 from upswing.report.page import assemble
@@ -184,6 +185,46 @@ def test_what_was_not_measured_looks_like_no_good_result_and_a_poor_model_is_nam
         "plot => plot.data.find(trace => trace.customdata[0] === 30).y"
     )
     assert failed > max(trial.constraints["mass"] for trial in study.trials[:30])
+
+
+def test_a_bound_and_an_impossible_result_are_shown_as_such(page):
+    metrics = [Metric("yield", "maximize", range=(0, 100)), Metric("viscosity", max=60)]
+    space = {"x": upswing.distributions.FloatDistribution(0, 1)}
+    study = upswing.create_study(problem=Problem(space, metrics), sampler=RandomSampler(0))
+    for result, viscosity in [
+        (Measurement(80, bound="at most"), 20),
+        (40, 30),
+        (573, 35),
+        (90, Measurement(55, bound="at least")),
+        (Measurement(70, bound="at least"), 45),
+        (95, 61),
+    ]:
+        study.tell(study.ask(), {"yield": result, "viscosity": viscosity})
+    study.tell(study.ask(), {"yield": 50, "viscosity": 40}, constraints={"branch": -1})
+    page.set_content(report := render(study))
+    assert "yield = >70" in BeautifulSoup(report, "html.parser").noscript.pre.text
+    expect(page.locator(".hero b")).to_have_text(">70")
+    cells = [page.locator(f"#trials td:nth-child({k})").all_inner_texts() for k in (2, 3, 5)]
+    assert cells[0] == ["<80", "40", "573 impossible", "90", ">70", "95", "50"]
+    assert cells[1] == ["20", "30", "35", ">55", "45", "61", "40"]
+    marks = [text.removeprefix("complete").replace("recommended", "") for text in cells[2]]
+    assert marks == ["", "", "impossible result", "limit not proven", "best", "infeasible", ""]
+    assert page.locator("#trials td[title='55']").count() == 0
+    for key, flags in [("progress 0", "!↑↓"), ("progress 1", "↑"), ("slice 0 x", "!↑↓")]:
+        assert "".join(sorted(drawn(page, key).locator(".textpoint").all_text_contents())) == flags
+    line = drawn(page, "progress 0").evaluate("plot => plot.data.find(t => t.line?.shape).y")
+    assert line == [40, 70, 70]
+
+
+def test_a_study_with_no_objective_leads_with_how_many_trials_meet_its_limits(page):
+    problem = Problem(metrics=[Metric("mass", max=0.5)])
+    options = {"problem": problem, "sampler": RandomSampler(0)}
+    study = run(lambda trial: {"mass": trial.suggest_float("x", 0, 1)}, 12, **options)
+    page.set_content(render(study))
+    feasible = sum(trial.params["x"] <= 0.5 for trial in study.trials)
+    expect(page.locator(".hero")).to_have_text(f"{feasible}of 12 complete trials")
+    expect(page.locator("#recommended")).to_contain_text("safest")
+    assert page.locator("[data-card^='progress'] h3").all_inner_texts() == ["mass"]
 
 
 def test_a_viewer_that_runs_no_script_gets_the_gist():

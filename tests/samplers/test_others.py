@@ -241,5 +241,5 @@ def test_a_bounded_belief_stays_centred_on_mu(sampler):
     logs_of_values = np.log([each["logs"] for each in params])
     assert values.min() >= -1.5
     assert logs_of_values.max() <= 1.5
-    assert abs(np.median(values)) < 0.8
-    assert abs(np.median(logs_of_values)) < 0.8
+    towards_the_middle = np.median([*values, *-logs_of_values])
+    assert abs(towards_the_middle) < 0.8

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from oracles import bowl, run, unit_point
 
 import upswing
+from upswing import Measurement, Metric, Problem
 from upswing import visualization as vis
 from upswing.distributions import FloatDistribution
 from upswing.samplers import RandomSampler
@@ -93,6 +94,61 @@ def test_the_history_shows_the_last_reports_of_pruned_and_running_trials():
     pruned, running = vis.plot_optimization_history(study).data[2:]
     assert (pruned.x, pruned.y, pruned.visible) == ((2,), (50,), "legendonly")
     assert (running.x, running.y, running.visible) == ((3,), (2,), None)
+
+
+def with_bounds_and_a_slip(*others):
+    metrics = [Metric("yield", "maximize", range=(0, 100)), *others]
+    space = {name: FloatDistribution(0, 1) for name in "ab"}
+    study = upswing.create_study(problem=Problem(space, metrics), sampler=RandomSampler(0))
+    results = [Measurement(80, bound="at most"), 40, 573, Measurement(55, bound="at least"), 50]
+    for k, result in enumerate(results):
+        study.tell(study.ask(), {"yield": result} | {each.name: k for each in others})
+    return study
+
+
+def test_a_bound_is_drawn_as_one_and_an_impossible_result_is_never_best():
+    dots, best = vis.plot_optimization_history(with_bounds_and_a_slip()).data
+    assert dots.marker.symbol == ("triangle-down", "circle", "triangle-up", "circle")
+    assert dots.hovertext[2].startswith("Trial 3: &gt;55")
+    assert list(best.y) == pytest.approx([math.nan, 40, 55, 55], nan_ok=True)
+    study = with_bounds_and_a_slip(Metric("time", "minimize"))
+    front = vis.plot_pareto_front(study).data[-1]
+    assert (front.x, front.marker.symbol) == (
+        (80, 40, 55),
+        ("triangle-left", "circle", "triangle-right"),
+    )
+    assert list(vis.plot_hypervolume_history(study, [0, 5]).data[0].y) == [0, 160, 160, 190, 190]
+
+
+@pytest.mark.parametrize(
+    "name", ["optimization_history", "edf", "slice", "contour", "rank", "parallel_coordinate"]
+)
+@pytest.mark.parametrize("target", [None, lambda trial: trial.measurements["yield"].value])
+def test_a_figure_names_its_bounds_and_what_it_leaves_out(name, target):
+    heading = getattr(vis, f"plot_{name}")(with_bounds_and_a_slip(), target=target).layout.title
+    assert "only a bound: &lt;80 in trial 0, &gt;55 in trial 3" in heading.text
+    assert "impossible, and left out: 573 in trial 2" in heading.text
+
+
+def test_with_no_objective_the_only_metric_is_drawn_and_nothing_is_best():
+    options = {"problem": Problem(metrics=[Metric("miss", max=0.2)]), "sampler": RandomSampler(0)}
+    study = run(lambda trial: {"miss": bowl(trial)}, 8, **options)
+    misses = [trial.measurements["miss"].value for trial in study.trials]
+    (dots,) = vis.plot_optimization_history(study).data
+    assert (dots.name, list(dots.y)) == ("miss", misses)
+    assert [symbol == "circle" for symbol in dots.marker.symbol] == [m <= 0.2 for m in misses]
+    assert list(vis.plot_parallel_coordinate(study).data[0].dimensions[0].values) == misses
+    assert sum(vis.plot_param_importances(study).data[0].x) == pytest.approx(1)
+
+
+def test_parallel_coordinates_place_logs_choices_and_unused_parameters():
+    study = run(awkward, 12, sampler=RandomSampler(0))
+    trials = [t for t in study.trials if t.state.name == "COMPLETE" and math.isfinite(t.value)]
+    axes = {each.label: each for each in vis.plot_parallel_coordinate(study).data[0].dimensions}
+    assert axes["rate"].values == pytest.approx([math.log10(t.params["rate"]) for t in trials])
+    assert axes["kind"].ticktext[1:] == ("None", "1", "'1'")
+    unused = axes["depth"].tickvals[axes["depth"].ticktext.index("unused")]
+    assert list(axes["depth"].values) == [t.params.get("depth", unused) for t in trials]
 
 
 def test_the_front_and_its_volume():

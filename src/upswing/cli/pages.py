@@ -10,7 +10,7 @@ from upswing.cli.logins import no_login
 from upswing.cli.output import plain_remarks, remark
 from upswing.cli.signals import treat_signals_as_ctrl_c
 from upswing.cli.studies import SourceArgument, StudyName, TableFile, located, storage_of
-from upswing.cli.tables import SheetName, check_folder
+from upswing.cli.tables import SheetNames, check_folder
 from upswing.exceptions import CampaignError
 
 if TYPE_CHECKING:  # The page brings in the engine, which `upswing --help` should not wait for.
@@ -25,7 +25,7 @@ def report(
     output: Annotated[Path, Option("--output", "-o", callback=no_login)] = Path("report.html"),
     watch: Annotated[bool, Option("--watch", help="Keep it current, until Ctrl-C.")] = False,
     study: StudyName = None,
-    sheet: SheetName = None,
+    sheet: SheetNames = None,
 ) -> None:
     """Write one HTML page about a table or a stored study."""
     from upswing.report import files
@@ -37,8 +37,11 @@ def report(
         raise CampaignError(f"{output} exists and is no HTML file, so it was left as it is.")
     reader = _open(source, table, study, sheet, must_exist=not watch)
     feed = Feed(reader.title)
-    with suppress(*[NotYet] * watch):
+    try:
         feed.take(*reader.read(None))
+    except NotYet:
+        if not watch:
+            raise
     if not watch:
         files.write(output, feed)
         remark(f"Wrote {output}.")
@@ -55,7 +58,7 @@ def dashboard(
     table: TableFile = None,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 8484,
     study: StudyName = None,
-    sheet: SheetName = None,
+    sheet: SheetNames = None,
 ) -> None:
     """Follow a database's studies, or a table, live in a browser on this machine."""
     from upswing.dashboard import ADDRESS, Dashboard, listen, serve
@@ -75,7 +78,7 @@ def dashboard(
 
 
 def _open(
-    source: str, table: Path | None, name: str | None, sheet: str | None, must_exist: bool
+    source: str, table: Path | None, name: str | None, sheet: list[str] | None, must_exist: bool
 ) -> "Reader":
     from upswing.report.readers import DatabaseReader, TableReader
 

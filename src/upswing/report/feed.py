@@ -1,21 +1,19 @@
 """A feed of a study's changes, from which any number of open pages keep themselves current."""
 
 import itertools
-import math
 import secrets
 import threading
 import time
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from upswing.history.columns import Column
-from upswing.report.contents import LATEST_CURVES, Contents, Json, Row, scale
+from upswing.report.contents import LATEST_CURVES, Contents, Json, Row
 from upswing.report.findings import findings
 from upswing.report.redaction import without_paths
 from upswing.study import Snapshot
 
-_REST = 9
-"""The models rest this many times as long as they took, to leave the processor to the trials."""
+REST = 9
+"""Slow work rests this many times as long as it took, to leave the processor to the trials."""
 
 
 class Feed:
@@ -35,18 +33,19 @@ class Feed:
         self.version = 0
         self._parts: dict[str, tuple[int, Any]] = {}
         self._rows: list[Row] = []
-        self._values: list[Column] = []
-        """Each result of the complete trials, so that its scale takes no pass over the rows."""
         self._changes: dict[int, int] = {}
         """The version of each row, in rising order."""
         self._contents: Contents | None = None
         self._origin: Hashable = None
         self._fitting: _Fitting | None = None
         self._fitted: Contents | None = None
-        self._took, self._rest_until = 0.0, 0.0
+        self._took = 0.0
+        """How long the last fit took."""
+        self._rest_until = 0.0
         self.set("title", title)
 
     def set(self, part: str, value: Any) -> None:
+        """Give a part its value, and a new version if that has changed."""
         if not self._is_local:
             value = without_paths(value)
         if part not in self._parts or self._parts[part][1] != value:
@@ -58,7 +57,8 @@ class Feed:
         old = self._contents if origin == self._origin else None
         if old is not None and old.study.cursor == study.cursor:
             return
-        new, trials = Contents(study, self._is_local), study.history.trials
+        new = Contents(study, self._is_local)
+        trials = study.history.trials
         if old is None:  # Its file has been saved, so the models are wanted at once.
             self._rest_until = 0.0
         elif old.row_format != new.row_format:
@@ -71,24 +71,25 @@ class Feed:
         best = self._parts["standing"][1]["best"][:1]
         if old is None:
             del self._rows[len(trials) :]
-            self._values = [Column() for _ in new.results]
         outdated = self._outdated(old, new) if old else range(len(trials))
         for number in sorted({*outdated, *former[:1], *best}):  # The best keeps its whole curve.
             self._put(number, new.row(trials[number], number in best))
-        self.set("scales", [scale(column.head(len(trials))) for column in self._values])
+        self.set("scales", new.scales())
         self.set("curveScales", new.curve_scales(self._rows))
         self.set("title", study.study_name)
         self.set("layout", new.layout())
         self.set("totals", new.totals())
-        self._contents, self._origin = new, origin
+        self._contents = new
+        self._origin = origin
 
     def fit(self, wait: bool = False) -> None:
         """Take what the models have found, and start them again if they are behind and rested."""
         self._collect(wait)
         is_due = self._fitting is None and (wait or time.monotonic() >= self._rest_until)
         if is_due and self._contents is not None and self._fitted is not self._contents:
-            (fitting := _Fitting(self._contents)).start()
-            self._fitted, self._fitting = self._contents, fitting
+            self._fitted = self._contents
+            self._fitting = _Fitting(self._contents)
+            self._fitting.start()
             self._collect(wait)
 
     def since(self, version: int = 0) -> Json:
@@ -107,17 +108,16 @@ class Feed:
 
     def _outdated(self, old: Contents, new: Contents) -> Iterable[int]:
         """The trials that have changed, and those whose curves may now be thinned further."""
-        yield from new.study.history.changed_since(old.study.cursor)
-        ends = (max(len(each.study.history.trials) - LATEST_CURVES, 0) for each in (old, new))
-        yield from range(*ends)
-        if (most := new.older_reports) != old.older_reports:
+        yield from new.history.changed_since(old.study.cursor)
+        first = max(len(old.history.trials) - LATEST_CURVES, 0)
+        yield from range(first, len(new.history.trials) - LATEST_CURVES)
+        most = new.older_reports
+        if most != old.older_reports:
             curved = (row for row in self._rows if "curve" in row)
             yield from (row["number"] for row in curved if row["curve"]["count"] > most)
 
     def _put(self, number: int, row: Row) -> None:
-        for column, value in zip(self._values, row["values"], strict=True):
-            is_counted = row["state"] == "complete" and isinstance(value, int | float)
-            column[number] = value if is_counted else math.nan
+        """Replace or append a row, unless it is as it was."""
         if self._rows[number : number + 1] != [row]:
             self._rows[number : number + 1] = [row]
             self.version += 1
@@ -125,15 +125,18 @@ class Feed:
             self._changes[number] = self.version
 
     def _collect(self, wait: bool) -> None:
-        if (fitting := self._fitting) is None:
+        """Take the findings of a fit that has ended."""
+        fitting = self._fitting
+        if fitting is None:
             return
         fitting.join(None if wait else 0)
         if not fitting.is_alive():
             if self._contents and self._contents.extends(fitting.contents):
                 self.set("model", fitting.found)
                 # One slow fit may only have been compiling.
-                self._rest_until = fitting.ended + _REST * min(fitting.took, self._took)
-            self._fitting, self._took = None, fitting.took
+                self._rest_until = fitting.ended + REST * min(fitting.took, self._took)
+            self._fitting = None
+            self._took = fitting.took
 
 
 class _Fitting(threading.Thread):
@@ -149,4 +152,5 @@ class _Fitting(threading.Thread):
         try:
             self.found = findings(self.contents)
         finally:
-            self.took, self.ended = time.thread_time(), time.monotonic()
+            self.took = time.thread_time()
+            self.ended = time.monotonic()

@@ -15,28 +15,30 @@ from typing import NoReturn
 from urllib.parse import quote
 
 from upswing.campaign import writing
-from upswing.report.feed import Feed
+from upswing.report.feed import REST, Feed
 from upswing.report.page import assemble, packed
 from upswing.report.readers import Reader, cause_of, follow
 
 _PAUSE = 0.5
 _RECENT = 20
 """For how many pauses a change counts as recent."""
-_REST = 9
-"""Writing everything again waits this many times as long as it took."""
 
 
 def write(path: Path, feed: Feed) -> None:
-    """A page that will not change."""
+    """Write a page that will not change."""
     feed.fit(wait=True)
     writing.replace(path, assemble(feed.since(), {"written": time.time()}).encode())
 
 
 def watch(path: Path, reader: Reader, feed: Feed, remark: Callable[[str], None]) -> NoReturn:
     """Keep a page current until interrupted, and then leave one that will not change."""
-    recent, whole = (path.with_name(f"{path.name}.{part}.js") for part in ("recent", "all"))
+    recent = Path(f"{path}.recent.js")
+    whole = Path(f"{path}.all.js")
     link = {"script": quote(os.fsencode(path.name))}
-    versions, written, rest_until, said = deque[int](maxlen=_RECENT), 0, 0.0, None
+    versions = deque[int](maxlen=_RECENT)
+    written = 0  # The version that the page itself holds.
+    rest_until = 0.0
+    said = None
     try:
         while True:
             problem = follow(reader, None, feed)
@@ -45,13 +47,15 @@ def watch(path: Path, reader: Reader, feed: Feed, remark: Callable[[str], None])
             try:
                 if written:
                     news = feed.since(min(written, versions[0])) | {"now": time.time()}
-                    writing.replace(recent, _script(packed(news)))
+                    _write_script(recent, packed(news))
                 if feed.version > written and time.monotonic() >= rest_until:
-                    started, data = time.thread_time(), packed(update := feed.since())
-                    writing.replace(whole, _script(data))
+                    started = time.thread_time()
+                    update = feed.since()
+                    data = packed(update)
+                    _write_script(whole, data)
                     writing.replace(path, assemble(update, link, data).encode())
                     written = feed.version
-                    rest_until = time.monotonic() + _REST * (time.thread_time() - started)
+                    rest_until = time.monotonic() + REST * (time.thread_time() - started)
             except OSError as error:  # On Windows, a browser that reads a file locks it.
                 if not written:
                     raise
@@ -70,5 +74,5 @@ def watch(path: Path, reader: Reader, feed: Feed, remark: Callable[[str], None])
             write(path, feed)
 
 
-def _script(data: str) -> bytes:
-    return f'upswingUpdate = "{data}";\n'.encode()
+def _write_script(path: Path, data: str) -> None:
+    writing.replace(path, f'upswingUpdate = "{data}";\n'.encode())

@@ -8,6 +8,7 @@ import json
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
+from itertools import zip_longest
 from string import Template
 
 from plotly.offline import get_plotlyjs
@@ -60,8 +61,9 @@ def assemble(update: Json, link: Mapping[str, str | float] | None = None, data: 
             will not change has the time at which it was ``written``.
         data: The update, if it has been `packed` already.
     """
-    link, parts = link or {}, update["parts"]
-    (script, script_hash), (plotly, plotly_hash) = _script(), _plotly()
+    link = link or {}
+    script, script_hash = _script()
+    plotly, plotly_hash = _plotly()
     watched = " 'self' file:" if "script" in link else ""
     is_list = "poll" in link and "home" not in link  # The list of studies draws no plot.
     policy = {
@@ -74,7 +76,7 @@ def assemble(update: Json, link: Mapping[str, str | float] | None = None, data: 
     }
     page = Template(_static("page.html")).substitute(
         policy="; ".join(map(" ".join, policy.items())),
-        title=html.escape(parts["title"]),
+        title=html.escape(update["parts"]["title"]),
         style=_static("page.css"),
         summary=html.escape(_in_words(update)),
         link=html.escape(json.dumps(link)),
@@ -102,18 +104,19 @@ def _packed(text: str, level: int) -> str:
 
 def _in_words(update: Json) -> str:
     """The gist, for a viewer that runs no script."""
-    if "layout" not in (parts := update["parts"]):
+    parts = update["parts"]
+    if "layout" not in parts:
         return ""
-    layout, counts = parts["layout"], parts["totals"]["counts"]
+    layout = parts["layout"]
+    counts = parts["totals"]["counts"]
     lines = [", ".join(f"{count:,} {state}" for state, count in counts.items()) or "No trials yet"]
-    best = set(parts["standing"]["best"][:20])
-    for row in (row for row in update["rows"] if row["number"] in best):
-        pairs = zip(
-            layout["results"] + layout["params"], row["values"] + row["params"], strict=False
-        )
-        shown = list(pairs)[layout["hasOnlyLimits"] :]
-        cells = ", ".join(f"{each['name']} = {v}" for each, v in shown if v is not None)
-        lines.append(f"Best: {layout['unit'].lower()} {row['id']}, with {cells}")
+    best = parts["standing"]["best"][:20]
+    for row in update["rows"]:
+        if row["number"] in best:
+            columns = layout["results"] + layout["params"]
+            cells = zip_longest(columns, row.get("bounds", ()), row["values"] + row["params"])
+            shown = [f"{c['name']} = {sign or ''}{v}" for c, sign, v in cells if v is not None]
+            lines.append(f"Best: {layout['unit'].lower()} {row['id']}, with {', '.join(shown)}")
     return "\n".join(lines)
 
 
@@ -123,6 +126,7 @@ def _static(name: str) -> str:
 
 @cache
 def _script() -> tuple[str, str]:
+    """The page's own script in ASCII, and its hash."""
     joined = "\n".join(_static(f"{name}.js") for name in _SCRIPTS)
     script = "".join(c if c.isascii() else json.dumps(c)[1:-1] for c in joined)
     return script, _hash(script)
@@ -130,6 +134,7 @@ def _script() -> tuple[str, str]:
 
 @cache
 def _plotly() -> tuple[str, str]:
+    """Plotly's script packed, and its hash."""
     script = get_plotlyjs()
     return _packed(script, level=4), _hash(script)
 

@@ -1,6 +1,7 @@
 """Where a page's studies come from: a database, or a campaign's table. Both are only read."""
 
 from collections.abc import Callable, Hashable
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Protocol
@@ -15,6 +16,10 @@ TROUBLES = (UpswingError, OSError, ValueError, KeyError)
 """What reading may raise while a file is half edited, or a database is away."""
 
 
+_judged = lru_cache(maxsize=8)(Campaign.judged)
+"""Judging copies a study, and a page asks for the same one again and again."""
+
+
 class NotYet(CampaignError):
     """The study is not there, though a run may be about to make it."""
 
@@ -26,7 +31,8 @@ class Reader(Protocol):
     def title(self) -> str:
         """Its name, which holds no password."""
 
-    def names(self) -> list[str]: ...
+    def names(self) -> list[str]:
+        """The names of the studies."""
 
     def read(self, name: str | None) -> tuple[Snapshot, Hashable]:
         """A study, and its origin: while that is equal, a later snapshot continues an earlier one.
@@ -38,19 +44,21 @@ class Reader(Protocol):
 class TableReader:
     """A campaign file and its table, which are read again when either is saved."""
 
-    def __init__(self, campaign: Path, table: Path, sheet: str | None) -> None:
+    def __init__(self, campaign: Path, table: Path, sheet: list[str] | None) -> None:
         self.title = table.name.encode(errors="replace").decode()  # It goes into a URL.
-        self._files, self._sheet = (campaign, table), sheet
+        self._campaign = campaign
+        self._table = table
+        self._sheet = sheet
         self._latest: tuple[Snapshot, Hashable] | None = None
 
     def names(self) -> list[str]:
         return [self.title]
 
     def read(self, name: str | None) -> tuple[Snapshot, Hashable]:
-        origin = tuple(map(_stamp, self._files))
+        origin = _stamp(self._campaign), _stamp(self._table)
         if self._latest is None or self._latest[1] != origin:
-            campaign = Campaign.load(self._files[0])
-            study = campaign.study(campaign.table(self._files[1], sheet=self._sheet))
+            campaign = Campaign.load(self._campaign)
+            study = campaign.study(campaign.table(self._table, sheet=self._sheet))
             study.study_name = self.title
             self._latest = study.snapshot(), origin
         return self._latest
@@ -70,49 +78,53 @@ class DatabaseReader:
     ) -> None:
         from sqlalchemy import make_url
 
-        self._connect, self._campaign, self._only = connect, campaign, only
-        self._storage, self._default = connect(), only
+        self._connect = connect
+        self._campaign = campaign
+        self._only = only
+        self._default = only
+        self._storage = connect()
         url = make_url(self._storage.url)
         self._file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
         self.title = self._file.name if self._file else url.database or "PostgreSQL"
         self._inode = self._present_inode()
         self._followed: dict[tuple[str, int], _Followed] = {}
         """By the study's name and id."""
-        self._loaded: tuple[Campaign, Hashable] | None = None
-        """The campaign, with its file's stamp."""
 
     def names(self) -> list[str]:
         return [name for name in self._ids() if self._only in (None, name)]
 
     def read(self, name: str | None) -> tuple[Snapshot, Hashable]:
-        ids, name = self._ids(), name or self._default
+        ids = self._ids()
+        name = name or self._default
         with self._storage.impatient():
             if not ids or (name and name not in ids):
                 self._storage.check_not_optunas(name)
                 which = f" {name!r}" if name else ""
                 others = f", only {[*ids][:20]}" if ids else ""
                 raise NotYet(f"{self.title} has no study{which}{others}.")
-            name = name or self._only_one(ids)
+            if not name:
+                if len(ids) > 1:
+                    several = f"{self.title} has several studies."
+                    raise CampaignError(f"{several} Give --study: {[*ids][:20]}.")
+                # Another study may join it, which must not make the choice ambiguous.
+                name = self._default = next(iter(ids))
             key = name, ids[name]
             if key not in self._followed or not self._followed[key].catch_up():
                 self._followed[key] = _Followed(self._storage, *key)
-        followed, stamp = self._followed[key], self._campaign and _stamp(self._campaign)
-        origin, shown = (followed.identity, stamp), followed.shown
-        if shown is None or (shown[0].cursor, shown[1]) != (followed.snapshot.cursor, origin):
-            shown = followed.shown = self._as_declared(followed.snapshot, stamp), origin
-        return shown
-
-    def _only_one(self, ids: dict[str, int]) -> str:
-        """The only study's name. Another may join it, which must not make the choice ambiguous."""
-        if len(ids) > 1:
-            raise CampaignError(f"{self.title} has several studies. Give --study: {[*ids][:20]}.")
-        (self._default,) = ids
-        return self._default
+        followed = self._followed[key]
+        stamp = self._campaign and _stamp(self._campaign)
+        if self._campaign and stamp:
+            return _judged(_loaded(self._campaign, stamp), followed.snapshot), (followed, stamp)
+        return followed.snapshot, followed
 
     def _ids(self) -> dict[str, int]:
-        if (inode := self._present_inode()) != self._inode:
-            self._storage, self._inode = self._connect(), inode
-            self._followed, self._default = {}, self._only
+        """The id of each study. If another file has taken the database's place, it starts anew."""
+        inode = self._present_inode()
+        if inode != self._inode:
+            self._storage = self._connect()
+            self._inode = inode
+            self._followed = {}
+            self._default = self._only
         with self._storage.impatient():
             ids = self._storage.study_ids()
         self._followed = {key: each for key, each in self._followed.items() if key in ids.items()}
@@ -121,26 +133,13 @@ class DatabaseReader:
     def _present_inode(self) -> int | None:
         return self._file.stat().st_ino if self._file and self._file.exists() else None
 
-    def _as_declared(self, study: Snapshot, stamp: Hashable) -> Snapshot:
-        """The study within the ranges and constraints of the campaign file, if there is one."""
-        if self._campaign is None or not stamp:
-            return study
-        if self._loaded is None or self._loaded[1] != stamp:
-            self._loaded = Campaign.load(self._campaign), stamp
-        campaign, history = self._loaded[0], study.history
-        declared = campaign.space, tuple(campaign.config.parameter_constraints)
-        is_unchanged = declared == (history.space, history.parameter_constraints)
-        return study if is_unchanged else study.within(*declared)
-
 
 class _Followed:
     """A stored study. Another log may take its name and id, as when the tables are made anew."""
 
     def __init__(self, storage: RDBStorage, name: str, study_id: int) -> None:
-        self.identity = object()
-        self.shown: tuple[Snapshot, Hashable] | None = None
-        """What `DatabaseReader.read` last gave."""
-        self._storage, self._id = storage, study_id
+        self._storage = storage
+        self._id = study_id
         self._study = load_study(study_name=name, storage=storage)
         self._take_snapshot()
 
@@ -158,7 +157,8 @@ class _Followed:
 
     def _take_snapshot(self) -> None:
         snapshot = self._study.snapshot()
-        self.snapshot, self._last_seen = snapshot, self._events_from(snapshot)[:1]
+        self._last_seen = self._events_from(snapshot)[:1]
+        self.snapshot = snapshot
 
     def _events_from(self, snapshot: Snapshot) -> list[str]:
         """The event at a snapshot's cursor and the next. As text, as NaN is not equal to itself."""
@@ -177,11 +177,21 @@ def follow(reader: Reader, name: str | None, feed: Feed) -> str | None:
 
 
 def cause_of(error: Exception) -> str:
+    """One of the `TROUBLES`, in words."""
     if isinstance(error, OSError) and error.filename:
         return f"{Path(error.filename).name}: {error.strerror}"
     return str(error.args[0] if isinstance(error, KeyError) else error)
 
 
+@lru_cache(maxsize=1)
+def _loaded(campaign: Path, stamp: Hashable) -> Campaign:
+    """A campaign file, which is read again only when it has another stamp."""
+    return Campaign.load(campaign)
+
+
 def _stamp(path: Path) -> Hashable:
-    """What changes when a file is saved. It is False if there is no such file."""
-    return path.exists() and ((status := path.stat()).st_mtime_ns, status.st_size, status.st_ino)
+    """What changes when a file is saved. It is None if there is no such file."""
+    if not path.exists():
+        return None
+    status = path.stat()
+    return status.st_mtime_ns, status.st_size, status.st_ino

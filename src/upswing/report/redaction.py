@@ -81,21 +81,27 @@ def labels_without_paths(labels: Sequence[str]) -> list[str]:
     return numbered(shown)
 
 
-def without_code(text: str, name: str = "") -> str:
-    """An attribute's text. A command, a traceback or a listing of code is left out whole."""
-    if _LISTING.search(text) or _COMMAND.search(name):
-        return "(left out, since it may hold source code)"
-    error = _QUOTING_ERROR.search(text)
-    return f"{text[: error.end()]}…" if error else text
+def attribute(name: str, value: Any) -> Any:
+    """An attribute's name and value. A command, a traceback or a listing is left out whole."""
+    if isinstance(value, str):
+        is_code = _LISTING.search(value) or _COMMAND.search(name)
+        value = (
+            "(left out, since it may hold source code)" if is_code else _cut(value, _QUOTING_ERROR)
+        )
+    return without_paths([name, value])
 
 
-def gist(reason: str) -> str:
+def gist(reason: str) -> Any:
     """The first line of why a trial failed. Libraries often go on to quote the code at fault.
 
     A program's last line may be any line of its source, so it stays only if it names an exception.
     """
-    end = _END_OF_GIST.search(reason)
-    return without_code(f"{reason[: end.end()]}…" if end else reason)
+    return without_paths(_cut(_cut(reason, _END_OF_GIST), _QUOTING_ERROR))
+
+
+def _cut(text: str, end: re.Pattern[str]) -> str:
+    found = end.search(text)
+    return f"{text[: found.end()]}…" if found else text
 
 
 def _shortened(location: re.Match[str]) -> str:

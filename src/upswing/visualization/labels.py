@@ -9,6 +9,8 @@ import numpy as np
 
 from upswing.numerics import Array
 
+BOUND_SIGNS = {None: "", "at least": ">", "at most": "<"}
+"""What stands before a result that is only a bound."""
 _MOST_TICKS = 6
 _LONGEST_LABEL = 18
 _WILD = 10
@@ -30,6 +32,11 @@ def number_text(value: float, digits: int = 5) -> str:
     return f"{mantissa}e{int(exponent)}" if exponent else mantissa
 
 
+def clipped(text: str, most: int) -> str:
+    """The text or, if it has more characters than this, its start and an ellipsis."""
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
 def log_ticks(low: float, high: float) -> list[float]:
     """Three to six round values on a logarithmic axis, or its ends if it is too short for that.
 
@@ -37,12 +44,11 @@ def log_ticks(low: float, high: float) -> list[float]:
         >>> log_ticks(16, 512), log_ticks(2e-4, 8e-4)
         ([16, 32, 64, 128, 256, 512], [0.0002, 0.0004, 0.0006, 0.0008])
     """
-    first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))
     options: list[Iterable[float]] = []
     if low >= 2 and math.log2(low).is_integer() and math.log2(high).is_integer():
         powers = range(int(math.log2(low)), int(math.log2(high)) + 1)
         options += [[2**k for k in powers[::stride]] for stride in (1, 2)]
-    decades = range(first, last + 1)
+    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     for stride in (1, 2, 3, 5, 10, 20, 50, 100):
         options.append([float(f"1e{k}") for k in decades if k % stride == 0])
     options += [[float(f"{m}e{k}") for k in decades for m in each] for each in ((1, 2, 5), (1, 3))]
@@ -62,17 +68,19 @@ def usual_range(values: Sequence[float] | Array) -> tuple[float, float] | None:
         >>> usual_range([61, 75, -9999, 58, 80])
         (58.0, 80.0)
     """
-    finite = (array := np.array(values, float))[np.isfinite(array)]
-    if not len(levels := np.unique(finite)):
+    finite = np.array(values, float)
+    finite = finite[np.isfinite(finite)]
+    levels = np.unique(finite)
+    if not len(levels):
         return None
     if len(levels) < 4:
         return float(levels[0]), float(levels[-1])
-    core = [
-        end
-        for each in (levels, np.unique(finite[:_EARLY]))
-        for end in each[[(len(each) + 1) // 4, -1 - (len(each) + 1) // 4]]
-    ]
-    low, high, factor = min(core), max(core), max(_WILD, 200 / len(levels))
+    quartiles = []
+    for each in (levels, np.unique(finite[:_EARLY])):
+        quarter = (len(each) + 1) // 4
+        quartiles += [each[quarter], each[-1 - quarter]]
+    low, high = min(quartiles), max(quartiles)
+    factor = max(_WILD, 200 / len(levels))
 
     def reach(start: float, onward: Array) -> float:
         """The last of the onward values before a wild gap."""
@@ -105,8 +113,7 @@ def short_labels(labels: Sequence[str]) -> list[str]:
         differing = (place for place, each in enumerate(letters) if len(set(each)) > 1)
         start = max(next(differing, 0) - 3, 4)
         for k in group:
-            rest = labels[k][start:]
-            short[k] = f"{labels[k][:4]}…{rest if len(rest) <= 12 else rest[:12] + '…'}"
+            short[k] = f"{labels[k][:4]}…{clipped(labels[k][start:], 12)}"
     return numbered(short)
 
 

@@ -4,12 +4,24 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import plotly.graph_objects as go
 from plotly.graph_objects import Figure
 
 from upswing.history import FrozenTrial, TrialState, scores_of
+from upswing.samplers.selection import with_results
 from upswing.study import Snapshot, Study
-from upswing.visualization.common import BLUE, GREY, ORANGE, describe, styled, title, without_wild
+from upswing.visualization.common import (
+    BLUE,
+    GREY,
+    ORANGE,
+    SYMBOLS,
+    caveats,
+    hovering,
+    styled,
+    title,
+    without_wild,
+)
+
+_ACROSS = {None: "", "at least": "triangle-right", "at most": "triangle-left"}
 
 
 def plot_pareto_front(
@@ -24,17 +36,16 @@ def plot_pareto_front(
     study = study.snapshot()
     if constraints_func is not None:
         raise ValueError("constraints_func is not supported: the trials' own constraints are used.")
-    complete = study.get_trials(False, [TrialState.COMPLETE])
-    front, feasible = set(study.pareto_front()), set(filter(study.is_feasible, complete))
-    points = {trial: (targets(trial) if targets else trial.values or []) for trial in complete}
+    has_scores = with_results(study.history)
+    complete = [t for t in study.get_trials(False, [TrialState.COMPLETE]) if has_scores[t.number]]
+    points = {trial: targets(trial) if targets else trial.values or [] for trial in complete}
     count = len(next(iter(points.values()), target_names or study.directions))
-    names = (
-        target_names
-        or (not targets and study.metric_names)
-        or [f"Objective {k}" for k in range(count)]
-    )
+    own_names = None if targets else study.metric_names
+    names = target_names or own_names or [f"Objective {k}" for k in range(count)]
     if count not in (2, 3) or len(names) != count:
         raise ValueError("A front is drawn for two or three targets, with a name for each.")
+    front = set(study.pareto_front())
+    feasible = set(filter(study.is_feasible, complete))
     groups = [("Best", ORANGE, front)]
     if include_dominated_trials:
         groups[:0] = [
@@ -42,19 +53,24 @@ def plot_pareto_front(
             ("Dominated", BLUE, feasible - front),
         ]
     figure = Figure()
+    add = figure.add_scatter if count == 2 else figure.add_scatter3d
     for name, colour, members in groups:
-        if trials := sorted(members):
+        trials = sorted(members)
+        if trials:
             columns = {axis: [points[t][k] for t in trials] for k, axis in enumerate("xyz"[:count])}
-            marker = {"color": colour, "size": 8 if count == 2 else 4}
-            labels = {"hovertext": list(map(describe, trials)), "hoverinfo": "text", "name": name}
-            kind = go.Scatter if count == 2 else go.Scatter3d
-            figure.add_trace(kind(**columns, mode="markers", marker=marker, **labels))
+            marker: dict[str, Any] = {"color": colour, "size": 8 if count == 2 else 4}
+            if count == 2 and not targets:
+                marker["symbol"] = [_symbol(study, trial) for trial in trials]
+            add(**columns, mode="markers", marker=marker, name=name, **hovering(study, trials))
+    layout: dict[str, Any] = {
+        f"{a}axis_title": title(n) for a, n in zip("xyz", names, strict=False)
+    }
     if count == 2:
         for k, axis in enumerate("xy"):
             without_wild(figure, [point[k] for point in points.values()], axis)
-    titles = {f"{axis}axis_title": title(name) for axis, name in zip("xyz", names, strict=False)}
-    layout: dict[str, Any] = titles if count == 2 else {"scene": titles}
-    return styled(figure, "Pareto front", **layout)
+    else:
+        layout = {"scene": layout}
+    return styled(figure, "Pareto front" + caveats(study, study.objectives), **layout)
 
 
 def plot_hypervolume_history(study: Study | Snapshot, reference_point: Sequence[float]) -> Figure:
@@ -62,16 +78,26 @@ def plot_hypervolume_history(study: Study | Snapshot, reference_point: Sequence[
     import moocore
 
     study = study.snapshot()
-    if not 1 < len(objectives := study.objectives) == len(reference_point):
+    if not 1 < len(study.objectives) == len(reference_point):
         raise ValueError("It needs several objectives, and a reference value for each.")
-    reference, front = scores_of(objectives, reference_point), np.empty((0, len(objectives)))
-    volumes, volume = {}, 0.0
+    reference = scores_of(study.objectives, reference_point)
+    scores = study.history.outcomes.scores()
+    front = scores[:0]
+    volume = 0.0
+    volumes = {}
     for trial in study.get_trials(False, [TrialState.COMPLETE]):
-        score = scores_of(objectives, trial.values)
+        score = scores[trial.number]
         counts = study.is_feasible(trial) and (score > reference).all()
         if counts and not (front >= score).all(axis=1).any():
             front = np.vstack([front[~(score >= front).all(axis=1)], score])
             volume = moocore.hypervolume(front, ref=reference, maximise=True)
         volumes[trial.number] = volume
-    figure = Figure(go.Scatter(x=list(volumes), y=[*volumes.values()], line_shape="hv"))
-    return styled(figure, "Hypervolume history", xaxis_title="Trial", yaxis_title="Hypervolume")
+    figure = Figure().add_scatter(x=list(volumes), y=list(volumes.values()), line_shape="hv")
+    heading = "Hypervolume history" + caveats(study, study.objectives)
+    return styled(figure, heading, xaxis_title="Trial", yaxis_title="Hypervolume")
+
+
+def _symbol(study: Snapshot, trial: FrozenTrial) -> str:
+    """A circle or, if either of two objectives is a bound, a triangle that points its way."""
+    x, y = (trial.measurements[objective.name].bound for objective in study.objectives)
+    return _ACROSS[x] or SYMBOLS[y]

@@ -2,7 +2,6 @@
 
 import html
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,10 +10,9 @@ import plotly.graph_objects as go
 from plotly.graph_objects import Figure
 
 from upswing.analysis.slices import Slices
-from upswing.history import TrialState
+from upswing.history import FrozenTrial, TrialState
 from upswing.importance import (
     Target,
-    checked_names,
     get_param_importances,
     objective_target,
 )
@@ -46,17 +44,17 @@ def plot_slice(
     target_name: str = OBJECTIVE,
 ) -> Figure:
     """The values against each parameter. Later trials are darker."""
-    study = study.snapshot()
-    quantity, names = Quantity.of(study, target, target_name), checked_names(study, params)
-    figure, places = panels(len(names))
-    for name, place in zip(names, places, strict=True):
-        axis, part = Axis(study, name), quantity.having(name)
+    quantity = Quantity.of(study, target, target_name)
+    axes = quantity.axes(params)
+    figure, places = panels(len(axes))
+    for axis, place in zip(axes, places, strict=True):
+        part = quantity.having(axis.name)
         shades = {"color": [trial.number for trial in part.trials], "coloraxis": "coloraxis"}
         figure.add_trace(part.dots(axis.of(part.trials), part.values, **shades), **place)
         figure.update_xaxes(**axis.style, **place)
     without_wild(figure, quantity.values).update_yaxes(title=quantity.name, col=1)
     scale = {"colorscale": ["#bfdbfe", "#172554"], "colorbar_title": "Trial"}
-    return styled(figure, "Slices", coloraxis=scale)
+    return styled(figure, "Slices" + quantity.caveats, coloraxis=scale)
 
 
 def plot_contour(
@@ -70,9 +68,9 @@ def plot_contour(
 
     With no ``params``, the pairs are those of the six parameters that matter most.
     """
-    study = study.snapshot()
     quantity = Quantity.of(study, target, target_name)
-    pairs, slices = _pairs(study, quantity, params, target), slices_of(study, quantity, target)
+    pairs = _pairs(quantity, params)
+    slices = slices_of(quantity.study, quantity, target)
     figure, places = panels(len(pairs), shared=False)
     scale = {
         "colorscale": _darker_if_better(quantity, "#eff6ff", "#1e3a8a"),
@@ -86,7 +84,7 @@ def plot_contour(
                 _surface(slices, x, y).update(scale, showscale=not figure.data), **place
             )
         _draw_pair(figure, place, x, y, quantity, color="#f97316", size=5)
-    return styled(figure, "Contours", _NO_PAIR if quantity.trials else None)
+    return styled(figure, "Contours" + quantity.caveats, _NO_PAIR if quantity.trials else None)
 
 
 def plot_rank(
@@ -97,9 +95,9 @@ def plot_rank(
     target_name: str = OBJECTIVE,
 ) -> Figure:
     """The trials over each pair of parameters, coloured by the rank of their values."""
-    study = study.snapshot()
     quantity = Quantity.of(study, target, target_name)
-    pairs, ordered = _pairs(study, quantity, params, target), np.sort(quantity.values)
+    pairs = _pairs(quantity, params)
+    ordered = np.sort(quantity.values)
     figure, places = panels(len(pairs), shared=False)
     for (x, y), place in zip(pairs, places, strict=True):
         ranks = ordered.searchsorted(quantity.having(x.name, y.name).values)
@@ -111,7 +109,9 @@ def plot_rank(
         "ticktext": [number_text(v, 3) for v in ordered[marks]],
     }
     scale = {"colorscale": "Viridis", "colorbar": bar}
-    return styled(figure, "Ranks", _NO_PAIR if quantity.trials else None, coloraxis=scale)
+    return styled(
+        figure, "Ranks" + quantity.caveats, _NO_PAIR if quantity.trials else None, coloraxis=scale
+    )
 
 
 def plot_parallel_coordinate(
@@ -122,10 +122,10 @@ def plot_parallel_coordinate(
     target_name: str = OBJECTIVE,
 ) -> Figure:
     """A line for each trial, through its value and its parameters."""
-    study = study.snapshot()
-    quantity, figure = Quantity.of(study, target, target_name), Figure()
+    quantity = Quantity.of(study, target, target_name)
+    figure = Figure()
     if quantity.trials:
-        axes = [_dimension(Axis(study, name), quantity) for name in checked_names(study, params)]
+        axes = [_dimension(axis, quantity.trials) for axis in quantity.axes(params)]
         line = {
             "color": quantity.values,
             "colorscale": _darker_if_better(quantity, "#fde68a", "#1e3a8a"),
@@ -135,7 +135,7 @@ def plot_parallel_coordinate(
         first = {"label": quantity.name.replace("<br>", " "), "values": quantity.values}
         first |= {"range": quantity.usual} if np.ptp(quantity.usual) else {}
         figure.add_parcoords(dimensions=[first, *axes], line=line, labelside="bottom")
-    return styled(figure, "Parallel coordinates")
+    return styled(figure, "Parallel coordinates" + quantity.caveats)
 
 
 def plot_param_importances(
@@ -149,7 +149,8 @@ def plot_param_importances(
     """`get_param_importances` as bars; with several objectives and no target, for each."""
     study = study.snapshot()
     targets: dict[str, Target | None] = {target_name: target}
-    if target is None and (count := len(study.directions)) > 1:
+    count = len(study.directions)
+    if target is None and count > 1:
         names = study.metric_names or [f"Objective {k}" for k in range(count)]
         targets = {name: objective_target(k) for k, name in enumerate(names)}
     shares = {}
@@ -181,29 +182,31 @@ def plot_param_importances(
 
 def _darker_if_better(quantity: Quantity, light: str, dark: str) -> list[tuple[float, str]]:
     """A colour scale over the usual values."""
-    (low, high), objective = quantity.usual, quantity.objective
+    low, high = quantity.usual
+    objective = quantity.objective
     if objective.target is not None and low < objective.target < high:
         return [(0, light), ((objective.target - low) / (high - low), dark), (1, light)]
     is_rising = objective.score(high) > objective.score(low)
     return [(0, light), (1, dark)] if is_rising else [(0, dark), (1, light)]
 
 
-def _pairs(
-    study: Snapshot, quantity: Quantity, params: Sequence[str] | None, target: Target | None
-) -> list[tuple[Axis, Axis]]:
-    """The pairs that some trial has both of. A lone parameter is paired with none."""
+def _pairs(quantity: Quantity, params: Sequence[str] | None) -> list[tuple[Axis, Axis]]:
+    """The pairs of parameters that some trial has both of."""
     if params is not None and len(set(params)) < 2:
         raise ValueError(f"Give at least two parameters, not {params}.")
-    names = checked_names(study, params)
-    if params is None and len(names) > _MOST_PAIRED:
-        ranked = get_param_importances(study, target=target) if len(quantity.trials) > 1 else names
-        names = list(ranked)[:_MOST_PAIRED]
-    pairs = itertools.combinations([Axis(study, name) for name in names], 2)
+    axes = quantity.axes(params)
+    if params is None and len(axes) > _MOST_PAIRED:
+        if len(quantity.trials) > 1:
+            axes = quantity.axes(get_param_importances(quantity.study, target=quantity.target))
+        del axes[_MOST_PAIRED:]
+    pairs = itertools.combinations(axes, 2)
     return [(x, y) for x, y in pairs if quantity.having(x.name, y.name).trials]
 
 
 def _surface(slices: Slices, x: Axis, y: Axis) -> Any:
-    (xs, us), (ys, vs) = slices.line(x.name, _GRID), slices.line(y.name, _GRID)
+    """The model's estimate over two parameters, with gaps where the constraints forbid."""
+    xs, us = slices.line(x.name, _GRID)
+    ys, vs = slices.line(y.name, _GRID)
     grid = {x.name: np.tile(us, len(vs)), y.name: np.repeat(vs, len(us))}
     points = slices.through_incumbent(grid)
     heights = np.where(slices.allows(points), slices.predict(points).estimate, np.nan)
@@ -222,25 +225,25 @@ def _draw_pair(
     figure.update_xaxes(**x.style, **place).update_yaxes(**y.style, title_standoff=4, **place)
 
 
-def _dimension(axis: Axis, quantity: Quantity) -> dict[str, Any]:
+def _dimension(axis: Axis, trials: Sequence[FrozenTrial]) -> dict[str, Any]:
     """One axis of parallel coordinates. Trials that lack the parameter pass below its range."""
-    places = np.array(axis.of(quantity.having(axis.name).trials) or [1], float)
-    places = np.log10(places) if axis.is_log else places
-    marks = np.linspace(places.min(), places.max(), 5).tolist()
-    labels = [number_text(mark, 3) for mark in marks]
-    if axis.is_log:
-        rounded = log_ticks(10 ** places.min(), 10 ** places.max())
-        marks, labels = list(map(math.log10, rounded)), [number_text(v, 3) for v in rounded]
-    ticks = axis.ticks if axis.choices else {"tickvals": marks, "ticktext": labels}
-    ticks["ticktext"] = list(map(html.unescape, ticks["ticktext"]))  # These are drawn as they are.
-    present = np.array([axis.name in trial.params for trial in quantity.trials])
-    values = np.full(
-        len(present), min(*ticks["tickvals"], places.min()) - 0.15 * (np.ptp(places) or 1)
-    )
-    values[present] = places[: present.sum()]
-    if not present.all():
-        ticks = {
-            "tickvals": [values.min(), *ticks["tickvals"]],
-            "ticktext": ["unused", *ticks["ticktext"]],
-        }
-    return {"label": axis.title.replace("<br>", " "), "values": values.tolist()} | ticks
+    having = [trial for trial in trials if axis.name in trial.params]
+    places = np.array(axis.of(having) or [1], float)
+    ticks: dict[float, str]
+    if axis.choices:
+        ticks = dict(enumerate(axis.tick_labels))
+    elif axis.is_log:
+        ticks = {np.log10(v): number_text(v, 3) for v in log_ticks(places.min(), places.max())}
+        places = np.log10(places)
+    else:
+        ticks = {v: number_text(v, 3) for v in np.linspace(places.min(), places.max(), 5)}
+    unused = min(*ticks, places.min()) - 0.15 * (np.ptp(places) or 1)
+    if len(having) < len(trials):
+        ticks = {unused: "unused"} | ticks
+    by_trial = dict(zip(having, places, strict=False))
+    return {
+        "label": axis.title.replace("<br>", " "),
+        "values": [by_trial.get(trial, unused) for trial in trials],
+        "tickvals": list(ticks),
+        "ticktext": [html.unescape(text(label)) for label in ticks.values()],  # Tags are not read.
+    }

@@ -12,9 +12,8 @@ const extent = (values) =>
     );
 const spanning = (values) => (extent(values)[0] < Infinity ? extent(values) : [0, 1]);
 
-/** The results that are worth drawing, each with its place among all. */
-const shownResults = () =>
-  study.parts.layout.results.map((result, k) => ({ ...result, k })).slice(hasOnlyLimits() ? 1 : 0);
+/** The results, each with its place among them. */
+const shownResults = () => study.parts.layout.results.map((result, k) => ({ ...result, k }));
 
 /** An axis for some values, with a plot's choices of scale. It also takes in the other values. */
 function valueAxis(scale, choices, others = []) {
@@ -27,11 +26,13 @@ function valueAxis(scale, choices, others = []) {
 }
 
 const levelsOf = ({ min, max, target }) => [min, max, target].filter(isNumber);
-const resultAxis = (k, choices = {}, others = []) =>
-  valueAxis(study.parts.scales[k], choices, [
+const resultAxis = (k, choices = {}, others = []) => ({
+  ...valueAxis(study.parts.scales[k], choices, [
     ...levelsOf(study.parts.layout.results[k]),
     ...others,
-  ]);
+  ]),
+  result: k,
+});
 
 /** A result's limits and target, as lines along the other axis: across, or else upright. */
 function levels(result, { range: [low, high], log }, isUpright = false) {
@@ -69,7 +70,7 @@ function progressFigure(k, choices) {
   const places = study.rows.map((row) =>
     view.byCost
       ? (spent += isNumber(row.cost) ? row.cost : 0)
-      : isNumber(row.id)
+      : isNumber(row.id) && !row.sheet
         ? row.id
         : row.number,
   );
@@ -89,10 +90,11 @@ function progressFigure(k, choices) {
   // With no complete trial, the others give the scale.
   const y = study.parts.scales[k]
     ? resultAxis(k, choices, ends.slice(ends.length >> 1).slice(0, 1))
-    : valueAxis(null, choices, [...study.rows.map(reached), ...levelsOf(result)]);
+    : resultAxis(k, choices, study.rows.map(reached));
   const point = (value) => (row) => [places[row.number], value(row), row.number];
   const records = [];
-  for (const row of result.goal ? complete.filter((row) => !row.infeasible) : []) {
+  const counted = complete.filter((row) => !row.infeasible && !mayBeWorse(row, k));
+  for (const row of result.goal ? counted : []) {
     if (!records.length || score(result, row.values[k]) > score(result, records.at(-1)[1]))
       records.push([places[row.number], row.values[k]]);
   }
@@ -311,7 +313,7 @@ function checkFigure(k, { numbers, predicted }) {
   ]);
   return {
     x: { ...axis, title: "Measured" },
-    y: { ...axis, title: "Predicted from the others" },
+    y: { ...axis, result: null, title: "Predicted from the others" },
     layers: [
       {
         line: [0, 1].map((share) => Array(2).fill(scaled(axis).at(share))),

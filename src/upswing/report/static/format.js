@@ -58,9 +58,10 @@ const costText = (cost) => (study.parts.totals.cost?.isTime ? duration(cost) : t
 
 const unit = () => study.parts.layout.unit;
 const noun = () => unit().toLowerCase();
-const nameOf = (row) => `${unit()} ${row.id}`;
+const idOf = (row) => (row.sheet ? `${row.id} of ${row.sheet}` : row.id);
+const nameOf = (row) => `${unit()} ${idOf(row)}`;
 const objectives = () => study.parts.layout.results.filter((result) => result.goal);
-const hasOnlyLimits = () => study.parts.layout.hasOnlyLimits;
+const hasOnlyLimits = () => !objectives().length;
 const bestNumbers = () =>
   memo("best", [study.parts.standing], () => new Set(study.parts.standing.best));
 
@@ -93,35 +94,63 @@ function goalText(result) {
   return [aim, limitText(result)].filter(Boolean).join(goal ? ", " : " ");
 }
 
-const misses = ({ min, max }, value) =>
-  numeric(value) < (min ?? -Infinity) || numeric(value) > (max ?? Infinity);
+/** Whether a trial's result is known to miss a limit. A bound may leave that open. */
+function misses(row, k) {
+  const { min, max } = study.parts.layout.results[k];
+  const value = numeric(row.values[k]);
+  const bound = row.bounds?.[k];
+  if (isImpossible(row, k)) return false;
+  return (bound !== ">" && value < (min ?? -Infinity)) || (bound !== "<" && value > (max ?? Infinity));
+}
 
-/** A measured value, marked if it misses a limit. */
+const isImpossible = (row, k) => row.impossible?.includes(study.parts.layout.results[k]?.name);
+
+/** Whether a trial's objective is a bound that leaves it open to be worse. */
+function mayBeWorse(row, k) {
+  const { goal } = study.parts.layout.results[k];
+  const bound = row.bounds?.[k];
+  return Boolean(bound) && bound !== { maximize: ">", minimize: "<" }[goal];
+}
+
+/** A result as text, with its sign if it is a bound. */
+const resultText = (row, k, digits) => (row.bounds?.[k] ?? "") + text(row.values[k], digits);
+
+/** A measured value, marked if it is impossible or misses a limit. */
 function measured(row, k, digits) {
-  const result = study.parts.layout.results[k],
-    value = row.values[k],
-    error = row.errors?.[k];
-  if (value == null) return null;
-  const shown = [text(value, digits), error ? h("small", ` ± ${text(error, 2)}`) : null];
-  return misses(result, value)
-    ? h("span.miss", { title: `The limit is ${limitText(result)}` }, shown)
-    : shown;
+  if (row.values[k] == null) return null;
+  const error = row.errors?.[k];
+  const shown = [resultText(row, k, digits), error ? h("small", ` ± ${text(error, 2)}`) : null];
+  if (isImpossible(row, k))
+    return [h("s", { title: "It lies far outside the range" }, shown), h("small", " impossible")];
+  const title = `The limit is ${limitText(study.parts.layout.results[k])}`;
+  return misses(row, k) ? h("span.miss", { title }, shown) : shown;
+}
+
+/** Why a complete trial does not count as feasible. */
+function infeasibility(row) {
+  const { results } = study.parts.layout;
+  const any = (test) => results.some(test);
+  if (any((_, k) => misses(row, k))) return "infeasible";
+  if (row.impossible) return "impossible result";
+  if (any((each, k) => limitText(each) && !each.optional && row.values[k] == null))
+    return "limit not measured";
+  const isOpen = ({ min, max }, k) => ({ ">": max, "<": min })[row.bounds?.[k]] != null;
+  const fallsShort = ({ min, max }, k) => row.values[k] != null && (row.values[k] < min || row.values[k] > max);
+  return any(isOpen) || any(fallsShort) ? "limit not proven" : "infeasible";
 }
 
 const dot = (state) => h("span.dot", { "data-state": state });
 
 /** A trial's state, and how it stands. */
 function marks(row) {
-  const { results } = study.parts.layout;
-  const isUnknown =
-    row.values.includes(null) && !results.some((result, k) => misses(result, row.values[k]));
   return [
     h("span.state", dot(row.state), row.state),
     bestNumbers().has(row.number) &&
       !hasOnlyLimits() &&
       h("span.badge.best", objectives().length > 1 ? "front" : "best"),
     predictions().get(row.number)?.isRecommended && h("span.badge.pick", "recommended"),
-    row.infeasible && h("span.badge", isUnknown ? "limit not measured" : "infeasible"),
+    row.attrs?.some(([name]) => name === "doubted") && h("span.badge", "doubted"),
+    row.infeasible && h("span.badge", infeasibility(row)),
   ];
 }
 

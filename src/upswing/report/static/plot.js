@@ -1,6 +1,7 @@
 // Draws a figure with Plotly once it is near the screen, and keeps its zoom through updates.
 //
 // A figure is {x, y, layers, isTurned}. An axis is {range, log, ticks, whole, title}, in the data's units.
+// An axis that shows a measured result has its index as `result`.
 // A layer is {dots}, {line} or {band}, each a list of points [x, y, trial number or text, low, high].
 
 const MOST_DOTS = 600;
@@ -219,7 +220,7 @@ function inPlotlysTerms(figure, zoom, size) {
   const data = figure.layers
     .flat()
     .filter(Boolean)
-    .map((layer) => trace(layer, x, y, size));
+    .map((layer) => trace(layer, x, y, size, figure.isTurned));
   return { layout, data: figure.isTurned ? data.map(turned) : data };
 }
 
@@ -229,7 +230,15 @@ function turned({ x, y, error_y, marker, ...rest }) {
   return { ...rest, x: y, y: x, error_x: error_y, marker: marker && { ...marker, symbol } };
 }
 
-function trace(layer, x, y, size) {
+/** What stands beside a trial's dot: an arrow for each bound, or "!" for an impossible result. */
+function flag(row, x, y, isTurned) {
+  if (!row) return "";
+  if (isImpossible(row, x.result) || isImpossible(row, y.result)) return "!";
+  const [across, up] = (isTurned ? [y, x] : [x, y]).map(({ result }) => row.bounds?.[result]);
+  return ({ ">": "→", "<": "←" }[across] ?? "") + ({ ">": "↑", "<": "↓" }[up] ?? "");
+}
+
+function trace(layer, x, y, size, isTurned) {
   const color = colour(layer.colour);
   // Far outside the view, a browser may drop a whole line.
   const within = (value) =>
@@ -267,9 +276,16 @@ function trace(layer, x, y, size) {
   const [symbol, open] = [layer.symbol ?? "circle", layer.hollow ? "-open" : ""];
   const isCrowded = layer.dots.length > MOST_DOTS / 2;
   const reach = (p, k) => (isNumber(p[k]) && !p.edge ? Math.abs(within(p[k]) - p[1]) : 0);
+  const flags = points.map((p) => flag(isNumber(p[2]) && study.rows[p[2]], x, y, isTurned));
   return {
     ...common,
     mode: "markers",
+    ...(flags.some(Boolean) && {
+      mode: "markers+text",
+      text: flags,
+      textposition: "middle right",
+      textfont: { color: colour("ink"), size: 13 },
+    }),
     marker: {
       color,
       size: (layer.size ?? 8) * (isCrowded ? 0.6 : 1),

@@ -33,6 +33,16 @@ const levelKeys = (...results) => [
   results.some(({ target }) => isNumber(target)) && ["stroke dashed", "best", "target"],
   results.some(limitText) && ["stroke dashed", "failed", "limit"],
 ];
+const flagKeys = (...places) => {
+  const occurs = (name, test) =>
+    memo(`${name} ${places}`, [study.rows], () =>
+      study.rows.some((row) => places.some((k) => test(row, k))),
+    );
+  return [
+    occurs("bounds", (row, k) => row.bounds?.[k]) && ["arrow", "ink", "only a bound"],
+    occurs("impossible", isImpossible) && ["alert", "ink", "impossible"],
+  ];
+};
 
 function tally(counts) {
   return STATES.filter((state) => counts[state]).map((state) =>
@@ -89,7 +99,7 @@ function introduction() {
 function notices() {
   const { scales, standing, totals } = study.parts;
   const unmeasured = totals.counts.complete
-    ? shownResults().filter(({ goal, k }) => !goal && !scales[k])
+    ? shownResults().filter((each) => limitText(each) && !each.optional && !scales[each.k])
     : [];
   return [
     unmeasured.map(({ name }) =>
@@ -236,6 +246,7 @@ function progressCard(result) {
       counts.failed && ["cross", "failed", "failed"],
       result.goal && counts.complete && ["stroke", "best", "best so far"],
       ...levelKeys(result),
+      ...flagKeys(k),
       offScaleKey(key),
     ]),
   );
@@ -291,6 +302,7 @@ function front() {
         ["disc", "complete", "dominated"],
         infeasibleKey(),
         ...levelKeys(objectives()[first], objectives()[second]),
+        ...flagKeys(first, second),
         offScaleKey(`front ${first} ${second}`),
       ]),
     );

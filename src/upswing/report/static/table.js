@@ -1,6 +1,6 @@
 // A sortable table of trials. Only the rows near the screen are in the document.
 //
-// A column is {key, label, value(row), show(row), isText}. It sorts by `value`.
+// A column is {key, label, value(row), show(row), title(row), isText}. It sorts by `value`.
 
 const ROW_HEIGHT = 36;
 const SPARE_ROWS = 20;
@@ -60,10 +60,10 @@ function table(id, columns, rows, firstOrder) {
         "data-state": row.state,
         onclick: () => getSelection().isCollapsed && openTrial(row.number),
       },
-      columns.map(({ key, value, show, isText }) =>
+      columns.map(({ key, value, show, title, isText }) =>
         h(
           "td",
-          { key, class: isText && "text", title: value(row) },
+          { key, class: isText && "text", title: (title ?? value)(row) },
           show ? show(row) : text(value(row)),
         ),
       ),
@@ -105,8 +105,9 @@ function shiftOfTopRow({ top, rows }, ordered) {
 const idColumn = () => ({
   key: "id",
   label: unit(),
-  value: (row) => row.id,
-  show: (row) => h("button.link", { onclick: () => openTrial(row.number) }, row.id),
+  value: (row) => row.number,
+  title: nameOf,
+  show: (row) => h("button.link", { onclick: () => openTrial(row.number) }, idOf(row)),
 });
 
 const resultColumns = () =>
@@ -115,6 +116,7 @@ const resultColumns = () =>
     label: name,
     value: (row) => row.values[k],
     show: (row) => measured(row, k),
+    title: (row) => resultText(row, k, 15),
   }));
 
 const paramColumns = () =>
