@@ -76,6 +76,7 @@ def checked_names(study: Snapshot, params: Iterable[str] | None) -> list[str]:
         name: None for t in study.get_trials(False, [TrialState.COMPLETE]) for name in t.params
     }
     names = list(known if params is None else dict.fromkeys(params))
-    if known and (unknown := [name for name in names if name not in known]):
+    unknown = [name for name in names if name not in known]
+    if known and unknown:
         raise ValueError(f"No complete trial has {unknown}; they have {list(known)}.")
     return names if known else []

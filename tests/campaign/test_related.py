@@ -60,7 +60,10 @@ def test_results_are_matched_by_name_and_measured_against_the_present_limits(tmp
     objectives = {"cost": "minimize", "y": {"direction": "maximize", "error": "sd"}}
     text, outcomes = "loading,mass,y,sd\n3,60,4,0.5\n2,,5,\n", {"mass": {"max": 55}}
     source = source_in(tmp_path, text, objectives=objectives, outcomes=outcomes)
-    assert (source.metric_names, source.settings) == (("y",), ({"loading": 3}, {"loading": 2}))
+    assert (source.problem.metric_names, source.settings) == (
+        ("y",),
+        ({"loading": 3}, {"loading": 2}),
+    )
     assert [dict(each.constraints) for each in source.observations] == [{"mass <= 55.0": 5}, {}]
     assert [each.standard_errors for each in source.observations] == [(0.5,), None]
 

@@ -112,6 +112,29 @@ def test_a_constraint_that_a_trial_does_not_set_does_not_apply_to_it():
     assert study.best_value == -5
 
 
+@pytest.mark.parametrize("key", ["memory <= 9", "value <= 9"])
+def test_a_key_that_reads_like_a_limit_is_an_ordinary_constraint(key):
+    study = opened(None)
+    study.tell(study.ask(), 0.003)
+    study.tell(study.ask(), {"value": -5}, constraints={key: 1})
+    copy = opened(None)
+    copy.add_trials(study.trials)
+    assert best(study) == best(copy) == [0]
+
+
+def test_an_unmeasured_outcome_stays_unknown_in_a_study_that_does_not_declare_it():
+    source = told(LAB, {"yield": 90}, {"yield": 60, "viscosity": 600})
+    copy = opened(None, direction="maximize")
+    copy.add_trials(source.trials)
+    assert best(source) == best(copy) == [1]
+
+
+def test_a_metric_that_is_dropped_is_left_out_of_a_recommendation():
+    study = told(LAB, {"yield": 60, "viscosity": 900})
+    study.declare(Problem(SPACE, [YIELD]))
+    assert study.recommend().metrics == {"yield": (60, 0, 100)}
+
+
 @pytest.mark.parametrize("named_first", [True, False])
 def test_a_constraint_may_have_the_name_of_an_objective(named_first, sqlite_url):
     study = opened(sqlite_url)

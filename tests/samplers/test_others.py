@@ -224,7 +224,8 @@ def test_a_belief_guides_the_search_and_yields_to_the_results(sampler, budget):
 
 
 @pytest.mark.parametrize(
-    "sampler", [RandomSampler, samplers.QMCSampler, TPESampler, CmaEsSampler, NSGAIISampler]
+    "sampler",
+    [RandomSampler, samplers.QMCSampler, TPESampler, CmaEsSampler, NSGAIISampler, GPSampler],
 )
 def test_a_bounded_belief_stays_centred_on_mu(sampler):
     """The results say nothing of the two beliefs, and the middle of each range is 2.25 off."""

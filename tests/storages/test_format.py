@@ -41,7 +41,7 @@ def test_it_holds_every_kind_of_event_and_each_is_still_written_the_same(sample,
     for name, study_id in storage.study_ids().items():
         kinds |= set(map(type, log := list(storage.read(study_id, 0))))
         upswing.storages.RDBStorage(url).create(f"copy of {name}", log)
-    assert kinds == set(get_args(events.Event)) - {events.ProblemEdited}
+    assert kinds == set(get_args(events.Event))
     assert sql(url, BODIES)[-len(original) :] == original
 
 
@@ -88,13 +88,16 @@ def test_every_part_of_an_event_is_read_as_it_was_written(sample):
     seen = Observation((1, 6), {"mass": -1}, (None, 0.5), 2, constraint_errors={"mass": 0.25})
     assert (unnamed(first.observation), first.params) == (seen, {"ligand": "B", "wet": 0.75})
     assert repr(first.intermediate_values) == "{2: (1.0, nan)}"
+    # A reader makes the note of a correction. The copy holds the one that its writer made.
+    [correction] = first.system_attrs["corrections"]
+    assert correction.pop("measurements") == {"loss": 1, "pH": 6, "mass": -1}
     for each in (first, added):
         each.system_attrs.pop("held", None)  # The copy that 0.2.0 added has no such note.
     assert repr(replace(added, number=0)) == repr(first)
     assert [trial.discarded for trial in lapsed] == [True, True, True, False]
     assert (history.context, history.costs.limit) == (["wet"], None)
     [source] = history.sources
-    assert (source.metric_names, source.settings) == (("loss", "pH"), (first.params,) * 2)
+    assert (source.problem.metric_names, source.settings) == (("loss", "pH"), (first.params,) * 2)
     assert list(map(unnamed, source.observations)) == [replace(seen, cost=None)] * 2
 
 

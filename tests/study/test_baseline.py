@@ -37,6 +37,26 @@ def test_workers_that_create_the_study_at_once_run_it_once(sqlite_url):
     assert [t.value == 0.25 for t in opened(sqlite_url).trials] == [True, False, False, False]
 
 
+def test_a_baseline_that_is_put_right_runs_next_and_once_for_all_workers(sqlite_url):
+    with pytest.raises(ValueError, match="'b' is not one of the choices"):
+        opened(sqlite_url, baseline={"x": 0.25, "kind": "b"}).optimize(objective, 1)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: opened(sqlite_url, baseline={"x": 0.25, "kind": "a"}), range(4)))
+    study = opened(sqlite_url)
+    assert states(study) == ["FAIL", "WAITING"]
+    study.optimize(objective, 1)
+    assert study.best_params == {"x": 0.25, "kind": "a"}
+
+
+def test_a_new_baseline_takes_the_place_of_one_that_waits_and_repeats_no_trial():
+    study = opened(None, baseline={"x": 0.25})
+    study.set_baseline({"x": 0.5})
+    study.optimize(objective, 2)
+    study.set_baseline(study.trials[1].params)
+    assert (states(study), study.trials[0].value) == (["COMPLETE"] * 2, 0.5)
+    assert study.problem.baseline == study.trials[1].params
+
+
 def test_a_declared_baseline_is_queued_only_while_no_trial_has_started():
     study = opened(None)
     problem = Problem({"x": Parameter(SPACE["x"], baseline=0.5)}, [Metric("loss", "minimize")])

@@ -5,7 +5,7 @@ from oracles import opened, states
 
 import upswing
 from upswing.distributions import FloatDistribution
-from upswing.samplers import GPSampler, RandomSampler
+from upswing.samplers import GPSampler, PartialFixedSampler, RandomSampler
 
 SPACE = dict.fromkeys(["x", "y", "heat", "wet"], FloatDistribution(0, 1))
 
@@ -54,6 +54,14 @@ def test_an_impossible_nonlinear_constraint_starts_no_trial(sampler, start):
     with pytest.raises(ValueError, match="No point was found that meets"):
         start(study)
     assert states(study) == ["COMPLETE"]
+
+
+def test_a_fixed_value_that_rules_out_every_setting_starts_no_trial():
+    sampler = PartialFixedSampler({"x": 0.1}, RandomSampler())
+    study = study_with("x * y >= 0.5", [], sampler=sampler)
+    with pytest.raises(ValueError, match="No point was found that meets"):
+        study.ask_batch(4)
+    assert states(study) == []
 
 
 def test_a_queued_trial_may_break_a_constraint_and_never_blocks_the_queue():

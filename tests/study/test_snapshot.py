@@ -22,7 +22,7 @@ def everything(snapshot):
         [
             (snapshot.trials, snapshot.user_attrs, snapshot.objective_names, snapshot.cursor),
             (snapshot.changed_since(0), snapshot.pareto_front(), snapshot.pareto_front(True)),
-            (history.outcomes.scores(8), history.outcomes.violations(), history.roster.counts),
+            (history.outcomes.scores(), history.outcomes.violations(), history.roster.counts),
             (history.space, {name: c.head(8) for name, c in history.columns.items()}),
             snapshot.within(SPACE).recommendations(),
         ]

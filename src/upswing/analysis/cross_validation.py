@@ -60,14 +60,13 @@ def cross_validations(model: StudyModel | None) -> dict[str, CrossValidation]:
     return {name: leave_one_out(model, name) for name in names if model.data.varies(name)}
 
 
-def leave_one_out(model: StudyModel, name: str | int = 0) -> CrossValidation:
+def leave_one_out(model: StudyModel, name: str) -> CrossValidation:
     """Predict a metric in each complete trial from the others, with hyperparameters fitted to all.
 
     Replicates are left out together. Bounds are omitted, and so is a lone outlier, which no model
     predicts.
     """
     data = model.data
-    name = data.objectives[name].name if isinstance(name, int) else data.outputs.get(name, name)
     fitted = model.metric(name)
     rows = data.rows.only(~np.isnan(data.values(name, data.rows)))
     inside = Predictive.left_out(fitted)

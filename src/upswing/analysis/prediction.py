@@ -116,9 +116,10 @@ def _modelled(
 def _as_measured(history: History, trial: FrozenTrial) -> Prediction:
     """With no model, a trial's own results, with intervals that rule nothing out."""
     estimates = {}
-    for name, measurement in trial.measurements.items():
-        low, high = history.problem.metric(name).range
-        estimates[name] = Estimate(min(max(measurement.value, low), high), low, high)
+    for metric in history.problem.metrics:
+        if measurement := trial.measurements.get(metric.name):
+            low, high = metric.range
+            estimates[metric.name] = Estimate(min(max(measurement.value, low), high), low, high)
     return _prediction(history, trial.params, estimates, history.outcomes.is_feasible(trial))
 
 

@@ -49,12 +49,12 @@ class Slices:
         """The best point that has these parameters, with them replaced. (m, d)"""
         encoder = self.model.encoder
         rows = self.model.data.rows
-        conditions = encoder.domain.conditions
+        activation = encoder.domain.activation
         columns = [list(encoder.space).index(name) for name in coordinates]
         # A row that has the parameters comes first, then a feasible one, and then the best.
         keys = [self._merits, rows.violations() == 0]
-        if conditions:
-            keys.append(conditions.active(rows.x)[:, columns].sum(axis=1))
+        if activation:
+            keys.append(activation.active(rows.x)[:, columns].sum(axis=1))
         best = np.lexsort(-np.array(keys))[0]
         points = np.tile(rows.x[best], (len(next(iter(coordinates.values()))), 1))
         points[:, columns] = np.transpose(list(coordinates.values()))
@@ -65,7 +65,7 @@ class Slices:
             # A part that the best recipe lacks stays out of it, where that is possible.
             points = region.repair(points, frozen | (points == encoder.domain.bounds[0]))
             points = region.repair(points, frozen)
-        return points if conditions is None else conditions.canonical(points)
+        return points if activation is None else activation.canonical(points)
 
     def allows(self, points: Array) -> Mask:
         """Which points (m, d) meet the known constraints."""

@@ -1,6 +1,8 @@
-"""Everything that can happen to a study. An event, once logged, is never changed."""
+"""Everything that can happen to a study. An event, once logged, is never changed.
 
-from collections.abc import Callable
+The order of an event's fields is part of the stored format.
+"""
+
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -17,7 +19,6 @@ class StudyCreated:
 
     problem: Problem
     seed: int
-    unused: object = None
 
 
 @dataclass(slots=True)
@@ -27,13 +28,6 @@ class ProblemDeclared:
     problem: Problem
     version: int
     """How many were declared before. Of two edits of one version, the later is made again."""
-
-
-@dataclass(slots=True)
-class ProblemEdited:
-    """A change of one part of the problem, as earlier formats have it."""
-
-    edit: Callable[[Problem], Problem]
 
 
 @dataclass(slots=True)
@@ -152,7 +146,6 @@ TrialUpdate = ParamSet | TrialPlanned | TrialAttrSet | TrialObserved | ValueRepo
 Event = (
     StudyCreated
     | ProblemDeclared
-    | ProblemEdited
     | SourcesSet
     | BudgetSet
     | StudyAttrSet

@@ -6,8 +6,7 @@ import math
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -34,11 +33,6 @@ class _Scratch(dict[str, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Scratch, ()
-
-
-class _Roles(NamedTuple):
-    context: tuple[str, ...]
-    shared: tuple[str, ...]
 
 
 class History:
@@ -96,15 +90,13 @@ class History:
     @classmethod
     def of_source(cls, source: Source) -> Self:
         """A study whose trials are a source's."""
-        pairs = zip(source.metrics, source.directions, strict=False)
-        objectives = tuple(replace(metric, goal=goal) for metric, goal in pairs)
-        problem = Problem(metrics=objectives + source.metrics[len(objectives) :])
-        history = cls(events.StudyCreated(problem, 0))
+        space = source.problem.space
+        history = cls(events.StudyCreated(Problem(metrics=source.problem.metrics), 0))
         for params, seen in zip(source.settings, source.observations, strict=True):
             has_failed = seen.values is None and not seen.measurements
             state = TrialState.FAIL if has_failed else TrialState.COMPLETE
             state = TrialState.PRUNED if seen.partial else state
-            kinds = {name: source.space[name] for name in params}
+            kinds = {name: space[name] for name in params}
             trial = FrozenTrial(-1, state, params=params, distributions=kinds)
             trial.observe(seen)
             history.apply(events.TrialAdded(trial))
@@ -114,22 +106,6 @@ class History:
     def directions(self) -> tuple[Direction, ...]:
         """The goal of each objective."""
         return self.problem.directions
-
-    @property
-    def objectives(self) -> tuple[Any, ...]:
-        return self.problem.objectives
-
-    @property
-    def metric_names(self) -> tuple[str, ...] | None:
-        return self.problem.metric_names
-
-    @property
-    def parameter_constraints(self) -> tuple[str, ...]:
-        return self.problem.parameter_constraints
-
-    @property
-    def roles(self) -> _Roles:
-        return _Roles(self.problem.measured, self.problem.shared)
 
     @property
     def context(self) -> list[str]:
@@ -207,8 +183,6 @@ class History:
                 if version != self.problem_version:
                     raise ValueError("Another worker has changed the problem meanwhile.")
                 self.check_problem(problem)
-            case events.ProblemEdited(edit):
-                self.check_problem(edit(self.problem))
 
     def check_problem(self, problem: Problem) -> None:
         """Check that the trials so far can be those of this problem."""
@@ -253,7 +227,7 @@ class History:
                 raise ValueError(f"There is a standard error for {key!r}, but no such constraint.")
 
     def _check_count(self, values: Sequence[float | None] | None) -> None:
-        if values is not None and len(values) != len(self.problem.objectives):
+        if values is not None and len(values) != len(self.directions):
             raise ValueError(
                 f"The number of values must match the study's {len(self.directions)} "
                 f"objective(s), but got {len(values)} values: {list(values)}."
@@ -291,9 +265,6 @@ class History:
                 self.problem_version += 1
                 self._declare(problem)
                 return self._queue_baseline()
-            case events.ProblemEdited(edit):
-                self.problem_version += 1
-                self._declare(edit(self.problem))
             case events.SourcesSet(sources):
                 self.sources = sources
                 self.sources_version += 1
@@ -383,9 +354,7 @@ class History:
         optuna_form.observe(self.problem, trial, seen, has_values)
 
     def _add(self, trial: FrozenTrial) -> FrozenTrial:
-        # Its other measurements have the names of another study, and come in Optuna's form too.
-        own = {n: m for n, m in trial.measurements.items() if n in self.problem.by_name}
-        seen = replace(trial.observation, measurements=own)
+        self.problem, seen = optuna_form.adopted(self.problem, trial)
         trial.measurements = {}
         self._observe(trial, seen, trial.state is TrialState.COMPLETE or trial.values is not None)
         self.roster.add(trial)

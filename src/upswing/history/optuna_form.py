@@ -4,7 +4,6 @@ Optuna gives objectives by position, and constraints by key as amounts that are 
 A study keeps every result under its metric's name, and shows it in Optuna's form as well.
 """
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -13,18 +12,34 @@ from upswing.history.observation import Measurement, Observation
 from upswing.history.problem import Problem
 from upswing.history.trial import FrozenTrial
 
-LIMIT_KEY = re.compile(r"(.*) ([<>])= (\S+)", re.DOTALL)
-"""The form of `Limit.key`: a metric's name, a side and a limit."""
-
 
 def with_constraints(problem: Problem, seen: Observation) -> Problem:
     """The problem with a metric for each constraint that it does not have yet."""
-    new = [
-        Metric(name, max=0, optional=not LIMIT_KEY.fullmatch(name))
-        for name in _by_name(problem, seen, seen.constraints)
-        if name not in problem.by_name
-    ]
-    return replace(problem, metrics=(*problem.metrics, *new)) if new else problem
+    names = _by_name(problem, seen.constraints)
+    return _with(problem, [Metric(name, max=0, optional=True) for name in names])
+
+
+def adopted(problem: Problem, trial: FrozenTrial) -> tuple[Problem, Observation]:
+    """The observation of a trial from elsewhere, and the problem that has room for it.
+
+    A trial of another study has each result in both forms. The name counts if this problem has it.
+    The limits of any other metric become constraints, which every trial must be known to meet.
+    """
+    named = {name: each for name, each in trial.measurements.items() if name in problem.by_name}
+    constraints = {}
+    for key, miss in trial.constraints.items():
+        name = _limited_by(key, trial)
+        if name not in named:
+            constraints[key] = miss
+            if name is not None:
+                problem = _with(problem, [Metric(key, max=0)])
+    seen = replace(trial.observation, measurements=named, constraints=constraints)
+    in_our_order = [named[name].value for name in problem.objective_names if name in named]
+    listed = [value for value in seen.values or () if value is not None]
+    # Values that differ by more than their order have been edited, and so overrule the names.
+    if in_our_order != listed and sorted(in_our_order) == sorted(listed):
+        seen = replace(seen, values=None, standard_errors=None)
+    return problem, seen
 
 
 def observe(problem: Problem, trial: FrozenTrial, seen: Observation, has_values: bool) -> None:
@@ -40,14 +55,8 @@ def _measurements(
 ) -> dict[str, Measurement]:
     names = problem.objective_names
     new = dict(seen.measurements)
-    values = _by_name(problem, seen, seen.constraints)
-    errors = _by_name(problem, seen, seen.constraint_errors)
-    # A trial from another study has both forms. Its names count, unless its values were edited.
-    named = [new[name].value for name in names if name in new]
-    listed = [value for value in seen.values or () if value is not None]
-    if named == listed or sorted(named) != sorted(listed):
-        values |= _known(names, seen.values)
-        errors |= _known(names, seen.standard_errors)
+    values = _by_name(problem, seen.constraints) | _known(names, seen.values)
+    errors = _by_name(problem, seen.constraint_errors) | _known(names, seen.standard_errors)
     for name, value in values.items():
         if name not in new or new[name].value != value:
             new[name] = Measurement(value)
@@ -85,8 +94,7 @@ def keeping_constraints(old: Problem, new: Problem) -> Problem:
     """The new problem, with the outcome constraints of the old one that it does not name."""
     renamed = new_names(old, new)
     constraints = [replace(m, name=renamed.get(m.name, m.name)) for m in old.metrics if m.optional]
-    kept = [each for each in constraints if each.is_constraint and each.name not in new.by_name]
-    return replace(new, metrics=(*new.metrics, *kept)) if kept else new
+    return _with(new, [each for each in constraints if each.is_constraint])
 
 
 def new_names(old: Problem, new: Problem) -> dict[str, str]:
@@ -103,17 +111,21 @@ def _known(names: tuple[str, ...], numbers: tuple[float | None, ...] | None) -> 
     return {name: number for name, number in pairs if number is not None}
 
 
-def _by_name(problem: Problem, seen: Observation, by_key: Mapping[str, float]) -> dict[str, float]:
-    """Numbers by the key of a constraint, under its metric's name.
+def _with(problem: Problem, metrics: list[Metric]) -> Problem:
+    """The problem with those of the metrics whose names it lacks."""
+    new = [metric for metric in metrics if metric.name not in problem.by_name]
+    return replace(problem, metrics=(*problem.metrics, *new)) if new else problem
 
-    Those that only show how a named measurement stands to a limit are left out.
-    """
-    numbers = {}
-    for key, number in by_key.items():
-        limit = LIMIT_KEY.fullmatch(key)
-        if not (limit and limit[1] in seen.measurements):
-            numbers[_constraint_name(problem, key)] = number
-    return numbers
+
+def _limited_by(key: str, trial: FrozenTrial) -> str | None:
+    """The measurement that a trial's constraint shows against a limit, unless it is one itself."""
+    names = () if key in trial.measurements else trial.measurements
+    return next((name for name in names if key.startswith((f"{name} <= ", f"{name} >= "))), None)
+
+
+def _by_name(problem: Problem, by_key: Mapping[str, float]) -> dict[str, float]:
+    """Numbers by the key of a constraint, under its metric's name."""
+    return {_constraint_name(problem, key): number for key, number in by_key.items()}
 
 
 def _constraint_name(problem: Problem, key: str) -> str:

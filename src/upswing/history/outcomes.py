@@ -55,8 +55,8 @@ class Outcomes:
         """Which trials have a value of this metric that `Metric.impossible` rules out."""
         return self.problem.metric(name).impossible(self.told(name))
 
-    def scores(self, count: int | None = None) -> Array:
-        """The scores of all trials, or of the first so many. (trials, objectives)
+    def scores(self) -> Array:
+        """The scores of all trials. (trials, objectives)
 
         They are NaN where a trial is not complete or its value is impossible, and minus infinity
         where a bound leaves the value open to be worse.
@@ -70,11 +70,11 @@ class Outcomes:
                 row[objective.may_be_worse(bounds) & ~np.isnan(values)] = -np.inf
         if self.partial:
             scores[:, list(self.partial)] = np.nan
-        return scores.T[:count]
+        return scores.T
 
-    def allowed(self, count: int | None = None) -> Mask:
+    def allowed(self) -> Mask:
         """Which trials are complete and meet the known constraints."""
-        return np.equal(self._allowed.head(len(self._trials))[:count], 1)
+        return np.equal(self._allowed.head(len(self._trials)), 1)
 
     def violations(self) -> Array:
         """`ranking.violations` of every trial. It is 0 for just the feasible ones."""
@@ -154,34 +154,6 @@ class Outcomes:
         objective = self.problem.objectives[0]
         leading = self._trials[self._best].measurements[objective.name].value
         return objective.score(trial.values[0]) >= objective.score(leading)
-
-    # Stop-gaps, until the models read `measured`.
-
-    def signs(self, count: int) -> dict[int, Array]:
-        """For each objective with a target, 1 for a value below it, and else -1. (count,)"""
-        return {
-            k: np.where(self.told(each.name).values[:count] > each.target, -1.0, 1.0)
-            for k, each in enumerate(self.problem.objectives)
-            if each.target is not None
-        }
-
-    def standard_errors(self, count: int) -> dict[int | str, Array]:
-        """By objective or constraint, if any is known: each trial's, or zero. (count,)"""
-        names: dict[int | str, str] = dict(enumerate(self.problem.objective_names))
-        names |= {limit.key: m.name for m in self.problem.limited for limit in m.limits}
-        errors = {key: self.told(name).errors for key, name in names.items()}
-        return {key: column[:count].copy() for key, column in errors.items() if column.any()}
-
-    def slacks(self, count: int) -> dict[str, Array]:
-        """Each limit that a complete trial has measured: from 0 up, it is met. (count,)"""
-        slacks = {}
-        for metric in self.problem.limited:
-            values = self.measured(metric.name).values
-            values[list(self.partial)] = np.nan
-            if not np.isnan(values).all():
-                for key, sign, at in metric.limits:
-                    slacks[key] = -sign * (values[:count] - at)
-        return slacks
 
 
 def _new_columns() -> list[Column]:

@@ -116,7 +116,7 @@ class Problem:
         """The metrics by name."""
         return {metric.name: metric for metric in self.metrics}
 
-    @property
+    @cached_property
     def directions(self) -> tuple[Direction, ...]:
         """The goal of each objective."""
         return tuple(objective.direction for objective in self.objectives)
@@ -176,9 +176,13 @@ class Problem:
         return replace(self, metrics=tuple(metrics))
 
     def with_space(
-        self, space: Mapping[str, BaseDistribution], parameter_constraints: Sequence[str] = ()
+        self,
+        space: Mapping[str, BaseDistribution],
+        parameter_constraints: Sequence[str] | None = None,
     ) -> Self:
-        """The problem with just these distributions and known constraints."""
+        """The problem with just these distributions. Known constraints stay unless given."""
+        if parameter_constraints is None:
+            parameter_constraints = self.parameter_constraints
         parameters = self._with_field("distribution", space, None)
         in_order = {name: parameters[name] for name in space} | parameters
         for name, distribution in space.items():

@@ -4,8 +4,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
-from upswing.distributions import BaseDistribution
-from upswing.history.objective import Direction, Metric
 from upswing.history.observation import Observation
 from upswing.history.problem import Problem
 
@@ -15,27 +13,20 @@ class Source:
     """A copy of the results of a related study. They teach the model, and are no trials."""
 
     name: str
-    directions: tuple[Direction, ...]
-    metric_names: tuple[str, ...] | None
-    space: dict[str, BaseDistribution]
+    problem: Problem
+    """Its metrics, and the last distribution of each parameter that its trials have."""
     settings: tuple[dict[str, Any], ...]
     """The parameters of each of its trials."""
     observations: tuple[Observation, ...]
     """What each measured. One that failed has no values."""
-    metrics: tuple[Metric, ...] = ()
-    """The metrics of its problem."""
-
-    def __post_init__(self) -> None:
-        if not self.metrics:
-            problem = Problem.of_directions(self.directions, self.metric_names)
-            object.__setattr__(self, "metrics", problem.metrics)
 
     def check_overlap(self, names: Collection[str]) -> None:
         """Raise ``ValueError`` unless it has one of these parameters."""
-        if self.space.keys().isdisjoint(names):
+        space = self.problem.space
+        if space.keys().isdisjoint(names):
             raise ValueError(
                 f"The related study {self.name!r} has no parameter in common with this one: it has "
-                f"{list(self.space)}, and this has {list(names)}. Study.set_related replaces it."
+                f"{list(space)}, and this has {list(names)}. Study.set_related replaces it."
             )
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:

@@ -67,6 +67,8 @@ class BaseSampler(ABC):
     """If so, it learns from related studies, and its default pruner is `GPPruner`."""
     constraints_func: ConstraintsFunc | None = None
     """The study calls it on each complete trial, and stores the results as constraints."""
+    fixed_params: Mapping[str, Any] = MappingProxyType({})
+    """The values that it gives every trial."""
     model_options: Mapping[str, bool] = MappingProxyType({})
     """The `ModelOptions` that predictions, plots and importances follow."""
 

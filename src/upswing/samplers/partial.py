@@ -14,7 +14,7 @@ class PartialFixedSampler(BaseSampler):
 
     def __init__(self, fixed_params: Mapping[str, Any], base_sampler: BaseSampler) -> None:
         super().__init__(base_sampler.seed, constraints_func=base_sampler.constraints_func)
-        self._fixed = dict(fixed_params)
+        self.fixed_params = dict(fixed_params)
         self._base = base_sampler
         self.honours_parameter_constraints = base_sampler.honours_parameter_constraints
         self.minds_running_trials = base_sampler.minds_running_trials
@@ -28,11 +28,13 @@ class PartialFixedSampler(BaseSampler):
 
     def plan_batch(self, history: History, requests: Sequence[Request]) -> list[Plan]:
         request = requests[0]
-        fixed = history.foreseen(self._fixed)
+        fixed = history.foreseen(self.fixed_params)
         wanted = {}
         for name, distribution in request.wanted.items():
-            if name in self._fixed:
-                fixed[name] = Setting(given_value(name, distribution, self._fixed), distribution)
+            if name in self.fixed_params:
+                fixed[name] = Setting(
+                    given_value(name, distribution, self.fixed_params), distribution
+                )
             else:
                 wanted[name] = distribution
         rest = [replace(each, wanted=wanted, pinned=fixed | dict(each.pinned)) for each in requests]

@@ -70,8 +70,8 @@ class Journal:
                     trials.append(outcome)
             return trials
 
-    def edit_problem(self, edit: Callable[[Problem], Problem]) -> None:
-        """Declare an edit of the present problem, unless it changes nothing.
+    def edit_problem(self, edit: Callable[[Problem], Problem]) -> bool:
+        """Declare an edit of the present problem, and return whether it changed anything.
 
         If another worker declares one at the same moment, the edit is made again on top of that.
         """
@@ -79,11 +79,11 @@ class Journal:
             while True:
                 problem = keeping_constraints(history.problem, edit(history.problem))
                 if problem == history.problem:
-                    return
+                    return False
                 version = history.problem_version
                 try:
                     self.record(ProblemDeclared(problem, version))
-                    return
+                    return True
                 except ValueError:
                     if history.problem_version == version:
                         raise

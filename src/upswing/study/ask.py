@@ -83,6 +83,8 @@ def _prepare(
         raise ValueError(f"There is no candidate that has {lineup.held}.")
     if lineup.members or not pool:  # A candidate shows that the constraints can be met.
         lineup.check()
+    if sampler.fixed_params and has_new_trials:
+        feasibility.check_member(history, lineup.held, feasibility.Member({}, sampler.fixed_params))
     if given or order.shared is not None or history.problem.measured or history.problem.shared:
         _declare_roles(journal, history, order, given, shared)
     if history.sources and _is_wholly_known(history):
@@ -228,7 +230,7 @@ class _Batch:
         """A sampler does not check a sum that has only held values."""
         members = [feasibility.Member(values, {}) for values in companions]
         with self._journal.reading(fresh=False) as history:
-            feasibility.check_members(history, count + len(members), self._held, members)
+            feasibility.check_batch(history, count + len(members), self._held, members)
 
     def _make_plans(
         self, trials: list[Trial], companions: list[dict[str, Any]], fixed: Mapping[str, Any]

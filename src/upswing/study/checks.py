@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from upswing.constraints import parse_constraints
-from upswing.distributions import BaseDistribution
 from upswing.distributions.base import naming
-from upswing.history import Problem, events
+from upswing.history import Problem
 from upswing.history.source import Source
 from upswing.pruners import BasePruner
 from upswing.samplers import BaseSampler
@@ -42,12 +41,6 @@ def check_sampler(
         )
 
 
-def declaration(
-    space: Mapping[str, BaseDistribution], texts: Sequence[str]
-) -> events.ProblemEdited:
-    return events.ProblemEdited(lambda problem: problem.with_space(space, texts))
-
-
 def with_baseline(problem: Problem, baseline: Mapping[str, Any]) -> Problem:
     """The problem with this baseline, which may name only parameters of a declared space."""
     if not isinstance(baseline, Mapping):
@@ -75,6 +68,6 @@ def check_problem(problem: Problem, former: Problem, retired: Mapping[str, Seque
                     raise ValueError(f"the baseline {value!r} lies outside {space[name]}")
     texts = problem.parameter_constraints
     if texts and (space, texts) != (former.space, former.parameter_constraints):
-        from upswing.constraints.linear import check_satisfiable
+        from upswing.constraints.satisfiability import check_satisfiable
 
         check_satisfiable(parse_constraints(texts, space), space, retired)

@@ -19,7 +19,7 @@ class Member(NamedTuple):
     own: Values
     """Those that the user queued. A constraint that names only these does not bind it."""
     kept: Values
-    """Those that were planned for the trial that it repeats."""
+    """Those that its sampler holds still, or that were planned for the trial that it repeats."""
 
     def values(self, held: Values) -> dict[str, Any]:
         return {**self.kept, **self.own, **held}
@@ -29,12 +29,7 @@ class Member(NamedTuple):
         return {name for name, value in self.own.items() if name not in held or held[name] == value}
 
 
-def check_batch(history: History, size: int, given: Values, *_: object) -> None:
-    """Raise ``ValueError`` if no batch of so many new trials meets the known constraints."""
-    check_members(history, size, given, ())
-
-
-def check_members(history: History, size: int, held: Values, members: Sequence[Member]) -> None:
+def check_batch(history: History, size: int, held: Values, members: Sequence[Member] = ()) -> None:
     """Raise ``ValueError`` if no batch of this size, with these members, meets the constraints.
 
     ``held`` has the values of the whole batch: its conditions, and the shared values so far.
@@ -97,7 +92,8 @@ def _find_batch(
     from upswing.search_space.encoder import Encoder
     from upswing.search_space.known_constraints import KnownConstraints
 
-    space, rng = history.space, np.random.default_rng(0)
+    space = history.space
+    rng = np.random.default_rng(0)
     pinned = {name: each for name, each in history.foreseen(values).items() if name in space}
     encoder = Encoder(history, space, space, pinned)
     # A companion counts only towards sums, so any value will do for what else it lacks.

@@ -85,7 +85,8 @@ def create_study(
         cost: ``"time"`` makes each trial's duration its cost, so the search favours quick trials.
         related: Earlier studies of similar problems, Upswing's or Optuna's, as in
             `Study.set_related`. Their results teach the model, and are never this study's trials.
-        baseline: The setting that is in use today, or a part of it. It runs first.
+        baseline: The setting that is in use today, or a part of it. It runs first. A study that
+            is resumed takes it as in `Study.set_baseline`.
         problem: The parameters and metrics as one `Problem`, in place of the directions, the space
             and its constraints. A study that is resumed takes it as in `Study.declare`.
     """
@@ -105,8 +106,9 @@ def create_study(
         declared = declared if cost is None else replace(declared, cost=cost)
         return declared if baseline is None else with_baseline(declared, baseline)
 
-    texts = () if parameter_constraints is None else parameter_constraints
-    plain = Problem.of_directions(goals or ["minimize"]).with_space(space or {}, texts)
+    plain = Problem.of_directions(goals or ["minimize"]).with_space(
+        space or {}, parameter_constraints
+    )
     first = completed(problem or plain)
     sources = () if related is None else sources_of(related, first.space)
     check_sampler(sampler, first, sources)
@@ -134,7 +136,9 @@ def create_study(
     with study.reading() as stored:
         _check_is_as_stored(study_name, stored, seed, given)
         check_sampler(sampler, problem or stored.problem, stored.sources if related is None else ())
-        study.declare(completed(problem or stored.problem))
+        wanted = completed(problem or stored.problem)
+        study.declare(wanted.with_baseline(stored.problem.baseline))
+        study.set_baseline(wanted.baseline)
     if related is not None:
         study._set_sources(sources)  # noqa: SLF001
     study.sampler = sampler or study.sampler

@@ -73,7 +73,7 @@ class Lineup:
         # A lone member is not refused, since it would then block the queue for ever.
         if self.size > 1 or not self.members:
             members = [self._member(number) for number in self.members]
-            feasibility.check_members(self.history, self.size, self.held, members)
+            feasibility.check_batch(self.history, self.size, self.held, members)
 
     def _disagrees(self, values: Mapping[str, Any]) -> bool:
         """Whether a shared value differs from the batch's."""
@@ -121,7 +121,7 @@ class Lineup:
             held = self.held | {name: plan[name].value for name in self.shared if name in plan}
             members = [self._member(each) for each in self.members]
             try:
-                feasibility.check_members(history, self.size, held, members)
+                feasibility.check_batch(history, self.size, held, members)
             except ValueError:
                 del self.kept[number]
             else:

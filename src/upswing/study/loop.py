@@ -213,11 +213,13 @@ class Loop:
                 ended.put((trial.number, error))
 
         def fill_free_places() -> None:
-            while ended.empty() and (free := executor.capacity() - len(running)) > 0:
-                if not self._runs_batches():
-                    trials = self._next_trials(1)
-                else:  # The next batch may have other shared values, so it waits for this one.
-                    trials = [] if running else self._next_trials(min(free, MAX_BATCH))
+            while ended.empty():
+                free = executor.capacity() - len(running)
+                runs_batches = self._runs_batches()
+                # The next batch may have other shared values, so it waits for this one.
+                if free <= 0 or (runs_batches and running):
+                    return
+                trials = self._next_trials(min(free, MAX_BATCH) if runs_batches else 1)
                 if not trials:
                     return
                 for trial in trials:

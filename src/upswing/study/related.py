@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from upswing.history import History, Measurement, Observation, TrialState, events, ranking
+from upswing.history import History, Measurement, Observation, Problem, TrialState, events, ranking
 from upswing.history.source import Source
 from upswing.numerics.thinning import thinned
 from upswing.trial.from_optuna import our_events, our_problem
@@ -67,15 +67,9 @@ def _source(name: str, history: History) -> Source:
     kept = numbers[thinned(len(numbers), MOST_TRIALS, ranked)].tolist()
     settings = tuple(dict(history.trials[number].params) for number in kept)
     names = frozenset().union(*settings)
-    return Source(
-        name,
-        history.directions,
-        history.problem.metric_names,
-        {n: column.distribution for n, column in history.columns.items() if n in names},
-        settings,
-        tuple(observations[number] for number in kept),
-        history.problem.metrics,
-    )
+    space = {n: column.distribution for n, column in history.columns.items() if n in names}
+    problem = Problem(space, history.problem.metrics)
+    return Source(name, problem, settings, tuple(observations[number] for number in kept))
 
 
 def _predicted_ends(history: History) -> dict[int, Observation]:

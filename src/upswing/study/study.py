@@ -13,11 +13,11 @@ from upswing.distributions import BaseDistribution
 from upswing.distributions.base import naming
 from upswing.exceptions import UpdateFinishedTrialError
 from upswing.executors import executor_for
+from upswing.executors.base import Result
 from upswing.history import (
     Direction,
     FrozenTrial,
     History,
-    Measurement,
     Observation,
     Problem,
     Setting,
@@ -26,7 +26,6 @@ from upswing.history import (
     now,
 )
 from upswing.history.history import other_objectives
-from upswing.history.observation import Results
 from upswing.history.source import Source
 from upswing.pruners import BasePruner, GPPruner, MedianPruner
 from upswing.samplers import BaseSampler, GPSampler
@@ -34,7 +33,7 @@ from upswing.storages import BaseStorage, get_storage
 from upswing.storages.journal import Journal
 from upswing.study import dataframe, loop, roles, tell
 from upswing.study.ask import Order, start_trials
-from upswing.study.checks import check_problem, check_pruner, check_sampler
+from upswing.study.checks import check_problem, check_pruner, check_sampler, with_baseline
 from upswing.study.params_index import ParamsIndex
 from upswing.study.related import Related, sources_of
 from upswing.study.snapshot import Snapshot
@@ -46,7 +45,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Callback = Callable[["Study", FrozenTrial], None]
-Result = float | Measurement | Sequence[float | Measurement] | Results
 
 
 class Study:
@@ -305,7 +303,10 @@ class Study:
         hooks: list[Callable[[FrozenTrial], object]] = [partial(c, self) for c in callbacks or ()]
         if gc_after_trial:
             hooks.append(lambda _: gc.collect())
-        start = partial(self._start_next, given=given)
+
+        def start(lease: str, count: int) -> list[Trial]:
+            return self._start(Order(count, given=given, lease=lease))
+
         run = loop.Loop(self._journal, start, self.tell, budget, catch, hooks)
         self._loops.append(run)
         try:
@@ -541,13 +542,7 @@ class Study:
             >>> study.allows({"x": 1.5}), study.allows({"x": 0.25})
             (True, False)
         """
-
-        def edit(problem: Problem) -> Problem:
-            if parameter_constraints is None:
-                return problem.with_space(space, problem.parameter_constraints)
-            return problem.with_space(space, parameter_constraints)
-
-        self._edit_problem(edit, retired)
+        self._edit_problem(lambda old: old.with_space(space, parameter_constraints), retired)
 
     def declare_roles(self, *, context: Sequence[str] = (), shared: Sequence[str] = ()) -> None:
         """Replace the lists of measured conditions and of settings that a batch shares.
@@ -556,6 +551,12 @@ class Study:
         """
         with self._journal.reading() as history:
             roles.declare(self._journal, history, context, shared, history.columns)
+
+    def set_baseline(self, baseline: Mapping[str, Any]) -> None:
+        """Replace the baseline. A new one is queued, unless a trial has had just these values."""
+        is_new = self._edit_problem(lambda problem: with_baseline(problem, baseline))
+        if is_new and baseline:
+            self.enqueue_trial(baseline, skip_if_exists=True)
 
     def set_related(self, related: Related) -> None:
         """Replace the related studies: those of similar problems, whose results teach the model.
@@ -620,7 +621,7 @@ class Study:
         self,
         edit: Callable[[Problem], Problem],
         retired: Mapping[str, Sequence[Any]] | None = None,
-    ) -> None:
+    ) -> bool:
         with self._journal.reading() as history:
             former_choices = {name: list(choices) for name, choices in (retired or {}).items()}
             for name, column in history.columns.items():
@@ -633,7 +634,7 @@ class Study:
                 check_sampler(self.sampler, problem)
                 return problem
 
-            self._journal.edit_problem(checked_edit)
+            return self._journal.edit_problem(checked_edit)
 
     def _set_sources(self, sources: tuple[Source, ...]) -> None:
         with self._journal.reading() as history:
@@ -659,9 +660,6 @@ class Study:
     def _start(self, order: Order) -> list[Trial]:
         trial_of = partial(Trial, self, self._journal)
         return start_trials(self._journal, self.sampler, trial_of, order)
-
-    def _start_next(self, lease: str, count: int, given: Mapping[str, Any] | None) -> list[Trial]:
-        return self._start(Order(count, given=given, lease=lease))
 
 
 def only_direction(directions: Sequence[Direction]) -> Direction:

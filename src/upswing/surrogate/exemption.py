@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from upswing.acquisition.optim.conditions import Condition
+from upswing.acquisition.optim.activation import When
 from upswing.history import TrialState
 from upswing.numerics import Array, Mask
 from upswing.search_space.conditional import infer_activity
@@ -21,7 +21,7 @@ _RECENT = 10
 class Exemption:
     """The settings that do not report a metric. As a GP's trend, it lifts them over any limit."""
 
-    needs: Sequence[Condition] | None
+    needs: Sequence[When] | None
     """All that holds wherever the metric is reported, or None if it no longer is."""
 
     @classmethod

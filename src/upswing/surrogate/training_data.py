@@ -169,11 +169,6 @@ class TrainingData:
         return self.metrics[: self.rows.scores.shape[1]]
 
     @property
-    def outputs(self) -> dict[str, str]:
-        """The metric of each limit."""
-        return {each.key: name for name in self.limits for each in self.metric(name).limits}
-
-    @property
     def suffices(self) -> bool:
         """Whether there is enough for a model to learn."""
         values = self.rows.measured[:, :, 0]

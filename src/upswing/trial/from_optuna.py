@@ -39,9 +39,6 @@ def our_problem(study: Any) -> Problem:
     return Problem.of_directions(directions, names if is_usable else None)
 
 
-our_directions = our_problem
-
-
 def our_distribution(theirs: Any) -> BaseDistribution:
     if hasattr(theirs, "choices"):
         return CategoricalDistribution(theirs.choices)
@@ -59,8 +56,8 @@ def our_trial(theirs: Any) -> FrozenTrial:
     noted: dict[str, Any] = {name: attrs[PREFIX + name] for name in NOTED if PREFIX + name in attrs}
     started = theirs.datetime_start
     finished = theirs.datetime_complete
-    if state.is_finished() and (times := attrs.get(PREFIX + "times")):
-        started, finished = map(datetime.fromisoformat, times)
+    if state.is_finished() and PREFIX + "times" in attrs:
+        started, finished = map(datetime.fromisoformat, attrs[PREFIX + "times"])
     return FrozenTrial(
         theirs.number,
         TrialState.FAIL if state is TrialState.COMPLETE and values is None else state,

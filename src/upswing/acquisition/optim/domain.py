@@ -143,10 +143,6 @@ class Domain:
         self.ordered = ~self.categorical & (self.bounds[0] < self.bounds[1])
         """The coordinates that have a gradient: continuous ones, and grids."""
 
-    @property
-    def conditions(self) -> Activation | None:
-        return self.activation
-
     def repeated(self, count: int) -> "Domain":
         """The domain of flattened batches of this many points."""
         if count == 1:

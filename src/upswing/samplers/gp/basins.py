@@ -68,8 +68,8 @@ def other_basin(model: StudyModel) -> Basin | None:
     scores = rows.scores[feasible, 0]
     near = correlations(model.model_list.objectives[0].process.kernel, x, x) > _NEAR
     dimensions = np.full(len(x), x.shape[1])
-    if model.encoder.domain.conditions:
-        active = model.encoder.domain.conditions.active(x)
+    if model.encoder.domain.activation:
+        active = model.encoder.domain.activation.active(x)
         branches = np.unique(active, axis=0, return_inverse=True)[1].ravel()
         near &= branches[:, None] == branches
         dimensions = active.sum(axis=1)

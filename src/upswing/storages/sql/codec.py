@@ -87,22 +87,12 @@ def _write_goal(goal: Direction) -> str | float:
     return goal.value if isinstance(goal, Target) else str(goal)
 
 
-def problem_of(source: Source) -> Problem:
-    return Problem(source.space, source.metrics)
-
-
-def source_of(name: str, problem: Problem, settings: Any, observations: Any) -> Source:
-    parts = problem.directions, problem.metric_names, problem.space
-    return Source(name, *parts, settings, observations, problem.metrics)
-
-
 def _write_source(source: Source) -> list[Any]:
-    parts = source.name, problem_of(source), source.settings, source.observations
-    return [field.write(part) for field, part in zip(_SOURCE, parts, strict=True)]
+    return [field.write(part) for field, part in zip(_SOURCE, vars(source).values(), strict=True)]
 
 
 def _read_source(data: list[Any]) -> Source:
-    return source_of(*(field.read(each) for field, each in zip(_SOURCE, data, strict=True)))
+    return Source(*(field.read(each) for field, each in zip(_SOURCE, data, strict=True)))
 
 
 def _write_trial(trial: FrozenTrial) -> list[Any]:
@@ -173,53 +163,46 @@ _TRIAL = {
 }
 _SOURCE = (_PLAIN, _PROBLEM, _each(_by_name(_ANY)), _each(OBSERVATION))
 
-_EVENTS: dict[str, tuple[Any, dict[str, _Field]]] = {
-    "created": (events.StudyCreated, {"problem": _PROBLEM, "seed": _PLAIN}),
-    "problem": (events.ProblemDeclared, {"problem": _PROBLEM, "version": _PLAIN}),
-    "related": (events.SourcesSet, {"sources": _each(_Field(_write_source, _read_source))}),
-    "budget": (events.BudgetSet, {"max_cost": _PLAIN}),
-    "study_attr": (events.StudyAttrSet, {"key": _ANY, "value": _ANY, "system": _PLAIN}),
-    "add": (events.TrialAdded, {"trial": _Field(_write_trial, _read_trial)}),
-    "start": (events.TrialStarted, {"time": _TIME, "lease": _PLAIN, "passed_over": _TUPLE}),
-    "plan": (
-        events.TrialPlanned,
-        {"number": _PLAIN, "settings": _SETTINGS, "memos": _by_name(_ANY), "system_attrs": _ANY},
-    ),
-    "param": (events.ParamSet, {"number": _PLAIN, "name": _PLAIN, "setting": _SETTING}),
-    "trial_attr": (
-        events.TrialAttrSet,
-        {"number": _PLAIN, "key": _ANY, "value": _ANY, "system": _PLAIN},
-    ),
-    "observe": (events.TrialObserved, {"number": _PLAIN, "observation": OBSERVATION}),
-    "report": (events.ValueReported, {"number": _PLAIN, "step": _PLAIN, "values": _TUPLE}),
-    "finish": (
-        events.TrialFinished,
-        {
-            "number": _PLAIN,
-            "state": _STATE,
-            "observation": OBSERVATION,
-            "time": _TIME,
-            "reason": _PLAIN,
-        },
-    ),
-    "lapse": (
-        events.TrialLapsed,
-        {"number": _PLAIN, "time": _TIME, "reason": _PLAIN, "rerun": _PLAIN},
-    ),
-    "correct": (
-        events.TrialCorrected,
-        {
-            "number": _PLAIN,
-            "observation": OBSERVATION,
-            "settings": _SETTINGS,
-            "time": _TIME,
-            "reason": _PLAIN,
-        },
-    ),
+_EVENTS: dict[str, Any] = {
+    "created": events.StudyCreated,
+    "problem": events.ProblemDeclared,
+    "related": events.SourcesSet,
+    "budget": events.BudgetSet,
+    "study_attr": events.StudyAttrSet,
+    "add": events.TrialAdded,
+    "start": events.TrialStarted,
+    "plan": events.TrialPlanned,
+    "param": events.ParamSet,
+    "trial_attr": events.TrialAttrSet,
+    "observe": events.TrialObserved,
+    "report": events.ValueReported,
+    "finish": events.TrialFinished,
+    "lapse": events.TrialLapsed,
+    "correct": events.TrialCorrected,
 }
-"""Each tag's event, and its fields in their order on the wire, which is the constructor's."""
-
-_TAGS = {kind: tag for tag, (kind, _) in _EVENTS.items()}
+_PARTS = {
+    "key": _ANY,
+    "memos": _by_name(_ANY),
+    "observation": OBSERVATION,
+    "passed_over": _TUPLE,
+    "problem": _PROBLEM,
+    "setting": _SETTING,
+    "settings": _SETTINGS,
+    "sources": _each(_Field(_write_source, _read_source)),
+    "state": _STATE,
+    "system_attrs": _ANY,
+    "time": _TIME,
+    "trial": _Field(_write_trial, _read_trial),
+    "value": _ANY,
+    "values": _TUPLE,
+}
+"""By name, those fields of any event that are not plain JSON."""
+_FIELDS = {
+    tag: {name: _PARTS.get(name, _PLAIN) for name in kind.__match_args__}
+    for tag, kind in _EVENTS.items()
+}
+"""Each tag's fields in their order on the wire, which is the constructor's."""
+_TAGS = {kind: tag for tag, kind in _EVENTS.items()}
 
 
 def encode(log: Sequence[events.Event], defined: distributions.Definitions) -> list[str]:
@@ -239,20 +222,19 @@ def decode(texts: Sequence[str]) -> list[events.Event]:
 
 def event_of(body: list[Any]) -> events.Event:
     tag, *data = body
-    kind, fields = _EVENTS.get(tag, (None, {}))
-    if kind is None or len(data) > len(fields):
+    fields = _FIELDS.get(tag)
+    if fields is None or len(data) > len(fields):
         raise _newer(tag)
     for k, (field, each) in enumerate(zip(fields.values(), data, strict=False)):
         if field is not _PLAIN:
             data[k] = field.read(each)
-    event: events.Event = kind(*data)
+    event: events.Event = _EVENTS[tag](*data)
     return event
 
 
 def _body_of(event: events.Event) -> list[Any]:
     tag = _TAGS[type(event)]
-    _, fields = _EVENTS[tag]
-    return [tag, *(field.write(getattr(event, name)) for name, field in fields.items())]
+    return [tag, *(field.write(getattr(event, name)) for name, field in _FIELDS[tag].items())]
 
 
 def _newer(what: str) -> StorageInternalError:

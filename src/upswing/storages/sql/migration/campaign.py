@@ -6,6 +6,7 @@ limits had a made-up objective, which was always 0.
 """
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -21,11 +22,10 @@ from upswing.history import (
     events,
 )
 from upswing.history.objective import Limit
-from upswing.history.optuna_form import LIMIT_KEY
 from upswing.history.source import Source
-from upswing.storages.sql import codec
 
 _MADE_UP_OBJECTIVE = ("within limits",)
+_LIMIT_KEY = re.compile(r"(.*) ([<>])= (\S+)", re.DOTALL)
 
 
 class Campaign:
@@ -99,19 +99,20 @@ def _typed_source(source: Source) -> Source:
     outcomes: dict[str, Metric] = {}
     for key in dict.fromkeys(key for seen in source.observations for key in seen.constraints):
         if (found := _limit_of(key)) is not None:
-            name, limit = limits[key] = found
+            limits[key] = found
+            name, limit = found
             side = {"max" if limit.sign > 0 else "min": limit.at}
             outcomes[name] = replace(outcomes.get(name, Metric(name)), **side)  # type: ignore[arg-type]
-    problem = codec.problem_of(source)
+    problem = source.problem
     if problem.objective_names == _MADE_UP_OBJECTIVE:
         problem = replace(problem, metrics=())
     problem = _with_outcomes(problem, list(outcomes.values()))
     observations = tuple(_raw(seen, problem, limits, {}) for seen in source.observations)
-    return codec.source_of(source.name, problem, source.settings, observations)
+    return replace(source, problem=problem, observations=observations)
 
 
 def _limit_of(key: str) -> tuple[str, Limit] | None:
-    if (match := LIMIT_KEY.fullmatch(key)) is None:
+    if (match := _LIMIT_KEY.fullmatch(key)) is None:
         return None
     name, side, number = match.groups()
     try:
@@ -133,7 +134,8 @@ def _raw(
         if name in problem.objective_names and seen.values is not None:
             continue  # Its raw value is among the values.
         if key in seen.constraints:
-            known = measurements[name] = Measurement(_value(seen.constraints[key], limit, known))
+            known = Measurement(_value(seen.constraints[key], limit, known))
+            measurements[name] = known
         if key in seen.constraint_errors and known is not None:
             measurements[name] = replace(known, error=seen.constraint_errors[key])
     seen = replace(

@@ -101,7 +101,7 @@ def _source(
     problem = Problem.of_directions(_directions(directions), names and _distinct(names, Problem()))
     for seen in observations:
         _rename_errors(seen)
-    return codec.source_of(
+    return Source(
         name,
         problem.with_space(_space(space)),
         tuple({key: values.decoded(value) for key, value in each.items()} for each in settings),
