@@ -43,15 +43,13 @@ def conditions(
     if not isinstance(given, Mapping):
         raise TypeError(f"given must be a dict of names and values, not {given!r}.")
     values = dict(given)
-    for name in given:
-        column = history.columns.get(name)
-        distribution = space.get(name, column and column.distribution)
-        if distribution is not None:
+    for name, value in given.items():
+        if name in space or name in history.columns:
+            distribution = space.get(name) or history.columns[name].distribution
             with naming(name):
-                value = distribution.cast(given[name])
-                if not distribution.spans(value):
+                values[name] = distribution.cast(value)
+                if not distribution.spans(values[name]):
                     raise ValueError(f"the given {value} lies outside {distribution}; widen that")
-            values[name] = value
     return values
 
 

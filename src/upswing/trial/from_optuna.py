@@ -53,7 +53,10 @@ def our_trial(theirs: Any) -> FrozenTrial:
     attrs = theirs.system_attrs
     if state not in (TrialState.COMPLETE, TrialState.PRUNED) or any(map(math.isnan, values or ())):
         values = None
-    noted: dict[str, Any] = {name: attrs[PREFIX + name] for name in NOTED if PREFIX + name in attrs}
+    noted: dict[str, Any] = {}
+    for name in NOTED:
+        if (note := attrs.get(PREFIX + name)) is not None:
+            noted[name] = tuple(note) if isinstance(note, list) else note
     started = theirs.datetime_start
     finished = theirs.datetime_complete
     if state.is_finished() and PREFIX + "times" in attrs:
@@ -74,5 +77,5 @@ def our_trial(theirs: Any) -> FrozenTrial:
             if key != INFEASIBLE
         },
         intermediate_values=theirs.intermediate_values,
-        **{name: tuple(note) if isinstance(note, list) else note for name, note in noted.items()},
+        **noted,
     )
