@@ -114,7 +114,9 @@ def _shape(
     count = columns.shape[1]
     edge = 1.0 if endpoints or count == 1 else 0.0
     for k in range(len(choices)):
-        column, means, widths = columns[k], shapes[0, k], shapes[1, k]
+        column = columns[k]
+        means = shapes[0, k]
+        widths = shapes[1, k]
         means[count] = -1.0 if choices[k] else prior_means[k]
         widths[count] = prior_widths[k]
         for rank, j in enumerate(order[k]):
@@ -144,8 +146,11 @@ def _log_terms(
 ) -> None:
     """Each component's log density over each cell (m, k + 1), less the cell's largest (m,)."""
     points, parts = terms.shape
-    means, widths, masses = shapes[0], shapes[1], shapes[2]
-    scale, sharpness = work[0], work[1]
+    means = shapes[0]
+    widths = shapes[1]
+    masses = shapes[2]
+    scale = work[0]
+    sharpness = work[1]
     for j in range(parts):
         scale[j] = 1.0
     for k in range(first, stop):

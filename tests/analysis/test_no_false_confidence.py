@@ -133,3 +133,20 @@ def test_a_target_leaves_the_curves_on():
     assert (len(data.rows.x), len(data.failed.x)) == (20, 0)
     truth = 7 * (data.rows.x[:, 0] - 0.3) ** 2
     np.testing.assert_allclose(data.values("value 1", data.rows), truth, atol=0.15)
+
+
+def test_a_limit_that_was_never_measured_has_even_odds():
+    metrics = [upswing.Metric("y", "maximize"), upswing.Metric("v", max=1)]
+    study = upswing.create_study(problem=upswing.Problem({"x": FloatDistribution(0, 1)}, metrics))
+    study.optimize(lambda trial: trial.params["x"], 4)
+    assert study.predict([{"x": 0.5}])[0].chance_feasible == 0.5
+
+
+def test_an_impossible_result_is_no_prediction_where_there_is_no_model():
+    study = upswing.create_study(space={"x": FloatDistribution(0, 1)})
+    study.set_metric_ranges([(0, 100)])
+    for value in (573, 50, 50, 50):
+        study.tell(study.ask(), value)
+    assert study.predict([study.trials[1].params])[0].value.estimate == 50
+    with pytest.raises(ValueError, match="Predictions need"):
+        study.predict([study.trials[0].params])

@@ -134,3 +134,19 @@ def test_with_only_limits_importances_are_those_for_the_limits():
 
     (study := upswing.create_study(seed=0)).optimize(limited, 10)
     assert upswing.importance.get_param_importances(study)["x"] > 0.95
+
+
+@pytest.mark.parametrize("others", [[], ["minimize"]])
+def test_curves_are_pruned_with_a_target_and_beside_one(others):
+    def objective(trial):
+        ends = [trial.suggest_float(f"x{k}", 0, 1) for k in range(1 + len(others))]
+        for step in range(8):
+            trial.report([end + 0.02 * (7 - step) for end in ends], step)
+            if trial.should_prune():
+                raise upswing.TrialPruned
+        return ends
+
+    study = upswing.create_study(directions=[upswing.Target(0.5), *others], seed=0)
+    study.optimize(objective, 20)
+    assert study.count_trials([upswing.trial.TrialState.PRUNED]) >= 2
+    assert min(abs(trial.values[0] - 0.5) for trial in study.best_trials) < 0.02

@@ -140,4 +140,4 @@ def _log_difference(logs: Array, added: Mask) -> tuple[Array, Array]:
     total = terms.sum(axis=0)
     # Smoothing can make the others outweigh the added ones by a hair.
     floored = np.maximum(total, 1e-15)
-    return top + np.log(floored), terms * ((total > 1e-15) / floored)
+    return top + np.log(floored), terms * np.where(total > 1e-15, 1 / floored, 0.0)

@@ -12,9 +12,9 @@ from upswing.acquisition.fantasies import Goal
 from upswing.acquisition.optim import initializers
 from upswing.acquisition.optim.search import Search
 from upswing.gp import GaussianProcess, Path
-from upswing.numerics import Array, Indices
+from upswing.numerics import Array
 from upswing.numerics.normal import log_cdf, truncated_variance
-from upswing.numerics.pareto import undominated
+from upswing.numerics.pareto import largest_hypervolume, undominated
 from upswing.numerics.smooth import log_sum_exp
 
 _ROUNDS = 5
@@ -52,8 +52,11 @@ class ParetoSample(NamedTuple):
             kept = goal.feasible(values) & (values[:, :count] > goal.reference).all(axis=1)
             x = np.vstack([x, new[kept]])
             front = np.vstack([front, values[kept, :count]])
-            rows = _largest_hypervolume(front - goal.reference, size)
-            x, front = x[rows], front[rows]
+            rows = np.flatnonzero(undominated(front[None], np.ones((1, len(front)), bool))[0])
+            if len(rows) > size:
+                rows = rows[largest_hypervolume(front[rows], goal.reference, size)]
+            x = x[rows]
+            front = front[rows]
         return cls(x, front)
 
 
@@ -133,16 +136,19 @@ def _truncated_entropy(
     covariance is that of a mixture, some of whose shares are negative.
     """
     z = (corners - mean) / sd
-    (log_mass, ratio), (narrowing, by_narrowing) = log_cdf(z), truncated_variance(z)
+    log_mass, ratio = log_cdf(z)
+    narrowing, by_narrowing = truncated_variance(z)
     shares = log_sum_exp(log_mass.sum(axis=-1))[1] * weights
     shares = (shares / shares.sum(axis=-1, keepdims=True))[..., None]
-    offsets, variances = -sd * ratio, sd * sd * narrowing
+    variances = sd * sd * narrowing
+    offsets = -sd * ratio
     offsets -= shares.mT @ offsets
     within = (shares.mT @ variances + noise) * np.eye(len(noise))
     covariance = within + offsets.mT @ (shares * offsets)
 
     by_covariance = 0.5 * np.linalg.inv(covariance)
-    diagonal, pulls = by_covariance.diagonal(0, -2, -1)[..., None, :], offsets @ by_covariance
+    diagonal = by_covariance.diagonal(0, -2, -1)[..., None, :]
+    pulls = offsets @ by_covariance
     by_share = (pulls * offsets + diagonal * variances).sum(axis=-1, keepdims=True)
     by_share -= shares.mT @ by_share
     by_z = by_share * ratio + 2 * pulls * sd * (1 - narrowing) + diagonal * sd * sd * by_narrowing
@@ -165,24 +171,11 @@ def _orthants(points: Array) -> tuple[Array, Array]:
     return table[:, :-1], table[:, -1]
 
 
-def _largest_hypervolume(values: Array, size: int) -> Indices:
-    """Up to ``size`` rows of positive values (n, M), each adding the most to those before it."""
-    rows = np.flatnonzero(undominated(values[None], np.ones((1, len(values)), bool))[0])
-    if len(rows) <= size:
-        return rows
-    values, volumes = values[rows], values[rows].prod(axis=1)
-    chosen = [volumes.argmax()]
-    while len(chosen) < size:
-        corners, weights = _orthants(values[chosen])
-        gains = volumes - np.minimum(values[:, None], corners).prod(axis=2) @ weights
-        gains[chosen] = -np.inf
-        chosen.append(gains.argmax())
-    return rows[chosen]
-
-
 def _candidates(search: Search, centres: Array) -> Array:
     """Points that the search may choose: near the centres if there are any, or else anywhere."""
-    domain, region, rng = search.domain, search.region, search.rng
+    domain = search.domain
+    region = search.region
+    rng = search.rng
     if search.pool is not None:
         return rng.permutation(search.pool)[:_MOST_OF_A_POOL]
     if len(centres):

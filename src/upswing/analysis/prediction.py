@@ -7,13 +7,15 @@ import numpy as np
 
 from upswing.analysis.estimates import Estimate, Prediction
 from upswing.distributions.categorical import detached
-from upswing.history import FrozenTrial, History, TrialState, ranking, scores_of
+from upswing.history import FrozenTrial, History, ranking, scores_of
 from upswing.search_space.encoder import reachable_trials
 from upswing.surrogate import FEWEST_TRIALS, StudyModel
 from upswing.surrogate.baseline import baseline_of
 
 _AS_GOOD = 0.05
 """Estimates that differ by less than this share of an interval's width cannot be told apart."""
+_UNMEASURED = 0.5
+"""The chance of meeting the limits of a metric that no trial has measured."""
 
 
 def predict(
@@ -31,7 +33,7 @@ def predict(
         _check_branch(history, branch)
     if model is not None:
         return _modelled(history, model, rows, level)
-    complete = [trial for trial in history.trials if trial.state is TrialState.COMPLETE]
+    complete = [history.trials[n] for n in np.flatnonzero(history.outcomes.has_results())]
     tried = [next((trial for trial in complete if trial.params == row), None) for row in rows]
     if len(complete) < FEWEST_TRIALS or None in tried:
         raise ValueError(f"Predictions need {FEWEST_TRIALS} complete trials whose values differ.")
@@ -102,6 +104,10 @@ def _modelled(
         intervals = np.transpose(model.predict(name, x, level)).tolist()
         for j in np.flatnonzero(~model.exemption(name).holds(x)):
             estimates[j][name] = Estimate(*intervals[j])
+    chances = model.chance_feasible(x)
+    for metric in history.problem.limited:
+        if not metric.optional and metric not in model.metrics:
+            chances = chances * _UNMEASURED
     return [
         _prediction(
             history,
@@ -109,7 +115,7 @@ def _modelled(
             by_name,
             chance if _is_allowed(history, row) else 0.0,
         )
-        for row, by_name, chance in zip(rows, estimates, model.chance_feasible(x), strict=True)
+        for row, by_name, chance in zip(rows, estimates, chances, strict=True)
     ]
 
 

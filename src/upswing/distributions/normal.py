@@ -63,7 +63,8 @@ class NormalDistribution(NumericDistribution):
                 raise ValueError("low and high bound the value, which is positive, and not its log")
             if max(low, 0, math.log(high)) < self.mu < high:
                 raise ValueError(f"mu is the log of the likely value, so write math.log({mu})")
-            least, most = math.exp(least), math.exp(most)
+            least = math.exp(least)
+            most = math.exp(most)
         if low > most or high < least:
             raise ValueError(f"the bounds leave out all of the belief, from {least:g} to {most:g}")
         self._set_range(max(low, least), min(high, most), log, None)

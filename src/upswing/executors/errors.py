@@ -52,7 +52,9 @@ def portable(error: BaseException) -> BaseException:
             original = error if kind is type(error) else kind(repr(error))
             copy: BaseException = pickle.loads(cloudpickle.dumps(original))
             # Dask teaches pickle to keep these, which would show every frame twice.
-            copy.__traceback__ = copy.__cause__ = copy.__context__ = None
+            copy.__traceback__ = None
+            copy.__cause__ = None
+            copy.__context__ = None
             if text is not None and _ELSEWHERE + text not in getattr(copy, "__notes__", ()):
                 copy.add_note(_ELSEWHERE + text)
         except Exception:

@@ -72,6 +72,13 @@ class Outcomes:
             scores[:, list(self.partial)] = np.nan
         return scores.T
 
+    def has_results(self) -> Mask:
+        """Which trials are complete, with no impossible value of an objective."""
+        counted = ~np.isnan(self._allowed.head(len(self._trials)))
+        for name in self.problem.objective_names if self._has_ranges else ():
+            counted &= ~self.impossible(name)
+        return counted
+
     def allowed(self) -> Mask:
         """Which trials are complete and meet the known constraints."""
         return np.equal(self._allowed.head(len(self._trials)), 1)
@@ -79,9 +86,7 @@ class Outcomes:
     def violations(self) -> Array:
         """`ranking.violations` of every trial. It is 0 for just the feasible ones."""
         if len(self._violations) != len(self._trials):
-            counted = self.allowed()
-            for name in self.problem.objective_names if self._has_ranges else ():
-                counted &= ~self.impossible(name)
+            counted = self.allowed() & self.has_results()
             slacks = (metric.slack(self.measured(metric.name)) for metric in self.problem.limited)
             self._violations = ranking.violations(counted, slacks)
         return self._violations.copy()

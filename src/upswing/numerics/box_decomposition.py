@@ -85,7 +85,9 @@ def _carve(ranks: Indices) -> tuple[Indices, Indices, Indices]:
     for step in range(count):
         hit = (lower < ranks[owner, step]).all(axis=1)
         pieces = [(owner[~hit], lower[~hit], upper[~hit])]
-        owner, lower, upper = owner[hit], lower[hit], upper[hit]
+        owner = owner[hit]
+        lower = lower[hit]
+        upper = upper[hit]
         for m, edge in enumerate(ranks[owner, step].T):
             beyond = edge < upper[:, m]
             # The part beyond the point in this objective is kept, and the rest is cut further.

@@ -131,7 +131,8 @@ def _aim(state: Array, memory: Array, scales: Array, weights: Array) -> bool:
     size = len(scales)
     pairs = int(state[_PAIRS])
     kept = min(pairs, _MEMORY)
-    steepness = bend = 0.0
+    steepness = 0.0
+    bend = 0.0
     newest = (pairs - 1) % _MEMORY
     for k in range(size):
         memory[_DIRECTION, k] = memory[_GRADIENT, k] * memory[_FREE, k]

@@ -104,7 +104,7 @@ class CmaEsSampler(BaseSampler):
         while members := history.memos.get(f"{key} {len(generations)}"):
             generations.append(members)
         optimiser = self._replayed(history, space, generations)
-        counted = selection.with_results(history)
+        counted = history.outcomes.has_results()
         if self.consider_pruned_trials:
             counted = counted | history.roster.in_state(TrialState.PRUNED)
         oldest = min(generations[-1]) if generations else 0

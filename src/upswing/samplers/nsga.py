@@ -91,7 +91,7 @@ class NSGAIISampler(BaseSampler):
             return {}
         eligible = np.arange(len(history.trials)) >= last["open"]
         eligible[last["parents"]] = True
-        pool = np.flatnonzero(eligible & selection.with_results(history))
+        pool = np.flatnonzero(eligible & history.outcomes.has_results())
         parents = selection.best(history, pool, self.population_size, selection.by_crowding)
         oldest_open = int(np.argmax(roster.in_state(TrialState.RUNNING)))
         return {_KEY: {"parents": parents.tolist(), "complete": count, "open": oldest_open}}

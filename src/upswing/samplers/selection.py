@@ -5,19 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from upswing.history import History, TrialState, ranking
-from upswing.numerics import Array, Indices, Mask
+from upswing.numerics import Array, Indices
+from upswing.numerics.pareto import largest_hypervolume
 
 Thinning = Callable[[Array, int], Indices]
 """Chooses so many rows of a front's scores (n, objectives)."""
-
-
-def with_results(history: History) -> Mask:
-    """Which trials are complete, with no impossible value of an objective."""
-    counted = history.roster.in_state(TrialState.COMPLETE)
-    for objective in history.problem.objectives:
-        if objective.range != (-np.inf, np.inf):
-            counted = counted & ~history.outcomes.impossible(objective.name)
-    return counted
 
 
 def best(history: History, numbers: Indices, count: int, thin: Thinning) -> Indices:
@@ -46,28 +38,10 @@ def best(history: History, numbers: Indices, count: int, thin: Thinning) -> Indi
 
 
 def by_hypervolume(front: Array, count: int) -> Indices:
-    """Greedily, the rows that add the most volume."""
-    import moocore
-
+    """The rows that add the most volume, above a point just beyond the worst of them."""
     worst = front.min(axis=0)
     reference = np.where(worst == 0, -1e-12, np.minimum(1.1 * worst, 0.9 * worst))
-    gains = np.prod(front - reference, axis=1)
-    is_current = np.ones(len(front), bool)
-    chosen: list[int] = []
-    covered = 0.0
-    # A gain can only fall, so a row is measured again only when its old gain leads.
-    while len(chosen) < count:
-        row = int(np.argmax(gains))
-        if is_current[row]:
-            chosen.append(row)
-            covered += gains[row]
-            gains[row] = -np.inf
-            is_current[:] = False
-        else:
-            volume = moocore.hypervolume(front[[*chosen, row]], ref=reference, maximise=True)
-            gains[row] = volume - covered
-            is_current[row] = True
-    return np.array(chosen, np.intp)
+    return largest_hypervolume(front, reference, count)
 
 
 def by_crowding(front: Array, count: int) -> Indices:

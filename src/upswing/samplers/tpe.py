@@ -81,7 +81,7 @@ class TPESampler(BaseSampler):
 
         rng = self.rng(history, request)
         in_state = history.roster.in_state
-        is_bad = selection.with_results(history) | in_state(TrialState.PRUNED)
+        is_bad = history.outcomes.has_results() | in_state(TrialState.PRUNED)
         finished = is_bad.nonzero()[0]
         if len(finished) < max(self.n_startup_trials, 1):
             return Plan(at_random(request.wanted, rng))
@@ -90,7 +90,8 @@ class TPESampler(BaseSampler):
         good = np.sort(selection.best(history, finished, count, selection.by_hypervolume))
         if self.constant_liar:
             is_bad |= in_state(TrialState.RUNNING)
-        is_bad[good] = is_bad[request.number] = False
+        is_bad[good] = False
+        is_bad[request.number] = False
         jointly = (is_single or self.group) if self.multivariate is None else self.multivariate
         smoothing = Smoothing(
             float(self.prior_weight or 1),

@@ -47,17 +47,18 @@ class Step:
     ) -> dict[str, Setting]:
         """Of so many candidates from the good estimator, the one with the largest ratio."""
         points = good.sample(count, rng, jointly)
-        low, high = points.copy(), points.copy()
+        low = points.copy()
+        high = points.copy()
         for k, grid in self._grids.items():
             low[k], high[k] = grid.cell_at(points[k])
         chosen = np.empty(len(points))
-        for rows in (
-            [slice(0, len(points))] if jointly else [slice(k, k + 1) for k in range(len(points))]
-        ):
+        width = len(points) if jointly else 1
+        for start in range(0, len(points), width):
+            rows = slice(start, start + width)
             ratios = good.log_density(low, high, rows) - bad.log_density(low, high, rows)
             # The ratio alone is drawn to a normal prior's tails, where no trial is.
             for k, belief in self._beliefs.items():
-                if jointly or k == rows.start:
+                if jointly or k == start:
                     deviations = (points[k] - belief.centre) / belief.spread
                     ratios -= 0.5 * confidence(len(self._known)) * deviations**2
             chosen[rows] = points[rows, ratios.argmax()]

@@ -203,7 +203,7 @@ def _boxes(rows: Rows, inputs: Inputs, domain: Domain) -> tuple[Array, Mask]:
         is_possible &= ~applies | (sign * rows.constants + least.sum(axis=0) <= ROUNDING)
         # A number has most room when every other term adds as little as it can.
         room = -(sign * rows.constants + (least.sum(axis=0) - least))
-        for place, k in np.argwhere(slopes[: len(numbers)] * (applies & is_possible)):
+        for place, k in np.argwhere((slopes[: len(numbers)] != 0) & applies & is_possible):
             # Rounding undoes the scaling, so that a limit of 0.1 is just that.
             limit = float(f"{room[place, k] / slopes[place, k]:.14g}")
             name = numbers[place]

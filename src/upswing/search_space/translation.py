@@ -88,16 +88,11 @@ def _is_number(choice: Any) -> bool:
 
 def _by_choice(history: History, name: str, own: CategoricalDistribution, theirs: Encoder) -> Map:
     """From our list of choices to their list or range."""
-    choices = dict(zip(Codec(history, name, own).codes, own.choices, strict=True))
-    if column := history.columns.get(name):  # Earlier trials may have choices that are retired.
-        for choice in (c for each in column.variants for c in getattr(each, "choices", ())):
-            code = column.code(choice)
-            if code is not None:
-                choices[code] = choice
+    listed, codes = Codec(history, name, own).all_choices()
     other = theirs.space[name]
     # The last entry is for -1, which is the code of a parameter that is inactive.
-    table = np.full(max(choices) + 2, 0.5 if isinstance(other, NumericDistribution) else _UNKNOWN)
-    for code, choice in choices.items():
+    table = np.full(max(codes) + 2, 0.5 if isinstance(other, NumericDistribution) else _UNKNOWN)
+    for code, choice in zip(codes, listed.choices, strict=True):
         if not isinstance(other, NumericDistribution):
             with suppress(ValueError):
                 table[code] = _coordinate(theirs, name, choice)

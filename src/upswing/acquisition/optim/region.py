@@ -202,7 +202,7 @@ class Region:
             # The factor aims well within what counts as rounding.
             misses = self._misses(10 * (self.excess(points[rows]) + margins / 2))
             left = misses.sum(axis=1, where=piece.enforced[rows])
-            stalls[rows] += left > 0.99 * least[rows]
+            stalls[rows[left > 0.99 * least[rows]]] += 1
             least[rows] = np.minimum(least[rows], left)
             rows = rows[(left > 0) & (stalls[rows] < _MOST_STALLS)]
             if not len(rows):
@@ -217,11 +217,11 @@ class Region:
         active &= np.isfinite(excess)
         used = active.any(axis=0)
         wanted = np.where(active, -excess - margins, 0.0)[:, used]
-        jacobian = jacobian[:, used] * active[:, used, None]
+        jacobian = np.where(active[:, used, None], jacobian[:, used], 0.0)
         step = _shortest_step(jacobian, wanted)
         blocked = free & np.where(step < 0, points <= piece.low, points >= piece.high)
         if blocked.any():
-            step = _shortest_step(jacobian * ~blocked[:, None], wanted)
+            step = _shortest_step(np.where(blocked[:, None], 0.0, jacobian), wanted)
         step /= np.maximum(2 * np.abs(step).max(axis=1, keepdims=True), 1)
         return np.where(free, piece.clip(points + step), points)
 
@@ -337,7 +337,7 @@ def min_conflicts(
         if not len(rows):
             break
         options = moves(points[rows])
-        gaps = np.abs(options - points[rows, None]) * free[rows, None]
+        gaps = np.where(free[rows, None], np.abs(options - points[rows, None]), 0.0)
         lengths = np.minimum(gaps, 1.0).sum(axis=2)
         noise = (rng or np.random.default_rng(0)).random(lengths.shape)
         keys = np.where(lengths > 0, noise if rng else lengths + 1e-9 * noise, np.inf)

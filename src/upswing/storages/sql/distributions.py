@@ -19,18 +19,10 @@ import numpy as np
 from upswing.distributions import (
     BaseDistribution,
     CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-    NormalDistribution,
 )
+from upswing.distributions.serial import CLASSES
 from upswing.storages.sql import values
 
-_RANGE = ("low", "high", "log", "step")
-_NUMERIC: dict[str, tuple[Any, tuple[str, ...]]] = {
-    "FloatDistribution": (FloatDistribution, _RANGE),
-    "IntDistribution": (IntDistribution, _RANGE),
-    "NormalDistribution": (NormalDistribution, ("mu", "sigma", "log", "low", "high")),
-}
 _DESCRIBED = "DescribedChoices"
 
 Definitions = dict[str, BaseDistribution]
@@ -62,9 +54,9 @@ def encoded(distribution: Any) -> list[Any]:
             definitions[digest] = distribution
             return [_DESCRIBED, digest, *content]
         return ["CategoricalDistribution", values.encoded(list(distribution.choices))]
-    for tag, (kind, names) in _NUMERIC.items():
-        if type(distribution) is kind:
-            return [tag, *(getattr(distribution, name) for name in names)]
+    if type(distribution) in CLASSES.values():
+        attributes = (getattr(distribution, name) for name in distribution.__match_args__)
+        return [type(distribution).__name__, *attributes]
     raise TypeError(f"A database cannot hold the distribution {distribution!r}.")
 
 
@@ -101,7 +93,7 @@ def _described(digest: str, choices: Any = None, packed: str | None = None) -> B
 
 @lru_cache(maxsize=4096)
 def _numbers(tag: str, *attributes: Any) -> BaseDistribution:
-    distribution: BaseDistribution = _NUMERIC[tag][0](*attributes)
+    distribution: BaseDistribution = CLASSES[tag](*attributes)
     return distribution
 
 
