@@ -7,7 +7,6 @@ import numpy as np
 from plotly.graph_objects import Figure
 
 from upswing.history import FrozenTrial, TrialState, scores_of
-from upswing.samplers.selection import with_results
 from upswing.study import Snapshot, Study
 from upswing.visualization.common import (
     BLUE,
@@ -36,7 +35,7 @@ def plot_pareto_front(
     study = study.snapshot()
     if constraints_func is not None:
         raise ValueError("constraints_func is not supported: the trials' own constraints are used.")
-    has_scores = with_results(study.history)
+    has_scores = study.history.outcomes.has_results()
     complete = [t for t in study.get_trials(False, [TrialState.COMPLETE]) if has_scores[t.number]]
     points = {trial: targets(trial) if targets else trial.values or [] for trial in complete}
     count = len(next(iter(points.values()), target_names or study.directions))
