@@ -184,6 +184,24 @@ def test_a_target_that_is_an_objective_is_drawn_by_its_own_direction_and_model(d
     assert shades[1][1] == "#1e3a8a"
 
 
+def test_an_outcome_is_drawn_from_the_studys_own_model_which_knows_its_bounds():
+    metrics = [Metric("y", "maximize"), Metric("z", max=650)]
+    study = upswing.create_study(problem=Problem({"x": FloatDistribution(0, 1)}, metrics))
+    for x in np.linspace(0, 1, 11):
+        study.enqueue_trial({"x": x})
+        z = Measurement(600, bound="at least") if x > 0.55 else 400 + 380 * x
+        study.tell(study.ask(), {"y": x, "z": z})
+    options = {"target": lambda trial: trial.measurements["z"].value}
+    figure = vis.plot_model(study, **options)
+    line = figure.data[-1]
+    predictions = study.predict({"x": x} for x in line.x)
+    assert line.y == pytest.approx([each.metrics["z"].estimate for each in predictions])
+    assert line.y[-1] > 620
+    assert "z is only a bound" in figure.layout.title.text
+    assert len(vis.plot_leave_one_out(study, **options).data[-1].x) == 6
+    assert np.isfinite(vis.plot_acquisition(study, **options).data[0].y).all()
+
+
 def test_another_target_gets_a_model_of_its_own():
     study = run(bowl, 12, sampler=RandomSampler())
     line = vis.plot_model(study, ["x1"], target=lambda trial: 5 * trial.params["x1"]).data[-1]

@@ -12,6 +12,7 @@ import plotly.graph_objects as go
 from plotly.graph_objects import Figure
 from plotly.subplots import make_subplots
 
+from upswing.analysis.slices import Slices
 from upswing.distributions import CategoricalDistribution, IntDistribution, NumericDistribution
 from upswing.distributions.categorical import ChoiceKey, choice_key
 from upswing.history import FrozenTrial, Measurement, Metric, TrialState
@@ -77,13 +78,6 @@ class Quantity:
         return Metric(self.name, "maximize" if is_up else "minimize")
 
     @property
-    def index(self) -> int | None:
-        """A stop-gap, until model.py reads `metric`."""
-        return (
-            self.study.objectives.index(self.metric) if self.metric and self.metric.goal else None
-        )
-
-    @property
     def trials(self) -> list[FrozenTrial]:
         return list(self.results)
 
@@ -104,6 +98,14 @@ class Quantity:
     def axes(self, params: Iterable[str] | None) -> list["Axis"]:
         """An axis for each of these parameters, or else for all that a complete trial has."""
         return [Axis(self.study, name) for name in checked_names(self.study, params)]
+
+    def slices(self) -> Slices | None:
+        """From the study's own model for a metric, and else from a model of the target."""
+        model = self.study.model(None if self.metric else self.target)
+        if model is None:
+            return None
+        name = (self.metric or model.data.objectives[0]).name
+        return Slices(model, name, self.study.history.known_constraints)
 
     def having(self, *names: str) -> Self:
         """Only the trials that have these parameters."""

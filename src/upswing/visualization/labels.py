@@ -89,7 +89,9 @@ def usual_range(values: Sequence[float] | Array) -> tuple[float, float] | None:
         return float(onward[np.argmax(np.append(is_wild, True))])
 
     for _ in range(2):
-        high, low = reach(low, levels[levels >= high]), reach(high, levels[levels <= low][::-1])
+        upwards = levels[levels >= high]
+        downwards = levels[levels <= low][::-1]
+        high, low = reach(low, upwards), reach(high, downwards)
     return low, high
 
 

@@ -1,14 +1,14 @@
 """What a GP makes of the results."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from plotly.graph_objects import Figure
 
 from upswing.analysis.cross_validation import leave_one_out
-from upswing.analysis.slices import Slices
-from upswing.importance import Target, checked_names
+from upswing.importance import Target
 from upswing.study import Snapshot, Study
 from upswing.surrogate import PredictiveInterval
 from upswing.visualization.common import (
@@ -40,22 +40,20 @@ def plot_model(
     The grey dots are all the trials, whatever their other parameters. The line keeps to the known
     constraints: in a mixture, the other parts make room.
     """
-    study = study.snapshot()
     quantity = Quantity.of(study, target, target_name)
-    names = checked_names(study, params)
-    slices = slices_of(study, quantity, target)
-    figure, places = panels(len(names))
-    for name, place in zip(names, places, strict=True):
-        axis = Axis(study, name)
-        part = quantity.having(name)
+    axes = quantity.axes(params)
+    slices = quantity.slices()
+    figure, places = panels(len(axes))
+    for axis, place in zip(axes, places, strict=True):
+        part = quantity.having(axis.name)
         figure.add_trace(part.dots(axis.of(part.trials), part.values, color=GREY, size=5), **place)
         figure.update_xaxes(**axis.style, **place)
         if slices is not None:
-            for values, points in slices.segments(name, _POINTS):
+            for values, points in slices.segments(axis.name, _POINTS):
                 _draw_segment(figure, place, axis, values, slices.predict(points))
     figure.update_yaxes(range=_around(quantity.values)).update_yaxes(title=quantity.name, col=1)
     without_wild(figure, quantity.values)
-    return styled(figure, "The model along each parameter", showlegend=False)
+    return styled(figure, "The model along each parameter" + quantity.caveats, showlegend=False)
 
 
 def plot_acquisition(
@@ -66,22 +64,21 @@ def plot_acquisition(
     target_name: str = OBJECTIVE,
 ) -> Figure:
     """LogEI along each parameter, with the others at their best. It leaves outcomes aside."""
-    study = study.snapshot()
     quantity = Quantity.of(study, target, target_name)
-    names = checked_names(study, params)
-    slices = slices_of(study, quantity, target)
-    figure, places = panels(len(names))
-    if slices is not None and names:
+    if target and quantity.metric not in quantity.study.objectives:
+        quantity = replace(quantity, metric=None)  # It needs a goal, which a model of its own has.
+    axes = quantity.axes(params)
+    slices = quantity.slices()
+    figure, places = panels(len(axes))
+    if slices is not None:
         parts = [
-            (name, values, slices.log_improvement(points))
-            for name in names
-            for values, points in slices.segments(name, _POINTS)
+            (axis, place, values, slices.log_improvement(points))
+            for axis, place in zip(axes, places, strict=True)
+            for values, points in slices.segments(axis.name, _POINTS)
         ]
         # The far tail reaches millions below, and would flatten the peaks.
         floor = max((logs.max() for *_, logs in parts), default=0) - 30
-        for name, values, logs in parts:
-            axis = Axis(study, name)
-            place = places[names.index(name)]
+        for axis, place, values, logs in parts:
             mode = "markers" if axis.choices or len(values) == 1 else "lines"
             line = {"x": axis.places(values), "y": np.maximum(logs, floor).tolist(), "mode": mode}
             figure.add_scatter(**line, line_color=ORANGE, **place)
@@ -94,11 +91,10 @@ def plot_leave_one_out(
     study: Study | Snapshot, *, target: Target | None = None, target_name: str = OBJECTIVE
 ) -> Figure:
     """Each value against what the trials with other settings predict, with 95% intervals."""
-    study = study.snapshot()
     quantity = Quantity.of(study, target, target_name)
     figure = Figure()
     edges = None
-    slices = slices_of(study, quantity, target)
+    slices = quantity.slices()
     if slices:
         validation = leave_one_out(slices.model, slices.metric)
         observed = validation.observed.tolist()
@@ -116,16 +112,6 @@ def plot_leave_one_out(
         without_wild(figure, observed, "x")
     y = {"title": "Predicted from the others", "range": edges}
     return styled(figure, "Leave one out", xaxis_title=quantity.name, yaxis=y, showlegend=False)
-
-
-def slices_of(study: Snapshot, quantity: Quantity, target: Target | None) -> Slices | None:
-    """From the study's own model for an objective, and else from a model of the target."""
-    model = study.model(target if quantity.index is None else None)
-    if model is None:
-        return None
-    return Slices(
-        model, model.data.objectives[quantity.index or 0].name, study.history.known_constraints
-    )
 
 
 def _draw_segment(

@@ -29,7 +29,6 @@ from upswing.visualization.common import (
     without_wild,
 )
 from upswing.visualization.labels import log_ticks, number_text
-from upswing.visualization.model import slices_of
 
 _MOST_PAIRED = 6
 _GRID = 30
@@ -70,7 +69,7 @@ def plot_contour(
     """
     quantity = Quantity.of(study, target, target_name)
     pairs = _pairs(quantity, params)
-    slices = slices_of(quantity.study, quantity, target)
+    slices = quantity.slices()
     figure, places = panels(len(pairs), shared=False)
     scale = {
         "colorscale": _darker_if_better(quantity, "#eff6ff", "#1e3a8a"),
