@@ -103,7 +103,8 @@ def test_a_terminal_gets_a_table(spawn, tmp_path):
         (["suggest", "c.toml", "t.csv"], "t.csv, row 2, column 'loss': 'low' is not a number"),
         (["suggest", "lost.toml"], "lost.toml: No such file"),
         (["trials", "t.db"], "no database"),
-        (["run", "c.toml", "--", "echo", "{x}", "{wrod}"], "does not use {word}"),
+        (["run", "c.toml", "--", "echo", "{x}", "{wrod}"], "Did you mean 'word'?"),
+        (["run", "c.toml", "--", "echo", "{x}"], "does not use {word}"),
     ],
 )
 def test_bad_input_gives_its_cause_and_no_traceback(command, tmp_path, arguments, cause):

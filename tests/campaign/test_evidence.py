@@ -1,10 +1,12 @@
 """Results that prove less than their number says: bounds, slips and impossible values."""
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
 from upswing.campaign import Campaign
+from upswing.history import Measurement
 
 X = np.linspace(0, 1, 12)
 
@@ -76,6 +78,49 @@ def test_a_doubted_result_is_no_evidence_and_is_run_again_once(objective, log):
     assert first == X[1] != second
     table.loc[12] = X[1], None, None
     assert campaign.suggest(table).x[0] != pytest.approx(X[1], abs=0.01)
+
+
+@pytest.mark.parametrize(("count", "slips"), [(14, [2, 7, 12]), (90, [3, 20, 41, 66, 85])])
+@pytest.mark.parametrize(("direction", "cell"), [("minimize", -999), ("maximize", 9999)])
+def test_several_slips_do_not_hide_each_other(count, slips, direction, cell):
+    x = np.linspace(0, 1, count)
+    table = with_cell(pd.DataFrame({"x": x, "y": 50 + 30 * x}), slips, "y", cell)
+    study = line(direction).study(table)
+    assert [trial.number for trial in study.trials if "doubted" in trial.user_attrs] == slips
+    assert study.best_value == {"minimize": 50, "maximize": 80}[direction]
+
+
+@pytest.mark.parametrize(
+    "objective", ['"maximize"', '{ direction = "maximize", range = [0, 100] }']
+)
+@pytest.mark.parametrize("cell", [573, -57.3])
+def test_each_command_names_a_doubted_result(objective, cell, cli, tmp_path):
+    with_cell(hill(), 0, "y", cell).to_csv(tmp_path / "t.csv", index=False)
+    text = f"parameters.x = {{ low = 0, high = 1 }}\nobjectives.y = {objective}"
+    (tmp_path / "c.toml").write_text(text)
+    said = {name: cli(name, "c.toml", "t.csv")[1] for name in ("best", "report")}
+    assert all(f"Row 2 has y = {cell}" in remarks for remarks in said.values())
+    assert "Rows: 11 measured, 1 doubted." in said["best"]
+
+
+@pytest.mark.parametrize(
+    ("stored", "number_format", "expected"),
+    [
+        (600, '">"0', Measurement(600, bound="at least")),
+        (0.25, r"\<0.00", Measurement(0.25, bound="at most")),
+        (0.99, '"≥ "0%', Measurement(99, bound="at least")),
+        (0.02, '[<0.05]"<0.05";0.00', Measurement(0.02)),
+    ],
+)
+def test_a_number_that_a_workbook_shows_as_a_bound_is_one(
+    stored, number_format, expected, tmp_path
+):
+    book = openpyxl.Workbook()
+    book.active.append(["x", "y"])
+    book.active.append([0.5, stored])
+    book.active["B2"].number_format = number_format
+    book.save(tmp_path / "t.xlsx")
+    assert line().study(tmp_path / "t.xlsx").trials[0].measurements == {"y": expected}
 
 
 def test_a_slip_in_an_outcome_leaves_its_limit_unknown():

@@ -113,6 +113,22 @@ def test_a_formula_over_its_own_column_is_a_summary_and_one_along_its_row_is_not
     assert yields(rewritten(workbook(a=rows), (b"<v ?/>|<v></v>", b"<v>74.4</v>"))) == YIELDS
 
 
+def test_a_choice_under_the_average_of_a_round_is_an_experiment():
+    names = ["PPh3", "PCy3", "PMe3", "PPh3", "XPhos", "PCy3", "PMe3"]
+    parameters = PARAMETERS | {"Ligand": {"choices": sorted(set(names))}}
+    campaign = Campaign(parameters=parameters, objectives={"Yield": "maximize"})
+    rows = [[name, *row] for name, row in zip(names, ROWS, strict=True)]
+    rows.insert(4, ["Average", *summary(statistics.mean, ROWS[:4])])
+    assert yields(text(["Ligand", *HEADER], *rows), campaign) == YIELDS
+
+
+def test_a_control_that_opens_each_round_is_an_experiment():
+    labels = ["control", 1, 2, 3, "control", 4, 5]
+    rows = [[label, *row] for label, row in zip(labels, ROWS, strict=True)]
+    rows.insert(4, ["Average", *summary(statistics.mean, ROWS[:4])])
+    assert yields(text(["Run", *HEADER], *rows)) == YIELDS
+
+
 def test_the_mean_of_one_choice_is_a_summary():
     parameters = PARAMETERS | {"Base": {"choices": ["KOH", "DBU"]}}
     campaign = Campaign(parameters=parameters, objectives={"Yield": "maximize"})

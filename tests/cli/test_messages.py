@@ -81,3 +81,15 @@ def test_a_sheet_of_candidates_can_be_picked(cli):
 def test_a_terminal_shows_enough_digits_to_tell_an_interval(numbers, shown, capsys):
     show([dict(zip(["y predicted", "y low", "y high"], numbers, strict=True))], as_text=True)
     assert shown in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("objective", ['y = "minimize"', 'z = "maximize"'])
+def test_a_runs_best_is_not_given_for_another_objective(objective, cli, tmp_path):
+    parameters = "parameters.x = { low = 0, high = 1 }\nobjectives."
+    (tmp_path / "c.toml").write_text(parameters + 'y = "maximize"')
+    cli("run", "c.toml", "--trials", 2, "--", "echo", "{x}")
+    (tmp_path / "c.toml").write_text(parameters + objective)
+    output, said = cli("best", "c.toml")
+    assert not output
+    assert "other objectives" in said
+    assert "y measured" in cli("best", "c.db")[0]

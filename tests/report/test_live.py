@@ -42,7 +42,7 @@ def get(address, path, method="GET", **headers):
 
 def rearrange(page):
     """Zoom, sort, scroll and focus. Returns a function that says how all of that stands."""
-    expect(page.locator("#recommended")).to_be_attached()  # A late model would move the page.
+    expect(page.locator("#model .card").first).to_be_attached()  # A late model would move the page.
     plot = page.locator("[data-plot='progress 0']")
     expect(plot.locator(".point").first).to_be_attached()
     box = plot.bounding_box()
@@ -81,6 +81,7 @@ def test_the_dashboard_follows_a_run_in_place_and_only_reads(page, command, sqli
     page.locator(".study").click()
     expect(page.locator(".tally")).to_contain_text("1 running")
     expect(page.locator("#status")).to_contain_text("Live")
+    expect(page.locator("#recommended")).to_be_attached()
     before = (arrangement := rearrange(page))()
 
     (tmp_path / "go").touch()
@@ -138,6 +139,7 @@ def test_a_watched_report_awaits_its_study_follows_it_and_ends(
     expect(page.locator(".tally")).to_have_text("40 complete")
     expect(page.locator("main > .notice")).to_contain_text("No complete trial has a value for mass")
     expect(page.locator("#model .notice")).to_contain_text("Do not rely")
+    expect(page.locator("#recommended")).to_have_count(0)  # None is known to meet the limit.
     before = (arrangement := rearrange(page))()
 
     def top_row():

@@ -4,6 +4,7 @@ import json
 import math
 import sys
 import time
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from oracles import bowl, run, settings_of
 
 import upswing
 from upswing.campaign import Campaign
+from upswing.campaign.command import Command
 from upswing.campaign.program import Program
 from upswing.exceptions import CampaignError
 from upswing.visualization import plot_optimization_history
@@ -173,9 +175,9 @@ def test_a_campaign_reads_its_cost_column_and_favours_cheap_settings():
 def test_a_program_prints_its_cost_and_keeps_its_result_without(tmp_path, printed, cost):
     line = json.dumps({"y": 0.5} | printed)
     command = [sys.executable, "-c", f"print({line!r})", "{size}", "{x}"]
-    program = Program(campaign_with("hours"), command, tmp_path, None)
-    [trial] = run(program, 1).trials
-    program.close()
+    program = Program(campaign_with("hours"), Command(command, ["size", "x"], []), tmp_path, None)
+    with closing(program):
+        [trial] = run(program, 1, problem=campaign_with("hours").problem).trials
     assert (trial.value, trial.cost) == (0.5, cost)
 
 

@@ -89,19 +89,19 @@ class Campaign:
         self.config = config
         self.folder = Path(folder).absolute()
         self.measured = list(config.measured)
-        self._with_retired = {}
+        with_retired = {}
         parameters = {}
         for name, each in config.parameters.items():
-            present = with_retired = each.distribution()
+            distribution = each.distribution()
             if each.choices is not None:
-                with_retired = choice_distribution(self.folder, name, each, each.retired)
-                table = with_retired.descriptors
+                with_retired[name] = choice_distribution(self.folder, name, each, each.retired)
+                table = with_retired[name].descriptors
                 rows = None if table is None else table[: len(each.choices)]
-                present = CategoricalDistribution(each.choices, rows)
-            self._with_retired[name] = with_retired
-            parameters[name] = each.declared(present)
+                distribution = CategoricalDistribution(each.choices, rows)
+            parameters[name] = each.declared(distribution)
         self.problem = Problem(parameters, config.metrics, config.parameter_constraints)
         self.space = self.problem.space
+        self._with_retired = self.space | with_retired
         try:
             study = self._empty_study(0)
         except ValueError as error:
@@ -308,7 +308,6 @@ class Campaign:
         table = None if results is None else self.table(results)
         study.set_related(related.read(self.config, self.folder, table))
         rows = [] if table is None else experiments.read(table, self.config)
-        ids = dict(zip((each.name for each in rows), experiments.row_ids(rows), strict=True))
         waiting = sum(each.is_pending for each in rows) if pending else 0
         if waiting > MOST_PENDING:
             study.set_system_attr(_LEFT_OUT, waiting)
@@ -319,8 +318,6 @@ class Campaign:
         for metric in self.problem.metrics:
             checks.on_results(metric, self._with_retired, rows, review)
         trials = [each.trial(study.problem, self._with_retired) for each in rows]
-        for each, trial in zip(rows, trials, strict=True):
-            trial.user_attrs["row id"] = ids[each.name]
         study.add_trials(trials)
         if trials:  # An empty study would queue the baseline, which is for `next_batch` to do.
             self.declare(study)
@@ -342,12 +339,21 @@ class Campaign:
             study: One that an earlier version of the campaign file has made.
 
         Returns:
-            The same trials. If their objectives are not the campaign's, they keep their limits.
+            The same trials.
+
+        Raises:
+            CampaignError: If they had other objectives, so that their best is not the campaign's.
         """
-        stored = study.history.problem
+        stored = study.problem
+        names = self.problem.objective_names
+        is_same_aim = stored.directions == self.problem.directions
+        if not is_same_aim or stored.metric_names not in (None, names):
+            raise CampaignError(
+                f"The study {study.study_name!r} has other objectives than the campaign file. "
+                "To see it as it was run, name its database in place of that file."
+            )
         problem = stored.with_space(self.space, self.problem.parameter_constraints)
-        goals = [[(m.name, m.goal) for m in each.objectives] for each in (stored, self.problem)]
-        if goals[0] == goals[1]:
+        if stored.objective_names == names:
             problem = replace(problem, metrics=self.problem.metrics)
         return study if problem == stored else _under(problem, study)
 
@@ -406,7 +412,7 @@ class Campaign:
         Returns:
             A table that every method takes.
         """
-        return self._find(sheets.readings(label, content, sheet), label, results, bool(sheet))
+        return self._find(sheets.readings(label, content, sheet), label, results)
 
     def next_batch(
         self,
@@ -439,9 +445,7 @@ class Campaign:
             cells = settings
         else:
             table = self.table(candidates, results=False)
-            chosen = choose_from(table, self.config, self._bounds, study, n, given, first)
-            settings = [setting for setting, _ in chosen]
-            cells = [each for _, each in chosen]
+            settings, cells = choose_from(table, self.config, self._bounds, study, n, given, first)
         blanks = dict.fromkeys([*self.space, *self.config.result_columns])
         rows = [blanks | each for each in cells]
         try:
@@ -480,22 +484,23 @@ class Campaign:
             raise CampaignError(
                 "No row with all its results is within the ranges, constraints and limits yet."
             )
-        found = records.recommended(snapshot, given, "row", self.problem)
+        if not any(t.params.items() >= given.items() for t in complete) and not snapshot.model():
+            raise CampaignError(f"No row has {given}, and too few have results to predict it.")
+        found = records.recommended(snapshot, given)
         checks.on_recommended([each.trials for each in found])
-        return [{name: each.record[name] for name in self.space} | each.record for each in found]
+        in_order = dict.fromkeys(self.space)
+        return [in_order | records.record_of(each, self.problem, "row") for each in found]
 
-    def _find(
-        self, readings: Sequence[sheets.Sheet], label: str, results: bool, is_picked: bool = False
-    ) -> Table:
+    def _find(self, readings: Sequence[sheets.Sheet], label: str, results: bool) -> Table:
         config = self.config
         names = [*self.space, *config.result_columns] if results else list(self.space)
         optional = () if results else config.context
-        return Table.find(readings, names, label, config, optional, is_picked)
+        return Table.find(readings, names, label, config, optional)
 
     def _check_baseline(self, empty: Snapshot) -> None:
         """Refuse one that no allowed setting has. A constraint on a whole batch does not count."""
         texts = [each.text for each in empty.history.known_constraints if not each.sums]
-        history = _under(self.problem.with_space(self.space, texts), empty).history
+        history = empty.within(self.space, texts).history
         try:
             feasibility.check_batch(history, 1, self.problem.baseline)
         except ValueError as error:
@@ -544,9 +549,12 @@ def _is_same_table(first: "TableLike | None", second: "TableLike | None") -> boo
 
 
 def count_rows(study: Study) -> Counter[str]:
-    """How many rows of a campaign's study are measured, partly measured, failed and pending."""
+    """How many rows of a campaign's study are measured, doubted, failed, pending and so on."""
     words = {"COMPLETE": "measured", "PRUNED": "partly measured", "FAIL": "failed"}
-    counts = Counter(words.get(t.state.name, "pending") for t in study.get_trials(deepcopy=False))
+    counts = Counter(
+        "doubted" if "doubted" in trial.user_attrs else words.get(trial.state.name, "pending")
+        for trial in study.get_trials(deepcopy=False)
+    )
     return counts + Counter(pending=study.system_attrs.get(_LEFT_OUT, 0))
 
 

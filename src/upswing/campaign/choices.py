@@ -1,14 +1,21 @@
-"""Matching what a person has typed to the choices of a parameter."""
+"""Matching what a person has typed to a name, or to the choices of a parameter."""
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from upswing.campaign.numbers import meanings
 from upswing.campaign.sheets import escape_formula
 from upswing.campaign.tolerance import DOSING_ERROR
 from upswing.constraints.spelling import hint, normalise
+
+
+def matching_name(text: str, names: Collection[str]) -> str | None:
+    """The name that a text is as written or, failing that, in any case and spacing."""
+    if text in names:
+        return text
+    return next((name for name in names if normalise(name) == normalise(text)), None)
 
 
 def matching_choices(text: str, choices: Sequence[Any]) -> list[Any]:

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from upswing.campaign.choices import matching_choices, only_match
+from upswing.campaign.choices import matching_choices, matching_name, only_match
 from upswing.campaign.numbers import Numbers
-from upswing.constraints.spelling import hint, normalise
+from upswing.constraints.spelling import hint
 from upswing.distributions import BaseDistribution, CategoricalDistribution, NumericDistribution
 from upswing.exceptions import CampaignError
 
@@ -20,7 +20,7 @@ def read_conditions(
     values: dict[str, Any] = {}
     pairs = given.items() if isinstance(given, Mapping) else _pairs(given, space)
     for key, value in pairs:
-        name = _name_of(key, space)
+        name = matching_name(key, space)
         if name is None:
             advice = hint(key, context) or f" The conditions are {list(context) or 'none'}."
             raise CampaignError(f"--given: there is no parameter {key!r}.{advice}")
@@ -52,11 +52,7 @@ def _pairs(texts: Sequence[str], space: Mapping[str, Any]) -> Iterator[tuple[str
         splits = [(text[:k].strip(), text[k + 1 :]) for k, sign in enumerate(text) if sign == "="]
         if not splits:
             raise CampaignError("--given takes NAME=VALUE, as in --given humidity=41.")
-        yield next((pair for pair in splits if _name_of(pair[0], space)), splits[0])
-
-
-def _name_of(key: str, space: Mapping[str, Any]) -> str | None:
-    return key if key in space else next((n for n in space if normalise(n) == normalise(key)), None)
+        yield next((pair for pair in splits if matching_name(pair[0], space)), splits[0])
 
 
 def _value(name: str, value: Any, distribution: BaseDistribution) -> Any:

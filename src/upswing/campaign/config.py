@@ -205,8 +205,6 @@ class Outcome(Result):
     def _check(self) -> Self:
         if self.min is None and self.max is None:
             raise ValueError("it needs min, max or both")
-        if self.min is not None and self.max is not None and self.min >= self.max:
-            raise ValueError("min must be below max")
         return self
 
 
@@ -311,10 +309,10 @@ def _check_results(config: Config) -> None:
             if key in result.model_fields_set and getattr(result, key) != getattr(outcome, key):
                 raise CampaignError(f"outcomes.{name}.{key}: the objective has another.")
             setattr(result, key, getattr(outcome, key))
-        low, high = result.range
-        is_too_high = outcome.min is not None and outcome.min > high
-        if is_too_high or (outcome.max is not None and outcome.max < low):
-            raise CampaignError(f"outcomes.{name}: no value within its range meets the limit.")
+        try:
+            Metric(name, None, outcome.min, outcome.max, result.range)
+        except ValueError as error:
+            raise CampaignError(f"outcomes.{name}: {str(error).rpartition(': ')[2]}") from None
     for name, column in config.error_columns.items():
         if column in (*config.parameters, *config.measured, config.cost):
             section = "objectives" if name in config.objectives else "outcomes"

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from upswing.campaign.choices import matching_name
 from upswing.campaign.numbers import meanings
 from upswing.campaign.survey import Column, Mixture, Survey
 from upswing.campaign.table import word_of
-from upswing.constraints.spelling import hint, normalise
+from upswing.constraints.spelling import hint
 from upswing.exceptions import CampaignError
 
 OPEN = "?"
@@ -33,9 +34,8 @@ class Draft:
     def column(self, name: str) -> Column:
         """The column of this name, in any letter case and spacing."""
         names = {each.name: each for each in self.survey.columns}
-        loose = {normalise(each.name): each for each in self.survey.columns}
-        if found := names.get(name) or loose.get(normalise(name)):
-            return found
+        if found := matching_name(name, names):
+            return names[found]
         raise CampaignError(
             f"{self.survey.label} has no column {name!r}, only {list(names)}.{hint(name, names)}"
         )

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -29,7 +29,6 @@ _PLUS_MINUS = re.compile(r"^[\s']*(\u00b1|\+/?-)")
 class Experiment:
     """One row of a table, with its values as they were written down."""
 
-    name: RowName
     table: Table = field(repr=False)
     """The worksheet that has it."""
     row: Row
@@ -43,6 +42,12 @@ class Experiment:
     """What its values count as: the nearest allowed ones, if they miss by a dosing error."""
     doubted: list[str] = field(default_factory=list)
     """Its results that are no evidence, each as "Yield = 573"."""
+    id: str = ""
+    """A name that stays the same when the table is sorted or a result is filled in."""
+
+    @property
+    def name(self) -> RowName:
+        return self.table.name_of(self.row)
 
     @property
     def is_pending(self) -> bool:
@@ -61,7 +66,7 @@ class Experiment:
         trial.cost = self.cost
         if self.name.sheet is not None:
             trial.user_attrs["sheet"] = self.name.sheet
-        trial.user_attrs["row"] = self.name.number
+        trial.user_attrs |= {"row": self.name.number, "row id": self.id}
         if moved := [f"{n} = {v:g}" for n, v in self.params.items() if v != self.setting[n]]:
             trial.user_attrs["as written"] = ", ".join(moved)
         return trial
@@ -76,37 +81,38 @@ def read(table: Table, config: Config, where: str = "") -> list[Experiment]:
         where: What a remark says first, if the table is not the campaign's own.
     """
     parts = [part for part in table.parts if part.rows]
-    readers = [_Reader(part, config, is_one_of_many=len(parts) > 1) for part in parts]
+    readers = [_Reader(part, config) for part in parts]
     sheets = [reader.experiments() for reader in readers]
     remarks.on_rows((each for reader in readers for each in reader.remarks), where)
     if parts and not any(sheets):
         row, cause = readers[0].remarks[-1]
         raise CampaignError(f"{parts[0].sheet.label}: no row can be used. Row {row} {cause}.")
-    if not table.is_picked:
+    if not table.sheet.is_picked:
         _check_rounds(sheets)
-    return _without_copies(sheets, where)
+    found = _without_copies(sheets, where)
+    _give_ids(found)
+    return found
 
 
-def row_ids(experiments: Sequence[Experiment]) -> list[str]:
-    """For each row, a name that stays the same when the table is sorted or a result is filled in.
+def _give_ids(experiments: Sequence[Experiment]) -> None:
+    """A row's id is a digest of its setting, and its number among the replicates of that.
 
-    It is a digest of the row's setting. Replicates are numbered in the order of their other cells,
-    such as a sample's name, so only a change in one of them can renumber them.
+    Replicates are numbered in the order of their other cells, such as a sample's name, so only a
+    change in one of them can renumber them.
     """
-    replicates: dict[str, list[int]] = {}
-    for k, each in enumerate(experiments):
-        digest = hashlib.sha256(repr((each.name.sheet, sorted(each.params.items()))).encode())
-        replicates.setdefault(digest.hexdigest()[:12], []).append(k)
 
-    def order(k: int) -> tuple[str, bool, str]:
-        each = experiments[k]
+    def order(each: Experiment) -> tuple[str, bool, str]:
         return repr(each.table.other_cells(each.row)), each.is_pending, repr(each.row[1])
 
-    ids = {}
-    for setting, places in replicates.items():
-        for count, k in enumerate(sorted(places, key=order) if places[1:] else places, 1):
-            ids[k] = f"{setting}-{count}"
-    return [ids[k] for k in range(len(experiments))]
+    replicates = defaultdict(list)
+    for each in experiments:
+        replicates[repr((each.name.sheet, sorted(each.params.items())))].append(each)
+    for setting, group in replicates.items():
+        digest = hashlib.sha256(setting.encode()).hexdigest()[:12]
+        if len(group) > 1:
+            group.sort(key=order)
+        for number, each in enumerate(group, 1):
+            each.id = f"{digest}-{number}"
 
 
 def is_missing(cell: Any, parameter: Parameter | None = None) -> bool:
@@ -122,10 +128,9 @@ def is_missing(cell: Any, parameter: Parameter | None = None) -> bool:
 class _Reader:
     """Reads the rows of one worksheet, and keeps what there is to say about them."""
 
-    def __init__(self, table: Table, config: Config, is_one_of_many: bool) -> None:
+    def __init__(self, table: Table, config: Config) -> None:
         self._table = table
         self._config = config
-        self._sheet_name = table.sheet.title if is_one_of_many else None
         self._words = RESULT_WORDS | {word_of(word): to for word, to in config.result_words.items()}
         self._distributions = {n: each.distribution() for n, each in config.parameters.items()}
         self._choices: dict[tuple[str, type, Any], Any] = {}
@@ -143,7 +148,7 @@ class _Reader:
         return [each for each in map(self._experiment, self._table.rows) if each is not None]
 
     def _remark(self, row: Row, text: str) -> None:
-        self.remarks.append((RowName(self._sheet_name, row[0]), text))
+        self.remarks.append((self._table.name_of(row), text))
 
     def _experiment(self, row: Row) -> Experiment | None:
         """None if the row lacks a setting."""
@@ -163,7 +168,7 @@ class _Reader:
         return None
 
     def _read(self, row: Row, cells: Mapping[str, Any]) -> Experiment:
-        found = Experiment(RowName(self._sheet_name, row[0]), self._table, row)
+        found = Experiment(self._table, row)
         errors = {}
         for name, cell in cells.items():
             try:
@@ -279,10 +284,8 @@ def _check_rounds(sheets: Sequence[Sequence[Experiment]]) -> None:
 
 def _without_copies(sheets: Sequence[Sequence[Experiment]], where: str) -> list[Experiment]:
     """The rows of all worksheets, except those that a later one has too, results and all."""
-    if len(sheets) == 1:
-        return list(sheets[0])
-    kept: list[Experiment] = []
-    for sheet in reversed(sheets):
+    kept = list(sheets[-1]) if sheets else []
+    for sheet in reversed(sheets[:-1]):
         later = Counter(map(_content, kept))
         own = []
         for each in sheet:

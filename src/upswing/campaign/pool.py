@@ -26,8 +26,8 @@ def choose_from(
     n: int,
     given: Setting,
     first: Sequence[Setting],
-) -> list[tuple[Setting, dict[str, Any]]]:
-    """Start up to n trials. For each, its setting, and its cells as they are to be written down.
+) -> tuple[list[Setting], list[Setting]]:
+    """Start up to n trials. It returns their settings, and their cells as they are to be written.
 
     The batch starts with the values in ``first``, each completed by a candidate if one has them.
     """
@@ -51,16 +51,17 @@ def choose_from(
         sharing = f" that share their {', '.join(shared)}" if shared else ""
         logger.warning("Only %d of the candidates%s are left to try.", most, sharing)
     taken = {normalise(name) for name in [*names, *config.result_columns]}
-    chosen = []
-    for trial in study.ask_batch(min(n, most), candidates=allowed or None, given=given):
-        setting = trial.params
+    trials = study.ask_batch(min(n, most), candidates=allowed or None, given=given)
+    settings = [trial.params for trial in trials]
+    rows = []
+    for setting in settings:
         cells = dict(setting)
         if candidate := pool.get(_key(setting, names)):
             others = candidate.table.other_cells(candidate.row)
             cells |= {name: cell for name, cell in others.items() if normalise(name) not in taken}
             cells |= candidate.params | {name: setting[name] for name in [*shared, *given]}
-        chosen.append((setting, cells))
-    return chosen
+        rows.append(cells)
+    return settings, rows
 
 
 def _untried(

@@ -33,7 +33,8 @@ def first_settings(problem: Problem, study: Study, n: int, given: Setting) -> li
     shared: Setting = {}
     for values, reason in wanted:
         own = {name: values[name] for name in problem.shared if name in values}
-        if len(chosen) < n and own | shared == shared | own:  # They agree where both have a value.
+        agrees = all(shared.get(name, value) == value for name, value in own.items())
+        if len(chosen) < n and agrees:
             chosen.append(values)
             shared |= own
             logger.warning("Experiment %d %s.", len(chosen), reason)

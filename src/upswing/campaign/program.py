@@ -7,14 +7,13 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from upswing.campaign.campaign import Campaign
+from upswing.campaign.choices import matching_name
 from upswing.campaign.command import Command
-from upswing.constraints.spelling import normalise
 from upswing.executors import Lost
 from upswing.executors.process_tree import ProcessTrees
 from upswing.history import Measurement
@@ -49,9 +48,7 @@ class Program:
         folder.mkdir(parents=True, exist_ok=True)
         trial.set_user_attr("output", str(folder))
         self._run(self._command.filled_in(params), folder, trial.number)
-        results = self._results(_last_line(folder / "stdout.txt"), trial)
-        errors = _standard_errors(trial, self._campaign.config.error_columns)
-        return {name: Measurement(value, errors.get(name)) for name, value in results.items()}
+        return self._results(_last_line(folder / "stdout.txt"), trial)
 
     def close(self) -> None:
         """Kill what still runs."""
@@ -91,42 +88,32 @@ class Program:
                 return process.wait(min(left, 0.25))  # On Windows, Ctrl-C cannot end a wait.
         raise Lost(f"It ran past its timeout of {self._timeout:g} s.")
 
-    def _results(self, line: str, trial: Trial) -> dict[str, float]:
+    def _results(self, line: str, trial: Trial) -> dict[str, Measurement]:
+        """Those in a program's last line. Its other keys become attributes of the trial."""
+        config = self._campaign.config
         names = self._campaign.measured
         try:
             content = json.loads(line) if line.startswith("{") else {names[0]: float(line)}
         except ValueError:
             raise Lost(f"Its last line is no number or JSON object: {line[:200]!r}") from None
-        by_fold = {normalise(key): key for key in content}
-        results = {
-            n: content.pop(n if n in content else by_fold.get(normalise(n)), None) for n in names
-        }
-        if (name := self._campaign.config.cost) is not None:
-            key = name if name in content else by_fold.get(normalise(name))
-            _set_cost(trial, name, (trial.params | results).get(name, content.get(key)))
+        values = {name: content.pop(matching_name(name, content), None) for name in names}
+        if config.cost is not None:
+            printed = content.get(matching_name(config.cost, content))
+            _set_cost(trial, config.cost, (trial.params | values).get(config.cost, printed))
         for key, value in content.items():
             trial.set_user_attr(key, value)
-        for name, value in results.items():
-            if isinstance(value, bool) or not isinstance(value, int | float) or math.isnan(value):
+        for name, value in values.items():
+            if type(value) not in (int, float) or math.isnan(value):
                 raise Lost(f"Its last line has no number for {name!r}: {line[:200]!r}")
-        for name, outcome in self._campaign.config.outcomes.items():
-            is_possible = outcome.range[0] <= results[name] <= outcome.range[1]
-            if not is_possible and name not in self._campaign.config.objectives:
-                line = "Trial %d has %s = %g, outside the range from %g to %g. It is kept."
-                _logger.warning(line, trial.number, name, results[name], *outcome.range)
-        return results
-
-
-def _standard_errors(trial: Trial, keys: Mapping[str, str]) -> dict[str, float]:
-    """By result, those that the program printed. A result is kept even if its error is wrong."""
-    printed, errors = {normalise(k): v for k, v in trial.user_attrs.items()}, {}
-    for name, key in keys.items():
-        error: Any = printed.get(normalise(key))
-        if type(error) in (int, float) and 0 <= error < math.inf:
-            errors[name] = error
-        else:
-            _logger.warning("Trial %d has no standard error from 0 up under %r.", trial.number, key)
-    return errors
+        errors = {}
+        for name, key in config.error_columns.items():
+            error: Any = content.get(matching_name(key, content))
+            if type(error) in (int, float) and 0 <= error < math.inf:
+                errors[name] = error
+            else:  # The result is kept even so.
+                remark = "Trial %d has no standard error from 0 up under %r."
+                _logger.warning(remark, trial.number, key)
+        return {name: Measurement(value, errors.get(name)) for name, value in values.items()}
 
 
 def _set_cost(trial: Trial, name: str, cost: Any) -> None:

@@ -1,12 +1,12 @@
 """Predictions and recommendations as plain records, in the units of the user's results."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from upswing.analysis.estimates import Estimate
 from upswing.distributions.categorical import choice_key
-from upswing.exceptions import CampaignError
 from upswing.history import FrozenTrial, Measurement, Metric, Problem, TrialState
 from upswing.study import Prediction, Snapshot
 
@@ -19,9 +19,9 @@ _BOUND_SIGNS = {"at least": ">", "at most": "<"}
 class Recommended(NamedTuple):
     """A recommended setting."""
 
-    record: Record
+    prediction: Prediction
     trials: list[FrozenTrial]
-    """Those that have it, under any conditions. The record shows the first."""
+    """Those that have it, under any conditions. The first stands for them all."""
 
 
 def predicted(problem: Problem, prediction: Prediction | None) -> Record:
@@ -38,52 +38,43 @@ def predicted(problem: Problem, prediction: Prediction | None) -> Record:
     return record
 
 
-def recommended(
-    study: Snapshot, given: Mapping[str, Any], unit: str, problem: Problem | None = None
-) -> list[Recommended]:
-    """The recommendations, each with what is predicted and what was measured.
-
-    Args:
-        study: The results so far.
-        given: The conditions to judge them under.
-        unit: "row" or "trial": what the last column numbers.
-        problem: The one whose metrics are shown, if that is not the study's own.
-    """
-    problem = problem or study.history.problem
+def recommended(study: Snapshot, given: Mapping[str, Any]) -> list[Recommended]:
+    """The settings that the model believes best under these conditions, with their trials."""
 
     def key(params: Mapping[str, Any]) -> frozenset[Any]:
         return frozenset((name, choice_key(v)) for name, v in params.items() if name not in given)
 
-    def has_conditions(trial: FrozenTrial) -> bool:
-        return trial.params.items() >= given.items()
-
     def merit(trial: FrozenTrial) -> tuple[bool, bool, int]:
-        return has_conditions(trial), study.is_feasible(trial), trial.number
+        return trial.params.items() >= given.items(), study.is_feasible(trial), trial.number
 
-    complete = study.get_trials(False, [TrialState.COMPLETE])
-    if complete and not any(map(has_conditions, complete)) and study.model() is None:
-        raise CampaignError(f"No {unit} has {dict(given)}, and too few have results to predict it.")
-    replicates: dict[frozenset[Any], list[FrozenTrial]] = {}
-    for trial in complete:
-        replicates.setdefault(key(trial.params), []).append(trial)
-    found = []
-    for prediction in study.recommendations(given=given):
-        trials = sorted(replicates[key(prediction.params)], key=merit, reverse=True)
-        first = trials[0]
-        added = predicted(problem, prediction)
-        for metric in _shown_metrics(problem):
-            added[f"{metric.name} measured"] = as_written(first.measurements.get(metric.name))
-        added |= {f"{name} measured": first.params.get(name) for name in given}
-        if unit == "row" and "sheet" in first.user_attrs:
-            added["sheet"] = first.user_attrs["sheet"]
-        added[unit] = first.user_attrs["row"] if unit == "row" else first.number
-        record = dict(prediction.params)
-        for name, value in added.items():
-            # A parameter keeps its column, whatever it is called.
-            other_name = f"{name} number" if name == unit else f"{name} value"
-            record[other_name if name in record else name] = value
-        found.append(Recommended(record, trials))
-    return found
+    replicates = defaultdict(list)
+    for trial in study.get_trials(False, [TrialState.COMPLETE]):
+        replicates[key(trial.params)].append(trial)
+    return [
+        Recommended(each, sorted(replicates[key(each.params)], key=merit, reverse=True))
+        for each in study.recommendations(given=given)
+    ]
+
+
+def record_of(found: Recommended, problem: Problem, unit: str) -> Record:
+    """A recommended setting, with what is predicted and what was measured.
+
+    The ``unit`` is what the last column numbers: a "row" or a "trial".
+    """
+    first = found.trials[0]
+    added = predicted(problem, found.prediction)
+    for metric in _shown_metrics(problem):
+        added[f"{metric.name} measured"] = as_written(first.measurements.get(metric.name))
+    added |= {f"{name} measured": first.params.get(name) for name in problem.measured}
+    if unit == "row" and "sheet" in first.user_attrs:
+        added["sheet"] = first.user_attrs["sheet"]
+    added[unit] = first.user_attrs["row"] if unit == "row" else first.number
+    record = dict(found.prediction.params)
+    for name, value in added.items():
+        # A parameter keeps its column, whatever it is called.
+        other_name = f"{name} number" if name == unit else f"{name} value"
+        record[other_name if name in record else name] = value
+    return record
 
 
 def as_written(result: Measurement | None) -> float | str | None:

@@ -1,6 +1,7 @@
 """The tables and databases that a campaign lists under ``related``. They are only read."""
 
 import weakref
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -80,7 +81,7 @@ def _open(entry: Related, name: str, config: Config, folder: Path, own: Own) -> 
     if entry.is_study:
         return source
     if not isinstance(source, str):
-        return _from_table([Sheet.of_frame(name, source)], name, config, folder, own, False)
+        return _from_table([Sheet.of_frame(name, source)], name, config, folder, own)
     if "://" in source:
         from upswing.storages.sql import urls
 
@@ -94,7 +95,7 @@ def _open(entry: Related, name: str, config: Config, folder: Path, own: Own) -> 
     if entry.study:
         raise CampaignError(f"{path.name} is a table, so it has no study. Remove that key.")
     readings = sheets.readings(path.name, sheets.content_of(path), entry.sheet)
-    return _from_table(readings, path.name, config, folder, own, bool(entry.sheet))
+    return _from_table(readings, path.name, config, folder, own)
 
 
 def _is_sqlite(path: Path) -> bool:
@@ -144,11 +145,11 @@ def optuna_study(url: str, name: str) -> Any:
 
 
 def _from_table(
-    readings: Sequence[Sheet], label: str, config: Config, folder: Path, own: Own, is_picked: bool
+    readings: Sequence[Sheet], label: str, config: Config, folder: Path, own: Own
 ) -> Study:
     """The rows that have results, in whichever of the campaign's columns the table has."""
     names = [*config.parameters, *config.measured, *dict.fromkeys(config.error_columns.values())]
-    table = Table.find(readings, names, label, config, names, is_picked)
+    table = Table.find(readings, names, label, config, names)
     own_rows = [part.rows for part in own.parts if part.rows] if isinstance(own, Table) else []
     if any(part.rows in own_rows for part in table.parts):
         raise CampaignError(
@@ -218,12 +219,12 @@ def _usable(table: Table, config: Config) -> Table:
 
 def _other_choices(table: Table, name: str, parameter: Parameter) -> list[Any]:
     """The retired choices, and then those that only this table has, each in one spelling."""
-    parts = {part.sheet.title if table.earlier else None: part for part in table.parts}
-    rows_of: dict[tuple[str | None, Any], list[RowName]] = {}
-    for sheet, part in parts.items():
-        for (number, _), cell in zip(part.rows, part.cells(name), strict=True):
+    parts = table.parts
+    rows_of = defaultdict(list)  # By the number of the worksheet, and the cell.
+    for sheet, part in enumerate(parts):
+        for row, cell in zip(part.rows, part.cells(name), strict=True):
             if not is_missing(cell, parameter):
-                rows_of.setdefault((sheet, cell), []).append(RowName(sheet, number))
+                rows_of[sheet, cell].append(part.name_of(row))
     are_numbers = all(type(choice) in (int, float) for choice in parameter.known)
     others: dict[Any, tuple[Any, list[RowName]]] = {}
     known = parameter.known

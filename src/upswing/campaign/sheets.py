@@ -8,7 +8,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,8 @@ _SEPARATORS = ",;\t|"
 _CORRUPTION = (zipfile.BadZipFile, zlib.error, LookupError, OSError, SyntaxError, TypeError)
 _FORMAT_LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 """The parts of a number format in which % is only text, and does not scale the number."""
+_BOUND_FORMAT = re.compile(r'["\\]?([<>\u2264\u2265])[^;]*')
+"""A number format that shows every number as a bound, as ">"0 does."""
 _ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff])_")
 """How a workbook stores a control character, or the underscore of text that looks like one."""
 _STRICT_NAMESPACES = re.compile(rb"purl\.oclc\.org/ooxml/(spreadsheetml|officeDocument)/")
@@ -65,6 +67,8 @@ class Sheet:
     encoding: str = "utf-8"
     title: str | None = None
     is_hidden: bool = False
+    is_picked: bool = False
+    """Whether the user named this worksheet."""
     totals: set[tuple[int, int]] = field(default_factory=set)
     """The row and column of each formula read so far that sums up the cells of its own column."""
 
@@ -164,7 +168,7 @@ def readings(
         wanted = [title] if isinstance(title, str) else title or titles
         if unknown := [each for each in wanted if each not in titles]:
             raise CampaignError(f"{label} has no sheet {unknown[0]!r}, only {titles}.")
-        return [sheet for sheet in sheets if sheet.title in wanted]
+        return [replace(each, is_picked=bool(title)) for each in sheets if each.title in wanted]
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise CampaignError(f"{label} is an old or encrypted workbook. Save it as xlsx or CSV.")
     text, encoding = text_of(content)
@@ -301,7 +305,10 @@ def _value(cell: Any) -> Any:
     value = cell.value
     if isinstance(value, str):
         return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), value)
-    is_number = value is not None and cell.data_type == "n"
-    if is_number and "%" in _FORMAT_LITERALS.sub("", cell.number_format):
-        return Percent(Decimal(repr(value)).scaleb(2))
+    if value is None or cell.data_type != "n":
+        return value
+    if "%" in _FORMAT_LITERALS.sub("", cell.number_format):
+        value = Percent(Decimal(repr(value)).scaleb(2))
+    if bound := _BOUND_FORMAT.fullmatch(cell.number_format):
+        return f"{bound[1]}{value}"
     return value

@@ -16,9 +16,9 @@ from upswing.numerics import Array
 from upswing.study import create_study
 from upswing.trial import measured_trial
 
-_ROWS_EACH = 5
-"""The fewest rows among which one can stand out."""
-_MOST_SLIPS = 3
+_FEWEST_ROWS = 5
+"""Among fewer rows, none can stand out."""
+_MOST_SLIPS = 10
 _NEIGHBOURS = 3
 _MOST_MODELLED = 300
 """The model takes the latest rows only, so that it costs little beside the suggestion itself."""
@@ -40,7 +40,7 @@ def find_slips(
     One slip makes a model take everything for noise, and so hides itself. Hence suspects are found
     without a model, and are then judged by one that has not seen them.
     """
-    if len(results) < _ROWS_EACH:
+    if len(results) < _FEWEST_ROWS:
         return {}
     values = np.array([each.value for each in results])
     suspects = [k for k in _suspects(space, settings, values) if results[k].bound is None]
@@ -76,19 +76,21 @@ def _suspects(
 ) -> list[int]:
     """The most extreme results, if each differs from its neighbours by the range of the rest."""
     by_extremity = np.argsort(-abs(values - np.median(values)))
-    for count in range(min(len(values) // _ROWS_EACH, _MOST_SLIPS), 0, -1):
+    # Many wild results are the way of the experiment, and no slips. A longer table may have more.
+    most = min(len(values) // 4, 3 + len(values) // 30, _MOST_SLIPS)
+    distances = {k: _distances(space, settings, k) for k in by_extremity[:most].tolist()}
+    for count in range(most, 0, -1):
         rest = by_extremity[count:]
-        standing_out = []
         lone = []
         for k in by_extremity[:count].tolist():
-            distances = _distances(space, settings, k)
-            neighbours = rest[np.argsort(distances[rest])[:_NEIGHBOURS]]
+            neighbours = rest[np.argsort(distances[k][rest])[:_NEIGHBOURS]]
             miss = abs(values[k] - np.median(values[neighbours]))
-            standing_out.append(miss > np.ptp(values[rest]))
-            nearest = values[np.isclose(distances, distances.min())]
+            if miss <= np.ptp(values[rest]):
+                break
+            nearest = values[np.isclose(distances[k], distances[k].min())]
             if abs(nearest - values[k]).min() > miss / 2:
                 lone.append(k)
-        if all(standing_out):
+        else:
             return lone
     return []
 

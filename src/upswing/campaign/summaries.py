@@ -50,6 +50,7 @@ def find_summaries(
     columns: Mapping[str, int],
     numbers: Numbers,
     settings: Collection[str],
+    choices: Collection[Any],
 ) -> list[Row]:
     """The rows that sum up others.
 
@@ -59,11 +60,13 @@ def find_summaries(
         columns: Where the columns that matter stand, by name.
         numbers: The reader of their numbers.
         settings: The names of the columns that are known to hold parameters.
+        choices: Those of the parameters. None of them is a label, however odd it looks.
     """
     layout = _Layout(rows)
     statistics = _Statistics(rows, columns, numbers, settings)
     results = [place for name, place in columns.items() if name not in settings]
-    labels = [layout.label(row) for row in rows]
+    no_labels = set(map(normalise, choices))
+    labels = ["" if label in no_labels else label for label in map(layout.label, rows)]
     found = {
         k
         for k, row in enumerate(rows)
@@ -80,9 +83,10 @@ def find_summaries(
     # Rows with one label are all summaries or none: of many controls, one may match by chance.
     found = {k for k in found if labels[k] not in votes}
     found |= {k for k, label in enumerate(labels) if label in votes and np.mean(votes[label]) > 0.5}
-    # A labelled row right under a summary is one too, whatever its statistic.
+    # A row with a new label right under a summary is one too, whatever its statistic.
+    of_experiments = {"", *labels[: min(found, default=0)]}
     for k in range(1, len(rows)):
-        if labels[k] and k - 1 in found and rows[k][0] == rows[k - 1][0] + 1:
+        if labels[k] not in of_experiments and k - 1 in found and rows[k][0] == rows[k - 1][0] + 1:
             found.add(k)
     return [rows[k] for k in sorted(found)]
 

@@ -16,7 +16,6 @@ import numpy as np
 
 from upswing.campaign.experiments import is_missing
 from upswing.campaign.numbers import NotANumber, meanings
-from upswing.campaign.remarks import RowName
 from upswing.campaign.sheets import Row, Sheet, cell_of, is_blank
 from upswing.campaign.table import RESULT_WORDS, Table, word_of
 from upswing.constraints.spelling import normalise
@@ -105,9 +104,7 @@ class Survey:
         rows = [(part, row) for part in table.parts for row in part.rows if _is_data(part, row)]
         if not rows:
             raise CampaignError(f"{label} has no rows of results under its header.")
-        self.row_names = [
-            RowName(part.sheet.title if table.earlier else None, row[0]) for part, row in rows
-        ]
+        self.row_names = [part.name_of(row) for part, row in rows]
         self.columns = [_read_column(name, rows) for name in table.columns]
         self.mixtures = _find_mixtures(self.columns)
 

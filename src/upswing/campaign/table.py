@@ -10,9 +10,8 @@ from typing import Any, NamedTuple, Self
 from upswing.campaign.choices import dosed_levels, matching_choices
 from upswing.campaign.config import Config
 from upswing.campaign.numbers import Numbers, meanings
-from upswing.campaign.remarks import logger
-from upswing.campaign.sheets import Row, Sheet, Uncalculated, is_blank
-from upswing.campaign.sheets import cell_of as cell_of
+from upswing.campaign.remarks import RowName, logger
+from upswing.campaign.sheets import Row, Sheet, Uncalculated, cell_of, is_blank
 from upswing.campaign.summaries import find_summaries
 from upswing.constraints.spelling import hint, normalise
 from upswing.exceptions import CampaignError
@@ -54,12 +53,10 @@ class Table:
     """Rows right under the header that give units or types."""
     summaries: list[Row]
     """Rows that sum up others, such as their average."""
-    last_row: int
-    """The number of the last row that holds anything."""
     numbers: Numbers
     earlier: Sequence[Self] = ()
-    is_picked: bool = False
-    """Whether the user named the worksheets."""
+    is_one_of_many: bool = False
+    """Whether several worksheets have rows, so that a row's number alone does not name it."""
 
     @classmethod
     def find(
@@ -69,7 +66,6 @@ class Table:
         label: str,
         config: Config | None = None,
         optional: Collection[str] = (),
-        is_picked: bool = False,
     ) -> Self:
         """The table under the first row that has most of the names, on each sheet that has as many.
 
@@ -79,7 +75,6 @@ class Table:
             label: What error messages call the file.
             config: The campaign, if there is one yet.
             optional: The names that the header may lack.
-            is_picked: Whether the user named these worksheets, so that each must have the table.
         """
         headers = [_header(sheet, names) for sheet in sheets if sheet.top]
         if not headers:
@@ -90,7 +85,7 @@ class Table:
         parts = []
         for header in headers:
             is_shown = header.sheet.is_hidden == best.sheet.is_hidden
-            if is_picked or (is_shown and header.places.keys() == best.places.keys()):
+            if header.sheet.is_picked or (is_shown and header.places.keys() == best.places.keys()):
                 _check(header, names, optional)
                 parts.append(cls._under(header, config))
             elif len(header.places) > len(best.places) / 2:
@@ -98,8 +93,9 @@ class Table:
                 cause = f"lacks {lacking}" if lacking else "is hidden"
                 logger.warning("The sheet %r is not read, as it %s.", header.sheet.title, cause)
         filled = [k for k, part in enumerate(parts) if part.rows]
+        parts = [replace(part, is_one_of_many=len(filled) > 1) for part in parts]
         *earlier, last = parts[: max(filled, default=-1) + 2]
-        return replace(last, earlier=earlier, is_picked=is_picked)
+        return replace(last, earlier=earlier)
 
     @classmethod
     def _under(cls, header: _Header, config: Config | None) -> Self:
@@ -110,7 +106,6 @@ class Table:
             return [cell_of(row, k) for k in columns.values()]
 
         rows = [row for row in [*sheet.top, *sheet.rest] if row[0] > header.row[0]]
-        last_row = [header.row, *rows][-1][0]
         rows = [row for row in rows if not all(map(is_blank, cells_of(row)))]
         first = rows[:_MOST_UNITS_ROWS]
         units = list(itertools.takewhile(lambda r: _gives_units(r, rows, columns, config), first))
@@ -126,15 +121,19 @@ class Table:
         }
         numbers = Numbers(cells, sheet.separator, in_percent)
         settings = [name for name in columns if name not in results]
-        summaries = find_summaries(sheet, rows, columns, numbers, settings)
+        choices = [c for each in config.parameters.values() for c in each.known] if config else []
+        summaries = find_summaries(sheet, rows, columns, numbers, settings, choices)
         passed_over = {number for number, _ in summaries}
         rows = [row for row in rows if row[0] not in passed_over]
-        return cls(sheet, header.row, columns, rows, units, summaries, last_row, numbers)
+        return cls(sheet, header.row, columns, rows, units, summaries, numbers)
 
     @property
     def parts(self) -> list[Self]:
         """The table of each worksheet, in the workbook's order."""
         return [*self.earlier, self]
+
+    def name_of(self, row: Row) -> RowName:
+        return RowName(self.sheet.title if self.is_one_of_many else None, row[0])
 
     def cells(self, name: str) -> list[Any]:
         """The cells of one column."""

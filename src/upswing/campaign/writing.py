@@ -40,7 +40,7 @@ class Appended(NamedTuple):
 
 
 def as_csv(
-    rows: Iterable[Sequence[Any]], separator: str = ",", mark: str = ".", newline: str = "\n"
+    rows: Iterable[Iterable[Any]], separator: str = ",", mark: str = ".", newline: str = "\n"
 ) -> str:
     """The rows as text that reads back the same, and that no spreadsheet runs as a formula."""
 
@@ -52,7 +52,7 @@ def as_csv(
             return f"{text}0" if is_unclear else text
         return escape_formula(value) if isinstance(value, str) else value
 
-    def line(row: Sequence[Any]) -> str:
+    def line(row: Iterable[Any]) -> str:
         # The writer quotes only those line breaks that its own line ending has.
         text = io.StringIO()
         csv.writer(text, delimiter=separator).writerow(map(cell, row))

@@ -19,12 +19,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (drafting.init, tables.suggest, studies.best, running.run):
+for command in (
+    drafting.init,
+    tables.suggest,
+    studies.best,
+    running.run,
+    pages.report,
+    pages.dashboard,
+    studies.studies,
+    studies.trials,
+    studies.import_optuna,
+):
     app.command()(command)
-for page in (pages.report, pages.dashboard):
-    app.command()(page)
-for listing in (studies.studies, studies.trials, studies.import_optuna):
-    app.command()(listing)
 
 
 def main() -> None:

@@ -88,11 +88,8 @@ def _interview(draft: Draft) -> None:
     if not (draft.objectives and draft.parameters):
         width = max(len(column.name) for column in draft.survey.columns)
         for number, column in enumerate(draft.survey.columns, 1):
-            remark(
-                " ".join(
-                    f"{number:3}  {column.name:{width}}  {_summary(draft, column)}".splitlines()
-                )
-            )
+            line = f"{number:3}  {column.name:{width}}  {_summary(draft, column)}"
+            remark(" ".join(line.splitlines()))
         remark("Answer with numbers or names, as in: 1-3, 5")
     if not draft.objectives:
         _ask(

@@ -48,13 +48,14 @@ def show(records: Sequence[Mapping[str, Any]], as_text: bool | None = None) -> N
     """Print records as a table of text or as CSV. By default, only a terminal gets the text."""
     if not records:
         return
+    blanks = dict.fromkeys(name for record in records for name in record)
+    records = [{**blanks, **record} for record in records]
     if as_text is None:
         as_text = sys.stdout.isatty()
     if as_text:
         _print_table(records)
     else:
-        rows = [[_plain(value) for value in record.values()] for record in records]
-        emit(as_csv([list(records[0]), *rows]))
+        emit(as_csv([blanks, *(map(_plain, record.values()) for record in records)]))
 
 
 def _print_table(records: Sequence[Mapping[str, Any]]) -> None:

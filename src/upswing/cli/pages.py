@@ -9,7 +9,14 @@ from typer import Option
 from upswing.cli.logins import no_login
 from upswing.cli.output import plain_remarks, remark
 from upswing.cli.signals import treat_signals_as_ctrl_c
-from upswing.cli.studies import SourceArgument, StudyName, TableFile, located, storage_of
+from upswing.cli.studies import (
+    SourceArgument,
+    StudyName,
+    TableFile,
+    is_campaign,
+    located,
+    storage_of,
+)
 from upswing.cli.tables import SheetNames, check_folder
 from upswing.exceptions import CampaignError
 
@@ -84,7 +91,7 @@ def _open(
 
     if table is not None:
         return TableReader(Path(no_login(source)), table, sheet)
-    campaign = Path(no_login(source)) if source.endswith(".toml") else None
+    campaign = Path(no_login(source)) if is_campaign(source) else None
     source, name = located(source, name)
     # What is neither a URL nor a file may be a mistyped URL, which must not become a title.
     must_exist = must_exist or ("@" in source and "://" not in source)

@@ -11,13 +11,13 @@ from upswing.campaign import Campaign, related
 from upswing.campaign.command import Command
 from upswing.campaign.program import Program
 from upswing.cli.logins import url_or_file
-from upswing.cli.output import plain_remarks, remark, show
+from upswing.cli.output import plain_remarks, remark
 from upswing.cli.signals import treat_signals_as_ctrl_c
 from upswing.cli.studies import (
     STORAGE_VARIABLE,
     StudyName,
-    best_records,
     remark_on_trust,
+    show_best,
     storage_of,
 )
 from upswing.cli.tables import CampaignFile, Given
@@ -62,7 +62,8 @@ def run(
 
     The same command carries on after Ctrl-C.
     """
-    campaign, name = Campaign.load(campaign_file), study or campaign_file.stem
+    campaign = Campaign.load(campaign_file)
+    name = study or campaign_file.stem
     conditions = campaign.conditions(given)
     campaign.check_batch(min(jobs, trials) if campaign.problem.shared else 1, conditions)
     if max_cost is not None and campaign.config.cost is None:
@@ -76,19 +77,14 @@ def run(
     _take_up(opened, template, same_job, "DATABASE" if storage else f"{campaign_file.stem}.db")
     campaign.declare(opened)
     opened.set_related(sources)
-    failures = 0
+    hopeless = opened.count_trials([TrialState.FAIL]) + _HOPELESS
 
     def is_done() -> bool:
         is_spent = max_cost is not None and opened.total_cost >= max_cost
-        return (
-            is_spent
-            or opened.n_counted >= trials
-            or (failures >= _HOPELESS and not _has_worked(opened))
-        )
+        is_hopeless = not _has_worked(opened) and opened.count_trials([TrialState.FAIL]) >= hopeless
+        return is_spent or is_hopeless or opened.n_counted >= trials
 
     def judge(study: Study, trial: FrozenTrial) -> None:
-        nonlocal failures
-        failures += trial.state is TrialState.FAIL
         if is_done():
             study.stop()
 
@@ -96,8 +92,9 @@ def run(
     try:
         with closing(program):
             # A trial that is stopped from outside does not count, so one pass may fall short.
-            seen = None
-            while not is_done() and seen != (seen := opened.count_trials(_ENDED)):
+            ended = None
+            while not is_done() and ended != opened.count_trials(_ENDED):
+                ended = opened.count_trials(_ENDED)
                 opened.optimize(
                     program,
                     trials - opened.n_counted,
@@ -111,8 +108,9 @@ def run(
         raise Exit(130) from None
     if not _has_worked(opened):
         raise CampaignError(f"No trial gave a result. Their output is in {folder}.")
-    if (snapshot := opened.snapshot()).pareto_front(reachable=True):
-        show(best_records(snapshot, conditions))
+    snapshot = opened.snapshot()
+    if snapshot.pareto_front(reachable=True):
+        show_best(snapshot, conditions)
     else:
         remark("No trial within the ranges and choices has met every limit yet.")
     remark_on_trust(snapshot)
@@ -157,4 +155,4 @@ def _take_up(study: Study, command: Command, same_job: bool, database: str) -> N
 
 
 def _has_worked(study: Study) -> bool:
-    return bool(study.get_trials(False, [TrialState.COMPLETE]))
+    return study.count_trials([TrialState.COMPLETE]) > 0

@@ -16,7 +16,7 @@ import upswing
 from upswing.campaign import Campaign, sheets
 from upswing.campaign.campaign import count_rows
 from upswing.campaign.conditions import read_conditions
-from upswing.campaign.records import recommended
+from upswing.campaign.records import recommended, record_of
 from upswing.campaign.related import optuna_study
 from upswing.cli.logins import no_login, url_or_file
 from upswing.cli.output import emit, plain_remarks, remark, show
@@ -56,11 +56,11 @@ def best(
 
     if table is None:
         opened = _stored_study(source, study).snapshot()
-        if source.endswith(".toml") and Path(source).exists():  # It may have changed since the run.
+        if is_campaign(source) and Path(source).exists():  # It may have changed since the run.
             opened = Campaign.load(source).judged(opened)
         history = opened.history
         space = {name: column.distribution for name, column in history.columns.items()}
-        show(best_records(opened, read_conditions(given or (), space, history.problem.measured)))
+        show_best(opened, read_conditions(given or (), space, history.problem.measured))
     else:
         campaign = Campaign.load(no_login(source))
         conditions = campaign.conditions(given)
@@ -131,23 +131,26 @@ def storage_of(text: str, must_exist: bool = True) -> BaseStorage:
     if is_url and parse(text).get_backend_name() != "sqlite":
         return get_storage(text)
     path = Path(parse(text).database or "") if is_url else Path(no_login(text))
-    path = path.with_suffix(".db") if path.suffix == ".toml" else path
+    path = path.with_suffix(".db") if is_campaign(path.name) else path
     if path.suffix.lower() in sheets.SUFFIXES:
         raise CampaignError(f"A table comes after its campaign file, as in: campaign.toml {path}")
     if must_exist and not path.expanduser().exists():
         # What is neither a URL nor a file may be a mistyped URL, password and all.
         message = f"There is no database {'of that name' if '@' in text else path}."
-        if text.endswith(".toml"):
+        if is_campaign(text):
             message += " For a table of results, name it after the campaign file."
         raise CampaignError(message)
     return get_storage(text if is_url else f"sqlite:///{quote(str(path))}")
 
 
-def best_records(snapshot: Snapshot, given: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The recommendations of a stored study, as records that all have the same keys."""
-    found = [each.record for each in recommended(snapshot, given, "trial")]
-    names = {name: None for record in found for name in record}
-    return [{name: record.get(name) for name in names} for record in found]
+def is_campaign(source: str) -> bool:
+    """Whether a command's source is a campaign file, and not a database."""
+    return source.lower().endswith(".toml")
+
+
+def show_best(study: Snapshot, given: Mapping[str, Any]) -> None:
+    """Print the recommendations of a stored study."""
+    show([record_of(each, study.problem, "trial") for each in recommended(study, given)])
 
 
 def remark_on_trust(snapshot: Snapshot) -> None:
@@ -161,7 +164,7 @@ def remark_on_trust(snapshot: Snapshot) -> None:
 
 def located(source: str, name: str | None) -> tuple[str, str | None]:
     """The database and the study. The environment may say where a campaign's `run` keeps them."""
-    if source.endswith(".toml") and (storage := os.environ.get(STORAGE_VARIABLE)):
+    if is_campaign(source) and (storage := os.environ.get(STORAGE_VARIABLE)):
         return storage, name or Path(no_login(source)).stem
     return source, name
 

@@ -1,6 +1,6 @@
 """The command that plans experiments from a table."""
 
-from collections.abc import Mapping
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +15,6 @@ from upswing.study.ask import MAX_BATCH
 CampaignFile = Annotated[
     Path, Argument(help="The campaign file.", metavar="CAMPAIGN.toml", callback=no_login)
 ]
-SheetName = Annotated[str | None, Option(help="The worksheet, if several have the table.")]
 SheetNames = Annotated[
     list[str] | None, Option(help="Only this worksheet, if several have the table. Repeatable.")
 ]
@@ -76,6 +75,7 @@ def check_folder(path: Path) -> None:
         raise CampaignError(f"There is no folder {path.parent}.")
 
 
-def census(counts: Mapping[str, int]) -> str:
+def census(counts: Counter[str]) -> str:
     """A sentence that counts the rows of a table by their state."""
-    return f"Rows: {', '.join(f'{count} {word}' for word, count in counts.items()) or 'none'}."
+    parts = [f"{count} {word}" for word, count in counts.most_common()]
+    return f"Rows: {', '.join(parts) or 'none'}."

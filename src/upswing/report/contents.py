@@ -12,7 +12,7 @@ import numpy as np
 
 from upswing.artifacts.transfer import PREFIX as ARTIFACT
 from upswing.distributions.categorical import ChoiceKey, choice_key
-from upswing.history import FrozenTrial, History, Metric, TrialState
+from upswing.history import FrozenTrial, Metric, TrialState
 from upswing.numerics import Array
 from upswing.report import redaction
 from upswing.study import Snapshot
@@ -81,26 +81,6 @@ class Contents:
             old.number < len(trials) and old.params == trials[old.number].params
             for old in earlier.study.get_trials(False, [TrialState.COMPLETE])
         )
-
-    def stands_as(self, earlier: "Contents", best: Sequence[int]) -> bool:
-        """Whether the `standing` of an earlier snapshot, with these best trials, is sure to hold.
-
-        It does if every trial that has finished since is infeasible, or beaten by one of those.
-        """
-        changed = self.history.changed_since(earlier.study.cursor)
-        before = earlier.history.trials
-        if any(before[number].state.is_finished() for number in changed if number < len(before)):
-            return False
-        if _ranges(self.history) != _ranges(earlier.history):
-            return False
-        # With branches or ranges that vary, a trial can change what else is within reach.
-        columns = self.history.columns.values()
-        if len(self.history.branches) > 1 or any(len(each.variants) > 1 for each in columns):
-            return False
-        scores = self.history.outcomes.scores()
-        rivals = scores[[number for number in changed if self._is_feasible[number]]]
-        front = scores[list(best)]
-        return front.size > 0 and all((front > each).all(axis=1).any() for each in rivals)
 
     def layout(self) -> Json:
         """What is varied and measured."""
@@ -280,12 +260,6 @@ def description(metric: Metric) -> Json:
     if metric.optional:
         described["optional"] = True
     return described | {"max" if limit.sign > 0 else "min": limit.at for limit in metric.limits}
-
-
-def _ranges(history: History) -> object:
-    """What decides which settings are allowed, beside the declared problem."""
-    asked = [(column.distribution, len(column.variants)) for column in history.columns.values()]
-    return asked, set(history.branches)
 
 
 def _in_words(note: tuple[str, Any]) -> tuple[str, Any]:

@@ -66,9 +66,9 @@ class Feed:
         if old is None and self._contents is not None and not new.extends(self._contents):
             self.set("model", None)
         former = self._parts["standing"][1]["best"] if old else []
-        if old is None or not new.stands_as(old, former):
-            self.set("standing", new.standing())
-        best = self._parts["standing"][1]["best"][:1]
+        standing = new.standing()
+        self.set("standing", standing)
+        best = standing["best"][:1]
         if old is None:
             del self._rows[len(trials) :]
         outdated = self._outdated(old, new) if old else range(len(trials))
@@ -146,7 +146,8 @@ class _Fitting(threading.Thread):
         super().__init__(daemon=True)
         self.contents = contents
         self.found: Json = {"error": "An error ended the fit. Its traceback has been printed."}
-        self.took = self.ended = 0.0
+        self.took = 0.0
+        self.ended = 0.0
 
     def run(self) -> None:
         try:

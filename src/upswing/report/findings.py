@@ -4,15 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from upswing.analysis.cross_validation import leave_one_out
-from upswing.analysis.estimates import Prediction
+from upswing.analysis.cross_validation import CrossValidation, cross_validations
 from upswing.analysis.sensitivity import total_effects
 from upswing.analysis.slices import Slices
+from upswing.campaign.records import recommended
 from upswing.history import TrialState
 from upswing.importance import ordered_shares
 from upswing.numerics.threads import one_blas_thread
 from upswing.report.contents import LATEST_CURVES, Contents, Json, cell
-from upswing.report.results import Result
 from upswing.surrogate import PredictiveInterval, StudyModel
 from upswing.surrogate.inputs import ModelInputs
 
@@ -32,7 +31,11 @@ def findings(contents: Contents) -> Json:
                 given = study.latest_conditions
                 found["given"] = [[name, contents.setting(name, v)] for name, v in given.items()]
                 found["predictions"] = _predictions(contents, given)
-                found["results"] = [_modelled(contents, model, each) for each in contents.results]
+                modelled = {
+                    name: _modelled(contents, model, name, check)
+                    for name, check in cross_validations(model).items()
+                }
+                found["results"] = [modelled.get(metric.name) for metric in contents.results]
     except ValueError as error:  # The trials are worth showing even so.
         found["error"] = str(error)
     return found
@@ -42,45 +45,28 @@ def _predictions(contents: Contents, given: dict[str, Any]) -> list[Json]:
     """For the recommended settings, and then for the others on the measured Pareto front."""
     study = contents.study
     try:
-        recommended = study.recommendations(given=given)
+        picks = {trials[0].number: each for each, trials in recommended(study, given)}
     except ValueError:  # No trial is feasible.
         return []
-    # Of the trials with one setting, the last in this order stands for it, as in `upswing best`.
-    trials = sorted(
-        study.get_trials(False, [TrialState.COMPLETE]),
-        key=lambda trial: (trial.params.items() >= given.items(), study.is_feasible(trial)),
-    )
-
-    def key(params: dict[str, Any]) -> frozenset[Any]:
-        return frozenset((n, contents.setting(n, v)) for n, v in params.items() if n not in given)
-
-    numbers = {key(trial.params): trial.number for trial in trials}
-    picks = {numbers[key(each.params)]: each for each in recommended}
     front = study.pareto_front(reachable=True) if len(study.objectives) > 1 else []
-    others = [trial for trial in front if trial.number not in picks]
-    rest = zip(others, study.predict(trial.params | given for trial in others), strict=True)
+    others = {trial.number: trial.params | given for trial in front if trial.number not in picks}
+    predictions = picks | dict(zip(others, study.predict(others.values()), strict=True))
     return [
         {
             "number": number,
             "isRecommended": number in picks,
-            "values": [_predicted(each, result) for result in contents.results],
-            "chance": each.chance_feasible if each.constraints else None,
+            "values": [
+                list(map(cell, each.metrics.get(m.name, ()))) or None for m in contents.results
+            ],
+            "chance": each.chance_feasible if study.problem.limited else None,
         }
-        for number, each in [*picks.items(), *((trial.number, each) for trial, each in rest)]
+        for number, each in predictions.items()
     ]
 
 
-def _predicted(prediction: Prediction, result: Result) -> list[Any] | None:
-    estimate = prediction.metrics.get(result.name)
-    return None if estimate is None else list(map(cell, estimate))
-
-
-def _modelled(contents: Contents, model: StudyModel, result: Result) -> Json | None:
-    """A result's importances, slices and cross-validation; None if too few values differ."""
-    if result.name not in [each.name for each in model.metrics if model.data.varies(each.name)]:
-        return None
-    check = leave_one_out(model, result.name)
-    slices = Slices(model, result.name, contents.study.history.known_constraints)
+def _modelled(contents: Contents, model: StudyModel, metric: str, check: CrossValidation) -> Json:
+    """A metric's importances, slices and cross-validation."""
+    slices = Slices(model, metric, contents.study.history.known_constraints)
 
     def segments(name: str) -> list[Json]:
         return [
@@ -88,7 +74,7 @@ def _modelled(contents: Contents, model: StudyModel, result: Result) -> Json | N
             for x, points in slices.segments(name, _POINTS)
         ]
 
-    shares = ordered_shares(total_effects(model, result.name))
+    shares = ordered_shares(total_effects(model, metric))
     return {
         "params": [
             {"name": name, "share": cell(share), "segments": segments(name)}

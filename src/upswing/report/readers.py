@@ -58,7 +58,7 @@ class TableReader:
         origin = _stamp(self._campaign), _stamp(self._table)
         if self._latest is None or self._latest[1] != origin:
             campaign = Campaign.load(self._campaign)
-            study = campaign.study(campaign.table(self._table, sheet=self._sheet))
+            study = campaign.study(campaign.table(self._table, sheet=self._sheet), review=True)
             study.study_name = self.title
             self._latest = study.snapshot(), origin
         return self._latest
@@ -107,7 +107,8 @@ class DatabaseReader:
                     several = f"{self.title} has several studies."
                     raise CampaignError(f"{several} Give --study: {[*ids][:20]}.")
                 # Another study may join it, which must not make the choice ambiguous.
-                name = self._default = next(iter(ids))
+                [name] = ids
+                self._default = name
             key = name, ids[name]
             if key not in self._followed or not self._followed[key].catch_up():
                 self._followed[key] = _Followed(self._storage, *key)

@@ -1,5 +1,0 @@
-"""A stop-gap, until findings.py names `Metric` itself."""
-
-from upswing.history import Metric
-
-Result = Metric
