@@ -152,7 +152,7 @@ def test_what_cannot_be_met_is_an_error_at_the_first_suggestion(text):
     study = upswing.create_study(space=SPACE, parameter_constraints=[text])
     with pytest.raises(ValueError, match="No point was found that meets"):
         study.ask()
-    assert [trial.state.name for trial in study.trials] == ([] if "sum" in text else ["FAIL"])
+    assert study.trials == []
 
 
 PIECES = [*"abn()[]+-*/^,<>`'=1. ", "<=", "!=", "==", "sum", "max", "count", "1e999", "é"]

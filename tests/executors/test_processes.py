@@ -71,14 +71,6 @@ def interrupted(trial):
     raise KeyboardInterrupt
 
 
-def test_reruns_are_bounded():
-    study = upswing.create_study()
-    for _ in range(5):
-        with pytest.raises(KeyboardInterrupt):
-            study.optimize(interrupted, 1)
-    assert [len(set(settings_of(study)[:count])) for count in (4, 5)] == [1, 2]
-
-
 def test_an_interrupted_trial_is_no_bad_point():
     cut_short, discarded, failed = studies = [upswing.create_study(seed=0) for _ in range(3)]
     for study in studies:

@@ -129,6 +129,13 @@ def test_an_unmeasured_outcome_stays_unknown_in_a_study_that_does_not_declare_it
     assert best(source) == best(copy) == [1]
 
 
+def test_a_misspelt_result_fails_its_trial_and_is_raised_as_a_wrong_count_is():
+    study = opened(None, problem=LAB)
+    with pytest.raises(ValueError, match="no metric 'yeild'. Did you mean 'yield'"):
+        study.optimize(lambda trial: {"yeild": 60}, 2)
+    assert states(study) == ["FAIL"]
+
+
 def test_a_metric_that_is_dropped_is_left_out_of_a_recommendation():
     study = told(LAB, {"yield": 60, "viscosity": 900})
     study.declare(Problem(SPACE, [YIELD]))

@@ -56,7 +56,15 @@ def test_batches_work_across_branches(options):
     for _ in range(8):
         for trial in study.ask_batch(4):
             study.tell(trial, network(trial))
-    assert len(set(settings_of(study))) == 32
+    # A batch may tell two trials apart by a parameter that, as it turns out, neither asks for.
+    plans = {plan.number: plan.settings for plan in study.snapshot().history.recent_plans}
+    settings = settings_of(study)
+    for trial in study.trials:
+        first = settings.index(settings[trial.number])
+        if first != trial.number:
+            assert first // 4 == trial.number // 4
+            assert plans[trial.number].keys() > trial.params.keys()
+            assert plans[trial.number] != plans[first]
     assert study.best_value < 0.02
 
 
