@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,11 @@ class Task:
 
     @property
     def units(self) -> tuple[str, ...]:
-        """What its budget can be counted in."""
-        return {"lcbench": ("steps", "seconds"), "deepar": ("seconds",)}.get(self.kind, ("steps",))
+        """What its budget can be counted in. With "checkpoints", steps are never paid twice."""
+        if self.kind == "deepar":
+            return ("seconds",)
+        with_curves = ("trials", "steps", "checkpoints")
+        return (*with_curves, "seconds") if self.kind == "lcbench" else with_curves
 
 
 def _from_tables(name: str, kind: str, make: Callable, *args: Any) -> Task:
@@ -31,6 +35,10 @@ def _from_tables(name: str, kind: str, make: Callable, *args: Any) -> Task:
 
 def _from_seed(name: str, kind: str, make: Callable, *args: Any) -> Task:
     return Task(name, kind, lambda seed, data: make(*args, seed))
+
+
+def _agents(names: str) -> list[Task]:
+    return [Task(f"rl_{name}", "rl", partial(tasks.agent, name)) for name in names.split()]
 
 
 def _families(part: str, position: int, longest_warm_up: float) -> list[Task]:
@@ -55,7 +63,8 @@ SUITES = {
     "tuning": [
         *_families("tuning", 0, longest_warm_up=0.3),
         _from_seed("low_rate_40", "misleading", tasks.low_rate, 40, 2),
-        _from_seed("network_digits", "live", tasks.network),
+        _from_seed("network_digits", "live", tasks.network, False),
+        *_agents("ppo_brax_ant ppo_brax_halfcheetah"),
     ],
     # This part is run only to report.
     "confirming": [
@@ -63,6 +72,9 @@ SUITES = {
         _from_seed("low_rate_30", "misleading", tasks.low_rate, 30, 4),
         _from_seed("boosting_breast_cancer", "live", tasks.boosting),
         _from_tables("lora", "lora", tasks.lora),
+        *_agents("ppo_box2d_lunar_lander ppo_cc_acrobot dqn_atari_qbert"),
+        _from_tables("llm_schedules", "misleading", tasks.schedules),
+        _from_seed("network_cosine", "live", tasks.network, True),
     ],
 }
 TASKS = {task.name: task for part in SUITES.values() for task in part}

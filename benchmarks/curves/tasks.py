@@ -1,6 +1,7 @@
 """Models to tune that give a loss after each step of training, or have a cost, or both."""
 
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -14,6 +15,8 @@ import xgboost
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.model_selection import train_test_split
+
+from benchmarks.suite.learners import agent_forest
 
 Params = dict[str, Any]
 
@@ -47,6 +50,8 @@ class Training:
     """The mean length of a whole run. With only one step, there is no curve to report."""
     keeps_best: bool = False
     """Whether the result is the least loss, rather than the last."""
+    truth: Callable[[Params], float] | None = None
+    """Where training is noisy, a setting's mean result."""
 
     def suggest(self, trial: Any) -> Params:
         def value(name: str, domain: Range | list[str]) -> Any:
@@ -65,6 +70,16 @@ class Training:
 
     def result(self, losses: list[float]) -> float:
         return min(losses) if self.keeps_best else losses[-1]
+
+    def outcome(self, params: Params) -> float:
+        """The result of a whole run, or infinity if it diverges."""
+        result = self.result([float(loss) for loss in self.train(params)[0]])
+        return math.inf if math.isnan(result) else result
+
+    def baseline(self, seed: int) -> Params:
+        """The truly best of 20 random settings."""
+        rng = np.random.default_rng([seed, 1])
+        return min((self.sample(rng) for _ in range(20)), key=self.truth or self.outcome)
 
     @cached_property
     def seconds(self) -> float:
@@ -176,18 +191,66 @@ def lora(data: Path) -> Training:
     return Training(space, train, len(frame) / len(curves), keeps_best=True)
 
 
-def network(seed: int) -> Training:
-    """One hidden layer, really trained on handwritten digits. The loss is the held-out log loss."""
+def agent(task: str, seed: int, data: Path) -> Training:
+    """A reinforcement learner of ARLBench, with ten checkpoints. The loss is minus the return.
+
+    A forest interpolates the mean curve. The noise is that of one seed at a neighbouring setting.
+    """
+    forest = agent_forest(task, data)
+    with np.load(data / "curves" / "arlbench.npz") as tables:
+        returns = tables[f"{task}/returns"].astype(float)
+    # A diverged run has no return, or one like -1e20 that would swamp its neighbours.
+    losses = -np.fmax(returns, np.nanquantile(returns, 0.1, axis=(0, 1)))
+    means = losses.mean(axis=1)
+    columns = forest.columns
+    space = {c.name: Range(float(c.levels[0]), float(c.levels[-1]), c.log) for c in columns}
+
+    def train(params: Params) -> tuple[np.ndarray, None]:
+        setting = np.array([params[name] for name in space])
+        rows = forest.neighbours(setting.tolist())
+        rng = np.random.default_rng([seed, *setting.view(np.uint64)])
+        neighbour = rng.choice(rows)
+        return means[rows].mean(axis=0) + rng.choice(losses[neighbour]) - means[neighbour], None
+
+    def truth(params: Params) -> float:
+        return float(means[forest.neighbours([params[name] for name in space]), -1].mean())
+
+    return Training(space, train, losses.shape[-1], truth=truth)
+
+
+@cache
+def schedules(data: Path) -> Training:
+    """A language model under the schedules that were each recorded at the same five rates."""
+    frame = pd.read_csv(data / "curves" / "llm_schedules.csv").sort_values("step")
+    curves = frame.groupby(["schedule", "learning_rate"])["loss"].apply(np.array).to_dict()
+    rates = sorted(set(frame["learning_rate"]))[:5]
+    names = sorted(set(frame["schedule"]))
+    space = {
+        "schedule": [name for name in names if all((name, rate) in curves for rate in rates)],
+        "rate": Range(0, len(rates) - 1),
+    }
+    return Training(space, lambda p: (curves[p["schedule"], rates[p["rate"]]], None), 50)
+
+
+def network(has_schedule: bool, seed: int) -> Training:
+    """One hidden layer, really trained on handwritten digits. The loss is the held-out log loss.
+
+    With a schedule, the rate warms up for a tenth of the run, and then decays along a cosine.
+    """
     digits, labels = load_digits(return_X_y=True)
     x, x_test, y, y_test = train_test_split(
         digits / 16, labels, train_size=400, test_size=400, random_state=seed
     )
     epochs = 20
+    done = (np.arange(4 * epochs) + 0.5) / (4 * epochs)
+    cosine = (1 + np.cos(np.pi * (done - 0.1) / 0.9)) / 2
+    schedule = np.where(done < 0.1, done / 0.1, cosine) if has_schedule else np.ones(len(done))
 
     def losses(rate: float, decay: float, momentum: float, width: int) -> Iterator[float]:
         rng = np.random.default_rng(seed)
         weights = [rng.normal(0, 0.15, (64, width)), rng.normal(0, 0.15, (width, 10))]
         speeds = [0.0, 0.0]
+        rates = iter(rate * schedule)
 
         def forward(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             scores = (hidden := np.tanh(inputs @ weights[0])) @ weights[1]
@@ -199,8 +262,9 @@ def network(seed: int) -> Training:
                 hidden, chances = forward(x[rows])
                 error = (chances - np.eye(10)[y[rows]]) / len(rows)
                 slopes = [x[rows].T @ (error @ weights[1].T * (1 - hidden**2)), hidden.T @ error]
+                now = next(rates)
                 for k in range(2):
-                    speeds[k] = momentum * speeds[k] - rate * (slopes[k] + decay * weights[k])
+                    speeds[k] = momentum * speeds[k] - now * (slopes[k] + decay * weights[k])
                     weights[k] += speeds[k]
             yield -np.log(forward(x_test)[1][np.arange(400), y_test] + 1e-12).mean()
 

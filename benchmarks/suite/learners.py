@@ -5,6 +5,7 @@ attribute "truth" is their mean.
 """
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -86,14 +87,13 @@ class Agent:
         return f"rl_{self.task}"
 
     def objective(self, seed: int, data: Path) -> Objective:
-        columns, trees, losses = _agent_forest(self.task, data)
+        forest = agent_forest(self.task, data)
+        losses = forest.losses
         means = losses.mean(axis=1)
         rng = np.random.default_rng(seed)
 
         def loss(trial: Any) -> float:
-            parts = [column.features(column.suggest(trial)) for column in columns]
-            x = np.concatenate(parts).astype(np.float32)[None]
-            rows = [row_of_leaf[tree.apply(x)[0]] for tree, row_of_leaf in trees]
+            rows = forest.neighbours([column.suggest(trial) for column in forest.columns])
             truth = float(means[rows].mean())
             trial.set_user_attr("truth", truth)
             neighbour = rng.choice(rows)
@@ -102,9 +102,25 @@ class Agent:
         return loss
 
 
+@dataclass(frozen=True)
+class AgentForest:
+    """Finds the recorded settings of a reinforcement learner that are like a given one."""
+
+    columns: list[Column]
+    trees: list[tuple]
+    """Each tree, with a row for each of its leaves."""
+    losses: np.ndarray
+    """At the end of training. (rows, seeds)"""
+
+    def neighbours(self, values: list[Any]) -> list[int]:
+        """The row that each tree names."""
+        parts = [column.features(v) for column, v in zip(self.columns, values, strict=True)]
+        x = np.concatenate(parts).astype(np.float32)[None]
+        return [row_of_leaf[tree.apply(x)[0]] for tree, row_of_leaf in self.trees]
+
+
 @cache
-def _agent_forest(task: str, data: Path) -> tuple[list[Column], list[tuple], np.ndarray]:
-    """The parameters, each tree with a row for each of its leaves, and the losses (rows, seeds)."""
+def agent_forest(task: str, data: Path) -> AgentForest:
     with np.load(data / "curves" / "arlbench.npz") as tables:
         names = tables[f"{task}/names"].tolist()
         settings = tables[f"{task}/settings"].astype(float)
@@ -122,7 +138,7 @@ def _agent_forest(task: str, data: Path) -> tuple[list[Column], list[tuple], np.
         (each.tree_, {leaf: row for row, leaf in enumerate(each.apply(x))})
         for each in forest.estimators_
     ]
-    return columns, trees, losses
+    return AgentForest(columns, trees, losses)
 
 
 @dataclass(frozen=True)
@@ -138,27 +154,35 @@ class Booster:
         return f"xgboost_task{self.task}"
 
     def objective(self, seed: int, data: Path) -> Objective:
+        error = self.error(data)
+        return lambda trial: error(self.setting(trial), 1.0)
+
+    @staticmethod
+    def setting(trial: Any) -> list[float]:
+        return [
+            trial.suggest_int("rounds", 7, 2981, log=True),
+            trial.suggest_float("eta", 0.001, 1, log=True),
+            trial.suggest_float("gamma", 5e-5, 7, log=True),
+            trial.suggest_float("lambda", 0.001, 1000, log=True),
+            trial.suggest_float("alpha", 0.001, 1000, log=True),
+            trial.suggest_float("subsample", 0.1, 1),
+            trial.suggest_int("max_depth", 1, 15),
+            trial.suggest_float("min_child_weight", 2.72, 148, log=True),
+            trial.suggest_float("colsample_bytree", 0.01, 1),
+            trial.suggest_float("colsample_bylevel", 0.01, 1),
+        ]
+
+    def error(self, data: Path) -> Callable[[list[float], float], float]:
+        """Minus the accuracy, as a function of a `setting` and the share of the data."""
         codes = json.loads((data / "tuning" / "xgboost_codes.json").read_text())
         task = codes["task_id"][str(self.task)]
         fixed = [task, codes["booster"]["gbtree"], codes["imputer"]["impute.mean"]]
         network = surrogate(data / "tuning" / "xgboost.onnx")
 
-        def loss(trial: Any) -> float:
-            setting = [
-                trial.suggest_int("rounds", 7, 2981, log=True),
-                trial.suggest_float("eta", 0.001, 1, log=True),
-                trial.suggest_float("gamma", 5e-5, 7, log=True),
-                trial.suggest_float("lambda", 0.001, 1000, log=True),
-                trial.suggest_float("alpha", 0.001, 1000, log=True),
-                trial.suggest_float("subsample", 0.1, 1),
-                trial.suggest_int("max_depth", 1, 15),
-                trial.suggest_float("min_child_weight", 2.72, 148, log=True),
-                trial.suggest_float("colsample_bytree", 0.01, 1),
-                trial.suggest_float("colsample_bylevel", 0.01, 1),
-            ]
-            # The two rates of dart, the share of the data, and the number of folds.
-            x = np.array([[*setting, 0, 0, 1, 10]], np.float32)
+        def error(setting: list[float], share: float) -> float:
+            # The two rates of dart come before the share, and the number of folds after it.
+            x = np.array([[*setting, 0, 0, share, 10]], np.float32)
             [outputs] = network.run(None, {"x_cat": np.array([fixed], np.int32), "x_cont": x})
             return -float(outputs[0, 0])
 
-        return loss
+        return error
