@@ -1,75 +1,101 @@
 """What each mechanism of the default sampler is worth, on the tuning part.
 
     python -m benchmarks.ablation --data FOLDER --again
-    python -m benchmarks.ablation --data FOLDER --without NAME --only cheap --trials 20
+    python -m benchmarks.ablation --data FOLDER --without "Local steps" --seeds 8
 
-Each mechanism is switched off in turn, by patching the sampler. A share under 0.5 means that the
-sampler does worse without it. Only a run of the whole part is saved for the docs.
+Each mechanism is switched off in turn, by patching the sampler, on the problems that it is meant
+for. A share under 0.5 means that the sampler does worse without it.
 """
 
 import argparse
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from importlib import import_module
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 from unittest import mock
 
+import numpy as np
+
 from benchmarks import records, search
-from benchmarks.markdown import Row, table
-from benchmarks.suite import SUITES, Problem, is_real
-from benchmarks.suite.runs import Series, length
+from benchmarks.markdown import Row
+from benchmarks.suite import SUITES
+from benchmarks.suite.runs import Series
+from upswing.samplers.gp import steps
+from upswing.surrogate.model import Averaging
 
-DEFAULT = Series("upswing", "default")
+Switch = Callable[[], AbstractContextManager]
 
 
-def without_step(name: str) -> AbstractContextManager:
-    """Take a step out of the policy's schedule."""
-    steps = import_module("upswing.samplers.gp.steps")
+class Scope(NamedTuple):
+    """The runs that a mechanism is judged on."""
+
+    title: str
+    patterns: list[str]
+    seeds: int
+    trials: int | None = None
+    baseline: str | None = None
+
+
+_EARLY = Scope("Recorded real tasks, 20 trials", ["cheap"], 3, 20)
+_BASELINE = Scope("The same, from a good baseline", ["cheap"], 3, 20, "good")
+_WHOLE = Scope("Recorded real tasks and BBOB", ["cheap", "BBOB"], 2)
+_MISBEHAVING = Scope("Misbehaving studies", ["edited", "crashes"], 4)
+
+
+def _patch(name: str, value: Any) -> Switch:
+    return partial(mock.patch, f"upswing.{name}", value)
+
+
+def _without_step(name: str) -> Switch:
     others = tuple(step for step in steps.STEPS if step.name != name)
     if len(others) == len(steps.STEPS):
         raise ValueError(f"The policy has no step called {name!r}.")
-    return mock.patch.object(steps, "STEPS", others)
+    return _patch("samplers.gp.steps.STEPS", others)
 
 
-MECHANISMS: dict[str, Callable[[], AbstractContextManager]] = {}
-"""By name, a function whose result switches the mechanism off inside a ``with`` block."""
+MECHANISMS: dict[str, tuple[Scope, Switch]] = {
+    "Averaging": (_EARLY, _patch("samplers.gp.turn.FOR_SEARCH", Averaging(0))),
+    "The short start-up": (_EARLY, _patch("samplers.gp.options._STARTUP_IF_AVERAGING", 10)),
+    "Main effects": (_EARLY, _patch("gp.additive_prior._LOG_MAIN_VARIANCE", (-12.0, 0.01))),
+    "The bowl": (_EARLY, _patch("gp.additive_prior._DEPTH", (0.0, 0.01))),
+    "First trials near the middle": (_EARLY, _patch("samplers.design._NEAREST", 1.0)),
+    "The output warp": (_EARLY, _patch("gp.chains._LOG_OFFSETS", np.array([7.0]))),
+    "First trials near the baseline": (
+        _BASELINE,
+        _patch("samplers.gp.start._around_the_baseline", lambda turn, baseline, shares: shares),
+    ),
+    "The bowl at the baseline": (_BASELINE, _patch("gp.additive_prior._DEPTH", (0.0, 0.01))),
+    "Undoing needless changes": (_BASELINE, _patch("samplers.gp.near_baseline._NEGLIGIBLE", -9e9)),
+    "Handing over": (_WHOLE, _patch("samplers.gp.turn.FOR_SEARCH", Averaging(1000))),
+    "Local steps": (_WHOLE, _without_step("local")),
+    "Input warping": (_WHOLE, _patch("surrogate.methods._LEAST_STRETCH", np.inf)),
+    "Restarts": (_WHOLE, _without_step("restart")),
+    "Exploring": (_WHOLE, _without_step("explore")),
+    "Setting outliers aside": (_MISBEHAVING, _patch("surrogate.outliers._FEWEST", np.inf)),
+    "Retries": (_MISBEHAVING, _without_step("retry")),
+    "Leaving a flat branch": (Scope("A flat branch", ["flat*"], 16), _without_step("flat branch")),
+    "Probes": (Scope("Pareto fronts", ["fronts"], 6), _without_step("probe")),
+}
+"""By name, where each is judged, and a function whose result switches it off in a ``with``."""
 
 
-def _series(mechanism: str) -> Series:
-    return Series("upswing", "without-" + mechanism.replace(" ", "-"))
-
-
-def _row(mechanism: str, problems: list[Problem], seeds: int, trials: int | None) -> Row:
-    series = _series(mechanism)
-    real = [problem for problem in problems if is_real(problem)]
-    others = [problem for problem in problems if not is_real(problem)]
-
-    def won(part: list[Problem], after: int | None) -> str:
-        return search.duels(part, DEFAULT, series, seeds, after).won
-
-    row: Row = {"Without": mechanism}
-    for stage, after in search.STAGES.items():
-        row[f"Real tasks, {stage}"] = won(real, after)
-    row["Other problems"] = won(others, trials)
-
-    kinds = {problem.kind: search.matching(problem.kind, problems) for problem in problems}
-    worst = min(
-        kinds, key=lambda kind: search.duels(kinds[kind], DEFAULT, series, seeds, trials).share
-    )
-    row["Its worst kind"] = f"{worst}: {won(kinds[worst], trials)}"
-    row["Runs that change"] = f"{_changed(series, problems, seeds, trials):.0%}"
+def measure(mechanism: str, data: Path, seeds: int | None, again: bool) -> Row:
+    """A patch holds in this process alone, so there is one job."""
+    scope, switch_off = MECHANISMS[mechanism]
+    problems = search.chosen(scope.patterns, SUITES["tuning"])
+    seeds = seeds or scope.seeds
+    runs = [(problem, seed) for seed in range(seeds) for problem in problems]
+    default = Series("upswing", "default", scope.baseline)
+    series = Series("upswing", "without-" + mechanism.replace(" ", "-"), scope.baseline)
+    default.record_missing(runs, data, scope.trials)
+    with switch_off():
+        series.record_missing(runs, data, scope.trials, again=again)
+    search.forget_saved()
+    row: Row = {"Without": mechanism, "On": scope.title}
+    for stage, trials in {"after 10": 10, "at the end": scope.trials}.items():
+        row[f"Won {stage}"] = search.duels(problems, default, series, seeds, trials).won
     return row
-
-
-def _changed(series: Series, problems: list[Problem], seeds: int, trials: int | None) -> float:
-    """The share of runs whose new bests differ from the default's. The others are ties."""
-
-    def bests(each: Series, problem: Problem, seed: int) -> list:
-        curve = search.curves(each, trials)[problem.name, seed]
-        return [(spent, value) for spent, value in curve if spent <= length(problem, trials)]
-
-    runs = [(problem, seed) for problem in problems for seed in range(seeds)]
-    return sum(bests(series, *run) != bests(DEFAULT, *run) for run in runs) / len(runs)
 
 
 def main() -> None:
@@ -77,27 +103,15 @@ def main() -> None:
     add = parser.add_argument
     add("--data", type=Path, required=True, help="the folder of tables")
     add("--without", nargs="+", choices=MECHANISMS, default=list(MECHANISMS))
-    add("--only", nargs="+", default=["*"], help="names with *, kinds, groups, or cheap")
-    add("--seeds", type=int, default=search.TUNING_SEEDS)
-    add("--trials", type=int, help="stop each run after so many")
+    add("--seeds", type=int)
     add("--again", action="store_true", help="replace the saved runs, as after a change of code")
     options = parser.parse_args()
-    problems = search.chosen(options.only, SUITES["tuning"])
-    runs = [(problem, seed) for seed in range(options.seeds) for problem in problems]
-
-    # A patch holds in this process alone, so there is one job.
-    DEFAULT.record_missing(runs, options.data, options.trials, again=options.again)
-    rows = []
+    if options.again:
+        for folder in ("", "good-baseline/"):
+            records.drop(f"{folder}upswing.default", lambda record: True)
     for mechanism in options.without:
-        with MECHANISMS[mechanism]():
-            series = _series(mechanism)
-            series.record_missing(runs, options.data, options.trials, again=options.again)
-        rows.append(_row(mechanism, problems, options.seeds, options.trials))
-    if problems == SUITES["tuning"] and not options.trials:
-        records.keep("ablation", rows)
-        records.drop("measured/ablation", lambda row: row["Without"] not in MECHANISMS)
-    else:
-        print(table(rows))
+        records.keep("ablation", [measure(mechanism, options.data, options.seeds, options.again)])
+    records.drop("measured/ablation", lambda row: row["Without"] not in MECHANISMS)
 
 
 if __name__ == "__main__":

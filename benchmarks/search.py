@@ -105,6 +105,12 @@ def curves(series: Series, trials: int | None = None) -> dict[tuple[str, int], C
     }
 
 
+def forget_saved() -> None:
+    """Read the saved runs anew, as after making more."""
+    _saved.cache_clear()
+    curves.cache_clear()
+
+
 def duels(
     problems: list[Problem],
     peer: Series,

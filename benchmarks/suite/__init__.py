@@ -217,6 +217,7 @@ SUITES: dict[str, list[Problem]] = {
         *_trained("diabetes"),
         Tree(depth=2, own=3, shared=2),
         Branches("three_tables_a", (lcbench("higgs"), _FOREST, _BARREL)),
+        *map(Long, (Bbob(17, 5), Bbob(21, 4), Bbob(9, 6), lcbench("higgs"))),
         *_families(0),
         *_edited(0),
         *map(Front, SEVERAL_OBJECTIVES[0::2]),

@@ -111,7 +111,7 @@ def test_censoring_agrees_with_rejection_sampling(rng):
     x = np.linspace(0, 1, 7)[:, None]
     y, bounds = np.array([-0.5, -0.5, 0, 0.4, 0.8, 0.8, 0.8]), np.array([-1, 0, 0, 0, 1, 1, 1])
     kernel = gp.Matern(np.array([0.5]), 1.0, np.zeros(1, bool))
-    mean, sd = censored(gp.GaussianProcess.given(x, y, kernel, 0.01), x, bounds).predict(x)
+    mean, sd = censored(gp.GaussianProcess.given(x, y, kernel, 0.01), x, bounds, y).predict(x)
     exact = gp.GaussianProcess.given(x[bounds == 0], y[bounds == 0], kernel, 0.01)
     values = rng.multivariate_normal(*exact.predict_jointly(x), 200_000)
     measured = values + rng.normal(0, 0.1, values.shape)

@@ -12,15 +12,17 @@ from upswing.gp.fit import Data
 from upswing.gp.noise import ANY_NOISE
 from upswing.numerics import Array
 
+USUAL_NOISE = math.exp(-5)
+"""The median variance of the noise, by default."""
+
 # The mean and the standard deviation of each hyperparameter, all of which are normal.
 _LOG_JOINT_VARIANCE = (math.log(0.5), 1.0)
 _LOG_MAIN_VARIANCE = (math.log(0.5), 1.0)
 _LOG_L = (math.log(0.4), 0.6)
 _LOG_IMPORTANCE = (0.0, 0.7)
 _LOG_ROUGHNESS = (0.0, 0.5)
-_LOG_NOISE = (-3.5, 2.0)
 _LOG_FURTHER_NOISE = (-10.0, 2.0)
-"""Beyond that which the standard errors state, if most values have one."""
+"""The noise beyond that which the standard errors state, if most values have one."""
 _CONSTANT = (-0.3, 0.7)
 """A search gathers good values, so their average flatters the places that it has not seen."""
 _PLAIN_CONSTANT = (0.0, 0.7)
@@ -92,6 +94,7 @@ class AdditivePrior:
         dimensions: How many coordinates are active at a time; by default, all that vary.
         noise: Bounds on the variance of the noise.
         centres: The centres (c, d) of the mean's `Bowls`. The last is expected to be the deepest.
+        usual_noise: The median variance of the noise.
     """
 
     def __init__(
@@ -100,6 +103,7 @@ class AdditivePrior:
         dimensions: float | None = None,
         noise: tuple[float, float] = ANY_NOISE,
         centres: Array | None = None,
+        usual_noise: float = USUAL_NOISE,
     ) -> None:
         d = data.x.shape[1]
         self._data = data
@@ -122,7 +126,7 @@ class AdditivePrior:
             "log joint variance": [_LOG_JOINT_VARIANCE],
             "log main variance": [_LOG_MAIN_VARIANCE],
             "log L": [_LOG_L],
-            "log noise": [_LOG_FURTHER_NOISE if is_noise_known else _LOG_NOISE],
+            "log noise": [_LOG_FURTHER_NOISE if is_noise_known else (math.log(usual_noise), 2.0)],
             "constant": [_CONSTANT if depths else _PLAIN_CONSTANT],
             "depths": depths,
             "log importances": [_LOG_IMPORTANCE] * d,

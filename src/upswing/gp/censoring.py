@@ -15,7 +15,7 @@ _LEAST_SHRINKAGE = 1e-4
 """A bound that the other observations all but prove still takes this share off the variance."""
 
 
-def censored(process: GaussianProcess, x: Array, bounds: Array) -> GaussianProcess:
+def censored(process: GaussianProcess, x: Array, bounds: Array, levels: Array) -> GaussianProcess:
     """The posterior in which some observations are bounds, by expectation propagation.
 
     The other observations predict a normal distribution for each censored one, which its bound
@@ -23,13 +23,14 @@ def censored(process: GaussianProcess, x: Array, bounds: Array) -> GaussianProce
     that cut (Rasmussen and Williams 2006, section 3.6). The hyperparameters stay as they are.
 
     Args:
-        process: The posterior that takes the bounds for values.
+        process: The posterior that has a guess in place of each censored value.
         x: Its observed points. (n, d)
-        bounds: 1 where the value is at least the target, -1 where it is at most that, else 0. (n,)
+        bounds: 1 where the value is at least its level, -1 where it is at most that, else 0. (n,)
+        levels: Those levels, in the units of the process. (n,)
     """
     rows = np.flatnonzero(bounds)
     signs = bounds[rows]
-    edges = process.targets[..., rows]
+    edges = levels[rows]
     targets = process.targets.copy()
     extra_noises = np.zeros_like(targets)
     extra_noises[..., rows] = process.kernel.variance

@@ -4,6 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from upswing.distributions import (
@@ -77,6 +78,18 @@ class BaseTrial(ABC):
         value: float = self.suggest(name, belief)
         return value
 
+    def suggest_fidelity(self, name: str, low: float, high: float) -> Any:
+        """A fidelity, such as a share of the data. ``high`` is the real thing, and less is cheaper.
+
+        Upswing tries many settings cheaply, and runs the promising ones again higher up. Only a
+        trial at ``high`` can be best. With two integers as bounds, the value is an integer.
+        """
+        are_whole = isinstance(low, Integral) and isinstance(high, Integral)
+        kind, step = (IntDistribution, 1) if are_whole else (FloatDistribution, None)
+        with naming(name):
+            distribution = kind(low, high, log=low > 0, step=step)
+        return self._suggest_fidelity(name, distribution)
+
     def suggest_uniform(self, name: str, low: float, high: float) -> float:
         """An older name for `suggest_float`."""
         return self.suggest_float(name, low, high)
@@ -131,6 +144,9 @@ class BaseTrial(ABC):
     def _trial_id(self) -> int:
         """Optuna's private name, which its callbacks and many scripts read."""
         return self.number
+
+    def _suggest_fidelity(self, name: str, distribution: BaseDistribution) -> Any:
+        return self.suggest(name, distribution)
 
     @abstractmethod
     def _report(self, step: int, values: tuple[float, ...]) -> None: ...

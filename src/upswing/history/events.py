@@ -69,6 +69,10 @@ class TrialStarted:
     lease: str | None = None
     passed_over: tuple[int, ...] = ()
     """The queued and the lapsed trials that it must leave waiting."""
+    rung: float | None = None
+    """The share of a whole run that the planner gives a trial that was not queued."""
+    resumes: int | None = None
+    """A finished trial to be run again in place of a new one, unless another has just done so."""
 
 
 @dataclass(slots=True)

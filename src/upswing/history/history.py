@@ -21,6 +21,7 @@ from upswing.history.objective import Direction
 from upswing.history.observation import Observation
 from upswing.history.outcomes import Outcomes
 from upswing.history.problem import Problem
+from upswing.history.rungs import RUNG
 from upswing.history.source import Source
 from upswing.history.trial import FrozenTrial, Setting, TrialState
 from upswing.history.trial_index import TrialIndex
@@ -144,6 +145,12 @@ class History:
         flat += [self.recent_plans, self._changes, self.known_constraints, roster.reruns]
         flat += [column.variants for column in self.columns.values()]
         return copy.deepcopy(self, {id(self.trials): trials} | {id(f): copy.copy(f) for f in flat})
+
+    def own_values(self, number: int) -> dict[str, Any]:
+        """The values that the user queued for this trial, or for the one that it continues."""
+        trial = self.trials[self.roster.origin(number)]
+        held = trial.system_attrs.get("held", ())
+        return {name: value for name, value in trial.fixed_params.items() if name not in held}
 
     def foreseen(self, values: Mapping[str, Any]) -> dict[str, Setting]:
         """The values that fit a known parameter, so that a plan can be built around them."""
@@ -368,28 +375,35 @@ class History:
         lapsed = next((n for n in roster.retries if n not in event.passed_over), None)
         queued = next((n for n in roster.queue if n not in event.passed_over), None)
         if event.lease is not None and lapsed is not None:
+            del roster.retries[lapsed]
             trial = self._rerun(self.trials[lapsed])
+            if event.rung is not None and RUNG in self.trials[lapsed].system_attrs:
+                trial.system_attrs[RUNG] = self.trials[lapsed].system_attrs[RUNG]
         elif queued is not None:
             roster.queue.remove(queued)
             trial = self.trials[queued]
             roster.move(trial, TrialState.RUNNING)
         else:
-            trial = roster.add(FrozenTrial(-1, TrialState.RUNNING))
+            if event.resumes is None or event.resumes in roster.reruns.values():
+                trial = roster.add(FrozenTrial(-1, TrialState.RUNNING))
+            else:
+                trial = self._rerun(self.trials[event.resumes])
+            if event.rung is not None:
+                trial.system_attrs[RUNG] = event.rung
         trial.started = event.time
         if event.lease is not None:
             roster.leases[trial.number] = event.lease
         return trial
 
-    def _rerun(self, lapsed: FrozenTrial) -> FrozenTrial:
-        """A new trial that repeats a lapsed one. The old values are its plan, and not fixed."""
-        del self.roster.retries[lapsed.number]
-        trial = self.roster.add(FrozenTrial(-1, TrialState.RUNNING))
-        self.roster.reruns[trial.number] = lapsed.number
-        trial.system_attrs["rerun_of"] = lapsed.number
-        if "fixed_params" in lapsed.system_attrs:
-            trial.system_attrs["fixed_params"] = lapsed.fixed_params
-            trial.user_attrs.update(lapsed.user_attrs)
-        self._place(trial, {**self.plans.get(lapsed.number, {}), **lapsed.settings})
+    def _rerun(self, earlier: FrozenTrial) -> FrozenTrial:
+        """A new trial that continues an earlier one. The old values are its plan, and not fixed."""
+        trial = self.roster.add(FrozenTrial(-1, TrialState.RUNNING, resumed_from=earlier))
+        self.roster.reruns[trial.number] = earlier.number
+        trial.system_attrs["rerun_of"] = earlier.number
+        if "fixed_params" in earlier.system_attrs:
+            trial.system_attrs["fixed_params"] = earlier.fixed_params
+            trial.user_attrs.update(earlier.user_attrs)
+        self._place(trial, {**self.plans.get(earlier.number, {}), **earlier.settings})
         return trial
 
     def _plan(self, trial: FrozenTrial, event: events.TrialPlanned) -> None:

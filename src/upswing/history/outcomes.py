@@ -83,10 +83,17 @@ class Outcomes:
         """Which trials are complete and meet the known constraints."""
         return np.equal(self._allowed.head(len(self._trials)), 1)
 
+    def at_the_top(self) -> Mask:
+        """Which trials ran at full fidelity. Only those can be best."""
+        fidelity = self.problem.fidelity
+        if fidelity is None:
+            return np.ones(len(self._trials), bool)
+        return np.array([fidelity.share(trial) >= 1 for trial in self._trials], bool)
+
     def violations(self) -> Array:
         """`ranking.violations` of every trial. It is 0 for just the feasible ones."""
         if len(self._violations) != len(self._trials):
-            counted = self.allowed() & self.has_results()
+            counted = self.allowed() & self.has_results() & self.at_the_top()
             slacks = (metric.slack(self.measured(metric.name)) for metric in self.problem.limited)
             self._violations = ranking.violations(counted, slacks)
         return self._violations.copy()

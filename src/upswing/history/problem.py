@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Any, Literal, Self, get_args
 
 from upswing.constraints.spelling import hint
-from upswing.distributions import BaseDistribution
+from upswing.distributions import BaseDistribution, FloatDistribution, IntDistribution
 from upswing.distributions.base import check_is_distribution, naming
 from upswing.history.objective import CONSTRAINT_SUFFIX, Direction, Metric
+from upswing.history.rungs import Fidelity
 
-Role = Literal["chosen", "measured", "shared"]
+Role = Literal["chosen", "measured", "shared", "fidelity"]
 
 
 class _Unset(enum.Enum):
@@ -29,8 +30,9 @@ class Parameter:
 
     Args:
         distribution: Its possible values, or None to leave them to the objective's ``suggest``.
-        role: ``"chosen"`` by the sampler; ``"measured"``, as the day's humidity is; or
-            ``"shared"``, which is chosen once for a whole batch.
+        role: ``"chosen"`` by the sampler; ``"measured"``, as the day's humidity is;
+            ``"shared"``, which is chosen once for a whole batch; or ``"fidelity"``, a number whose
+            highest value is the real thing, and whose lower values are cheaper.
         baseline: Its value in the setting that is in use today, if there is one.
     """
 
@@ -41,6 +43,9 @@ class Parameter:
     def __post_init__(self) -> None:
         if self.role not in get_args(Role):
             raise ValueError(f"A parameter's role is one of {get_args(Role)}, not {self.role!r}.")
+        is_a_range = isinstance(self.distribution, FloatDistribution | IntDistribution | None)
+        if self.role == "fidelity" and not is_a_range:
+            raise ValueError(f"A fidelity is a range of numbers, not {self.distribution}.")
 
 
 @dataclass(frozen=True, init=False)
@@ -134,9 +139,24 @@ class Problem:
 
     @property
     def space(self) -> dict[str, BaseDistribution]:
-        """The distributions of the parameters that have one."""
+        """The distributions of the parameters that have one. A fidelity alone declares no space."""
         parameters = self.parameters.items()
-        return {name: p.distribution for name, p in parameters if p.distribution is not None}
+        space = {name: p.distribution for name, p in parameters if p.distribution is not None}
+        return {} if self.fidelity and len(space) == 1 else space
+
+    @cached_property
+    def fidelity(self) -> Fidelity | None:
+        """The parameter that is a fidelity, if there is one."""
+        for name, each in self.parameters.items():
+            is_fidelity = each.role == "fidelity"
+            if is_fidelity and isinstance(each.distribution, FloatDistribution | IntDistribution):
+                return Fidelity(name, each.distribution)
+        return None
+
+    @cached_property
+    def unchosen(self) -> tuple[str, ...]:
+        """The names of the parameters that are no part of a setting: `measured`, or a fidelity."""
+        return (*self.measured, self.fidelity.name) if self.fidelity else self.measured
 
     @property
     def baseline(self) -> dict[str, Any]:
@@ -198,7 +218,15 @@ class Problem:
                     f"{name!r} cannot be both a measured condition and a shared setting."
                 )
         roles = dict.fromkeys(measured, "measured") | dict.fromkeys(shared, "shared")
+        if self.fidelity:
+            roles.setdefault(self.fidelity.name, "fidelity")
         return replace(self, parameters=self._with_field("role", roles, "chosen"))
+
+    def with_fidelity(self, name: str, distribution: BaseDistribution) -> Self:
+        """The problem in which this parameter is the fidelity."""
+        former = self.parameters.get(name, Parameter())
+        changed = replace(former, distribution=distribution, role="fidelity")
+        return replace(self, parameters={**self.parameters, name: changed})
 
     def with_baseline(self, values: Mapping[str, Any]) -> Self:
         """The problem with just these baseline values."""
@@ -230,6 +258,12 @@ def _checked_parameters(given: Mapping[str, Parameter | BaseDistribution]) -> di
                 check_is_distribution(parameter.distribution)
         if parameter != Parameter():
             parameters[name] = parameter
+    fidelities = [name for name, each in parameters.items() if each.role == "fidelity"]
+    if len(fidelities) > 1:
+        raise ValueError(
+            f"A study can have one fidelity, but there are {fidelities}. "
+            "Keep one, and work the others out from it."
+        )
     return parameters
 
 

@@ -90,6 +90,8 @@ class FrozenTrial(BaseTrial):
     constraint_errors: dict[str, float] = field(default_factory=dict)
     cost: float | None = None
     discarded: bool = False
+    resumed_from: "FrozenTrial | None" = field(default=None, compare=False, repr=False)
+    """The pruned or interrupted trial that this one continues. Its number is ``"rerun_of"``."""
 
     def __post_init__(self) -> None:
         self.list_constraints()
@@ -208,6 +210,7 @@ class FrozenTrial(BaseTrial):
             constraint_errors=dict(self.constraint_errors),
             cost=self.cost,
             discarded=self.discarded,
+            resumed_from=self.resumed_from and self.resumed_from.copy(),
         )
 
     def should_prune(self) -> bool:

@@ -80,6 +80,12 @@ class TrialIndex:
             self.lapsed.remove(trial.number)
             self.retries.pop(trial.number, None)
 
+    def origin(self, number: int) -> int:
+        """The first of the trials that this one continues, or else itself."""
+        while number in self.reruns:
+            number = self.reruns[number]
+        return number
+
     def attempts(self, number: int) -> int:
         """How often this trial's parameters have been started, counting this time."""
         return 1 + self.attempts(self.reruns[number]) if number in self.reruns else 1

@@ -40,6 +40,8 @@ class BasePruner(ABC):
 
     compares_trials = True
     """Whether it judges by other trials, and not by the trial alone."""
+    follows_the_planner = False
+    """Whether it stops a trial at its rung, and may have a stopped setting run again."""
 
     @abstractmethod
     def prune(self, study: StudyView, trial: FrozenTrial) -> bool:
@@ -135,19 +137,23 @@ def comparable(
 
     Compared with all, every trial under harder conditions would be pruned, however good.
     """
-    with study.reading() as history:
-        names = history.context
     trials = study.get_trials(False, states)
-    if not names:
-        return trials
+    with study.reading() as history:
+        if not history.problem.unchosen:
+            return trials
+        return [other for other in trials if has_same_conditions(history, other, trial)]
+
+
+def has_same_conditions(history: History, first: FrozenTrial, second: FrozenTrial) -> bool:
+    """Whether two trials ran under the same measured conditions, and at the same fidelity."""
 
     def conditions(number: int) -> list[object]:
         # The study's own record: a given value is among its `fixed_params` until it is asked for.
         record = history.trials[number]
+        names = history.problem.unchosen
         return [record.params.get(name, record.fixed_params.get(name)) for name in names]
 
-    own = conditions(trial.number)
-    return [other for other in trials if conditions(other.number) == own]
+    return conditions(first.number) == conditions(second.number)
 
 
 def best_of(study: StudyView, trials: list[FrozenTrial]) -> FrozenTrial | None:

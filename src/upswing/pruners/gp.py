@@ -13,6 +13,8 @@ class GPPruner(BasePruner):
     ``system_attrs["pruned"]`` gives the reason, and the predicted values with their 95% intervals.
     """
 
+    follows_the_planner = True
+
     def prune(self, study: StudyView, trial: FrozenTrial) -> bool:
         # The engine brings in SciPy and Numba, which `import upswing` should not wait for.
         from upswing.pruners.verdict import verdict

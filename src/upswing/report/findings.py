@@ -101,16 +101,17 @@ def _ends(contents: Contents) -> Json | None:
     history = contents.study.history
     inputs = ModelInputs.whole(history, history.memos)
     curves = inputs.curves if inputs else None
-    if curves is None or not curves.is_trusted:
+    if curves is None or not curves.reports.is_trusted:
         return None
     numbers = [n for n in curves.unfinished if n >= len(history.trials) - LATEST_CURVES]
     columns = [_cells(end.interval()) for end in curves.ends(numbers)] if numbers else []
+    horizon = curves.reports.horizon
     return {
-        "lastStep": curves.horizon.last_step,
-        "inSameUnits": [link.quantiles is None for link in curves.links],
+        "lastStep": horizon.longest - 1 + horizon.first_step,
+        "inSameUnits": [link.quantiles is None for link in curves.reports.links],
         "trials": {
             number: {
-                "step": curves.horizon.length(history.trials[number]) - 1,
+                "step": horizon.step_at(history.trials[number], 1),
                 "values": [column[k] for column in columns],
             }
             for k, number in enumerate(numbers)

@@ -14,6 +14,8 @@ from upswing.search_space.known_constraints import KnownConstraints
 
 _APART = 0.1
 """As a share of a range."""
+_NEAREST = 0.25
+"""The first point keeps this share of its distance from the middle."""
 _CENTRE_POINTS = (8, 9)
 """They follow the first eight Sobol points, which cover every range evenly."""
 
@@ -32,9 +34,9 @@ def from_the_middle(history: History, encoder: Encoder, seed: int, numbers: Sequ
     """
     shares = evenly(history, encoder, seed, numbers)
     if len(numbers) == 1:
-        reach = np.minimum([(numbers[0] + 3) / 12], 1)
+        reach = np.minimum([_NEAREST + numbers[0] / 12], 1)
     else:
-        reach = np.where(np.isin(numbers, _CENTRE_POINTS), 0.25, 1)[:, None]
+        reach = np.where(np.isin(numbers, _CENTRE_POINTS), _NEAREST, 1)[:, None]
     shares = np.where(
         encoder.domain.categorical[: len(encoder.space)], shares, 0.5 + reach * (shares - 0.5)
     )

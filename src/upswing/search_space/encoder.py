@@ -91,9 +91,14 @@ class Encoder:
 
     @classmethod
     def whole(cls, history: History, given: Mapping[str, Any] | None = None) -> Self:
-        """Over every parameter that a complete trial has had, with the ``given`` ones pinned."""
+        """Over every parameter that a complete trial has had, with the ``given`` ones pinned.
+
+        A fidelity that is not given is pinned at the top.
+        """
         space = _latest(history, frozenset().union(*history.branches))
-        return cls(history, space, pinned=history.foreseen(given or {}))
+        fidelity = history.problem.fidelity
+        top = {fidelity.name: fidelity.top} if fidelity else {}
+        return cls(history, space, pinned=history.foreseen({**top, **(given or {})}))
 
     def in_state(self, state: TrialState) -> Mask:
         """Which of the points are of trials in this state."""
@@ -130,9 +135,9 @@ class Encoder:
                     fits[:, k] |= inside & (own == column.variants[distribution])
         fits[:, : len(self.space)] |= self._lacking[self.numbers]
         reachable = np.asarray(fits.all(axis=1))
-        chosen = self.pinned.keys() - set(history.context)
+        chosen = self.pinned.keys() - set(history.problem.unchosen)
         if chosen:
-            columns = self._columns(chosen)
+            columns = self.columns(chosen)
             same = reachable & (np.abs(x - self.domain.bounds[0])[:, columns] < 1e-9).all(axis=1)
             return same if (same & self.in_state(TrialState.COMPLETE)).any() else reachable
         return reachable
@@ -153,13 +158,13 @@ class Encoder:
 
     @cached_property
     def context(self) -> list[int]:
-        """The coordinates of the conditions that are pinned at a given value."""
-        return self._columns(self.pinned.keys() & self.history.problem.measured)
+        """The coordinates of the conditions, and of any fidelity, that are pinned at a value."""
+        return self.columns(self.pinned.keys() & self.history.problem.unchosen)
 
     @cached_property
     def shared(self) -> list[int]:
         """The free coordinates that have one value in a whole batch."""
-        return self._columns(self.free.keys() & self.history.problem.shared)
+        return self.columns(self.free.keys() & self.history.problem.shared)
 
     def under_the_conditions(self, x: Array) -> Array:
         """These points (m, d), with the measured conditions as they are given now."""
@@ -216,7 +221,8 @@ class Encoder:
             shares[:, k] = list(map(distribution.coordinate, shares[:, k]))
         return np.pad(shares, [(0, 0), (0, len(self.domain.axes) - len(self.space))])
 
-    def _columns(self, names: Collection[str]) -> list[int]:
+    def columns(self, names: Collection[str]) -> list[int]:
+        """The coordinates of these parameters."""
         return [k for k, name in enumerate(self.space) if name in names]
 
     def _widest(self, dependence: Dependence) -> BaseDistribution:

@@ -1,17 +1,19 @@
 """The ask half of ask-and-tell: starting trials, alone or as a batch."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
 from upswing.distributions import BaseDistribution
 from upswing.history import History, Setting, events, now
+from upswing.history.rungs import TOP, rung_of
+from upswing.planner import Allowance, assign
 from upswing.samplers import BaseSampler, Request
 from upswing.storages.journal import Journal
 from upswing.study import feasibility, roles, tell
 from upswing.study.checks import check_sampler
-from upswing.study.lineup import Lineup, own_values
+from upswing.study.lineup import Lineup
 from upswing.trial import Trial, planning
 
 MAX_BATCH = 500
@@ -27,6 +29,9 @@ class Order:
     given: Mapping[str, Any] | None = None
     shared: Sequence[str] | None = None
     lease: str | None = None
+    allowance: Allowance = field(default_factory=Allowance)
+    prunes: bool = False
+    """Whether the planner may have trials stopped early, and their settings run again."""
 
 
 def start_trials(
@@ -47,7 +52,11 @@ def start_trials(
             if not lineup.size:
                 return []
             start = events.TrialStarted(now(), order.lease, tuple(lineup.passed_over))
-            trials = [trial_of(each.number) for each in journal.record(*[start] * lineup.size)]
+            starts = [replace(start, rung=lineup.rung)] * lineup.size
+            first = len(lineup.members) - len(lineup.resumed)
+            for place, number in enumerate(lineup.resumed, first):
+                starts[place] = replace(starts[place], resumes=number)
+            trials = [trial_of(each.number) for each in journal.record(*starts)]
             # Starting has read the log to its end, with any space that another worker declared.
             batch = _Batch(
                 journal, sampler, history, history.space | dict(order.fixed), pool, lineup
@@ -74,7 +83,12 @@ def _prepare(
     given = roles.conditions(history, order.given, space)
     shared = history.shared if order.shared is None else order.shared
     lineup = Lineup(history, order.count, space, shared, dict(given))
+    fidelity = history.problem.fidelity
+    if fidelity is not None:
+        lineup.held.setdefault(fidelity.name, fidelity.top)
     lineup.fill(is_loop=order.lease is not None)
+    if order.prunes or (fidelity and sampler.fits_gps and fidelity.name not in given):
+        _follow_the_planner(history, order, lineup)
     has_new_trials = lineup.size > len(lineup.members)
     if order.lease is not None and has_new_trials and sampler.is_exhausted(history):
         lineup.size = len(lineup.members)
@@ -91,6 +105,20 @@ def _prepare(
         for source in history.sources:
             source.check_overlap([*history.columns, *order.fixed])
     return lineup, pool
+
+
+def _follow_the_planner(history: History, order: Order, lineup: Lineup) -> None:
+    """Give the free places their rung, and some of them to settings that get a second chance."""
+    free = lineup.size - len(lineup.members)
+    assignment = assign(history, order.allowance, free, order.prunes)
+    if assignment is None:
+        lineup.size = len(lineup.members)
+        return
+    lineup.rung = assignment.rung
+    fidelity = history.problem.fidelity
+    if fidelity is not None:
+        lineup.held[fidelity.name] = fidelity.value(assignment.rung or TOP)
+    lineup.resume(assignment.resumed)
 
 
 def _declare_roles(
@@ -172,14 +200,23 @@ class _Batch:
     def _hold(self, trials: list[Trial]) -> None:
         """Fix each trial's own and held values, as if it had been queued with just those."""
         for trial in trials:
-            own = own_values(self._history, trial.number)
-            values = own | self._held
+            own = self._history.own_values(trial.number)
+            values = own | self._held | self._fidelity(trial.number, own)
             if values != self._history.trials[trial.number].fixed_params:
-                held = [name for name in self._held if name not in own or own[name] != values[name]]
+                held = [name for name in values if name not in own or own[name] != values[name]]
                 self._journal.record(
                     events.TrialAttrSet(trial.number, "fixed_params", values, system=True),
                     events.TrialAttrSet(trial.number, "held", held, system=True),
                 )
+
+    def _fidelity(self, number: int, own: dict[str, Any]) -> dict[str, Any]:
+        """A trial's fidelity: that of its rung or, for a queued one, its own or the top."""
+        fidelity = self._history.problem.fidelity
+        if fidelity is None or self._lineup.rung is None:
+            return {}
+        rung = rung_of(self._history.trials[number])
+        default = own.get(fidelity.name, fidelity.top)
+        return {fidelity.name: default if rung is None else fidelity.value(rung)}
 
     def _kept(self, trial: Trial) -> dict[str, Setting]:
         """The plan that a rerun takes over from the trial that it repeats."""
@@ -187,7 +224,7 @@ class _Batch:
 
     def _decided(self, trial: Trial) -> set[str]:
         """The names for which it has brought a value, apart from the held ones."""
-        return {*own_values(self._history, trial.number), *self._kept(trial)} - self._held.keys()
+        return {*self._history.own_values(trial.number), *self._kept(trial)} - self._held.keys()
 
     def _is_planned_alone(self, trial: Trial) -> bool:
         """Whether it has brought values, which its plan must start from.

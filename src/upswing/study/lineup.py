@@ -18,15 +18,6 @@ from upswing.study import feasibility, roles
 _logger = get_logger(__name__)
 
 
-def own_values(history: History, number: int) -> dict[str, Any]:
-    """The values that the user queued for this trial, or for the one that it repeats."""
-    while number in history.roster.reruns:
-        number = history.roster.reruns[number]
-    trial = history.trials[number]
-    held = trial.system_attrs.get("held", ())
-    return {name: value for name, value in trial.fixed_params.items() if name not in held}
-
-
 @dataclass
 class Lineup:
     """The waiting trials that join a batch. New trials take the places that are left."""
@@ -42,6 +33,10 @@ class Lineup:
     kept: dict[int, dict[str, Setting]] = field(default_factory=dict)
     """By the number of a lapsed trial, the plan that its rerun keeps."""
     passed_over: list[int] = field(default_factory=list)
+    resumed: list[int] = field(default_factory=list)
+    """The members that have finished, and get a second chance."""
+    rung: float | None = None
+    """The share of a whole run that the planner gives the trials that were not waiting."""
 
     def fill(self, is_loop: bool) -> None:
         """Take the waiting trials in order, or raise ``ValueError`` if no batch can be made."""
@@ -50,7 +45,7 @@ class Lineup:
         for number in chain(history.roster.retries if is_loop else (), history.roster.queue):
             if len(self.members) == self.size:
                 break
-            own = own_values(history, number)
+            own = history.own_values(number)
             roles.check_given(history, {*given, *own})
             if self._disagrees(own):
                 if not is_loop:
@@ -66,7 +61,18 @@ class Lineup:
                 self.held |= {name: own[name] for name in self.shared if name in own}
         if len(self.members) < self.size:
             roles.check_given(history, given)
-        self._keep_plans()
+        for number in [each for each in self.members if each in history.roster.retries]:
+            self._keep_plan(number)
+
+    def resume(self, numbers: Sequence[int]) -> None:
+        """Give free places to these finished trials, if their settings can still be run."""
+        for number in numbers:
+            if len(self.members) < self.size:
+                self.members[number] = self.history.own_values(number)
+                if self._keep_plan(number):
+                    self.resumed.append(number)
+                else:
+                    del self.members[number]
 
     def check(self) -> None:
         """Raise ``ValueError`` unless the batch can meet the known constraints."""
@@ -101,29 +107,29 @@ class Lineup:
             return False
         return True
 
-    def _keep_plans(self) -> None:
-        """Let each rerun keep its former values, if the batch can be made with them."""
+    def _keep_plan(self, number: int) -> bool:
+        """Let a rerun keep its former values, if the batch can be made with them."""
         history = self.history
-        for number in [each for each in self.members if each in history.roster.retries]:
-            former = {**history.plans.get(number, {}), **history.trials[number].settings}
-            values = {name: setting.value for name, setting in former.items()}
-            fixed = self.members[number].keys() | self.held.keys()
-            plan = {
-                name: Setting(value, self.space.get(name, distribution))
-                for name, (value, distribution) in former.items()
-                if name not in fixed
-            }
-            is_whole = self.space.keys() <= plan.keys() | fixed
-            is_in_range = all(each.distribution.contains(each.value) for each in plan.values())
-            if not (plan and is_whole and is_in_range) or self._disagrees(values):
-                continue
-            self.kept[number] = plan
-            held = self.held | {name: plan[name].value for name in self.shared if name in plan}
-            members = [self._member(each) for each in self.members]
-            try:
-                feasibility.check_batch(history, self.size, held, members)
-            except ValueError:
-                del self.kept[number]
-            else:
-                if self.size > 1:  # The rest of the batch takes its shared values.
-                    self.held = held
+        former = {**history.plans.get(number, {}), **history.trials[number].settings}
+        values = {name: setting.value for name, setting in former.items()}
+        fixed = self.members[number].keys() | self.held.keys()
+        plan = {
+            name: Setting(value, self.space.get(name, distribution))
+            for name, (value, distribution) in former.items()
+            if name not in fixed
+        }
+        is_whole = self.space.keys() <= plan.keys() | fixed
+        is_in_range = all(each.distribution.contains(each.value) for each in plan.values())
+        if not (is_whole and is_in_range) or self._disagrees(values):
+            return False
+        self.kept[number] = plan
+        held = self.held | {name: plan[name].value for name in self.shared if name in plan}
+        members = [self._member(each) for each in self.members]
+        try:
+            feasibility.check_batch(history, self.size, held, members)
+        except ValueError:
+            del self.kept[number]
+            return False
+        if self.size > 1:  # The rest of the batch takes its shared values.
+            self.held = held
+        return True

@@ -17,6 +17,7 @@ from upswing.executors.errors import is_pruning, shortened, traceback_of
 from upswing.history import FrozenTrial, Measurement, TrialState
 from upswing.history.events import BudgetSet, TrialAttrSet
 from upswing.logging import get_logger
+from upswing.planner import Allowance
 from upswing.storages.journal import Journal
 from upswing.study import leases, tell
 from upswing.study.ask import MAX_BATCH
@@ -78,7 +79,7 @@ class Loop:
     def __init__(
         self,
         journal: Journal,
-        start: Callable[[str, int], list[Trial]],
+        start: Callable[[str, int, Allowance], list[Trial]],
         finish: Callable[..., FrozenTrial],
         budget: Budget,
         catch: Iterable[type[Exception]] | type[Exception],
@@ -95,6 +96,7 @@ class Loop:
             raise TypeError(f"catch must hold exception classes, not {catch!r}.")
         self._lease = ""
         self._started = 0
+        self._workers = 1
         self._began = time.monotonic()
         self._looked = -math.inf
         """When it last looked for the trials of dead workers."""
@@ -213,6 +215,7 @@ class Loop:
                 ended.put((trial.number, error))
 
         def fill_free_places() -> None:
+            self._workers = max(executor.capacity(), 1)
             while ended.empty():
                 free = executor.capacity() - len(running)
                 runs_batches = self._runs_batches()
@@ -271,9 +274,19 @@ class Loop:
             return []
         if self._budget.n_trials is not None:
             most = math.ceil(min(most, self._budget.n_trials - self._started))
-        trials = self._start(self._lease, most)
+        trials = self._start(self._lease, most, self._allowance())
         self._started += len(trials)
         return trials
+
+    def _allowance(self) -> Allowance:
+        """What is left of this loop's budget."""
+        budget = self._budget
+        with self._journal.reading(fresh=False) as history:
+            used = (self._started, history.costs.spent, time.monotonic() - self._began)
+        limits = (budget.n_trials, budget.max_cost, budget.timeout)
+        pairs = zip(limits, used, strict=True)
+        trials, cost, seconds = (math.inf if most is None else most - each for most, each in pairs)
+        return Allowance(trials, cost, seconds, self._workers)
 
     def _evaluate(self, objective: ObjectiveFunc, trial: Trial) -> FrozenTrial:
         try:

@@ -27,6 +27,7 @@ from upswing.history import (
 )
 from upswing.history.history import other_objectives
 from upswing.history.source import Source
+from upswing.planner import Allowance
 from upswing.pruners import BasePruner, GPPruner, MedianPruner
 from upswing.samplers import BaseSampler, GPSampler
 from upswing.storages import BaseStorage, get_storage
@@ -304,8 +305,10 @@ class Study:
         if gc_after_trial:
             hooks.append(lambda _: gc.collect())
 
-        def start(lease: str, count: int) -> list[Trial]:
-            return self._start(Order(count, given=given, lease=lease))
+        def start(lease: str, count: int, allowance: Allowance) -> list[Trial]:
+            prunes = self.pruner.follows_the_planner
+            order = Order(count, given=given, lease=lease, allowance=allowance, prunes=prunes)
+            return self._start(order)
 
         run = loop.Loop(self._journal, start, self.tell, budget, catch, hooks)
         self._loops.append(run)

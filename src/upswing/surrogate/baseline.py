@@ -23,18 +23,24 @@ def baseline_of(history: History) -> Mapping[str, Any]:
     if history.problem.baseline or not history.trials:
         return history.problem.baseline
     first = history.trials[0]
-    if first.fixed_params:
-        return first.fixed_params
+    queued = history.own_values(0)
+    if queued:
+        return queued
     ended = len(history.trials) - history.roster.counts[TrialState.RUNNING]
     added = history.memos.get(FIRST_PLANNED, ended)
     return first.params if 0 < added <= _MOST_ADDED and first.state is TrialState.COMPLETE else {}
+
+
+def is_baseline(history: History, number: int) -> bool:
+    """Whether a trial is the queued baseline, or continues it."""
+    return history.roster.origin(number) == 0 and bool(history.own_values(0))
 
 
 def baseline_point(encoder: Encoder) -> Array | None:
     """The baseline (d,), with NaN for what it leaves open, if there is one."""
     history = encoder.history
     settings = history.foreseen(baseline_of(history))
-    chosen = encoder.space.keys() - set(history.context)
+    chosen = encoder.space.keys() - set(history.problem.unchosen)
     values = {name: each.value for name, each in settings.items() if name in chosen}
     if not values:
         return None

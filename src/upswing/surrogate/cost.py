@@ -2,21 +2,27 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from upswing.acquisition import Acquisition, LogPI, Pointwise, total
 from upswing.acquisition.analytic import ValueAndSlopes
+from upswing.gp import GaussianProcess, Matern
 from upswing.history import History, TrialState
 from upswing.numerics import Array
 from upswing.numerics.thinning import thinned
-from upswing.surrogate.fitting import ModelFitter, Recipe
-from upswing.surrogate.methods import Beliefs
-from upswing.surrogate.reports import Horizon
-from upswing.surrogate.training_data import FEWEST_TRIALS, Observed
+from upswing.search_space.encoder import Encoder
+from upswing.surrogate.horizon import Horizon
+from upswing.surrogate.reports import recent_complete
 
 _MOST_ROWS = 200
-_LINEAR = Beliefs(noise=(1e-3, 1.0), offset=(1e3, 0.01))
+_LENGTHSCALE = 2.0
+_VARIANCE = 20.0
+"""With that lengthscale, a parameter's range changes the cost about eighteenfold."""
+_NOISE = 0.04
+_AVERSION = 6.0
+"""The power of the chance that a trial fits. At 1, a promising one would be worth overdrawing."""
 _WITHOUT_A_BUDGET = 0.5
 
 
@@ -40,31 +46,60 @@ def whole_costs(history: History) -> Array:
     shares = np.where(roster.in_state(TrialState.COMPLETE), 1.0, np.nan)
     shares[list(history.outcomes.partial)] = 1.0
     pruned = np.flatnonzero(roster.in_state(TrialState.PRUNED) & (costs > 0))[-_MOST_ROWS:]
-    horizon = Horizon.of(history) if len(pruned) else None
-    if horizon:
+    complete = recent_complete(history) if len(pruned) else []
+    if complete:
+        horizon = Horizon.of(history, complete)
         for trial in (history.trials[number] for number in pruned):
             if trial.last_step is not None:
-                shares[trial.number] = min(horizon.share(trial, trial.last_step), 1.0)
+                shares[trial.number] = horizon.share(trial)
+    # A second run of a curve may have gone on from a checkpoint.
+    shares[[n for n in roster.reruns if history.trials[n].intermediate_values]] = np.nan
     return np.where(costs > 0, costs / shares, np.nan)
 
 
-def log_cost_weight(history: History, fitter: ModelFitter) -> Acquisition | None:
-    """The log of an acquisition's weight: for being cheap, and for ending within the budget."""
-    if not history.costs.count:
-        return None
-    scores = -np.log(whole_costs(history)[fitter.encoder.numbers])
-    known = np.flatnonzero(np.isfinite(scores))
-    rows = known[thinned(len(known), _MOST_ROWS)]
-    if len(rows) < FEWEST_TRIALS or np.ptp(scores[rows]) < 1e-6:
-        return None
-    recipe = Recipe("cost", beliefs=_LINEAR, omitted=len(known) - len(rows))
-    model = fitter.surrogate(recipe, Observed.exactly(fitter.encoder.x[rows], scores[rows]))
-    slope = np.ptp(scores[rows]) / np.ptp(model.process.targets)
-    parts = [Pointwise(model.process, _Linear(cost_exponent(history) * slope))]
-    least = -math.log(history.costs.left)
-    if least > scores[rows].min() - 1:
-        parts.append(Pointwise(model.process, LogPI(float(model.warp(np.array(least))))))
-    return total(parts)
+class CostModel(NamedTuple):
+    """What the cost of a trial means for the search."""
+
+    log_cheapness: Acquisition
+    """Minus the log of the expected cost, times the `cost_exponent`."""
+    log_fitting: Acquisition | None
+    """The log chance that a trial fits into what is left of the budget, if there is one."""
+
+    @classmethod
+    def of(cls, history: History, encoder: Encoder) -> Self | None:
+        """None unless the costs differ.
+
+        Costs tend to be products of powers of the parameters. So the GP of their logs is nearly
+        linear, with nothing to fit, and a few trials near the middle show how dear a corner may be.
+        """
+        if not history.costs.count:
+            return None
+        scores = -np.log(whole_costs(history)[encoder.numbers])
+        known = np.flatnonzero(np.isfinite(scores))
+        rows = known[thinned(len(known), _MOST_ROWS)]
+        scores = scores[rows]
+        if not len(rows) or np.ptp(scores) < 1e-6:
+            return None
+        categorical = encoder.domain.categorical
+        kernel = Matern(np.where(categorical, 3.0, 1.0) * _LENGTHSCALE, _VARIANCE, categorical)
+        process = GaussianProcess.given(encoder.x[rows], scores, kernel, _NOISE, scores.mean())
+        cheapness = Pointwise(process, _Linear(cost_exponent(history)))
+        if history.costs.left == math.inf:
+            return cls(cheapness, None)
+        # Where nothing fits, the least known setting would be the likeliest to. Take a cheap one.
+        least = min(-math.log(history.costs.left), scores.max() - math.sqrt(_NOISE))
+        return cls(cheapness, Pointwise(process, LogPI(least)))
+
+    @property
+    def log_weight(self) -> Acquisition:
+        """The log of an acquisition's weight: for being cheap, and for ending within the budget."""
+        if self.log_fitting is None:
+            return self.log_cheapness
+        return total([self.log_cheapness, self.log_fitting], [1.0, _AVERSION])
+
+    def fits(self, point: Array) -> bool:
+        """Whether a trial at a point (1, d) is all but sure to end within the budget."""
+        return self.log_fitting is None or bool(self.log_fitting.value(point)[0] > math.log(0.9))
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ A GP takes the spread of the results for the scale of the whole function. But a 
 hardly been varied has had no chance to add to that spread, however much it matters.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from upswing.numerics import Array, Mask
@@ -18,9 +20,19 @@ _FAR = 0.25
 _LEAST_UNKNOWN = 5.0
 
 
-def doubt(model: MetricModel, x: Array, categorical: Mask) -> Array:
-    """The variance (m,) that the levels at x (m, d) have beyond the GP's. Theirs is about 1."""
-    tried = model.observed.x
+class Doubt(NamedTuple):
+    """How much less is known at some points than the GP believes. Both are (m,)."""
+
+    variance: Array | float = 0.0
+    """What the levels have beyond the GP's own variance, which is about 1 far from the data."""
+    ignorance: Array | float = 0.0
+    """That as a share of the most that it can be. At 1, the data say nothing of the point."""
+
+
+def doubt(model: MetricModel, x: Array, categorical: Mask) -> Doubt:
+    """The doubt at the points x (m, d)."""
+    is_exact = model.observed.bounds == 0
+    tried = model.observed.x[is_exact] if is_exact.any() else model.observed.x
     # Where nothing is known, a result may be off by its own size.
     unknown = max(np.abs(model.observed.values).max() / model.slope, _LEAST_UNKNOWN)
     beyond = np.maximum(tried.min(axis=0) - x, x - tried.max(axis=0)).clip(min=0)
@@ -29,4 +41,5 @@ def doubt(model: MetricModel, x: Array, categorical: Mask) -> Array:
         choices = np.unique(tried[:, k])
         untried = _PER_CHOICE / np.sqrt(len(choices) - 1) if len(choices) > 1 else unknown
         sds[:, k] = np.where(np.isin(x[:, k], choices), 0.0, untried)
-    return np.minimum(np.square(sds).sum(axis=1), unknown**2)
+    variance = np.minimum(np.square(sds).sum(axis=1), unknown**2)
+    return Doubt(variance, variance / unknown**2)

@@ -14,7 +14,7 @@ from upswing.numerics.threads import one_blas_thread
 from upswing.search_space.encoder import Encoder
 from upswing.surrogate.baseline import baseline_point
 from upswing.surrogate.methods import Beliefs, Memo, Method, MostProbable, Task
-from upswing.surrogate.training_data import Observed
+from upswing.surrogate.training_data import FEWEST_TRIALS, Observed
 
 _LONGEST_WAIT = 16
 
@@ -55,7 +55,7 @@ class ModelFitter:
 
         A ``threshold`` is the value that the warp centres on, if that is not the best.
         """
-        task = self._task(recipe, observed, threshold)
+        task = self._task(recipe, self._with_guesses(recipe, observed, threshold), threshold)
         # A constant would drive a posterior's variance to zero. This method keeps to its prior.
         method = recipe.method if np.ptp(observed.values) else MostProbable()
         shape = [*task.centres.shape, observed.x.shape[1], list(self.encoder.positions)]
@@ -70,11 +70,32 @@ class ModelFitter:
             model = method.surrogate(task, memo)
             if not observed.bounds.any():
                 return model
-            return gp.Surrogate(censored(model.process, observed.x, observed.bounds), model.warp)
+            levels = model.warp(observed.values)
+            process = censored(model.process, observed.x, observed.bounds, levels)
+            return gp.Surrogate(process, model.warp)
 
     def recall(self, key: str) -> Any:
         """The latest memo of this name, or None."""
         return self.memos.get(key) or self._remembered.get(key)
+
+    def _with_guesses(
+        self, recipe: Recipe, observed: Observed, threshold: float | None
+    ) -> Observed:
+        """The data with each bound moved to what the exact values predict there, if that meets it.
+
+        The hyperparameters are fitted to these. A loose bound would otherwise look like noise.
+        """
+        is_exact = observed.bounds == 0
+        if is_exact.all() or len(np.unique(observed.values[is_exact])) < FEWEST_TRIALS:
+            return observed
+        exact = Observed._make(column[is_exact] for column in observed)
+        model = self.surrogate(recipe._replace(role=f"exact {recipe.role}"), exact, threshold)
+        values = observed.values
+        with np.errstate(over="ignore"):
+            guesses = model.warp.inverse(model.process.mean(observed.x))
+        guesses = guesses.clip(values.min() - np.ptp(values), values.max() + np.ptp(values))
+        is_met = observed.bounds * (guesses - observed.values) > 0
+        return observed._replace(values=np.where(is_met, guesses, observed.values))
 
     def _task(self, recipe: Recipe, observed: Observed, threshold: float | None) -> Task:
         encoder = self.encoder
@@ -108,6 +129,7 @@ class ModelFitter:
     def _centres(self) -> Array:
         """The middle of the ranges, and any baseline. (c, d)"""
         middle = np.where(self.encoder.domain.ordered, 0.5, np.nan)
+        middle[self.encoder.context] = np.nan
         return np.array([middle] if self.baseline is None else [middle, self.baseline])
 
     @cached_property

@@ -1,19 +1,23 @@
 """What all the models of a study are built from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from upswing.history import History, Metric
 from upswing.history.observation import Measured
+from upswing.history.rungs import TOP
 from upswing.numerics.threads import one_blas_thread
 from upswing.search_space.encoder import Encoder
 from upswing.surrogate.curves import CurveModel
+from upswing.surrogate.fidelity import trusted_rungs
 from upswing.surrogate.fitting import ModelFitter
 from upswing.surrogate.outliers import without_outliers
 from upswing.surrogate.related import Related
-from upswing.surrogate.reports import unfinished
+from upswing.surrogate.reports import Reports, unfinished
 from upswing.surrogate.training_data import TrainingData, measured_columns
 
 _ONE_SD = 0.6827
@@ -53,9 +57,8 @@ class ModelInputs:
     @cached_property
     def curves(self) -> CurveModel | None:
         """The model of learning curves, if some trial has reports and no result."""
-        if not unfinished(self.history):
-            return None
-        return CurveModel.of(self.history, self.fitter, self.related, without=None)
+        reports = Reports.of(self.history) if unfinished(self.history) else None
+        return reports and CurveModel.of(reports, self.fitter, self.related)
 
     def columns(self) -> dict[Metric, Measured]:
         """Each metric by trial number, with the predicted ends of pruned and running trials."""
@@ -78,4 +81,9 @@ class ModelInputs:
         with one_blas_thread:
             data = TrainingData.of(self.history, self.encoder, columns or self.columns())
             data = data.since(since)
+            fidelity = self.history.problem.fidelity
+            if fidelity is not None:
+                rungs = [fidelity.rung(self.history.trials[n]) for n in data.rows.numbers.tolist()]
+                is_trusted = np.isin(rungs, [*trusted_rungs(self.history, fidelity), TOP])
+                data = replace(data, rows=data.rows.only(is_trusted))
             return without_outliers(data, self.fitter) if data.suffices else None

@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from upswing import gp
-from upswing.gp.additive_prior import AdditivePrior
+from upswing.gp.additive_prior import USUAL_NOISE, AdditivePrior
 from upswing.gp.chains import Chains, run_chains
 from upswing.gp.noise import ANY_NOISE
 from upswing.numerics import Array, Mask
@@ -53,9 +52,10 @@ class Task:
     centres: Array
     """Points that the function is expected to be high at, with NaN for any value. (c, d)"""
 
-    @cached_property
-    def additive_prior(self) -> AdditivePrior:
-        return AdditivePrior(self.data, self.dimensions, self.beliefs.noise, self.centres)
+    def additive_prior(self, usual_noise: float) -> AdditivePrior:
+        """The prior of a kernel with main effects."""
+        noise = self.beliefs.noise
+        return AdditivePrior(self.data, self.dimensions, noise, self.centres, usual_noise)
 
     def prior(self, stretchable: Mask | None = None) -> gp.Prior:
         """The prior of a Matérn kernel."""
@@ -141,9 +141,10 @@ class Averaged:
     """A kernel with main effects, averaged over draws of its hyperparameters from a few chains."""
 
     chains: int = 8
+    usual_noise: float = USUAL_NOISE
 
     def update(self, task: Task, last: Memo | None, rng: np.random.Generator) -> Memo:
-        prior = task.additive_prior
+        prior = task.additive_prior(self.usual_noise)
         state = Chains(rng.standard_normal((self.chains, prior.size)), 0.0)
         new = task.count
         if last:
@@ -154,7 +155,7 @@ class Averaged:
         return {"positions": state.positions.tolist(), "log_offset": state.log_offset}
 
     def surrogate(self, task: Task, memo: Memo) -> gp.Surrogate:
-        return self._read(memo).surrogate(task.data, task.additive_prior)
+        return self._read(memo).surrogate(task.data, task.additive_prior(self.usual_noise))
 
     def _read(self, memo: Memo) -> Chains:
         return Chains(np.array(memo["positions"]), memo["log_offset"])

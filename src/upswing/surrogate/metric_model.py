@@ -11,7 +11,7 @@ from upswing import acquisition as acq
 from upswing import gp
 from upswing.acquisition.fantasies import folded
 from upswing.gp.model import over_draws
-from upswing.history import Metric
+from upswing.history import Metric, ranking
 from upswing.numerics import Array
 from upswing.surrogate.fitting import ModelFitter, Recipe
 from upswing.surrogate.training_data import Observed
@@ -64,7 +64,12 @@ class MetricModel:
         return rule(best) if self.target is None else acq.NearTarget(rule, self.target, best)
 
     def gate(self, low: float, high: float) -> acq.Gate:
-        """The constraint that the metric lies between two values."""
+        """The constraint that the metric lies between two values, and can be shown to.
+
+        An instrument's ceiling below ``high`` takes its place, since a bound there proves nothing.
+        """
+        low = -_provable(-low, -self.observed.values, -self.observed.bounds)
+        high = _provable(high, self.observed.values, self.observed.bounds)
         return acq.Gate(self.process, *np.sort(self.levels(self.edges(low, high))).tolist())
 
     def edges(self, low: float, high: float) -> Array:
@@ -106,11 +111,35 @@ class MetricModel:
         ) if reach else self.warp.unit
 
 
+def log_chances_to_lead(models: list[MetricModel], x: Array, rivals: Array) -> Array:
+    """For each point (m, d), the log chance that it beats the hardest of some rival points.
+
+    There is a model for each objective, and to beat a rival in any one of them is enough.
+    """
+    logs = np.zeros(len(x))
+    if not len(rivals):
+        return logs
+    merits = np.column_stack([model.merits(rivals) for model in models])
+    for leader in merits[ranking.pareto_set(merits, np.ones(len(merits), bool))]:
+        gains = [
+            acq.Pointwise(model.process, model.gain(acq.LogPI, level)).value(x)
+            for model, level in zip(models, leader, strict=True)
+        ]
+        logs = np.minimum(logs, np.max(gains, axis=0))
+    return logs
+
+
 def _sign(metric: Metric) -> int:
     """-1 if smaller values are better or, with no goal, safer."""
     if metric.goal is None:
         return -1 if metric.max < math.inf else 1
     return 1 if metric.maximises or metric.target is not None else -1
+
+
+def _provable(high: float, values: Array, bounds: Array) -> float:
+    """An upper limit, or else the bound that no exact value exceeds, if that is lower."""
+    is_ceiling = (bounds > 0) & (values >= values.max(where=bounds == 0, initial=-np.inf))
+    return float(values.min(where=is_ceiling, initial=high)) if high < math.inf else high
 
 
 def _edge(limit: float, sign: int, values: Array) -> float:

@@ -1,5 +1,6 @@
 """The model of a study, which the sampler, predictions, plots, importances and the stop share."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from upswing import acquisition as acq
+from upswing.gp.additive_prior import USUAL_NOISE
 from upswing.gp.model import WeightedSum
 from upswing.gp.noise import ANY_NOISE, NO_NOISE
 from upswing.history import History, Metric
@@ -42,9 +44,13 @@ class Averaging(NamedTuple):
 
     most_rows: int
     chains: int = 8
+    usual_noise: float = USUAL_NOISE
+    """The median of the prior on the noise, as a share of the variance."""
 
 
-_FOR_PREDICTIONS = Averaging(100, chains=16)
+FOR_SEARCH = Averaging(40)
+"""With more results than this, averaging gains no more."""
+_FOR_PREDICTIONS = Averaging(100, chains=16, usual_noise=math.exp(-3.5))
 """An interval needs more care than a suggestion does, and is asked for less often."""
 
 
@@ -254,8 +260,8 @@ class StudyModel:
     def _method(self, rows: int) -> Method:
         if self.options.saas:
             return SparseByNuts() if self.options.fully_bayesian else Sparse()
-        most_rows, chains = self.averaging
-        return Averaged(chains) if rows <= most_rows else MostProbable()
+        most_rows, chains, usual_noise = self.averaging
+        return Averaged(chains, usual_noise) if rows <= most_rows else MostProbable()
 
     def _classifier(self, role: str, others: Array) -> MetricModel:
         """A GP of 1 at the rows and 0 at these other points."""

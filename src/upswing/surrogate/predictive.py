@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from upswing.numerics import Array
+from upswing.surrogate.extrapolation import Doubt
 from upswing.surrogate.metric_model import MetricModel
 
 _BLOCK = 512
@@ -37,14 +38,17 @@ class Predictive:
     """(..., m)"""
     risk: Array | float = 0.0
     poor: Array = field(default_factory=lambda: np.empty(0))
+    ignorance: Array | float = 0.0
+    """See `Doubt`. It draws the chance of meeting a limit towards a half, however far that is."""
 
     @classmethod
-    def at(cls, model: MetricModel, x: Array, doubt: Array | float = 0.0) -> Self:
-        """At the points x (m, d). ``doubt`` is a further variance of the levels."""
+    def at(cls, model: MetricModel, x: Array, doubt: Doubt | None = None) -> Self:
+        """At the points x (m, d)."""
+        variance, ignorance = doubt or Doubt()
         process = model.process
         blocks = [process.predict(x[k : k + _BLOCK]) for k in range(0, len(x), _BLOCK)]
         mean, sd = np.concatenate(blocks, axis=-1)
-        return cls(model, mean, np.sqrt(sd**2 + process.noise + doubt))
+        return cls(model, mean, np.sqrt(sd**2 + process.noise + variance), ignorance=ignorance)
 
     @classmethod
     def left_out(cls, model: MetricModel) -> Self:
@@ -82,7 +86,7 @@ class Predictive:
         chance = self._share_below(upper) - self._share_below(lower)
         if len(self.poor):
             chance += self.risk * (np.mean((low <= self.poor) & (self.poor <= high)) - chance)
-        return chance
+        return chance + self.ignorance * (0.5 - chance)
 
     def _share_below(self, levels: Array) -> Array:
         """The normals' share below levels that are (k, 1, m), or one number."""

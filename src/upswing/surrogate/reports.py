@@ -1,4 +1,4 @@
-"""What a trial's reports mean: how far it has come, and which result they stand for."""
+"""What a trial's reports mean: which result they stand for, at any point of the run."""
 
 import bisect
 import math
@@ -11,10 +11,13 @@ import numpy as np
 
 from upswing.history import FrozenTrial, History, LearningCurve, Metric, TrialState
 from upswing.numerics import Array
+from upswing.surrogate.horizon import Horizon, whole_curve
 
 _RECENT = 50
 """How many complete trials show how long a run is, and what its reports mean."""
 _MOST_AVERAGED = 32
+_SPEEDING_UP = 2.0
+"""A run that is speeding up may go on at so many times its present rate."""
 _FEWEST_TO_TRUST = 4
 _LEAST_CORRELATION = 0.4
 
@@ -27,58 +30,6 @@ def recent_complete(history: History) -> list[FrozenTrial]:
     scores = history.outcomes.scores()
     numbers = np.flatnonzero(np.isfinite(scores).all(axis=1))[-_RECENT:].tolist()
     return [history.trials[n] for n in numbers if history.trials[n].intermediate_values]
-
-
-@dataclass(frozen=True)
-class Horizon:
-    """The step at which a trial will end: the value of a parameter, or else the latest so far."""
-
-    last_step: int
-    parameter: str | None
-    offset: int
-    """What to add to that parameter's value, as steps may count from 0 or from 1."""
-
-    @classmethod
-    def of(cls, history: History) -> Self | None:
-        trials = recent_complete(history)
-        if not trials:
-            return None
-        ends = [trial.learning_curve.steps[-1] for trial in trials]
-        for name, value in trials[-1].params.items():
-            if type(value) is int and ends[-1] - value in (0, -1):
-                offset = ends[-1] - value
-                pairs = zip(trials, ends, strict=True)
-                if all(trial.params.get(name) == end - offset for trial, end in pairs):
-                    return cls(max(ends), name, offset)
-        return cls(max(ends), None, 0)
-
-    def length(self, trial: FrozenTrial) -> int:
-        """One more than the trial's last step."""
-        own = trial.params.get(self.parameter) if self.parameter else None
-        return 1 + (max(own + self.offset, 0) if type(own) is int else self.last_step)
-
-    def share(self, trial: FrozenTrial, step: int) -> float:
-        """How much of the trial is done after this step."""
-        return (step + 1) / self.length(trial)
-
-    def rungs(self, trial: FrozenTrial, lowest: int) -> dict[int, int]:
-        """The rungs that a trial has passed, rising, each with the number of its reports by then.
-
-        Rung k is passed by the first report after a share 2^k of the steps, and so rung 0 is the
-        end. A report that passes several counts for the highest. If the trial has not come as far
-        as the ``lowest``, there is just its latest rung.
-        """
-        steps = trial.learning_curve.steps
-        length = self.length(trial)
-        highest = min(math.floor(math.log2(self.share(trial, steps[-1]))), 0)
-        rungs = {}
-        at_the_rung_above = len(steps) + 1
-        for rung in range(highest, min(lowest, highest) - 1, -1):
-            count = bisect.bisect_left(steps, length * 2.0**rung - 1) + 1
-            if count < at_the_rung_above:
-                rungs[rung] = count
-                at_the_rung_above = count
-        return dict(reversed(rungs.items()))
 
 
 def _best(curve: LearningCurve, count: int, objective: Metric) -> float:
@@ -122,13 +73,12 @@ class Link:
     """Whether the complete trials show that reports say enough of results to prune by."""
 
     @classmethod
-    def of(cls, history: History, k: int) -> Self | None:
-        """For objective k. None with too few results."""
-        trials = recent_complete(history)
+    def of(cls, history: History, trials: list[FrozenTrial], k: int) -> Self | None:
+        """For objective k, as these complete trials show it. None if they are too few."""
         objectives = history.problem.objectives
         objective = objectives[k]
         index = k if len(objectives) > 1 else None
-        curves = [_curve(trial, index) for trial in trials]
+        curves = [_component(whole_curve(history, trial), index) for trial in trials]
         results = history.outcomes.measured(objective.name).values[[t.number for t in trials]]
         for summary in (_best, _last, _mean):
             pairs = zip(curves, results.tolist(), strict=True)
@@ -144,9 +94,9 @@ class Link:
         matched = np.sort(results)[::-1] if is_trusted and correlation < 0 else np.sort(results)
         return cls(index, objective, _smoothed, (np.sort(ends), matched), bool(is_trusted))
 
-    def value(self, trial: FrozenTrial, count: int) -> float:
-        """After the trial's first so many reports. It is NaN if the run has diverged."""
-        summary = self.summary(_curve(trial, self.index), count, self.objective)
+    def value(self, curve: LearningCurve, count: int) -> float:
+        """After the first so many reports. It is NaN if those give no finite value."""
+        summary = self.summary(_component(curve, self.index), count, self.objective)
         if not math.isfinite(summary):
             return math.nan
         if self.quantiles is None:
@@ -157,8 +107,92 @@ class Link:
         return float(np.interp(inside, ends, results) + slope * (summary - inside))
 
 
-def _curve(trial: FrozenTrial, index: int | None) -> LearningCurve:
-    return trial.learning_curve if index is None else trial.learning_curve.component(index)
+def _component(curve: LearningCurve, index: int | None) -> LearningCurve:
+    return curve if index is None else curve.component(index)
+
+
+@dataclass(frozen=True)
+class Reports:
+    """Reads any trial's learning curve, in the light of the complete trials."""
+
+    history: History
+    complete: list[FrozenTrial]
+    """The `recent_complete` trials."""
+    horizon: Horizon
+    links: list[Link]
+
+    @classmethod
+    def of(cls, history: History) -> Self | None:
+        """None until complete trials have shown how long a run is, and what reports mean."""
+        trials = recent_complete(history)
+        count = len(history.problem.objectives)
+        if not (trials and count):
+            return None
+        links = list(filter(None, (Link.of(history, trials, k) for k in range(count))))
+        if len(links) < count:
+            return None
+        return cls(history, trials, Horizon.of(history, trials), links)
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether reports say enough of results to prune by."""
+        return all(link.is_trusted for link in self.links)
+
+    @property
+    def keeps_best(self) -> bool:
+        """Whether a result may be the best report, whatever comes after that."""
+        return all(link.summary is _best for link in self.links)
+
+    def values(self, trial: FrozenTrial, share: float | None = None) -> list[float]:
+        """Each objective's value after this share of a trial, or else after its last report."""
+        curve = whole_curve(self.history, trial)
+        count = self._count(trial, share)
+        return [link.value(curve, count) for link in self.links]
+
+    def scores(self, trial: FrozenTrial, share: float | None = None) -> Array:
+        """The same as scores, of which larger ones are better. (objectives,)"""
+        pairs = zip(self.links, self.values(trial, share), strict=True)
+        return np.array([link.objective.score(value) for link, value in pairs])
+
+    def has_diverged(self, trial: FrozenTrial, streak: int = 1) -> bool:
+        """Whether its last so many reports are not finite, and no complete run has come back."""
+        curve = trial.learning_curve
+        if len(curve) < streak or any(_is_finite(curve[step]) for step in curve.steps[-streak:]):
+            return False
+        share = self.horizon.share(trial)
+        for other in self.complete:
+            theirs = whole_curve(self.history, other)
+            then = theirs[theirs.steps[self._count(other, share) - 1]]
+            if not _is_finite(then) and _is_finite(theirs[theirs.steps[-1]]):
+                return False
+        return True
+
+    def pace(self, trial: FrozenTrial, share: float | None = None) -> Array:
+        """What each score might still gain if its rate of gain is rising. Otherwise it is 0.
+
+        A run that is speeding up, as in a warm-up, has not yet shown what it can do.
+        """
+        curve = whole_curve(self.history, trial)
+        count = self._count(trial, share)
+        stride = count // 3
+        if not stride:
+            return np.zeros(len(self.links))
+        counts = (count - 2 * stride, count - stride, count)
+        scores = [[k.objective.score(k.value(curve, n)) for n in counts] for k in self.links]
+        before, lately = np.diff(scores).T
+        strides_left = count / stride * (1 / (share or self.horizon.share(trial)) - 1)
+        return np.where(lately > np.maximum(before, 0), _SPEEDING_UP * lately * strides_left, 0.0)
+
+    def _count(self, trial: FrozenTrial, share: float | None) -> int:
+        """How many reports it took to pass this share, or else how many there are."""
+        steps = whole_curve(self.history, trial).steps
+        if share is None:
+            return len(steps)
+        return min(bisect.bisect_left(steps, self.horizon.step_at(trial, share)) + 1, len(steps))
+
+
+def _is_finite(report: float | tuple[float, ...]) -> bool:
+    return all(map(math.isfinite, report if isinstance(report, tuple) else [report]))
 
 
 def unfinished(history: History) -> list[FrozenTrial]:

@@ -8,7 +8,8 @@ import numpy as np
 from upswing.distributions import BaseDistribution, NumericDistribution
 from upswing.history import History, Setting, TrialState
 from upswing.history.base_trial import given_value
-from upswing.history.events import ParamSet, TrialPlanned
+from upswing.history.events import ParamSet, TrialAttrSet, TrialPlanned
+from upswing.history.rungs import LOWER_RUNGS, TOP, rung_of
 from upswing.samplers import BaseSampler, Plan, Request
 from upswing.storages.journal import Journal
 
@@ -41,6 +42,31 @@ def hand_out(
         chosen |= {name: Setting(d.cast(planned[name].value), d) for name, d in wanted.items()}
         if chosen:  # Another thread of this trial may have got them first.
             journal.record(*(ParamSet(number, name, chosen[name]) for name in lacking))
+
+
+def declare_fidelity(
+    journal: Journal, sampler: BaseSampler, number: int, name: str, distribution: BaseDistribution
+) -> None:
+    """Make a parameter the study's fidelity, and fix its value in a trial that has none for it."""
+    with journal.reading(fresh=False) as history:
+        history.check_kind(name, distribution)
+        former = history.problem.fidelity
+        is_new = former is None or (former.name, former.distribution) != (name, distribution)
+        if is_new:
+            journal.edit_problem(lambda problem: problem.with_fidelity(name, distribution))
+        fidelity = history.problem.fidelity
+        trial = history.trials[number]
+        held = trial.system_attrs.get("held", [])
+        if fidelity is None or (name in trial.fixed_params and not (is_new and name in held)):
+            return
+        # The planner did not know of it when this trial started. Under a budget, start cheaply.
+        starts_cheaply = sampler.fits_gps and history.costs.limit and not trial.fixed_params
+        rung = rung_of(trial) or (LOWER_RUNGS[0] if starts_cheaply else TOP)
+        values = {**trial.fixed_params, name: fidelity.value(rung)}
+        journal.record(
+            TrialAttrSet(number, "fixed_params", values, system=True),
+            TrialAttrSet(number, "held", list(dict.fromkeys([*held, name])), system=True),
+        )
 
 
 def make_plans(

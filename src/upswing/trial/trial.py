@@ -62,6 +62,12 @@ class Trial(BaseTrial):
         """When the trial started, in local time."""
         return self._record().datetime_start
 
+    @property
+    def resumed_from(self) -> FrozenTrial | None:
+        """The pruned or interrupted trial that this one continues, or None."""
+        earlier = self._record().resumed_from
+        return earlier and earlier.copy()
+
     def set_user_attr(self, key: str, value: Any) -> None:
         self._journal.record(events.TrialAttrSet(self.number, key, deepcopy(value)))
 
@@ -79,6 +85,12 @@ class Trial(BaseTrial):
             if notes and history.roster.is_open(self.number):
                 self._journal.record(*(events.TrialAttrSet(self.number, *n, True) for n in notes))
             return verdict
+
+    def _suggest_fidelity(self, name: str, distribution: BaseDistribution) -> Any:
+        planning.declare_fidelity(
+            self._journal, self.study.sampler, self.number, name, distribution
+        )
+        return self.suggest(name, distribution)
 
     def _report(self, step: int, values: tuple[float, ...]) -> None:
         if step in self._record().intermediate_values:

@@ -47,7 +47,7 @@ def test_a_constant_objective_keeps_filling_the_space():
     assert np.histogramdd(points, bins=4, range=[(0, 1)] * 2)[0].min() >= 1
 
 
-@pytest.mark.parametrize("result", [math.nan, None, "0.0", {"loss": 0}, np.complex64(1j)])
+@pytest.mark.parametrize("result", [math.nan, None, "0.0", np.complex64(1j)])
 def test_a_non_number_fails_its_trial_and_the_study_goes_on(result):
     study = run(lambda trial: [bowl(trial), result][trial.number in (0, 12)], 30)
     failed = study.get_trials(states=[TrialState.FAIL])

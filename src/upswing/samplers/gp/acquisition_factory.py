@@ -61,12 +61,19 @@ class AcquisitionFactory:
         is_improvement = self._options.acquisition in IMPROVEMENTS
         return self._weighed(self._improvement(pending) if is_improvement else self._other(pending))
 
-    def of_point_by(self, curves: CurveModel, chosen: Array) -> acq.Acquisition:
-        """The same as LogEI at the end of a learning curve. A trial must be feasible."""
+    def of_point_by(
+        self, curves: CurveModel, share: float, margin: float, chosen: Array
+    ) -> acq.Acquisition:
+        """The same as LogEI after a share of the steps. Some trial must be feasible.
+
+        At the end, the rivals are the complete trials. Before it, pruned ones are rivals too.
+        """
         rows = self._model.data.rows
-        best = rows.scores[rows.violations() == 0, 0].max()
+        is_rival = (rows.violations() == 0) | (~rows.allowed & (share < 1))
         pending = np.vstack([self._pending, chosen])
-        gain = curves.log_ei(best, pending, self._avoided, self._options.xi)
+        rivals = np.vstack([rows.x[is_rival], pending])
+        avoided = np.vstack([pending, self._avoided])
+        gain = curves.log_ei(rivals, share, avoided, self._options.xi + margin)
         return self._weighed(acq.total([gain, *(gate.log_chance for gate in self._gates)]))
 
     def of_batch(self, size: int) -> acq.Acquisition | None:

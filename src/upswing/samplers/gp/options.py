@@ -60,8 +60,6 @@ class GPOptions(BaseSampler):
         """Whether it averages over the hyperparameters, and so can learn from very few trials."""
         usual = _STARTUP_IF_AVERAGING if self.averages else _STARTUP
         self.n_startup_trials = usual if n_startup_trials is None else n_startup_trials
-        self.startup_with_pruning = 2 * self.n_startup_trials
-        """Pruned trials are cheap, and say less."""
         self.deterministic_objective = deterministic_objective
         self.reference_point = None if reference_point is None else as_values(reference_point)
         self.trust_region = trust_region

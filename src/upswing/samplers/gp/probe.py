@@ -7,7 +7,6 @@ differ from the known ones in just those parameters that vary along them.
 import numpy as np
 
 from upswing.numerics import Array
-from upswing.samplers.gp import failures
 from upswing.samplers.gp.turn import Turn
 from upswing.surrogate.training_data import squared_distances
 
@@ -33,4 +32,4 @@ def probe(turn: Turn, others: Array) -> Array | None:
     if turn.region is not None:
         gaps[~turn.region.holds(points)] = 0
     point = points[[gaps.argmax()]]
-    return point if gaps.any() and failures.is_safe(turn.model, point) else None
+    return point if gaps.any() and turn.is_safe(point) else None

@@ -21,9 +21,9 @@ class GPSampler(GPOptions):
         xi: For EI, PI and their logs, the margin by which a point must beat the best to count, in
             standard deviations of the transformed values. The default is 0.
         kappa: For UCB, the weight of the uncertainty. The default is 2.
-        n_startup_trials: How many complete or pruned trials come before the model is used. If many
-            of them are pruned, and so cheap, it is twice as many. The default is 3, but 10 with
-            ``saas``, ``trust_region``, Thompson sampling or entropy search.
+        n_startup_trials: How many complete or pruned trials come before the model is used. The
+            default is 3, but 10 with ``saas``, ``trust_region``, Thompson sampling or entropy
+            search.
         deterministic_objective: Take the values as exact, and learn no noise.
         constraints_func: Maps a complete trial to outcomes that must be at most 0.
         reference_point: With several objectives, the worst value of each that is of any interest.

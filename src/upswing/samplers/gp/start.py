@@ -54,9 +54,9 @@ def _around_the_baseline(turn: Turn, baseline: Array, shares: Array) -> Array:
 
 def _cheaper(turn: Turn, shares: Array) -> Array:
     """Each design point, or a random one in its place if that is expected to cost less."""
-    weight = turn.log_cost_weight
-    if weight is None:
+    if turn.cost is None:
         return shares
+    weight = turn.cost.log_weight
     others = turn.random_shares(len(shares))
     own, other = (weight.value(turn.encoder.domain.spread(each)) for each in (shares, others))
     return np.where((other > own)[:, None], others, shares)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upswing import acquisition as acq
+from upswing.history.rungs import LOWER_RUNGS, TOP, rung_of
 from upswing.numerics import Array
 from upswing.samplers import design
 from upswing.samplers.gp import basins, failures, local, start
@@ -43,6 +44,13 @@ class Step(NamedTuple):
 
 def _lacks_a_model(turn: Turn) -> bool:
     return turn.data is None
+
+
+def _is_scouting_due(turn: Turn) -> bool:
+    """On the lowest rung, trials are so cheap that every other one simply fills the space."""
+    number = turn.numbers[0]
+    is_due = number % 2 == 1 or number <= len(turn.encoder.space) // 2
+    return rung_of(turn.history.trials[number]) == LOWER_RUNGS[0] and is_due
 
 
 def _has_a_trust_region(turn: Turn) -> bool:
@@ -83,8 +91,8 @@ def _is_local_due(turn: Turn) -> bool:
     """A batch looks near the incumbent anyway. Pruned trials say too little for a close look."""
     if len(turn.numbers) > 1 or not _has_place(turn, *_LOCAL_PLACES):
         return False
-    has_enough = int(_data(turn).rows.allowed.sum()) >= _FEWEST_FOR_A_CLOSE_LOOK
-    return has_enough and _has_one_ranking(turn) and not turn.leans_on_curves
+    has_enough = len(_data(turn).rows.x) >= _FEWEST_FOR_A_CLOSE_LOOK
+    return has_enough and _has_one_ranking(turn) and turn.rung is None
 
 
 def _always(turn: Turn) -> bool:
@@ -103,6 +111,8 @@ def _has_one_ranking(turn: Turn) -> bool:
 
 def _has_stalled(turn: Turn) -> bool:
     if len(_data(turn).rows.x) < _FEWEST_FOR_A_CLOSE_LOOK:
+        return False
+    if turn.rung is not None and turn.rung < TOP:
         return False
     return _last_member_is_free(turn) and _has_one_ranking(turn) and basins.has_stalled(_data(turn))
 
@@ -193,7 +203,7 @@ def _explore(turn: Turn, others: Array) -> Array | None:
     farthest = shares[[gaps.min(axis=1).argmax()]]
     search = replace(turn.search, tried=turn.search.tried.plus(others))
     point = design.fill(search, farthest, turn.encoder.x, turn.constraints)
-    return point if failures.is_safe(turn.model, point) else None
+    return point if turn.is_safe(point) else None
 
 
 def _near_the_incumbent(turn: Turn, others: Array) -> Array | None:
@@ -211,6 +221,7 @@ def _in_the_whole_space(turn: Turn) -> Array:
 STEPS = (
     Step("design", _lacks_a_model, start.initial_design),
     Step("trust region", _has_a_trust_region, _in_trust_region),
+    Step("scout", _is_scouting_due, start.initial_design),
     Step("retry", _is_retry_due, _as_last_member(_retry)),
     Step("flat branch", _may_leave_a_flat_branch, _beside_a_flat_branch),
     Step("probe", _is_probe_due, _as_last_member(probe)),

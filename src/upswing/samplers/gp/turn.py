@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -12,6 +12,7 @@ import numpy as np
 from upswing import acquisition as acq
 from upswing.acquisition.optim.region import Impossible
 from upswing.history import History, TrialState
+from upswing.history.rungs import LOWER_RUNGS, rung_of
 from upswing.logging import get_logger
 from upswing.numerics import Array
 from upswing.samplers.base import Request
@@ -23,18 +24,21 @@ from upswing.search_space.encoder import Encoder
 from upswing.search_space.known_constraints import KnownConstraints
 from upswing.surrogate import ModelOptions, StudyModel, TrainingData
 from upswing.surrogate.baseline import FIRST_PLANNED
-from upswing.surrogate.cost import log_cost_weight
+from upswing.surrogate.cost import CostModel
 from upswing.surrogate.fitting import ModelFitter
 from upswing.surrogate.inputs import ModelInputs
-from upswing.surrogate.model import Averaging
+from upswing.surrogate.model import FOR_SEARCH, Averaging
 
 _logger = get_logger(__name__)
 
 STARTUP_WITH_SOURCES = 4
 ALONG_A_FRONT = acq.Effort(starts=10)
 """Hypervolume improvement has a peak in every gap of the Pareto front."""
-_MOST_AVERAGED = 40
-"""With more results than this, averaging over the hyperparameters gains no more."""
+_BOLDNESS = 0.15
+"""Where a poor trial is stopped early, and so costs little, only a gain of this much counts.
+
+It is in standard deviations of the levels.
+"""
 _CENTRES = 5
 """The search looks closely around this many of the best trials, and around any Pareto front."""
 _LARGEST_FRONT = {2: math.inf, 3: 250, 4: 100}
@@ -73,8 +77,6 @@ class Turn:
         since = self.trust_region.since if self.options.trust_region else 0
         ended = self.count_ended(since)
         startup = self.options.n_startup_trials
-        if self.leans_on_curves:
-            startup = self.options.startup_with_pruning
         if ended < (min(startup, STARTUP_WITH_SOURCES) if self.inputs.related else startup):
             return None
         data = self.inputs.data(since=since)
@@ -105,25 +107,25 @@ class Turn:
         if self.encoder.context and self.region:
             is_inside = self.region.holds(self.encoder.under_the_conditions(data.rows.x))
             data = replace(data, rows=data.rows._replace(allowed=data.rows.allowed & is_inside))
-        averaging = Averaging(_MOST_AVERAGED if self.options.averages else 0)
+        averaging = FOR_SEARCH if self.options.averages else Averaging(0)
         options = ModelOptions(**self.options.model_options)
         return StudyModel(self.inputs, data.subsample(), options, averaging, afresh=is_mixed)
 
     @cached_property
-    def leans_on_curves(self) -> bool:
-        """Whether many trials are cut short, and so are cheap and say less."""
-        counts = self.history.roster.counts
-        if counts[TrialState.PRUNED] <= counts[TrialState.COMPLETE] / 2:
-            return False
-        return self.inputs.curves is not None and self.inputs.curves.is_trusted
+    def rung(self) -> float | None:
+        """The share of their steps that the trials are to run, if steps are scarce."""
+        rung = rung_of(self.history.trials[self.numbers[0]])
+        if rung is None or self.history.problem.fidelity or self.inputs.curves is None:
+            return None
+        return rung
 
     @cached_property
-    def log_cost_weight(self) -> acq.Acquisition | None:
-        return log_cost_weight(self.history, self.inputs.fitter)
+    def cost(self) -> CostModel | None:
+        return CostModel.of(self.history, self.encoder)
 
     @cached_property
     def log_weight(self) -> acq.Acquisition | None:
-        return weights.log_weight(self.model, self.log_cost_weight)
+        return weights.log_weight(self.model, self.cost and self.cost.log_weight)
 
     @cached_property
     def trust_region(self) -> TrustRegion:
@@ -183,7 +185,11 @@ class Turn:
         taken = self.encoder.x[:0] if others is None else others
         size = len(self.numbers) - len(taken)
         curves = self.inputs.curves if self._searches_the_curves else None
-        of_point = partial(factory.of_point_by, curves) if curves else factory.of_point
+        of_point: Callable[[Array], acq.Acquisition] = factory.of_point
+        if curves and self.rung:
+            # What is best on the lowest rung is often just what starts fastest.
+            share = max(self.rung, LOWER_RUNGS[-1])
+            of_point = partial(factory.of_point_by, curves, share, _BOLDNESS)
         baseline = self.inputs.fitter.baseline
         if len(taken):
             search = replace(search, tried=search.tried.plus(taken))
@@ -215,6 +221,10 @@ class Turn:
                 return points
         return None
 
+    def is_safe(self, point: Array) -> bool:
+        """Whether a point (1, d) that no acquisition chose is likely to succeed, within budget."""
+        return failures.is_safe(self.model, point) and (self.cost is None or self.cost.fits(point))
+
     def random_shares(self, count: int) -> Array:
         """Random shares (count, d) of each axis, gathered where the user believes in."""
         return self.encoder.spread_by_prior(self.rng.random((count, len(self.encoder.space))))
@@ -232,7 +242,7 @@ class Turn:
         That GP has plain LogEI only, and so needs one incumbent to beat.
         """
         options = self.options
-        if not self.leans_on_curves or options.acquisition != "logei" or options.saas:
+        if self.rung is None or options.acquisition != "logei" or options.saas:
             return False
         has_one_incumbent = len(self.history.problem.objectives) == 1 and not self.encoder.context
         return has_one_incumbent and not self.model.data.rows.violations().all()

@@ -1,0 +1,109 @@
+"""The two ways to try a setting cheaply: by fewer steps, or at a lower fidelity."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+from upswing.history import FrozenTrial, History, TrialState
+from upswing.history.rungs import LOWER_RUNGS, TOP, Fidelity, rung_of
+from upswing.numerics import Array
+from upswing.surrogate import StudyModel
+from upswing.surrogate.fidelity import trusted_rungs
+from upswing.surrogate.inputs import ModelInputs
+from upswing.surrogate.metric_model import MetricModel
+from upswing.surrogate.model import FOR_SEARCH, ModelOptions
+from upswing.surrogate.reports import Reports
+
+
+class Ladder(Protocol):
+    """How far the trials have come, and a model of what they would give further up."""
+
+    @property
+    def history(self) -> History: ...
+
+    def rung(self, trial: FrozenTrial) -> float:
+        """The rung that a trial was meant for."""
+
+    def reached(self, trial: FrozenTrial) -> float:
+        """The share of a whole run that a trial stands for. It is 0 if that has no result."""
+
+    def at(self, numbers: Sequence[int], rung: float) -> tuple[list[MetricModel], Array]:
+        """The GP of each objective, and these trials' settings at a rung as its points."""
+
+    @property
+    def model(self) -> StudyModel | None:
+        """The model of the study, or None while there is too little data."""
+
+    def rungs(self) -> list[float]:
+        """The lower rungs that can be used."""
+
+
+def ladder_of(history: History) -> Ladder | None:
+    """The study's ladder, if it has one. A fidelity comes before steps."""
+    fidelity = history.problem.fidelity
+    if fidelity is not None:
+        return FidelityLadder(history, fidelity)
+    reports = Reports.of(history)
+    return StepLadder(history, reports) if reports and reports.is_trusted else None
+
+
+@dataclass(frozen=True)
+class _Modelled:
+    history: History
+
+    @cached_property
+    def model(self) -> StudyModel | None:
+        inputs = ModelInputs.whole(self.history, self.history.memos)
+        data = inputs and inputs.data()
+        if inputs is None or data is None:
+            return None
+        return StudyModel(inputs, data.subsample(), ModelOptions(), FOR_SEARCH)
+
+
+@dataclass(frozen=True)
+class StepLadder(_Modelled):
+    """A trial climbs by its steps, and is pruned at its rung."""
+
+    reports: Reports
+
+    def rung(self, trial: FrozenTrial) -> float:
+        return rung_of(trial) or TOP
+
+    def reached(self, trial: FrozenTrial) -> float:
+        if trial.state is TrialState.COMPLETE:
+            return TOP
+        if trial.state is not TrialState.PRUNED or trial.last_step is None:
+            return 0.0
+        return 0.0 if self.reports.has_diverged(trial) else self.reports.horizon.share(trial)
+
+    def at(self, numbers: Sequence[int], rung: float) -> tuple[list[MetricModel], Array]:
+        curves = self.model and self.model.inputs.curves
+        assert curves is not None
+        return curves.models, curves.points(numbers, rung)
+
+    def rungs(self) -> list[float]:
+        return list(LOWER_RUNGS)
+
+
+@dataclass(frozen=True)
+class FidelityLadder(_Modelled):
+    """A trial stays at one fidelity, and its setting climbs by being run again."""
+
+    fidelity: Fidelity
+
+    def rung(self, trial: FrozenTrial) -> float:
+        return self.fidelity.rung(trial)
+
+    def reached(self, trial: FrozenTrial) -> float:
+        return self.fidelity.share(trial) if trial.state is TrialState.COMPLETE else 0.0
+
+    def at(self, numbers: Sequence[int], rung: float) -> tuple[list[MetricModel], Array]:
+        assert self.model is not None
+        encoder = self.model.encoder
+        value = {self.fidelity.name: self.fidelity.value(rung)}
+        x = encoder.encode([self.history.trials[number].params | value for number in numbers])
+        return self.model.model_list.objectives, x
+
+    def rungs(self) -> list[float]:
+        return trusted_rungs(self.history, self.fidelity)
