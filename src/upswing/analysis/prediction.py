@@ -53,7 +53,8 @@ def recommend(
     outcomes = history.outcomes
     objectives = history.problem.objectives
     is_by_model = given and model is not None
-    feasible = outcomes.allowed() if is_by_model else outcomes.violations() == 0
+    allowed = outcomes.allowed() & outcomes.at_the_top()
+    feasible = allowed if is_by_model else outcomes.violations() == 0
     numbers = np.flatnonzero(feasible & reachable_trials(history))
     # A bound that leaves the value open to be worse proves nothing. Nor has the model learnt from
     # an outlier, so it would credit that setting with its neighbours' results.

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
-from upswing.campaign import checks, experiments, records, related, sheets, writing
+from upswing.campaign import checks, experiments, fidelity, records, related, sheets, writing
 from upswing.campaign.conditions import read_conditions
 from upswing.campaign.config import Config, parse_toml
 from upswing.campaign.descriptors import choice_distribution
@@ -21,7 +21,7 @@ from upswing.campaign.tolerance import Bounds
 from upswing.constraints.spelling import normalise
 from upswing.distributions import CategoricalDistribution
 from upswing.exceptions import CampaignError
-from upswing.history import Problem, TrialState
+from upswing.history import FrozenTrial, Parameter, Problem, TrialState
 from upswing.logging import quiet
 from upswing.study import Prediction, Snapshot, Study, create_study, feasibility
 
@@ -106,6 +106,7 @@ class Campaign:
             study = self._empty_study(0)
         except ValueError as error:
             raise CampaignError(f"parameter_constraints: {error}") from None
+        self._check_fidelity(study.snapshot())
         self._bounds = Bounds(self.space, config.parameter_constraints)
         if self.problem.baseline:
             self._check_baseline(study.snapshot())
@@ -316,7 +317,7 @@ class Campaign:
         self._snap(rows)
         checks.on_settings(self.config, self._bounds, rows)
         for metric in self.problem.metrics:
-            checks.on_results(metric, self._with_retired, rows, review)
+            checks.on_results(metric, self._with_retired, self.config.fidelities, rows, review)
         trials = [each.trial(study.problem, self._with_retired) for each in rows]
         study.add_trials(trials)
         if trials:  # An empty study would queue the baseline, which is for `next_batch` to do.
@@ -353,6 +354,9 @@ class Campaign:
                 "To see it as it was run, name its database in place of that file."
             )
         problem = stored.with_space(self.space, self.problem.parameter_constraints)
+        fidelities = [*fidelity.top_of(stored), *self.config.fidelities]
+        declared = {name: self.problem.parameters.get(name, Parameter()) for name in fidelities}
+        problem = replace(problem, parameters={**problem.parameters, **declared})
         if stored.objective_names == names:
             problem = replace(problem, metrics=self.problem.metrics)
         return study if problem == stored else _under(problem, study)
@@ -446,6 +450,7 @@ class Campaign:
         else:
             table = self.table(candidates, results=False)
             settings, cells = choose_from(table, self.config, self._bounds, study, n, given, first)
+        fidelity.remark_on_promotions(study, len(settings))
         blanks = dict.fromkeys([*self.space, *self.config.result_columns])
         rows = [blanks | each for each in cells]
         try:
@@ -475,14 +480,17 @@ class Campaign:
         complete = snapshot.get_trials(False, [TrialState.COMPLETE])
         if not complete:
             raise CampaignError("No row has all its results yet, so none is best.")
+        if lack := fidelity.lack_of_a_top(snapshot, "row"):
+            raise CampaignError(lack)
         for metric in self.problem.limited:
             if not any(metric.name in trial.measurements for trial in complete):
                 logger.warning("No complete row has %r, so its limit may not be met.", metric.name)
                 problem = snapshot.history.problem.with_metric(metric.name, min=None, max=None)
                 snapshot = _under(problem, snapshot)
         if not given and not snapshot.pareto_front(reachable=True):
+            row = "row at the top fidelity" if self.problem.fidelity else "row"
             raise CampaignError(
-                "No row with all its results is within the ranges, constraints and limits yet."
+                f"No {row} with all its results is within the ranges, constraints and limits yet."
             )
         if not any(t.params.items() >= given.items() for t in complete) and not snapshot.model():
             raise CampaignError(f"No row has {given}, and too few have results to predict it.")
@@ -494,8 +502,17 @@ class Campaign:
     def _find(self, readings: Sequence[sheets.Sheet], label: str, results: bool) -> Table:
         config = self.config
         names = [*self.space, *config.result_columns] if results else list(self.space)
-        optional = () if results else config.context
+        optional = () if results else config.unchosen
         return Table.find(readings, names, label, config, optional)
+
+    def _check_fidelity(self, empty: Snapshot) -> None:
+        """Refuse a constraint on it, since every setting must be able to run at every level."""
+        for each in empty.history.known_constraints:
+            for name in each.names & set(self.config.fidelities):
+                raise CampaignError(
+                    f"parameter_constraints: {each.text!r} names the fidelity {name!r}, which only "
+                    "its low and high can limit."
+                )
 
     def _check_baseline(self, empty: Snapshot) -> None:
         """Refuse one that no allowed setting has. A constraint on a whole batch does not count."""
@@ -507,25 +524,39 @@ class Campaign:
             raise CampaignError(f"the baseline breaks a constraint. {error}") from None
 
     def _snap(self, rows: Sequence[Experiment]) -> None:
-        """Give each row its setting. One that lacks the conditions has those of the row above."""
+        """Give each row its setting. One that lacks the conditions has those of the row above.
+
+        One that lacks the fidelity is taken to be at the top.
+        """
         conditions = {name: self.space[name].quantile(0.5) for name in self.problem.measured}
         for each in rows:
-            written = conditions | each.params
+            written = fidelity.top_of(self.problem) | conditions | each.params
             each.setting = self._bounds.snap(written)
             conditions = {name: written[name] for name in conditions}
 
     def _ask(self, study: Study, n: int, given: Record, first: Sequence[Record]) -> list[Record]:
-        """Start a batch with these values first, and round all that was chosen for it."""
+        """Start a batch with these values first, and round all that was chosen for it.
+
+        A setting that is run again stays exactly as it was, and so does the top of a fidelity.
+        """
         for values in first:
             study.enqueue_trial(values)
         self.declare(study)
-        asked = [trial.params for trial in study.ask_batch(n, given=given)]
-        held = [name for name in self.problem.shared if any(name in each for each in first)]
+        trials = study.ask_batch(n, given=given)
+        asked = [trial.params for trial in trials]
+        top = fidelity.top_of(self.problem)
+        kept = [dict(top) if each.items() >= top.items() else {} for each in asked]
+        for k, trial in enumerate(trials):
+            if k < len(first):
+                kept[k] |= first[k]
+            elif trial.resumed_from is not None:
+                kept[k] |= {name: v for name, v in asked[k].items() if name not in top}
+        held = [name for name in self.problem.shared if any(name in each for each in kept)]
         rounded = self._bounds.round(asked, [*given, *held], self.problem.shared)
-        for k, values in enumerate(first):
+        for k, values in enumerate(kept):
             exact = rounded[k] | values
-            rounded[k] = exact if study.allows(exact) else asked[k]
-        return rounded
+            rounded[k] = exact if not values or study.allows(exact) else asked[k]
+        return rounded if self._bounds.allow(rounded) else asked
 
     def _empty_study(self, seed: int) -> Study:
         """It has the problem without the baseline."""
@@ -551,10 +582,16 @@ def _is_same_table(first: "TableLike | None", second: "TableLike | None") -> boo
 def count_rows(study: Study) -> Counter[str]:
     """How many rows of a campaign's study are measured, doubted, failed, pending and so on."""
     words = {"COMPLETE": "measured", "PRUNED": "partly measured", "FAIL": "failed"}
-    counts = Counter(
-        "doubted" if "doubted" in trial.user_attrs else words.get(trial.state.name, "pending")
-        for trial in study.get_trials(deepcopy=False)
-    )
+    problem = study.problem
+
+    def word(trial: FrozenTrial) -> str:
+        if "doubted" in trial.user_attrs:
+            return "doubted"
+        if trial.state is TrialState.COMPLETE and fidelity.is_below_the_top(problem, trial):
+            return "measured below the top fidelity"
+        return words.get(trial.state.name, "pending")
+
+    counts = Counter(map(word, study.get_trials(deepcopy=False)))
     return counts + Counter(pending=study.system_attrs.get(_LEFT_OUT, 0))
 
 

@@ -1,5 +1,6 @@
 """Checks of a table's rows against their campaign, each of which ends in remarks."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -31,10 +32,15 @@ def on_settings(config: Config, bounds: Bounds, rows: Sequence[Experiment]) -> N
 
 
 def on_results(
-    metric: Metric, space: Mapping[str, BaseDistribution], rows: Sequence[Experiment], review: bool
+    metric: Metric,
+    space: Mapping[str, BaseDistribution],
+    fidelities: Sequence[str],
+    rows: Sequence[Experiment],
+    review: bool,
 ) -> None:
     """Mark the results that are impossible or are slips as doubted, and take the slips out.
 
+    Results at another fidelity may differ by any amount, so a slip must stand out among its own.
     A slip is named only in a ``review``. A result outside the metric's range always is.
     """
     name = metric.name
@@ -43,10 +49,14 @@ def on_results(
     results = [each.results[name] for each in rows]
     parts = [(r.value, r.error or 0, BOUND_SIGNS[r.bound]) for r in results]
     impossible = metric.impossible(Measured(*np.reshape(parts, (-1, 3)).T))
-    possible = np.flatnonzero(~impossible).tolist()
-    settings = [rows[k].setting for k in possible]
-    found = find_slips(metric, space, settings, [results[k] for k in possible])
-    slips = {possible[k]: expected for k, expected in found.items()}
+    by_fidelity = defaultdict(list)
+    for k in np.flatnonzero(~impossible).tolist():
+        by_fidelity[tuple(rows[k].setting[each] for each in fidelities)].append(k)
+    slips = {}
+    for places in by_fidelity.values():
+        settings = [rows[k].setting for k in places]
+        found = find_slips(metric, space, settings, [results[k] for k in places])
+        slips |= {places[k]: expected for k, expected in found.items()}
     remarks = []
     for k, (row, result) in enumerate(zip(rows, results, strict=True)):
         written = f"{name} = {result.value:g}"

@@ -32,6 +32,7 @@ _EXAMPLES = {
     "objectives": 'yield = "maximize" or pH = { target = 7.0 } or '
     'yield = { direction = "maximize", range = [0, 100], error = "yield sd" }',
     "outcomes": "viscosity = { max = 55 } or purity = { min = 95, range = [0, 100] }",
+    "fidelity": "share = { low = 0.03, high = 1, fidelity = true }",
     "descriptors": 'descriptors = "ligands.csv" or { source = "book.xlsx", sheet = "Ligands" }',
     "related": 'related = ["last-year.csv", { source = "old.db", study = "May" }], '
     "above the first [section]",
@@ -96,6 +97,8 @@ class Parameter(_Strict):
     """Whether it has one value in a whole batch."""
     context: bool = False
     """Whether it is a condition that is measured, and not chosen."""
+    fidelity: bool = False
+    """Whether ``high`` is the real thing, and lower values are cheaper."""
     baseline: Any = None
     """Its value in the setting that is in use today."""
 
@@ -114,13 +117,34 @@ class Parameter(_Strict):
             raise ValueError("it is measured (context), so it has no baseline")
         if not all(isinstance(each, str | int | float) and each != "" for each in self.known):
             raise ValueError("each choice must be some text, a number, true or false")
+        if self.fidelity:
+            self._check_fidelity()
         self.declared(self.distribution())
         return self
+
+    def _check_fidelity(self) -> None:
+        """Check a fidelity. It gets a log scale where it can have one, unless it says otherwise."""
+        if self.choices is not None:
+            raise ValueError("a fidelity needs low and high, not choices. For levels, add a step")
+        if self.shared:
+            raise ValueError("a fidelity is planned for each experiment, so it cannot be shared")
+        if self.context:
+            raise ValueError("a fidelity is chosen, so it cannot be measured (context)")
+        if self.baseline is not None:
+            raise ValueError("a fidelity has no baseline, as the baseline is run at the top")
+        if self.distribution().single():
+            raise ValueError("a fidelity needs a low that is below its high")
+        if "log" not in self.model_fields_set:
+            self.log = self.low > 0
+        if getattr(self.distribution(), "high", None) != self.high:
+            raise ValueError("a fidelity's high must be a whole number of steps above its low")
 
     def declared(self, distribution: BaseDistribution) -> history.Parameter:
         """It as a problem has it, given its distribution with any descriptors."""
         if self.context:
             return history.Parameter(distribution, "measured")
+        if self.fidelity:
+            return history.Parameter(distribution, "fidelity")
         parameter = history.Parameter(distribution, "shared" if self.shared else "chosen")
         if self.baseline is None:
             return parameter
@@ -245,6 +269,16 @@ class Config(_Strict):
         return [name for name, each in self.parameters.items() if each.context]
 
     @property
+    def fidelities(self) -> list[str]:
+        """A checked configuration has at most one."""
+        return [name for name, each in self.parameters.items() if each.fidelity]
+
+    @property
+    def unchosen(self) -> list[str]:
+        """The conditions and the fidelity. A candidate or a pending row may lack them."""
+        return [*self.context, *self.fidelities]
+
+    @property
     def measured(self) -> dict[str, Result]:
         """The objectives, and then the other outcomes. A name in both gives its objective."""
         return {**self.objectives, **self.outcomes, **self.objectives}
@@ -289,6 +323,14 @@ def _check_parameters(config: Config) -> None:
         raise CampaignError(f"parameters.{both[0]}: it is listed as a result too. Remove one.")
     if config.context == list(config.parameters):
         raise CampaignError("parameters: all have context = true. Add one that is chosen.")
+    if len(config.fidelities) > 1:
+        first, second, *_ = config.fidelities
+        raise CampaignError(
+            f"parameters.{second}: a campaign can have one fidelity, and {first!r} is one already. "
+            "Keep one, and work the other out from it."
+        )
+    if len(config.unchosen) == len(config.parameters):
+        raise CampaignError("parameters: a fidelity is no setting to tune. Add one that is.")
     parameter = config.parameters.get(config.cost or "")
     if parameter and not all(
         type(level) in (int, float) and level >= 0 for level in parameter.known or [parameter.low]
@@ -369,7 +411,8 @@ def _explained(error: Any) -> str:
         del place[2]
     key = ".".join(place)
     topic = "descriptors" if place[2:3] == ["descriptors"] else place[0]
-    example = f"For example: {_EXAMPLES.get(topic)}"
+    is_on_fidelity = place[2:] == ["fidelity"] or "a fidelity" in error["msg"]
+    example = f"For example: {_EXAMPLES.get('fidelity' if is_on_fidelity else topic)}"
     if _is_misplaced(place, error["input"]):
         return f"{key}: move this line above the first [section]."
     if topic == "result_words" and len(place) > 1:

@@ -33,7 +33,7 @@ class Experiment:
     """The worksheet that has it."""
     row: Row
     params: dict[str, Any] = field(default_factory=dict)
-    """A row with no result may lack the conditions, which have yet to be measured."""
+    """A row with no result may lack the conditions, which have yet to be measured, or a fidelity."""
     results: dict[str, Measurement] = field(default_factory=dict)
     """Only what was measured."""
     failed: bool = False
@@ -136,7 +136,7 @@ class _Reader:
         self._choices: dict[tuple[str, type, Any], Any] = {}
         """The choice that each cell so far meant, as matching one is slow."""
         self._errors = config.error_columns
-        self._conditions = config.context
+        self._unchosen = config.unchosen
         self.remarks: list[tuple[RowName, str]] = []
 
     def experiments(self) -> list[Experiment]:
@@ -157,7 +157,7 @@ class _Reader:
         cells = {name: cell_of(row, k) for name, k in table.columns.items()}
         parameters = self._config.parameters
         missing = [name for name, each in parameters.items() if is_missing(cells.get(name), each)]
-        lacking = [name for name in missing if name not in self._conditions]
+        lacking = [name for name in missing if name not in self._unchosen]
         if not lacking:
             found = self._read(row, {name: c for name, c in cells.items() if name not in missing})
             if found.is_pending or not missing:

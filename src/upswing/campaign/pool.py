@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from upswing.campaign import experiments
+from upswing.campaign import experiments, fidelity
 from upswing.campaign.config import Config
 from upswing.campaign.experiments import Experiment
 from upswing.campaign.priorities import has_values
@@ -33,7 +33,13 @@ def choose_from(
     """
     names = list(config.parameters)
     shared = study.problem.shared
-    pool = _untried(table, config, bounds, study, given)
+    level = fidelity.next_level(study, max(n - len(first), 1))
+    candidates = _allowed(table, config, bounds, study, given)
+    pool = _untried(candidates, config, study, level)
+    if level and not pool:  # All have had their cheap try.
+        level = fidelity.top_of(study.problem)
+        pool = _untried(candidates, config, study, level)
+        given = given | level
     if not pool and not first:
         under = f" under {given}" if given else ""
         raise CampaignError(f"{table.sheet.label} has no allowed candidate that is untried{under}.")
@@ -41,11 +47,14 @@ def choose_from(
     space = study.problem.space
     queued = []
     for values in first:
-        matches = (each for each in allowed if has_values(each, values, space))
+        own_level = {name: values[name] for name in level}
+        options = (each | own_level for each in allowed)
+        matches = (each for each in options if has_values(each, values, space))
         queued.append(next(matches, values))
         study.enqueue_trial(queued[-1])
     held = {name: each[name] for each in queued for name in shared if name in each}
-    allowed = [each for each in allowed if each not in queued and each.items() >= held.items()]
+    used = [each | level for each in queued]
+    allowed = [each for each in allowed if each not in used and each.items() >= held.items()]
     most = len(queued) + max(Counter(_key(each, shared) for each in allowed).values(), default=0)
     if most < n:
         sharing = f" that share their {', '.join(shared)}" if shared else ""
@@ -56,22 +65,36 @@ def choose_from(
     rows = []
     for setting in settings:
         cells = dict(setting)
-        if candidate := pool.get(_key(setting, names)):
+        if candidate := pool.get(_key(setting | level, names)):
             others = candidate.table.other_cells(candidate.row)
             cells |= {name: cell for name, cell in others.items() if normalise(name) not in taken}
-            cells |= candidate.params | {name: setting[name] for name in [*shared, *given]}
+            cells |= candidate.params | {name: setting[name] for name in [*shared, *given, *level]}
         rows.append(cells)
     return settings, rows
 
 
 def _untried(
-    table: Table, config: Config, bounds: Bounds, study: Study, given: Setting
+    candidates: Sequence[Experiment], config: Config, study: Study, level: Setting
 ) -> dict[Key, Experiment]:
-    """The candidates that are allowed and untried, by the key of their allowed setting.
+    """The candidates that no row has at this level of a fidelity or above, by their key there."""
+    pool: dict[Key, Experiment] = {}
+    for each in candidates:
+        pool.setdefault(_key(each.setting | level, config.parameters), each)
+    for trial in study.get_trials(deepcopy=False):
+        if all(trial.params[name] >= value for name, value in level.items()):
+            pool.pop(_key(trial.params | level, config.parameters), None)
+    return pool
+
+
+def _allowed(
+    table: Table, config: Config, bounds: Bounds, study: Study, given: Setting
+) -> list[Experiment]:
+    """The candidates that are allowed, each with its allowed setting at the top of any fidelity.
 
     A given number replaces a candidate's own, but one that names another choice is passed over.
     """
-    pool: dict[Key, Experiment] = {}
+    allowed = []
+    top = fidelity.top_of(study.problem)
     outside = []
     choices = {name: v for name, v in given.items() if config.parameters[name].choices}
     has_results = not table.columns.keys().isdisjoint(config.measured)
@@ -80,9 +103,9 @@ def _untried(
             continue
         if any(each.params.get(name, choice) != choice for name, choice in choices.items()):
             continue
-        setting = bounds.snap(each.params | given) | given
-        if study.allows(setting):
-            pool.setdefault(_key(setting, config.parameters), each)
+        each.setting = bounds.snap(each.params | given | top) | given
+        if study.allows(each.setting):
+            allowed.append(each)
         else:
             outside.append(each.name)
     if outside:
@@ -91,9 +114,7 @@ def _untried(
             len(outside),
             listed(outside),
         )
-    for trial in study.get_trials(deepcopy=False):
-        pool.pop(_key(trial.params, config.parameters), None)
-    return pool
+    return allowed
 
 
 def _key(setting: Mapping[str, Any], names: Iterable[str]) -> Key:

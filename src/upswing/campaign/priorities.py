@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from upswing.campaign.fidelity import top_of
 from upswing.campaign.remarks import RowName, logger
 from upswing.campaign.tolerance import DOSING_ERROR, Setting
 from upswing.distributions import BaseDistribution, NumericDistribution
@@ -22,8 +23,9 @@ def first_settings(problem: Problem, study: Study, n: int, given: Setting) -> li
         return sum(has_values(trial.params, values, problem.space) for trial in trials)
 
     wanted = []
-    if problem.baseline and not count(problem.baseline):
-        wanted.append((problem.baseline, "is the baseline"))
+    baseline = problem.baseline | top_of(problem)
+    if problem.baseline and not count(baseline):
+        wanted.append((baseline, "is the baseline"))
     for trial in trials:
         if "doubted" in trial.user_attrs:
             values = {name: value for name, value in trial.params.items() if name not in given}

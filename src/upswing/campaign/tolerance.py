@@ -46,6 +46,10 @@ class Bounds:
         texts = dict.fromkeys(c.text for c in self._constraints if not c.allows(setting))
         return ranges + [f"{text} is not met" for text in texts]
 
+    def allow(self, batch: Sequence[Setting]) -> bool:
+        """Whether a batch meets the constraints, also those on its sums."""
+        return _meet(batch, self._constraints)
+
     def snap(self, written: Setting) -> Setting:
         """The nearest allowed setting, if this one misses it by a dosing or rounding error.
 

@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 
 from upswing.campaign import Campaign, related
 from upswing.campaign.command import Command
+from upswing.campaign.fidelity import lack_of_a_top
 from upswing.campaign.program import Program
 from upswing.cli.logins import url_or_file
 from upswing.cli.output import plain_remarks, remark
@@ -112,7 +113,9 @@ def run(
     if snapshot.pareto_front(reachable=True):
         show_best(snapshot, conditions)
     else:
-        remark("No trial within the ranges and choices has met every limit yet.")
+        trial = "trial at the top fidelity" if campaign.problem.fidelity else "trial"
+        unmet = f"No {trial} within the ranges and choices has met every limit yet."
+        remark(lack_of_a_top(snapshot, "trial") or unmet)
     remark_on_trust(snapshot)
 
 

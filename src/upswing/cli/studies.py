@@ -16,6 +16,7 @@ import upswing
 from upswing.campaign import Campaign, sheets
 from upswing.campaign.campaign import count_rows
 from upswing.campaign.conditions import read_conditions
+from upswing.campaign.fidelity import lack_of_a_top
 from upswing.campaign.records import recommended, record_of
 from upswing.campaign.related import optuna_study
 from upswing.cli.logins import no_login, url_or_file
@@ -150,6 +151,8 @@ def is_campaign(source: str) -> bool:
 
 def show_best(study: Snapshot, given: Mapping[str, Any]) -> None:
     """Print the recommendations of a stored study."""
+    if lack := lack_of_a_top(study, "trial"):
+        raise CampaignError(lack)
     show([record_of(each, study.problem, "trial") for each in recommended(study, given)])
 
 

@@ -9,7 +9,7 @@ from upswing.history.rungs import Fidelity
 
 
 def by_setting(history: History) -> list[list[FrozenTrial]]:
-    """The trials that have started, grouped by their parameters other than the fidelity."""
+    """The trials that have started, grouped by what was chosen, with any lower fidelity first."""
     fidelity = history.problem.fidelity
     groups = defaultdict(list)
     for trial in history.trials:
@@ -17,9 +17,10 @@ def by_setting(history: History) -> list[list[FrozenTrial]]:
             # A running trial may not have asked for its planned values yet.
             planned = {n: each.value for n, each in history.plans.get(trial.number, {}).items()}
             setting = planned | trial.params
-            setting.pop(fidelity.name if fidelity else "", None)
+            for name in history.problem.unchosen if fidelity else ():
+                setting.pop(name, None)
             groups[repr(sorted(setting.items()))].append(trial)
-    return list(groups.values())
+    return [sorted(each, key=fidelity.share) if fidelity else each for each in groups.values()]
 
 
 def agreement(history: History, fidelity: Fidelity, rung: float) -> float:
