@@ -68,6 +68,18 @@ def test_it_holds_every_tag_and_key_that_the_page_on_the_format_lists(sample, sq
     assert {json.loads(body)[0] for [body] in sql(sample, BODIES)} <= listed
 
 
+@latest
+def test_a_fidelity_and_its_chains_are_read_as_they_were_written(sample):
+    study = upswing.load_study(study_name="chain", storage=sample)
+    *_, promoted, first, second = study.trials
+    assert (study.problem.fidelity.top, study.problem.space) == (16, {})
+    assert promoted.params["x"] == promoted.resumed_from.params["x"] == first.params["x"]
+    assert (second.resumed_from, second.system_attrs["rung"]) == (
+        first,
+        second.params["cells"] / 16,
+    )
+
+
 def test_every_part_of_an_event_is_read_as_it_was_written(sample):
     study = upswing.load_study(study_name="parts", storage=sample)
     history, (first, added, *lapsed) = study.snapshot().history, study.trials
@@ -92,6 +104,7 @@ def test_every_part_of_an_event_is_read_as_it_was_written(sample):
     [correction] = first.system_attrs["corrections"]
     assert correction.pop("measurements") == {"loss": 1, "pH": 6, "mass": -1}
     for each in (first, added):
+        each.system_attrs["corrections"][0].pop("measurements", None)
         each.system_attrs.pop("held", None)  # The copy that 0.2.0 added has no such note.
     assert repr(replace(added, number=0)) == repr(first)
     assert [trial.discarded for trial in lapsed] == [True, True, True, False]

@@ -114,7 +114,20 @@ def write_problem(url):
     study.set_system_attr("note", 1)
 
 
+def write_chain(url):
+    """A fourth study, with a fidelity, a second chance, and a copy of both its trials."""
+
+    def simulate(trial):
+        return trial.suggest_float("x", 0, 1) + 1 / trial.suggest_fidelity("cells", 1, 16)
+
+    study = upswing.create_study(storage=url, study_name="chain", seed=0)
+    while not any(trial.resumed_from for trial in study.trials):
+        study.tell(trial := study.ask(), simulate(trial))
+    study.add_trials([study.trials[-1].resumed_from, study.trials[-1]])
+
+
 if __name__ == "__main__":
     write_events(f"sqlite:///{sys.argv[1]}")
     write_parts(f"sqlite:///{sys.argv[1]}")
     write_problem(f"sqlite:///{sys.argv[1]}")
+    write_chain(f"sqlite:///{sys.argv[1]}")

@@ -29,6 +29,10 @@ def predict(
     rows = list(params)
     if not all(isinstance(row, Mapping) for row in rows):
         raise TypeError("predict takes a list of dicts, one for each setting.")
+    if fidelity := history.problem.fidelity:
+        at_the_top = [{fidelity.name: fidelity.top, **row} for row in rows]
+        pairs = zip(at_the_top, rows, strict=True)
+        rows = [full if frozenset(full) in history.branches else row for full, row in pairs]
     for branch in {frozenset(row) for row in rows}:
         _check_branch(history, branch)
     if model is not None:
@@ -70,6 +74,8 @@ def recommend(
         options = _modelled(history, model, rows, level)
     if not options:
         where = " within the present ranges and choices" if feasible.any() else ""
+        if not (feasible.any() or outcomes.at_the_top().all()):
+            where = " at full fidelity"
         under = f", under {dict(given)}" if trials else ""
         raise ValueError(f"No feasible trials are completed yet{where}{under}.")
     # Of settings with equal estimates, as where there are only limits to meet, the safest wins.

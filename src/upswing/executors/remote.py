@@ -7,6 +7,7 @@ import pickle
 import threading
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Protocol
 
 import cloudpickle
@@ -16,6 +17,7 @@ from upswing.distributions.categorical import detached
 from upswing.executors.base import Lost, ObjectiveFunc, RunningTrial, plain_result
 from upswing.executors.errors import portable
 from upswing.history import BaseTrial
+from upswing.history.base_trial import FidelityRange
 
 _METHOD = "a method"
 
@@ -122,6 +124,12 @@ class RemoteTrial(_Proxy, BaseTrial):
         self.number = number
         self.study = _RemoteStudy("study", channel, self._lock)
 
+    @property
+    def checkpoint_dir(self) -> Path:
+        folder: Path = self._ask("checkpoint_dir")
+        folder.mkdir(parents=True, exist_ok=True)  # This machine may not share the study's disk.
+        return folder
+
     def set_user_attr(self, key: str, value: Any) -> None:
         self._ask("set_user_attr", (key, value))
 
@@ -133,6 +141,9 @@ class RemoteTrial(_Proxy, BaseTrial):
 
     def should_prune(self) -> bool:
         return bool(self._ask("should_prune", ()))
+
+    def _suggest_fidelity(self, name: str, distribution: FidelityRange) -> Any:
+        return self._ask("suggest_fidelity", (name, distribution.low, distribution.high))
 
     def _report(self, step: int, values: tuple[float, ...]) -> None:
         self._ask("report", (values, step))

@@ -4,7 +4,8 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from numbers import Integral
+from numbers import Integral, Real
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from upswing.distributions import (
@@ -18,6 +19,7 @@ from upswing.distributions.base import naming
 from upswing.history.validation import as_constraints, as_cost, as_report, as_step
 
 Choice = TypeVar("Choice")
+FidelityRange = FloatDistribution | IntDistribution
 _PLAIN = {int, float, bool, type(None)}
 
 
@@ -84,10 +86,13 @@ class BaseTrial(ABC):
         Upswing tries many settings cheaply, and runs the promising ones again higher up. Only a
         trial at ``high`` can be best. With two integers as bounds, the value is an integer.
         """
+        with naming(name):
+            if not (isinstance(low, Real) and isinstance(high, Real)):
+                raise TypeError(f"a fidelity's bounds are numbers, not {low!r} and {high!r}")
         are_whole = isinstance(low, Integral) and isinstance(high, Integral)
         kind, step = (IntDistribution, 1) if are_whole else (FloatDistribution, None)
-        with naming(name):
-            distribution = kind(low, high, log=low > 0, step=step)
+        distribution = _distribution(kind, name, low, high, bool(low > 0), step)
+        assert isinstance(distribution, FidelityRange)
         return self._suggest_fidelity(name, distribution)
 
     def suggest_uniform(self, name: str, low: float, high: float) -> float:
@@ -134,8 +139,16 @@ class BaseTrial(ABC):
         else:
             self._set_constraint(key, value)
 
+    @property
+    @abstractmethod
+    def checkpoint_dir(self) -> Path:
+        """A folder for checkpoints, which the trials that continue this one get too."""
+
     if TYPE_CHECKING:
         number: int
+
+        @property
+        def resumed_from(self) -> Any: ...
 
         @property
         def constraints(self) -> dict[str, float]: ...
@@ -145,8 +158,8 @@ class BaseTrial(ABC):
         """Optuna's private name, which its callbacks and many scripts read."""
         return self.number
 
-    def _suggest_fidelity(self, name: str, distribution: BaseDistribution) -> Any:
-        return self.suggest(name, distribution)
+    @abstractmethod
+    def _suggest_fidelity(self, name: str, distribution: FidelityRange) -> Any: ...
 
     @abstractmethod
     def _report(self, step: int, values: tuple[float, ...]) -> None: ...

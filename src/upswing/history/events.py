@@ -19,6 +19,8 @@ class StudyCreated:
 
     problem: Problem
     seed: int
+    identity: str | None = None
+    """A random text that tells its checkpoints from those of any other study of its name."""
 
 
 @dataclass(slots=True)
@@ -56,6 +58,8 @@ class TrialAdded:
     """A trial made elsewhere, or a queued one, takes the next number."""
 
     trial: FrozenTrial
+    continues: int | None = None
+    """The number of the trial that it ran again or, if negative, how far back that one is."""
 
 
 @dataclass(slots=True)

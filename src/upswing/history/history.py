@@ -6,6 +6,7 @@ import math
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +14,9 @@ import numpy as np
 from upswing.constraints import Constraint, parse_constraints
 from upswing.distributions import BaseDistribution, check_distribution_compatibility
 from upswing.distributions.base import check_is_distribution, naming
+from upswing.distributions.categorical import choice_key
 from upswing.exceptions import UpdateFinishedTrialError
-from upswing.history import events, optuna_form
+from upswing.history import checkpoints, events, optuna_form
 from upswing.history.columns import ParameterColumn
 from upswing.history.costs import Costs
 from upswing.history.objective import Direction
@@ -42,7 +44,7 @@ class History:
     An event costs no more as the study grows, unless it declares another problem.
     """
 
-    def __init__(self, created: events.StudyCreated) -> None:
+    def __init__(self, created: events.StudyCreated, checkpoint_folder: Path | None = None) -> None:
         self.problem = Problem()
         """What the study varies, measures and wants."""
         self.problem_version = 0
@@ -50,6 +52,10 @@ class History:
         self.metrics_so_far: set[str] = set()
         """The names of the metrics that any of its problems has declared."""
         self.seed = created.seed
+        self.checkpoint_folder = checkpoint_folder
+        """Where its trials keep their checkpoints, if it is in a storage."""
+        self.has_reports = False
+        """Whether any trial has a learning curve."""
         self.user_attrs: dict[str, Any] = {}
         self.system_attrs: dict[str, Any] = {}
         """Upswing's own notes on the study, which no report shows."""
@@ -142,7 +148,8 @@ class History:
             trials[number] = trials[number].copy()
         # Events replace what these hold and never change it in place, so a shallow copy will do.
         flat: list[Any] = [self.user_attrs, self.system_attrs, self.plans, self.memos]
-        flat += [self.recent_plans, self._changes, self.known_constraints, roster.reruns]
+        flat += [self.recent_plans, self._changes, self.known_constraints]
+        flat += [roster.reruns, roster.continued, roster.attempts]
         flat += [column.variants for column in self.columns.values()]
         return copy.deepcopy(self, {id(self.trials): trials} | {id(f): copy.copy(f) for f in flat})
 
@@ -244,6 +251,9 @@ class History:
         """Fold in an event that `check` accepts, and return the trial that it concerns, if any."""
         self.cursor += 1
         if (trial := self._apply(event)) is not None:
+            trial.study_folder = self.checkpoint_folder
+            if trial.intermediate_values:
+                self.has_reports = True
             self.costs.note(trial)
             self._note_change(trial.number)
         return trial
@@ -261,7 +271,7 @@ class History:
             case events.TrialStarted():
                 return self._start(event)
             case events.TrialAdded():
-                return self._add(event.trial.copy())
+                return self._add(event.trial.copy(), event.continues)
             case events.TrialLapsed():
                 return self._lapse(self.trials[event.number], event)
             case events.TrialCorrected():
@@ -280,7 +290,18 @@ class History:
             case events.StudyAttrSet(key, value, system):
                 attrs = self.system_attrs if system else self.user_attrs
                 attrs[key] = value
+                if system and key == checkpoints.ROOT:
+                    self._move_checkpoints(Path(str(value)))
         return None
+
+    def _move_checkpoints(self, root: Path) -> None:
+        """Look for the checkpoints under another root. No file is moved."""
+        if self.checkpoint_folder is not None:
+            self.checkpoint_folder = root / self.checkpoint_folder.name
+            for number in range(len(self.trials)):
+                trial = self._own_record(number)
+                trial.study_folder = self.checkpoint_folder
+                trial.chain = tuple(self.trials[each.number] for each in trial.chain)
 
     def _update(self, trial: FrozenTrial, event: events.TrialUpdate) -> None:
         match event:
@@ -360,11 +381,14 @@ class History:
             self.outcomes.problem = self.problem
         optuna_form.observe(self.problem, trial, seen, has_values)
 
-    def _add(self, trial: FrozenTrial) -> FrozenTrial:
+    def _add(self, trial: FrozenTrial, continues: int | None) -> FrozenTrial:
         self.problem, seen = optuna_form.adopted(self.problem, trial)
         trial.measurements = {}
         self._observe(trial, seen, trial.state is TrialState.COMPLETE or trial.values is not None)
+        earlier = None if continues is None else self.trials[continues]
         self.roster.add(trial)
+        if earlier is not None:
+            self.roster.link(trial, earlier)
         for name, setting in list(trial.settings.items()):
             self._set_param(trial, name, setting)
         self.outcomes.add(trial)
@@ -377,6 +401,7 @@ class History:
         if event.lease is not None and lapsed is not None:
             del roster.retries[lapsed]
             trial = self._rerun(self.trials[lapsed])
+            roster.attempts[trial.number] = roster.attempts.get(lapsed, 1) + 1
             if event.rung is not None and RUNG in self.trials[lapsed].system_attrs:
                 trial.system_attrs[RUNG] = self.trials[lapsed].system_attrs[RUNG]
         elif queued is not None:
@@ -384,7 +409,7 @@ class History:
             trial = self.trials[queued]
             roster.move(trial, TrialState.RUNNING)
         else:
-            if event.resumes is None or event.resumes in roster.reruns.values():
+            if event.resumes is None or event.resumes in roster.continued:
                 trial = roster.add(FrozenTrial(-1, TrialState.RUNNING))
             else:
                 trial = self._rerun(self.trials[event.resumes])
@@ -397,12 +422,13 @@ class History:
 
     def _rerun(self, earlier: FrozenTrial) -> FrozenTrial:
         """A new trial that continues an earlier one. The old values are its plan, and not fixed."""
-        trial = self.roster.add(FrozenTrial(-1, TrialState.RUNNING, resumed_from=earlier))
-        self.roster.reruns[trial.number] = earlier.number
-        trial.system_attrs["rerun_of"] = earlier.number
+        trial = self.roster.add(FrozenTrial(-1, TrialState.RUNNING))
+        self.roster.link(trial, earlier)
         if "fixed_params" in earlier.system_attrs:
             trial.system_attrs["fixed_params"] = earlier.fixed_params
             trial.user_attrs.update(earlier.user_attrs)
+        if "held" in earlier.system_attrs:
+            trial.system_attrs["held"] = earlier.system_attrs["held"]
         self._place(trial, {**self.plans.get(earlier.number, {}), **earlier.settings})
         return trial
 
@@ -440,6 +466,15 @@ class History:
         column.is_withdrawn = False
         trial.params[name] = value
         trial.distributions[name] = column.distribution
+        if trial.chain and self._departs(trial, name):
+            trial.chain = ()  # The checkpoints are those of another setting.
+
+    def _departs(self, trial: FrozenTrial, name: str) -> bool:
+        """Whether a value other than the fidelity differs from one that the trial's chain had."""
+        if self.problem.fidelity is not None and name == self.problem.fidelity.name:
+            return False
+        former = next((t.params for t in reversed(trial.chain) if name in t.params), trial.params)
+        return choice_key(former[name]) != choice_key(trial.params[name])
 
     def _finish(self, trial: FrozenTrial, event: events.TrialFinished) -> None:
         seen = event.observation

@@ -17,8 +17,8 @@ from upswing.numerics import Array, Mask
 class Outcomes:
     """What the trials measured, judged by the present problem. Arrays are by trial number.
 
-    A trial is feasible if it is complete, meets the known constraints, has a possible value for
-    every objective, and is proven to meet every limit that applies to it.
+    A trial is feasible if it is complete at full fidelity, meets the known constraints, has a
+    possible value for every objective, and is proven to meet every limit that applies to it.
     """
 
     def __init__(
@@ -35,6 +35,8 @@ class Outcomes:
         """For each metric, the columns of a `Measured`."""
         self._allowed = Column()
         """1 or 0 for a complete trial, by whether it meets the known constraints."""
+        self._is_cheap = Column(0)
+        """1 for a trial that has a result at a lower fidelity."""
         self._has_ranges = any(np.isfinite(metric.range).any() for metric in problem.metrics)
         self._best: int | None = None
         self._is_best_known = False
@@ -84,11 +86,8 @@ class Outcomes:
         return np.equal(self._allowed.head(len(self._trials)), 1)
 
     def at_the_top(self) -> Mask:
-        """Which trials ran at full fidelity. Only those can be best."""
-        fidelity = self.problem.fidelity
-        if fidelity is None:
-            return np.ones(len(self._trials), bool)
-        return np.array([fidelity.share(trial) >= 1 for trial in self._trials], bool)
+        """False for the trials whose result is at a lower fidelity. Those cannot be best."""
+        return np.equal(self._is_cheap.head(len(self._trials)), 0)
 
     def violations(self) -> Array:
         """`ranking.violations` of every trial. It is 0 for just the feasible ones."""
@@ -124,6 +123,8 @@ class Outcomes:
             self.partial.add(number)
         else:
             return
+        if self.problem.fidelity is not None:
+            self._is_cheap[number] = self.problem.fidelity.share(trial) < 1
         for name, each in trial.measurements.items():
             values, errors, bounds = self._columns[name]
             values[number] = each.value

@@ -34,11 +34,13 @@ class Parameter:
             ``"shared"``, which is chosen once for a whole batch; or ``"fidelity"``, a number whose
             highest value is the real thing, and whose lower values are cheaper.
         baseline: Its value in the setting that is in use today, if there is one.
+        in_space: False for a fidelity that trials get only by ``suggest_fidelity``.
     """
 
     distribution: BaseDistribution | None = None
     role: Role = "chosen"
     baseline: Any = NO_BASELINE
+    in_space: bool = True
 
     def __post_init__(self) -> None:
         if self.role not in get_args(Role):
@@ -141,8 +143,10 @@ class Problem:
     def space(self) -> dict[str, BaseDistribution]:
         """The distributions of the parameters that have one. A fidelity alone declares no space."""
         parameters = self.parameters.items()
-        space = {name: p.distribution for name, p in parameters if p.distribution is not None}
-        return {} if self.fidelity and len(space) == 1 else space
+        space = {
+            n: p.distribution for n, p in parameters if p.distribution is not None and p.in_space
+        }
+        return {} if self.fidelity and space.keys() == {self.fidelity.name} else space
 
     @cached_property
     def fidelity(self) -> Fidelity | None:
@@ -204,14 +208,19 @@ class Problem:
         if parameter_constraints is None:
             parameter_constraints = self.parameter_constraints
         parameters = self._with_field("distribution", space, None)
-        in_order = {name: parameters[name] for name in space} | parameters
+        in_order = {
+            name: replace(parameters.pop(name), in_space=True) for name in space
+        } | parameters
         for name, distribution in space.items():
             with naming(name):
                 check_is_distribution(distribution)
-        return type(self)(in_order, self.metrics, parameter_constraints, self.cost)
+        problem = type(self)(in_order, self.metrics, parameter_constraints, self.cost)
+        return problem.keeping_fidelity(self)
 
     def with_roles(self, measured: Sequence[str], shared: Sequence[str]) -> Self:
         """The problem in which just these parameters are measured, and just these are shared."""
+        if self.fidelity and self.fidelity.name in (*measured, *shared):
+            raise ValueError(f"{self.fidelity.name!r} is a fidelity, and can have no other role.")
         for name in shared:
             if name in measured:
                 raise ValueError(
@@ -225,8 +234,23 @@ class Problem:
     def with_fidelity(self, name: str, distribution: BaseDistribution) -> Self:
         """The problem in which this parameter is the fidelity."""
         former = self.parameters.get(name, Parameter())
-        changed = replace(former, distribution=distribution, role="fidelity")
+        in_space = former.distribution is not None and former.in_space
+        changed = Parameter(distribution, "fidelity", former.baseline, in_space)
         return replace(self, parameters={**self.parameters, name: changed})
+
+    def keeping_fidelity(self, former: "Problem") -> Self:
+        """The problem with the former one's fidelity, if it has no other use for that name.
+
+        A fidelity outlives its place in the space, so that a cheap trial never becomes the best.
+        """
+        kept = former.fidelity
+        if kept is None:
+            return self
+        others = [p for name, p in self.parameters.items() if name != kept.name]
+        is_replaced = any(each.role == "fidelity" for each in others)
+        if is_replaced or self.parameters.get(kept.name, Parameter()).distribution is not None:
+            return self
+        return self.with_fidelity(kept.name, kept.distribution)
 
     def with_baseline(self, values: Mapping[str, Any]) -> Self:
         """The problem with just these baseline values."""

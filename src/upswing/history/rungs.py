@@ -3,9 +3,10 @@
 import itertools
 import math
 from dataclasses import dataclass
+from numbers import Real
 
 from upswing.distributions import FloatDistribution, IntDistribution
-from upswing.history.trial import FrozenTrial
+from upswing.history.trial import FrozenTrial, TrialState
 
 LOWER_RUNGS = (1 / 16, 1 / 4)
 TOP = 1.0
@@ -42,9 +43,11 @@ class Fidelity:
         return level
 
     def share(self, trial: FrozenTrial) -> float:
-        """Which share of the top a trial's value is. A trial with no value is the real thing."""
-        value = trial.params.get(self.name, trial.fixed_params.get(self.name, self.top))
-        return self._share_of(value)
+        """Which share of the top a trial's value is. One that never asked is the real thing."""
+        value = trial.params.get(self.name)
+        if value is None and trial.state is not TrialState.COMPLETE:
+            value = trial.fixed_params.get(self.name)
+        return self._share_of(float(value)) if isinstance(value, Real) else TOP
 
     def rung(self, trial: FrozenTrial) -> float:
         """The rung that is nearest to a trial's value. Only the top value is on the top rung."""

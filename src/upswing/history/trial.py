@@ -1,16 +1,18 @@
 """The record of one trial."""
 
 import enum
+import tempfile
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import count, takewhile
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from upswing.distributions import BaseDistribution
 from upswing.distributions.categorical import detached
-from upswing.history.base_trial import BaseTrial, given_value
+from upswing.history.base_trial import BaseTrial, FidelityRange, given_value
 from upswing.history.learning_curve import LearningCurve
 from upswing.history.observation import Measurement, Observation
 
@@ -90,8 +92,10 @@ class FrozenTrial(BaseTrial):
     constraint_errors: dict[str, float] = field(default_factory=dict)
     cost: float | None = None
     discarded: bool = False
-    resumed_from: "FrozenTrial | None" = field(default=None, compare=False, repr=False)
-    """The pruned or interrupted trial that this one continues. Its number is ``"rerun_of"``."""
+    chain: tuple["FrozenTrial", ...] = field(default=(), compare=False, repr=False)
+    """The trials that it continues, oldest first. Copies share these records, so only read them."""
+    study_folder: Path | None = field(default=None, compare=False, repr=False)
+    """Where its study keeps checkpoints."""
 
     def __post_init__(self) -> None:
         self.list_constraints()
@@ -186,6 +190,25 @@ class FrozenTrial(BaseTrial):
         fixed: Mapping[str, Any] = self.system_attrs.get("fixed_params", {})
         return fixed
 
+    @property
+    def resumed_from(self) -> "FrozenTrial | None":
+        """The trial with the same setting that this one continues, or None."""
+        return self.chain[-1].copy() if self.chain else None
+
+    @property
+    def chain_start(self) -> int:
+        """The number of the first trial of its `chain`, or else its own."""
+        return self.chain[0].number if self.chain else self.number
+
+    @property
+    def checkpoint_dir(self) -> Path:
+        """The folder that it shares with its `chain`. Outside a study, it is a temporary one."""
+        if self.study_folder is None:
+            self.study_folder = Path(tempfile.mkdtemp(prefix="upswing-"))
+        folder = self.study_folder / str(self.chain_start)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
     def set_user_attr(self, key: str, value: Any) -> None:
         """Keep a note with this record. The study is not changed."""
         self.user_attrs[key] = value
@@ -210,7 +233,8 @@ class FrozenTrial(BaseTrial):
             constraint_errors=dict(self.constraint_errors),
             cost=self.cost,
             discarded=self.discarded,
-            resumed_from=self.resumed_from and self.resumed_from.copy(),
+            chain=self.chain,
+            study_folder=self.study_folder,
         )
 
     def should_prune(self) -> bool:
@@ -228,6 +252,9 @@ class FrozenTrial(BaseTrial):
 
     def suggest(self, name: str, distribution: BaseDistribution) -> Any:
         return detached(given_value(name, distribution, self.params))
+
+    def _suggest_fidelity(self, name: str, distribution: FidelityRange) -> Any:
+        return self.suggest(name, distribution) if name in self.params else distribution.high
 
     def __lt__(self, other: "FrozenTrial") -> bool:
         return self.number < other.number

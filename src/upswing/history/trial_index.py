@@ -25,7 +25,11 @@ class TrialIndex:
         self.retries: dict[int, None] = {}
         """Those of them that wait to be run again, oldest first."""
         self.reruns: dict[int, int] = {}
-        """For each rerun, the trial that it repeats."""
+        """For each rerun or second chance, the trial that it repeats."""
+        self.continued: set[int] = set()
+        """The trials that have a rerun."""
+        self.attempts: dict[int, int] = {}
+        """For the rerun of a lapsed trial, which attempt in a row it is."""
         self.queue: deque[int] = deque()
         self._states = Column()
 
@@ -80,12 +84,15 @@ class TrialIndex:
             self.lapsed.remove(trial.number)
             self.retries.pop(trial.number, None)
 
+    def link(self, trial: FrozenTrial, earlier: FrozenTrial) -> None:
+        """Note that a trial continues an earlier one."""
+        self.reruns[trial.number] = earlier.number
+        self.continued.add(earlier.number)
+        trial.chain = (*earlier.chain, earlier)
+        trial.system_attrs["rerun_of"] = earlier.number
+
     def origin(self, number: int) -> int:
         """The first of the trials that this one continues, or else itself."""
         while number in self.reruns:
             number = self.reruns[number]
         return number
-
-    def attempts(self, number: int) -> int:
-        """How often this trial's parameters have been started, counting this time."""
-        return 1 + self.attempts(self.reruns[number]) if number in self.reruns else 1

@@ -19,12 +19,13 @@ from upswing.artifacts import transfer
 from upswing.exceptions import DuplicatedStudyError
 from upswing.integration.optuna_studies import (
     all_choices,
+    fidelity_note,
     known_constraints_note,
     plain,
     their_trial,
 )
 from upswing.study import Snapshot, Study
-from upswing.trial.from_optuna import KNOWN_CONSTRAINTS, PREFIX
+from upswing.trial.from_optuna import FIDELITY, KNOWN_CONSTRAINTS, PREFIX
 
 _MARK = PREFIX + "export"
 """The system attribute by which an exported study, and each of its trials, is known."""
@@ -106,9 +107,13 @@ class _Export:
             for trial in trials[len(earlier) :]:
                 storage.create_new_trial(study_id, trial)
         known = storage.get_study_user_attrs(study_id)
-        note = known_constraints_note(source.history)
-        if note != known.get(KNOWN_CONSTRAINTS):
-            storage.set_study_user_attr(study_id, KNOWN_CONSTRAINTS, note)
+        notes = {
+            KNOWN_CONSTRAINTS: known_constraints_note(source.history),
+            FIDELITY: fidelity_note(source.history),
+        }
+        for key, note in notes.items():
+            if note != known.get(key):
+                storage.set_study_user_attr(study_id, key, note)
         for key, value in plain(source.user_attrs).items():
             if key.startswith(transfer.PREFIX):
                 storage.set_study_system_attr(study_id, key, value)

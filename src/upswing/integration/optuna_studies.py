@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,6 +24,7 @@ from upswing.storages import BaseStorage, get_storage
 from upswing.study import Snapshot, Study
 from upswing.study.checks import check_name, check_sampler
 from upswing.trial.from_optuna import (
+    CHEAP,
     INFEASIBLE,
     KNOWN_CONSTRAINTS,
     NOTED,
@@ -46,7 +48,7 @@ def from_optuna(
     space = {name: our_distribution(json_to_distribution(d)) for name, d in note["space"].items()}
     problem = our_problem(study).with_space(space, note["texts"])
     check_sampler(sampler, problem)
-    created = events.StudyCreated(problem, secrets.randbits(63))
+    created = events.StudyCreated(problem, secrets.randbits(63), uuid.uuid4().hex)
     log = our_events(study)
     History.of_events(created, log)  # Raises if the trials do not fit.
     storage = get_storage(storage)
@@ -63,6 +65,15 @@ def known_constraints_note(history: History) -> dict[str, Any] | None:
         return None
     space = {n: distribution_to_json(_theirs(d)) for n, d in history.space.items() if n in named}
     return {"space": space, "texts": list(history.problem.parameter_constraints)}
+
+
+def fidelity_note(history: History) -> dict[str, Any] | None:
+    """What `from_optuna` needs to declare a study's fidelity again."""
+    fidelity = history.problem.fidelity
+    if fidelity is None:
+        return None
+    parts = {part: getattr(fidelity.distribution, part) for part in ("low", "high", "log", "step")}
+    return {"name": fidelity.name, **parts}
 
 
 def _theirs(ours: BaseDistribution) -> Any:
@@ -167,6 +178,8 @@ def _hidden_faults(trial: FrozenTrial, study: Snapshot) -> dict[str, float]:
     history = study.history
     if not all(each.allows(trial.params) for each in history.known_constraints):
         return {INFEASIBLE: 1.0}
+    if history.problem.fidelity and history.problem.fidelity.share(trial) < 1:
+        return {CHEAP: 1.0}
     if not study.is_feasible(trial) or any(
         objective.may_be_worse(history.outcomes.told(objective.name).bounds[trial.number])
         for objective in history.problem.objectives

@@ -32,9 +32,7 @@ def assign(history: History, allowance: Allowance, count: int, prunes: bool) -> 
     ``prunes`` says whether the study's pruner stops a trial at its rung.
     """
     complete = history.roster.counts[TrialState.COMPLETE]
-    may_have_curves = (
-        prunes and complete and any(t.intermediate_values for t in history.trials[-8:])
-    )
+    may_have_curves = prunes and complete and history.has_reports
     if not (history.problem.fidelity or may_have_curves):
         return Assignment()
     # The engine brings in SciPy and Numba, which `import upswing` should not wait for.

@@ -29,7 +29,7 @@ def next_check(ladder: Ladder, budget: Budget, count: int) -> Assignment | None:
         return None
     scores = history.outcomes.scores()[:, :1].sum(axis=1)
     waiting = [each[rung].number for each in there if TOP not in each]
-    waiting = [number for number in waiting if np.isfinite(scores[number])]
+    waiting = [n for n in waiting if np.isfinite(scores[n]) and n not in history.roster.continued]
     if not (waiting and budget.has_room(TOP, max(lacking, count))):
         return None
     best = max(waiting, key=lambda number: scores[number])

@@ -24,13 +24,12 @@ def promising(ladder: Ladder, rung: float, can_pay_for: Callable[[FrozenTrial], 
     """
     history = ladder.history
     latest = [trials[-1] for trials in by_setting(history)]
-    resumed = set(history.roster.reruns.values())
     below = []
     rivals = []
     for trial in latest:
         reached = ladder.reached(trial)
         is_broken = any(miss > 0 for miss in trial.constraints.values())
-        if trial.number in resumed or is_broken or not reached:
+        if trial.number in history.roster.continued or is_broken or not reached:
             continue
         if reached >= rung or (rung < 1 and ladder.rung(trial) >= rung):
             rivals.append(trial.number)

@@ -19,6 +19,7 @@ _SETTINGS = dict(zip(LOWER_RUNGS, (3, 1), strict=True))
 """The most trials that it gets, for each parameter. More would only polish a cheap result."""
 _DEAREST = 0.6
 """A rung that costs more than this share of a whole run, as with a long set-up, is left out."""
+_TIME_MARGIN = 0.25
 _LATEST = 5
 _ROUNDING = 1e-9
 
@@ -36,7 +37,9 @@ class Budget:
     """The price of a whole run."""
     left: float
     reserve: float = 1.0
-    """What it takes to finish the leader."""
+    """What it takes to finish the leader. A time runs out for all workers at once."""
+    margin: float = 0.0
+    """What cheap trials leave beyond that, since a time is less sure than a cost."""
 
     @classmethod
     def of(cls, ladder: Ladder, allowance: Allowance) -> Self:
@@ -50,8 +53,10 @@ class Budget:
             budgets.append(cls(ladder, allowance, _cost, whole, allowance.cost / whole - promised))
         whole = _whole_price(ladder, _seconds) if allowance.seconds < math.inf else None
         if whole:
-            left = allowance.workers * allowance.seconds / whole
-            budgets.append(cls(ladder, allowance, _seconds, whole, left, allowance.workers))
+            workers = allowance.workers
+            left = workers * allowance.seconds / whole
+            margin = workers * _TIME_MARGIN
+            budgets.append(cls(ladder, allowance, _seconds, whole, left, workers, margin))
         return min(budgets, key=lambda budget: budget.left)
 
     @property
@@ -73,7 +78,8 @@ class Budget:
     def has_room(self, rung: float, count: int) -> bool:
         """Whether so many trials at a rung would leave enough to finish the leader."""
         trials = self.allowance.trials
-        is_paid_for = self.left - count * self._price_of(rung) >= self.reserve - _ROUNDING
+        taken = max(count, self.reserve) * self._price_of(rung)
+        is_paid_for = self.left - taken >= self.reserve + self.margin - _ROUNDING
         return is_paid_for and (trials == math.inf or trials - count >= self._trials / 4)
 
     def next_rung(self, count: int) -> float:
@@ -86,7 +92,8 @@ class Budget:
             most = min(_SETTINGS[rung] * (parameters + 1), self._trials / 3)
             is_due = sum(paid) < _SHARES[rung] * total and len(paid) < most
             # What is too little for two whole runs is spent before the last one, and not after.
-            is_due |= rung == LOWER_RUNGS[-1] and self.left < 2 * self.reserve
+            if rung == LOWER_RUNGS[-1] and self.left < 2 * self.reserve:
+                is_due |= not self._seems_free(rung)
             if is_due and self._price_of(rung) <= _DEAREST and self.has_room(rung, count):
                 return rung
         return TOP
@@ -103,6 +110,14 @@ class Budget:
             if trial.state is not TrialState.WAITING:
                 paid[self.ladder.rung(trial)].append(self._paid(trial))
         return paid
+
+    def _seems_free(self, rung: float) -> bool:
+        """Whether the last trial there was stopped before it had a price. More would never end."""
+        for trial in reversed(self.ladder.history.trials):
+            has_ended = trial.state.is_finished() and not trial.discarded
+            if has_ended and self.ladder.rung(trial) == rung:
+                return not self.price(trial)
+        return False
 
     def _price_of(self, rung: float) -> float:
         """What a trial at this rung takes, once a few have shown that."""

@@ -109,5 +109,5 @@ def _tree(history: History, own: int = -1) -> _Node:
 
 
 def _chosen(history: History, settings: Mapping[str, Setting]) -> dict[str, Setting]:
-    """Without the measured conditions, whose other values the search cannot reach."""
-    return {name: each for name, each in settings.items() if name not in history.problem.measured}
+    """Without the conditions and the fidelity, whose other values the search cannot reach."""
+    return {name: each for name, each in settings.items() if name not in history.problem.unchosen}

@@ -81,5 +81,5 @@ class GridSampler(BaseSampler):
 
 
 def _is_queued(history: History, number: int) -> bool:
-    """Whether the trial came with any values but its measured conditions."""
-    return bool(history.trials[number].fixed_params.keys() - history.problem.measured)
+    """Whether the trial came with any values but its measured conditions and its fidelity."""
+    return bool(history.trials[number].fixed_params.keys() - history.problem.unchosen)

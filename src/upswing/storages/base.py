@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 from upswing.exceptions import DuplicatedStudyError
+from upswing.history.checkpoints import default_root
 from upswing.history.events import Event
 
 
@@ -50,6 +52,10 @@ class BaseStorage(ABC):
             self.check_not_optunas(study_name)
             raise KeyError(f"There is no study named {study_name!r}, only {list(known)[:20]}.")
         return known[study_name]
+
+    def checkpoint_root(self) -> Path:
+        """Where its studies keep their checkpoints, unless they name another place."""
+        return default_root()
 
     def impatient(self) -> AbstractContextManager[None]:
         """A block in which no call waits long for the storage, because the user wants to stop."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from upswing.exceptions import UpdateFinishedTrialError
 from upswing.history import FrozenTrial, History, Problem
+from upswing.history.checkpoints import folder_name
 from upswing.history.events import Event, ProblemDeclared, StudyCreated
 from upswing.history.optuna_form import keeping_constraints
 from upswing.storages.base import BaseStorage
@@ -24,8 +25,9 @@ class Journal:
     skips it alike, and its writer gets the error.
     """
 
-    def __init__(self, storage: BaseStorage, study_id: int) -> None:
+    def __init__(self, storage: BaseStorage, study_id: int, study_name: str = "") -> None:
         self.storage = storage
+        self._study_name = study_name
         self._study_id = study_id
         self._lock = threading.RLock()
         self.planning = threading.RLock()
@@ -78,6 +80,7 @@ class Journal:
         with self.reading() as history:
             while True:
                 problem = keeping_constraints(history.problem, edit(history.problem))
+                problem = problem.keeping_fidelity(history.problem)
                 if problem == history.problem:
                     return False
                 version = history.problem_version
@@ -117,7 +120,8 @@ class Journal:
             position += 1
             if history is None:
                 assert isinstance(event, StudyCreated)
-                history = History(event)
+                name = folder_name(self._study_name, event.seed, event.identity)
+                history = History(event, self.storage.checkpoint_root() / name)
             try:
                 if not is_checked:
                     history.check(event)
@@ -131,7 +135,7 @@ class Journal:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy reads the log for itself."""
-        return Journal, (self.storage, self._study_id)
+        return Journal, (self.storage, self._study_id, self._study_name)
 
 
 @dataclass(slots=True)

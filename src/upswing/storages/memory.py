@@ -3,8 +3,10 @@
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+from upswing.history.checkpoints import default_root
 from upswing.history.events import Event
 from upswing.storages.base import BaseStorage, deleted, duplicate
 from upswing.storages.lock import Lock
@@ -18,6 +20,7 @@ class InMemoryStorage(BaseStorage):
         self._logs: list[list[Event]] = []
         self._leases: set[str] = set()
         self._lock = Lock()
+        self._checkpoint_root = default_root()
 
     def create(self, study_name: str, events: Sequence[Event]) -> int:
         with self._lock:
@@ -57,6 +60,9 @@ class InMemoryStorage(BaseStorage):
 
     def dead_leases(self, tokens: Collection[str]) -> set[str]:
         return set(tokens) - self._leases
+
+    def checkpoint_root(self) -> Path:
+        return self._checkpoint_root
 
     def _log(self, study_id: int) -> list[Event]:
         log = self._logs[study_id]

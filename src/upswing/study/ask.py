@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from upswing.distributions import BaseDistribution
 from upswing.history import History, Setting, events, now
 from upswing.history.rungs import TOP, rung_of
@@ -17,6 +19,10 @@ from upswing.study.lineup import Lineup
 from upswing.trial import Trial, planning
 
 MAX_BATCH = 500
+
+
+class NoWholeRunFits(Exception):
+    """What is left of a loop's budget would not finish another trial, so none has started."""
 
 
 @dataclass(frozen=True)
@@ -83,16 +89,24 @@ def _prepare(
     given = roles.conditions(history, order.given, space)
     shared = history.shared if order.shared is None else order.shared
     lineup = Lineup(history, order.count, space, shared, dict(given))
+    candidates = None if order.candidates is None else list(order.candidates)
     fidelity = history.problem.fidelity
+    is_planned = order.prunes
     if fidelity is not None:
-        lineup.held.setdefault(fidelity.name, fidelity.top)
+        name = fidelity.name
+        lineup.held.setdefault(name, sampler.fixed_params.get(name, fidelity.top))
+        lineup.is_fidelity_given = name in given
+        naming_it = [given, sampler.fixed_params, *(candidates or ())]
+        is_planned = sampler.fits_gps and not any(name in values for values in naming_it)
     lineup.fill(is_loop=order.lease is not None)
-    if order.prunes or (fidelity and sampler.fits_gps and fidelity.name not in given):
-        _follow_the_planner(history, order, lineup)
+    if is_planned:
+        _follow_the_planner(sampler, order, lineup, candidates)
+    if fidelity is not None and candidates is not None:
+        candidates = [{fidelity.name: lineup.held[fidelity.name], **row} for row in candidates]
     has_new_trials = lineup.size > len(lineup.members)
     if order.lease is not None and has_new_trials and sampler.is_exhausted(history):
         lineup.size = len(lineup.members)
-    pool = _checked_pool(sampler, history, space, order.candidates, given)
+    pool = _checked_pool(sampler, history, space, candidates, given)
     if pool and has_new_trials and not _having(pool, lineup.held):
         raise ValueError(f"There is no candidate that has {lineup.held}.")
     if lineup.members or not pool:  # A candidate shows that the constraints can be met.
@@ -107,18 +121,32 @@ def _prepare(
     return lineup, pool
 
 
-def _follow_the_planner(history: History, order: Order, lineup: Lineup) -> None:
+def _follow_the_planner(
+    sampler: BaseSampler, order: Order, lineup: Lineup, candidates: list[Mapping[str, Any]] | None
+) -> None:
     """Give the free places their rung, and some of them to settings that get a second chance."""
+    history = lineup.history
+
+    def may_resume(number: int) -> bool:
+        params = history.trials[number].params
+
+        def agrees(values: Mapping[str, Any]) -> bool:
+            return all(np.array_equal(params.get(n, value), value) for n, value in values.items())
+
+        return agrees(sampler.fixed_params) and (candidates is None or any(map(agrees, candidates)))
+
     free = lineup.size - len(lineup.members)
     assignment = assign(history, order.allowance, free, order.prunes)
     if assignment is None:
+        if not lineup.members:
+            raise NoWholeRunFits
         lineup.size = len(lineup.members)
         return
     lineup.rung = assignment.rung
     fidelity = history.problem.fidelity
     if fidelity is not None:
         lineup.held[fidelity.name] = fidelity.value(assignment.rung or TOP)
-    lineup.resume(assignment.resumed)
+    lineup.resume(list(filter(may_resume, assignment.resumed)))
 
 
 def _declare_roles(
@@ -129,7 +157,8 @@ def _declare_roles(
     is_new = not (history.space or history.branches)
     if is_new and not isinstance(shared, str):
         roles.check_names(shared, known)
-    context = [*history.context, *given]
+    fidelity = history.problem.fidelity
+    context = [n for n in (*history.context, *given) if fidelity is None or n != fidelity.name]
     roles.declare(journal, history, context, shared, known.union(given) if is_new else known)
 
 
@@ -201,9 +230,10 @@ class _Batch:
         """Fix each trial's own and held values, as if it had been queued with just those."""
         for trial in trials:
             own = self._history.own_values(trial.number)
-            values = own | self._held | self._fidelity(trial.number, own)
+            imposed = self._held | self._fidelity(trial.number, own)
+            values = own | imposed
             if values != self._history.trials[trial.number].fixed_params:
-                held = [name for name in values if name not in own or own[name] != values[name]]
+                held = [name for name in imposed if name not in own or own[name] != values[name]]
                 self._journal.record(
                     events.TrialAttrSet(trial.number, "fixed_params", values, system=True),
                     events.TrialAttrSet(trial.number, "held", held, system=True),
@@ -212,11 +242,13 @@ class _Batch:
     def _fidelity(self, number: int, own: dict[str, Any]) -> dict[str, Any]:
         """A trial's fidelity: that of its rung or, for a queued one, its own or the top."""
         fidelity = self._history.problem.fidelity
-        if fidelity is None or self._lineup.rung is None:
+        if fidelity is None or fidelity.name not in self._held or self._lineup.is_fidelity_given:
             return {}
         rung = rung_of(self._history.trials[number])
-        default = own.get(fidelity.name, fidelity.top)
-        return {fidelity.name: default if rung is None else fidelity.value(rung)}
+        if rung is not None:
+            return {fidelity.name: fidelity.value(rung)}
+        default = self._sampler.fixed_params.get(fidelity.name, fidelity.top)
+        return {fidelity.name: own.get(fidelity.name, default)}
 
     def _kept(self, trial: Trial) -> dict[str, Setting]:
         """The plan that a rerun takes over from the trial that it repeats."""
@@ -303,6 +335,8 @@ def _checked_pool(
     roles.check_given(history, given)
     if not sampler.takes_candidates or any(c.sums for c in history.known_constraints):
         raise ValueError("candidates need GPSampler, and do not go with a sum(...) constraint.")
+    if (fidelity := history.problem.fidelity) and space:
+        space = {fidelity.name: fidelity.distribution, **space}
     pool = []
     for row in ({**each, **given} for each in candidates):
         if not space or row.keys() != space.keys():

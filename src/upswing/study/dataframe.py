@@ -44,6 +44,10 @@ def trials_dataframe(
             rows = [{names[0]: trial.value} for trial in trials]
         elif attr == "measurements":
             rows = [{name: m.value for name, m in trial.measurements.items()} for trial in trials]
+        elif attr == "resumed_from":
+            numbers = [trial.chain[-1].number if trial.chain else None for trial in trials]
+            columns[attr, ""] = pd.Series(numbers, dtype="Int64")
+            continue
         else:
             rows = [_cells(getattr(trial, attr)) for trial in trials]
         for key in sorted({key for row in rows for key in row}, key=str):

@@ -20,7 +20,7 @@ def lapse(journal: Journal, numbers: Iterable[int], reason: str, blameless: bool
     for number in numbers:
         # Its worker may just have finished it, or another may have noticed first.
         with journal.reading(fresh=False) as history, suppress(UpdateFinishedTrialError):
-            rerun = blameless or history.roster.attempts(number) < MOST_ATTEMPTS
+            rerun = blameless or history.roster.attempts.get(number, 1) < MOST_ATTEMPTS
             journal.record(TrialLapsed(number, now(), reason, rerun))
             fate = "will be run again" if rerun else f"is given up after {MOST_ATTEMPTS} attempts"
             _logger.warning("Trial %d %s. %s", number, fate, reason)

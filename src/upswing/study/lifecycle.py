@@ -1,16 +1,18 @@
 """A study's lifecycle in its storage: creating, resuming, listing, copying and deleting it."""
 
+import os
 import secrets
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from operator import attrgetter
+from pathlib import Path
 from typing import Any, Literal
 
 from upswing.distributions import BaseDistribution
 from upswing.exceptions import DuplicatedStudyError
-from upswing.history import Direction, FrozenTrial, History, Problem, events
+from upswing.history import Direction, FrozenTrial, History, Problem, checkpoints, events
 from upswing.history.objective import as_direction
 from upswing.logging import get_logger
 from upswing.pruners import BasePruner
@@ -65,6 +67,7 @@ def create_study(
     related: Related | None = None,
     baseline: Mapping[str, Any] | None = None,
     problem: Problem | None = None,
+    checkpoint_root: str | os.PathLike[str] | None = None,
 ) -> Study:
     """Start a study.
 
@@ -89,6 +92,8 @@ def create_study(
             is resumed takes it as in `Study.set_baseline`.
         problem: The parameters and metrics as one `Problem`, in place of the directions, the space
             and its constraints. A study that is resumed takes it as in `Study.declare`.
+        checkpoint_root: The folder under which each `Trial.checkpoint_dir` is made, for every
+            worker. By default it is beside a SQLite file, or else in the working directory.
     """
     storage = get_storage(storage)
     if study_name is None:
@@ -114,8 +119,11 @@ def create_study(
     check_sampler(sampler, first, sources)
     check_pruner(pruner)
     log: list[events.Event] = [
-        events.StudyCreated(first, secrets.randbits(63) if seed is None else seed)
+        events.StudyCreated(first, secrets.randbits(63) if seed is None else seed, uuid.uuid4().hex)
     ]
+    root = None if checkpoint_root is None else _checked_root(checkpoint_root)
+    if root is not None:
+        log.append(events.StudyAttrSet(checkpoints.ROOT, root, system=True))
     if sources:
         log.append(events.SourcesSet(sources))
     try:
@@ -139,11 +147,22 @@ def create_study(
         wanted = completed(problem or stored.problem)
         study.declare(wanted.with_baseline(stored.problem.baseline))
         study.set_baseline(wanted.baseline)
+    if root is not None and root != study.system_attrs.get(checkpoints.ROOT):
+        study.set_system_attr(checkpoints.ROOT, root)
     if related is not None:
         study._set_sources(sources)  # noqa: SLF001
     study.sampler = sampler or study.sampler
     _logger.info("Resuming the study with name: %s", study_name)
     return study
+
+
+def _checked_root(root: object) -> str:
+    if not isinstance(root, str | os.PathLike):
+        raise TypeError(f"checkpoint_root must be the path of a folder, not {root!r}.")
+    path = Path(root).expanduser().absolute()
+    if path.is_file():
+        raise ValueError(f"checkpoint_root must be a folder, but {path} is a file.")
+    return str(path)
 
 
 def _check_is_as_stored(
@@ -184,7 +203,7 @@ def load_study(
 
 
 def delete_study(*, study_name: str, storage: str | BaseStorage) -> None:
-    """Remove a study and all its trials, for good."""
+    """Remove a study and all its trials, for good. Its checkpoints stay."""
     storage = get_storage(storage)
     storage.delete(storage.study_id(study_name))
 
@@ -196,11 +215,16 @@ def copy_study(
     to_storage: str | BaseStorage,
     to_study_name: str | None = None,
 ) -> None:
-    """Copy a study's whole log, or nothing. The copy goes on just as the original would."""
+    """Copy a study's whole log, or nothing. The copy goes on just as the original would.
+
+    Checkpoints are not copied, and the copy keeps its own apart.
+    """
     origin = get_storage(from_storage)
     name = from_study_name if to_study_name is None else to_study_name
     check_name(name)
-    get_storage(to_storage).create(name, list(origin.read(origin.study_id(from_study_name), 0)))
+    created, *log = origin.read(origin.study_id(from_study_name), 0)
+    assert isinstance(created, events.StudyCreated)
+    get_storage(to_storage).create(name, [replace(created, identity=uuid.uuid4().hex), *log])
 
 
 def get_all_study_names(storage: str | BaseStorage) -> list[str]:

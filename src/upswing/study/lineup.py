@@ -37,11 +37,13 @@ class Lineup:
     """The members that have finished, and get a second chance."""
     rung: float | None = None
     """The share of a whole run that the planner gives the trials that were not waiting."""
+    is_fidelity_given: bool = False
+    """Whether the held fidelity comes from the user, and so is every member's."""
 
     def fill(self, is_loop: bool) -> None:
         """Take the waiting trials in order, or raise ``ValueError`` if no batch can be made."""
         history = self.history
-        given = dict(self.held)  # So far, only the conditions are held.
+        given = dict(self.held)  # So far, only the conditions and any fidelity are held.
         for number in chain(history.roster.retries if is_loop else (), history.roster.queue):
             if len(self.members) == self.size:
                 break

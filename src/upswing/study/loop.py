@@ -20,7 +20,7 @@ from upswing.logging import get_logger
 from upswing.planner import Allowance
 from upswing.storages.journal import Journal
 from upswing.study import leases, tell
-from upswing.study.ask import MAX_BATCH
+from upswing.study.ask import MAX_BATCH, NoWholeRunFits
 from upswing.study.progress import progress_bar
 from upswing.trial import Trial
 
@@ -103,6 +103,8 @@ class Loop:
         self._total_cost = 0.0
         self._free_trials = 0
         """How many trials have ended since the study's cost last changed."""
+        self._is_short = False
+        """Whether the planner's latest answer was that no whole run fits."""
 
     def run(
         self, objective: ObjectiveFunc, executor: Executor | None, show_progress_bar: bool
@@ -131,6 +133,8 @@ class Loop:
                     reason = f"It was cut short by {error!r}."
                     leases.lapse_own(self._journal, self._lease, reason, blameless)
                 raise
+        if self._is_short:
+            _logger.info("Stopping, because what is left of the budget would not finish a trial.")
 
     def _declare_budget(self) -> None:
         """Log ``max_cost``, since the sampler and the pruner plan by what is left of it.
@@ -270,11 +274,16 @@ class Loop:
         if time.monotonic() - self._looked > _POLL:
             self._looked = time.monotonic()
             leases.lapse_abandoned(self._journal, self._lease)
+        self._is_short = False
         if self.stopped or self._spent(self._started) >= 1 - _ROUNDING:
             return []
         if self._budget.n_trials is not None:
             most = math.ceil(min(most, self._budget.n_trials - self._started))
-        trials = self._start(self._lease, most, self._allowance())
+        try:
+            trials = self._start(self._lease, most, self._allowance())
+        except NoWholeRunFits:
+            self._is_short = True
+            return []
         self._started += len(trials)
         return trials
 

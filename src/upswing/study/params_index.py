@@ -29,7 +29,10 @@ class ParamsIndex:
 
 
 def _values_of(trial: FrozenTrial) -> list[Mapping[str, Any]]:
-    return [trial.params, trial.system_attrs.get("fixed_params", trial.params)]
+    fixed = trial.system_attrs.get("fixed_params", trial.params)
+    held = trial.system_attrs.get("held", ())
+    own = {name: value for name, value in fixed.items() if name not in held}
+    return [trial.params, fixed, own or fixed]
 
 
 def _hash(params: Mapping[str, Any]) -> int:

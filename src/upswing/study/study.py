@@ -32,7 +32,7 @@ from upswing.pruners import BasePruner, GPPruner, MedianPruner
 from upswing.samplers import BaseSampler, GPSampler
 from upswing.storages import BaseStorage, get_storage
 from upswing.storages.journal import Journal
-from upswing.study import dataframe, loop, roles, tell
+from upswing.study import checkpoints, dataframe, loop, roles, tell
 from upswing.study.ask import Order, start_trials
 from upswing.study.checks import check_problem, check_pruner, check_sampler, with_baseline
 from upswing.study.params_index import ParamsIndex
@@ -40,7 +40,7 @@ from upswing.study.related import Related, sources_of
 from upswing.study.snapshot import Snapshot
 from upswing.study.summary import summary_html
 from upswing.trial import Trial
-from upswing.trial.create import checked_copy
+from upswing.trial.additions import additions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,7 +68,7 @@ class Study:
     ) -> None:
         storage = get_storage(storage)
         self.study_name = study_name
-        self._journal = Journal(storage, storage.study_id(study_name))
+        self._journal = Journal(storage, storage.study_id(study_name), study_name)
         self._params_index = ParamsIndex()
         self._loops: list[loop.Loop] = []
         check_pruner(pruner)
@@ -168,7 +168,8 @@ class Study:
             best = history.outcomes.best
             if best is None:
                 feasible = "feasible " if history.branches else ""
-                raise ValueError(f"No {feasible}trials are completed yet.")
+                where = "" if history.outcomes.at_the_top().all() else " at full fidelity"
+                raise ValueError(f"No {feasible}trials are completed yet{where}.")
             return best.copy()
 
     @property
@@ -226,6 +227,8 @@ class Study:
                 attrs = (*attrs, "measurements")
             if any(trial.cost is not None for trial in trials):
                 attrs = (*attrs, "cost")
+            if any(trial.chain for trial in trials):
+                attrs = (*attrs, "resumed_from")
         return dataframe.trials_dataframe(
             trials, attrs, multi_index, len(self.directions), self.metric_names
         )
@@ -295,7 +298,8 @@ class Study:
             trial_timeout: Seconds after which a trial is stopped and fails. The objective then
                 runs in a process of its own.
             max_cost: No trial starts once `total_cost` has reached this. Earlier calls and other
-                workers count, so a resumed study keeps to the same budget.
+                workers count, so a resumed study keeps to the same budget. With learning curves or
+                a fidelity, this and ``timeout`` end the loop once no whole run fits.
             given: The measured conditions of all these trials, as in `ask_batch`.
         """
         if not callable(func):
@@ -489,13 +493,22 @@ class Study:
 
     def add_trials(self, trials: Iterable[FrozenTrial]) -> None:
         """Add several trials: all of them or, if one does not fit the study, none."""
-        copies = [checked_copy(trial) for trial in trials]
+        trials = list(trials)
         with self._journal.reading() as history:
-            for trial in copies:
-                _check_names(history.problem, trial)
-            history.check_additions(copies)
-            if copies:
-                self._journal.record(*map(events.TrialAdded, copies))
+            added = additions(trials, history.trials)
+            for event in added:
+                _check_names(history.problem, event.trial)
+            history.check_additions(event.trial for event in added)
+            if added:
+                self._journal.record(*added)
+
+    def clear_checkpoints(self) -> int:
+        """Delete the `Trial.checkpoint_dir` of each finished trial, and return how many went.
+
+        The folders of `best_trials`, of running trials and of those that wait to be run again stay.
+        A setting whose folder has gone may still get a second chance, and then finds it empty.
+        """
+        return checkpoints.clear(self._journal)
 
     def declare(
         self, problem: Problem, *, retired: Mapping[str, Sequence[Any]] | None = None

@@ -219,7 +219,7 @@ def _warn_of_doubts(trial: FrozenTrial, history: History) -> None:
             line = "Trial %d has %s = %s, outside the range from %g to %g. %s"
             _logger.warning(line, trial.number, metric.name, each.value, low, high, fate)
     if "baseline" in trial.system_attrs and trial.state is TrialState.COMPLETE:
-        for name in trial.fixed_params.keys() - trial.params.keys():
+        for name in history.own_values(trial.number).keys() - trial.params.keys():
             line = "The baseline has %r, but its trial asked only for %s."
             _logger.warning(line, name, list(trial.params))
 
@@ -232,6 +232,10 @@ def _log_result(trial: FrozenTrial, history: History) -> None:
         _logger.warning(
             "Trial %d failed with parameters: %s. %s", trial.number, trial.params, reason
         )
+    elif history.problem.fidelity and history.problem.fidelity.share(trial) < 1:
+        results = {name: each.value for name, each in trial.measurements.items()}
+        line = "Trial %d finished at a lower fidelity with results: %s and parameters: %s."
+        _logger.info(line, trial.number, results, trial.params)
     elif not trial.values:
         verdict = "meets" if history.outcomes.is_feasible(trial) else "does not meet"
         results = {name: each.value for name, each in trial.measurements.items()}

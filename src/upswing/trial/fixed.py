@@ -6,13 +6,14 @@ from typing import Any
 from upswing.distributions import BaseDistribution
 from upswing.distributions.categorical import detached
 from upswing.history import FrozenTrial, TrialState, now
-from upswing.history.base_trial import given_value
+from upswing.history.base_trial import FidelityRange, given_value
 
 
 class FixedTrial(FrozenTrial):
     """Hands an objective the given values, to test it or to rerun the best settings.
 
-    ``params`` and ``distributions`` fill up as the objective asks.
+    ``params`` and ``distributions`` fill up as the objective asks. A fidelity that is not given is
+    at its top.
 
     Examples:
         >>> FixedTrial({"x": 0.25}).suggest_float("x", 0, 1)
@@ -26,6 +27,10 @@ class FixedTrial(FrozenTrial):
     def set_system_attr(self, key: str, value: Any) -> None:
         """As `Trial.set_system_attr`, so that an objective with artifacts can be tested."""
         self.system_attrs[key] = value
+
+    def _suggest_fidelity(self, name: str, distribution: FidelityRange) -> Any:
+        self._given.setdefault(name, distribution.high)
+        return self.suggest(name, distribution)
 
     def suggest(self, name: str, distribution: BaseDistribution) -> Any:
         self.params[name] = given_value(name, distribution, self._given)

@@ -11,7 +11,7 @@ from upswing.distributions import (
     IntDistribution,
 )
 from upswing.history import FrozenTrial, Problem, TrialState, events
-from upswing.trial.create import checked_copy
+from upswing.trial.additions import additions
 
 PREFIX = "upswing:"
 """It starts the keys of the attributes that an export adds."""
@@ -21,22 +21,34 @@ INFEASIBLE = "infeasible in Upswing"
 """The constraint that an export gives a trial which breaks a known constraint."""
 KNOWN_CONSTRAINTS = PREFIX + "known constraints"
 """The attribute in which an export keeps their texts, and the ranges that they name."""
+CHEAP = "at a lower fidelity in Upswing"
+"""The constraint that an export gives a trial below the top, so that it is not best there."""
+FIDELITY = PREFIX + "fidelity"
+"""The attribute in which an export keeps the fidelity's name and range."""
 
 
 def our_events(study: Any) -> list[events.Event]:
     """What follows `StudyCreated` in the log of a study with the same attributes and trials."""
-    attrs = (item for item in study.user_attrs.items() if item[0] != KNOWN_CONSTRAINTS)
+    attrs = (
+        item for item in study.user_attrs.items() if item[0] not in (KNOWN_CONSTRAINTS, FIDELITY)
+    )
     log: list[events.Event] = [events.StudyAttrSet(*item) for item in attrs]
     trials = map(our_trial, study.get_trials(deepcopy=False))
-    return [*log, *(events.TrialAdded(checked_copy(trial)) for trial in trials)]
+    return [*log, *additions(trials)]
 
 
 def our_problem(study: Any) -> Problem:
-    """The problem that has its objectives."""
+    """The problem that has its objectives, and any fidelity that our export has noted."""
     directions = [direction.name.lower() for direction in study.directions]
     names = study.metric_names
     is_usable = names and len(set(names)) == len(names)
-    return Problem.of_directions(directions, names if is_usable else None)
+    problem = Problem.of_directions(directions, names if is_usable else None)
+    note = study.user_attrs.get(FIDELITY)
+    if not note:
+        return problem
+    kind = IntDistribution if isinstance(note["low"], int) else FloatDistribution
+    distribution = kind(note["low"], note["high"], note["log"], note["step"])
+    return problem.with_fidelity(note["name"], distribution)
 
 
 def our_distribution(theirs: Any) -> BaseDistribution:
@@ -74,7 +86,7 @@ def our_trial(theirs: Any) -> FrozenTrial:
         constraints={
             key: math.inf if math.isnan(value) else value
             for key, value in theirs.constraints.items()
-            if key != INFEASIBLE
+            if key not in (INFEASIBLE, CHEAP)
         },
         intermediate_values=theirs.intermediate_values,
         **noted,

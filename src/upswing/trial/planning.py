@@ -1,15 +1,16 @@
 """Asking a sampler for plans and logging them, while other threads and processes go on."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import takewhile
 
 import numpy as np
 
 from upswing.distributions import BaseDistribution, NumericDistribution
-from upswing.history import History, Setting, TrialState
-from upswing.history.base_trial import given_value
+from upswing.history import FrozenTrial, History, Setting, TrialState
+from upswing.history.base_trial import FidelityRange, given_value
 from upswing.history.events import ParamSet, TrialAttrSet, TrialPlanned
-from upswing.history.rungs import LOWER_RUNGS, TOP, rung_of
+from upswing.history.rungs import LOWER_RUNGS, TOP, Fidelity, rung_of
 from upswing.samplers import BaseSampler, Plan, Request
 from upswing.storages.journal import Journal
 
@@ -37,6 +38,12 @@ def hand_out(
             if fixed:
                 pinned = {**history.foreseen(fixed), **pinned, **chosen}
             planned = history.plans.get(number, {})
+            if trial.chain:  # It keeps its setting under any range that still allows that.
+                planned = planned | {
+                    name: Setting(planned[name].value, distribution)
+                    for name, distribution in wanted.items()
+                    if name in planned and distribution.contains(planned[name].value)
+                }
         if any(n not in planned or planned[n].distribution != d for n, d in wanted.items()):
             [planned] = make_plans(journal, sampler, [Request(number, wanted, pinned)])
         chosen |= {name: Setting(d.cast(planned[name].value), d) for name, d in wanted.items()}
@@ -45,28 +52,50 @@ def hand_out(
 
 
 def declare_fidelity(
-    journal: Journal, sampler: BaseSampler, number: int, name: str, distribution: BaseDistribution
-) -> None:
-    """Make a parameter the study's fidelity, and fix its value in a trial that has none for it."""
+    journal: Journal, sampler: BaseSampler, number: int, name: str, asked: FidelityRange
+) -> FidelityRange:
+    """Make a parameter the study's fidelity, fix its value in a trial, and return its range."""
     with journal.reading(fresh=False) as history:
-        history.check_kind(name, distribution)
-        former = history.problem.fidelity
-        is_new = former is None or (former.name, former.distribution) != (name, distribution)
-        if is_new:
-            journal.edit_problem(lambda problem: problem.with_fidelity(name, distribution))
-        fidelity = history.problem.fidelity
+        history.roster.check_open(number)
+        fidelity = Fidelity(name, _on_its_known_scale(history, name, asked))
+        history.check_kind(name, fidelity.distribution)
         trial = history.trials[number]
         held = trial.system_attrs.get("held", [])
-        if fidelity is None or (name in trial.fixed_params and not (is_new and name in held)):
-            return
-        # The planner did not know of it when this trial started. Under a budget, start cheaply.
+        # The value of a rung, or the top, follows the range. One that the user gave stays.
+        follows = name not in trial.fixed_params or (
+            name in held and _is_at_its_rung(history, trial)
+        )
+        if history.problem.fidelity != fidelity:
+            journal.edit_problem(lambda former: former.with_fidelity(name, fidelity.distribution))
+        if name in trial.params or not follows:
+            return fidelity.distribution
+        # If the planner did not know of it when this trial started, a budget says to start cheaply.
         starts_cheaply = sampler.fits_gps and history.costs.limit and not trial.fixed_params
         rung = rung_of(trial) or (LOWER_RUNGS[0] if starts_cheaply else TOP)
-        values = {**trial.fixed_params, name: fidelity.value(rung)}
-        journal.record(
-            TrialAttrSet(number, "fixed_params", values, system=True),
-            TrialAttrSet(number, "held", list(dict.fromkeys([*held, name])), system=True),
-        )
+        values = {**trial.fixed_params, name: sampler.fixed_params.get(name, fidelity.value(rung))}
+        if values != trial.fixed_params:
+            journal.record(
+                TrialAttrSet(number, "fixed_params", values, system=True),
+                TrialAttrSet(number, "held", list(dict.fromkeys([*held, name])), system=True),
+            )
+        return fidelity.distribution
+
+
+def _is_at_its_rung(history: History, trial: FrozenTrial) -> bool:
+    fidelity = history.problem.fidelity
+    if fidelity is None:
+        return False
+    return rung_of(trial) is not None or trial.fixed_params.get(fidelity.name) == fidelity.top
+
+
+def _on_its_known_scale(history: History, name: str, asked: FidelityRange) -> FidelityRange:
+    """``suggest_fidelity`` names no scale or step, so those that the study has still hold."""
+    known = history.columns[name].distribution if name in history.columns else None
+    if not isinstance(known, type(asked)):
+        return asked
+    if (known.low, known.high) == (asked.low, asked.high):
+        return known
+    return asked if known.log else replace(asked, log=False)
 
 
 def make_plans(

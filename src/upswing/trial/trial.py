@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from upswing.distributions import BaseDistribution
 from upswing.distributions.categorical import detached
 from upswing.history import BaseTrial, FrozenTrial, Observation, events
+from upswing.history.base_trial import FidelityRange
 from upswing.missing import refuse
 from upswing.storages.journal import Journal
 from upswing.trial import planning
@@ -64,9 +66,19 @@ class Trial(BaseTrial):
 
     @property
     def resumed_from(self) -> FrozenTrial | None:
-        """The pruned or interrupted trial that this one continues, or None."""
-        earlier = self._record().resumed_from
-        return earlier and earlier.copy()
+        """The trial with the same setting that this one continues, or None.
+
+        That trial was pruned, was interrupted or ran at a lower fidelity.
+        """
+        return self._record().resumed_from
+
+    @property
+    def checkpoint_dir(self) -> Path:
+        """A folder for checkpoints, which the trials that continue this one get too.
+
+        Read it after the ``suggest_`` calls: a rerun that needs other values gets a new folder.
+        """
+        return self._record().checkpoint_dir
 
     def set_user_attr(self, key: str, value: Any) -> None:
         self._journal.record(events.TrialAttrSet(self.number, key, deepcopy(value)))
@@ -86,11 +98,12 @@ class Trial(BaseTrial):
                 self._journal.record(*(events.TrialAttrSet(self.number, *n, True) for n in notes))
             return verdict
 
-    def _suggest_fidelity(self, name: str, distribution: BaseDistribution) -> Any:
-        planning.declare_fidelity(
-            self._journal, self.study.sampler, self.number, name, distribution
+    def _suggest_fidelity(self, name: str, distribution: FidelityRange) -> Any:
+        sampler = self.study.sampler
+        declared = planning.declare_fidelity(
+            self._journal, sampler, self.number, name, distribution
         )
-        return self.suggest(name, distribution)
+        return self.suggest(name, declared)
 
     def _report(self, step: int, values: tuple[float, ...]) -> None:
         if step in self._record().intermediate_values:

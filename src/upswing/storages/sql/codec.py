@@ -134,6 +134,7 @@ _PARAMETER = _record(
     distribution=_Field(distributions.encoded, distributions.decoded),
     role=_PLAIN,
     baseline=_ANY,
+    in_space=_PLAIN,
 )
 _METRIC = _record(
     partial(Metric, name=""),

@@ -59,6 +59,10 @@ class Dialect(ABC):
         """False if the database is a file that is not there."""
         return True
 
+    def file(self) -> Path | None:
+        """The database's file, if it is one."""
+        return None
+
     def checkpoint(self, connection: Connection) -> None:  # noqa: B027
         """Leave all that is committed in the main file, for someone who copies only that one."""
 
@@ -106,6 +110,9 @@ class Sqlite(Dialect):
 
     def may_exist(self) -> bool:
         return self._path is None or self._path.exists()
+
+    def file(self) -> Path | None:
+        return self._path
 
     def prepare(self, connection: Connection) -> None:
         is_in_use = self._path is not None and Path(f"{self._path}-wal").exists()

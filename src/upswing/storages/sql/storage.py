@@ -6,11 +6,13 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from upswing.exceptions import StorageInternalError
+from upswing.history.checkpoints import default_root
 from upswing.history.events import Event, TrialAdded, TrialCorrected, TrialFinished
 from upswing.storages.base import BaseStorage, deleted, duplicate
 from upswing.storages.sql import codec, distributions, heartbeat, leases, schema
@@ -60,6 +62,8 @@ class RDBStorage(BaseStorage):
         self._patience = patience
         self._database = Database(dialect_of(url), self._engine_kwargs, patience)
         self._older = OlderFormats(self._database)
+        file = self._database.dialect.file()
+        self._checkpoint_root = default_root() if file is None else Path(f"{file}-checkpoints")
         self._held: set[str] = set()
         self._checkpointed = -math.inf
         self._definitions: dict[int, distributions.Definitions] = {}
@@ -162,6 +166,9 @@ class RDBStorage(BaseStorage):
     def dead_leases(self, tokens: Collection[str]) -> set[str]:
         self._older.migrate()
         return leases.dead(self._database, set(tokens) - self._held)
+
+    def checkpoint_root(self) -> Path:
+        return self._checkpoint_root
 
     @contextmanager
     def impatient(self) -> Iterator[None]:
