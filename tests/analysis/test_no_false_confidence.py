@@ -59,6 +59,38 @@ def test_a_bound_is_a_censored_measurement(sign):
     assert study.recommend().params["x"] < 0.6
 
 
+def test_a_limit_far_from_the_results_is_no_surer_where_nothing_is_known():
+    rows = [({"x": x, "heat": 0.1}, {"yield": x, "impurity": 2 + x}) for x in np.linspace(0, 1, 9)]
+    metrics = [Metric("yield", "maximize"), Metric("impurity", max=500)]
+    study = study_of({"x": UNIT, "heat": UNIT}, metrics, rows)
+    near, far = study.predict([{"x": 0.5, "heat": 0.1}, {"x": 0.5, "heat": 0.9}])
+    assert near.chance_feasible > 0.99
+    assert far.chance_feasible == pytest.approx(0.5)
+
+
+def test_a_loose_bound_leaves_the_other_intervals_as_they_are():
+    def width(result):
+        rows = [({"x": x}, {"y": 50 + 30 * x}) for x in np.linspace(0, 1, 12)]
+        study = study_of({"x": UNIT}, [Metric("y", "maximize")], [*rows, ({"x": 0.2}, result)])
+        [far] = study.predict([{"x": 0.85}])
+        return far.value.high - far.value.low
+
+    assert width({"y": Measurement(99, bound="at most")}) < 3 * width({"y": 56}) < 10
+
+
+def test_the_search_keeps_under_a_ceiling_above_which_nothing_can_be_proven():
+    def objective(trial):
+        x = trial.params["x"]
+        return {"y": x, "v": Measurement(600, bound="at least") if x > 0.5 else 300 + 600 * x}
+
+    problem = Problem({"x": UNIT}, [Metric("y", "maximize"), Metric("v", max=650)])
+    study = upswing.create_study(problem=problem, seed=0)
+    study.optimize(objective, 14)
+    assert study.best_value > 0.48
+    [beyond] = study.predict([{"x": 0.9}])
+    assert beyond.chance_feasible < 0.6
+
+
 def test_a_lone_outlier_shows_at_its_own_setting_and_no_other():
     rows = [
         ({"x": x}, {"y": -5000 if k == 5 else 90 + x}) for k, x in enumerate(np.arange(11) / 10)

@@ -29,6 +29,8 @@ def training(curve=decaying, steps=range(32), result=lambda losses: losses[-1], 
             losses.append(curve(end, (step + 1) / (own[-1] + 1), trial))
             trial.report(losses[-1], step)
             objective.spent += 1 / len(own)
+            if library is upswing:
+                trial.set_cost(len(losses) / len(own))
             if trial.should_prune():
                 raise library.TrialPruned
         objective.ends.append(end)
@@ -43,8 +45,7 @@ def best_end(make_study=upswing.create_study, runs=12, **shape):
     ends = []
     for seed in range(3):
         study, objective = make_study(seed=seed), training(**shape)
-        while objective.spent < runs:
-            study.optimize(objective, 1)
+        study.optimize(objective, max_cost=runs)
         ends.append(min(objective.ends))
     return np.median(ends)
 
@@ -100,16 +101,15 @@ def test_it_is_safe_with(shape):
 
 def test_it_works_inside_optuna():
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    studies = []
-
-    def make_study(seed):
-        studies.append(optuna.create_study(sampler=OptunaSampler(seed=seed), pruner=OptunaPruner()))
-        return studies[-1]
-
-    assert best_end(make_study, library=optuna) < 0.005
-    pruned = studies[0].get_trials(states=[optuna.trial.TrialState.PRUNED])
-    assert pruned
+    study = optuna.create_study(sampler=OptunaSampler(seed=0), pruner=OptunaPruner())
+    study.enqueue_trial({f"x{k}": 0.9 for k in range(4)})
+    objective = training(library=optuna)
+    study.optimize(objective, 30)
+    assert study.best_value < 0.005
+    assert objective.spent < 24
+    pruned = study.get_trials(states=[optuna.trial.TrialState.PRUNED])
     assert all("predicted" in trial.system_attrs["pruned"] for trial in pruned)
+    assert min(bowl(trial, CENTRE) for trial in pruned) > study.best_value
 
 
 def test_a_pruned_trial_records_why_with_an_interval_that_holds_its_end():
@@ -120,7 +120,7 @@ def test_a_pruned_trial_records_why_with_an_interval_that_holds_its_end():
     covered = []
     for trial in pruned:
         note = trial.system_attrs["pruned"]
-        assert "new trial" in note["reason"]
+        assert "trails" in note["reason"]
         assert note["step"] == trial.last_step < 31
         assert note["low"] <= note["predicted"] <= note["high"]
         covered.append(note["low"][0] <= bowl(trial, CENTRE) <= note["high"][0])
@@ -205,7 +205,123 @@ def test_it_stops_poor_trials_with_threads_another_sampler_or_a_wrapper(options,
     assert set(states(study)) == {"COMPLETE", "PRUNED"}
 
 
+def pruned_of(study):
+    return study.get_trials(states=[upswing.trial.TrialState.PRUNED])
+
+
+@pytest.mark.parametrize("shape", ["noise", "overfitting", "steps as a parameter"])
+def test_twenty_trials_save_steps_and_lose_no_winner(shape):
+    spent = []
+    for seed in range(4):
+        objective = training(**SHAPES[shape])
+        study = run(objective, 20, seed)
+        ends = [bowl(trial, CENTRE) for trial in pruned_of(study)]
+        assert min(ends) > min(objective.ends) - 0.003
+        spent.append(objective.spent)
+    assert np.mean(spent) < 17
+
+
+def test_a_warm_up_is_not_held_against_a_trial():
+    """The longest warm-up ends best, and trails all others for a third of the run."""
+
+    def objective(trial):
+        warm_up = trial.suggest_float("warm-up", 0.02, 0.4)
+        end = 1 - bowl(trial, CENTRE[:2]) + warm_up
+        for step in range(50):
+            trial.report(end * min((step + 1) / 50 / warm_up, 1) ** 2, step)
+            if trial.should_prune():
+                raise upswing.TrialPruned
+        return end
+
+    for seed in range(3):
+        study = run(objective, 20, seed, direction="maximize")
+        assert study.best_value > 1.39
+
+
+def test_early_ranks_that_are_the_wrong_way_round_stop_no_better_trial():
+    def curve(end, share, trial):
+        return end * (2 * share - 1) + 3 * (1 - share)
+
+    for seed in range(3):
+        objective = training(curve)
+        study = run(objective, 20, seed)
+        assert all(bowl(trial, CENTRE) > study.best_value for trial in pruned_of(study))
+
+
+def test_a_running_total_is_stopped_early():
+    objective = training(lambda end, share, trial: (1 + end) * share**2 + share)
+    study = run(objective, 20)
+    assert objective.spent < 16
+    assert all(bowl(trial, CENTRE) > min(objective.ends) for trial in pruned_of(study))
+
+
+def test_the_search_leaves_a_region_that_starts_well_and_then_diverges():
+    def curve(end, share, trial):
+        if trial.params["x0"] > 0.7:
+            return -1 + 0.1 / share if share < 0.1 else math.nan
+        return decaying(end, share, trial)
+
+    late = [t.params["x0"] for s in range(3) for t in run(training(curve), 40, s).trials[15:]]
+    assert np.mean(np.array(late) > 0.7) < 0.15
+
+
+def test_a_complete_run_that_diverged_for_good_excuses_no_other():
+    diverging = training(lambda end, s, t: math.nan if s > 0.2 else 5 + t.number, result=np.nanmin)
+    study = run(diverging, 2)
+    assert states(study) == ["COMPLETE", "PRUNED"]
+    assert study.trials[1].last_step == 8
+
+
+@pytest.mark.parametrize("by_epoch", [True, False])
+def test_runs_are_compared_by_their_share_when_the_batch_size_sets_the_steps(by_epoch):
+    def steps(trial):
+        each_epoch = 256 // trial.suggest_categorical("batch", [16, 32, 64, 128])
+        return range(each_epoch, 8 * each_epoch + 1, each_epoch if by_epoch else 1)
+
+    def curve(end, share, trial):
+        return decaying(end, share, trial) + trial.params["batch"] / 200
+
+    study = run(training(curve, steps), 30)
+    assert study.best_params["batch"] == 16
+    assert len(pruned_of(study)) > 4
+    assert all(trial.last_step < 8 * 256 // trial.params["batch"] for trial in pruned_of(study))
+
+
+def test_a_trial_that_has_broken_a_constraint_is_stopped_however_good():
+    study = run(training(), 1)
+
+    def oversized(trial):
+        trial.set_constraint("size", 1)
+        return training(lambda end, s, t: -1)(trial)
+
+    study.optimize(oversized, 1)
+    assert study.trials[1].last_step == 1
+    assert "constraint" in study.trials[1].system_attrs["pruned"]["reason"]
+
+
+def test_the_baseline_runs_on_even_if_others_have_ended_far_ahead():
+    study = upswing.create_study(seed=0, baseline={f"x{k}": 1.0 for k in range(4)})
+    baseline = study.ask()
+    study.optimize(training(), 8)
+    assert training()(baseline) == pytest.approx(bowl(baseline, CENTRE))
+
+
+def test_a_rerun_that_reports_only_from_its_checkpoint_is_judged_by_its_whole_curve():
+    def interrupted(end, share, trial):
+        if share > 0.2:
+            raise KeyboardInterrupt
+        return decaying(end, share, trial)
+
+    study = run(training(), 8)
+    study.enqueue_trial({f"x{k}": value for k, value in enumerate(CENTRE)})
+    with pytest.raises(KeyboardInterrupt):
+        study.optimize(training(interrupted), 1)
+    study.optimize(training(steps=range(6, 32)), 1)
+    assert study.best_trial.resumed_from.number == 8
+
+
 def test_a_hundred_thousand_steps():
-    study = run(training(steps=range(100_000)), 3)
+    study = upswing.create_study(seed=0)
+    study.optimize(training(steps=range(100_000)), 3, max_cost=2.5)
     assert study.trials[0].last_step == 99_999
     assert states(study).count("PRUNED") >= 1

@@ -24,7 +24,7 @@ from upswing.surrogate.training_data import Observed
 
 _HALVINGS_PER_UNIT = 5.0
 _MOST_TRIALS = 160
-_DOUBT = 0.3
+_DOUBT = 0.6
 """The standard error of a predicted change, as a share of it."""
 _BELIEFS = Beliefs(noise=(1e-4, 1.0))
 

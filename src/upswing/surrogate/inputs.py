@@ -22,7 +22,7 @@ from upswing.surrogate.training_data import TrainingData, measured_columns
 
 _ONE_SD = 0.6827
 """The share of a normal distribution within one standard deviation."""
-_ERROR_SHARE = 0.5
+_ERROR_SHARE = 0.25
 """A predicted end's standard error in the other GPs, as a share of its standard deviation."""
 
 
