@@ -39,7 +39,8 @@ class Scope(NamedTuple):
 
 _EARLY = Scope("Recorded real tasks, 20 trials", ["cheap"], 3, 20)
 _BASELINE = Scope("The same, from a good baseline", ["cheap"], 3, 20, "good")
-_WHOLE = Scope("Recorded real tasks and BBOB", ["cheap", "BBOB"], 2)
+_BBOB = Scope("BBOB", ["BBOB"], 4)
+_LONG = Scope("500 trials", ["long"], 3)
 _MISBEHAVING = Scope("Misbehaving studies", ["edited", "crashes"], 4)
 
 
@@ -60,18 +61,22 @@ MECHANISMS: dict[str, tuple[Scope, Switch]] = {
     "Main effects": (_EARLY, _patch("gp.additive_prior._LOG_MAIN_VARIANCE", (-12.0, 0.01))),
     "The bowl": (_EARLY, _patch("gp.additive_prior._DEPTH", (0.0, 0.01))),
     "First trials near the middle": (_EARLY, _patch("samplers.design._NEAREST", 1.0)),
-    "The output warp": (_EARLY, _patch("gp.chains._LOG_OFFSETS", np.array([7.0]))),
+    "The output warp": (_BBOB, _patch("gp.chains._LOG_OFFSETS", np.array([7.0]))),
     "First trials near the baseline": (
         _BASELINE,
         _patch("samplers.gp.start._around_the_baseline", lambda turn, baseline, shares: shares),
     ),
     "The bowl at the baseline": (_BASELINE, _patch("gp.additive_prior._DEPTH", (0.0, 0.01))),
     "Undoing needless changes": (_BASELINE, _patch("samplers.gp.near_baseline._NEGLIGIBLE", -9e9)),
-    "Handing over": (_WHOLE, _patch("samplers.gp.turn.FOR_SEARCH", Averaging(1000))),
-    "Local steps": (_WHOLE, _without_step("local")),
-    "Input warping": (_WHOLE, _patch("surrogate.methods._LEAST_STRETCH", np.inf)),
-    "Restarts": (_WHOLE, _without_step("restart")),
-    "Exploring": (_WHOLE, _without_step("explore")),
+    "Handing over": (_BBOB, _patch("samplers.gp.turn.FOR_SEARCH", Averaging(1000))),
+    "Local steps": (_BBOB, _without_step("local")),
+    "Input warping": (
+        Scope("A range that is far too wide", ["wide*"], 16),
+        _patch("surrogate.methods._LEAST_STRETCH", np.inf),
+    ),
+    "Restarts": (_LONG, _without_step("restart")),
+    "Exploring": (_LONG, _without_step("explore")),
+    "A lower mean, late on": (_BBOB, _patch("surrogate.model._LATE_MEAN_RANK", 0.3)),
     "Setting outliers aside": (_MISBEHAVING, _patch("surrogate.outliers._FEWEST", np.inf)),
     "Retries": (_MISBEHAVING, _without_step("retry")),
     "Leaving a flat branch": (Scope("A flat branch", ["flat*"], 16), _without_step("flat branch")),

@@ -181,11 +181,13 @@ def test_several_objectives_in_a_conditional_space():
         waste = 0.5 if is_plain else (trial.suggest_float("y", 0, 1) - 0.7) ** 2 * 8
         for step in range(16):
             trial.report(values := np.array([x, 1 - x]) + waste + (15 - step) / 30, step)
+            trial.set_cost((step + 1) / 16)
             if trial.should_prune():
                 raise upswing.TrialPruned
         return values
 
-    study = run(objective, 50, directions=["minimize"] * 2)
+    study = upswing.create_study(seed=0, directions=["minimize"] * 2)
+    study.optimize(objective, max_cost=35)
     assert states(study).count("PRUNED") > 8
     assert sum(sum(trial.values) < 1.02 for trial in study.best_trials) >= 8
 

@@ -16,7 +16,6 @@ from upswing.gp.priors import Hyperparameters, Prior
 from upswing.gp.warping import Warp
 from upswing.numerics import Array, Mask, lbfgs, linalg
 
-_PRIOR_MEAN_RANK = 0.3
 _MAX_EVALUATIONS = 50
 _TOLERANCE = 0.1
 """A gain in log density that is too small to matter."""
@@ -34,6 +33,7 @@ class Data:
             any further noise that all share. (n,)
         spans: The length that each lengthscale is a multiple of; 1 by default. (d,)
         embedding: Positions for the codes of some categorical coordinates.
+        mean_rank: The prior mean is the value this share of the way up.
     """
 
     def __init__(
@@ -45,6 +45,7 @@ class Data:
         standard_errors: Array | None = None,
         spans: Array | None = None,
         embedding: Embedding | None = None,
+        mean_rank: float = 0.3,
     ) -> None:
         self.x = np.ascontiguousarray(x, float)
         self.y = np.array(y, float)
@@ -65,12 +66,12 @@ class Data:
         if embedding is not None and self._numeric[embedding.axes].any():
             raise ValueError("Only a categorical coordinate can have positions.")
         self.warp = Warp.around(self.y.max() if threshold is None else threshold, self.y)
-        rank = int((len(self.y) - 1) * _PRIOR_MEAN_RANK * (1 + self.categorical.mean()))
+        rank = int((len(self.y) - 1) * mean_rank * (1 + self.categorical.mean()))
         self.prior_mean_row = int(np.argpartition(self.y, rank)[rank])
-        """The observation whose value serves as the prior mean: the one 30% of the way up.
+        """The observation whose value serves as the prior mean.
 
         A search gathers good values, so their average flatters the far corners that it has not
-        seen. Choices have no corners, so with only those it is 60%.
+        seen. Choices have no corners, so with only those its rank is doubled.
         """
 
     def surrogate(self, hyperparameters: Hyperparameters, *more: Hyperparameters) -> "Surrogate":

@@ -50,3 +50,14 @@ def bounded(scores: Array) -> Array:
     edge = np.abs(scores).max(axis=0, where=np.isfinite(scores), initial=1.0)
     edge += np.minimum(edge, np.finfo(float).max - edge)
     return np.asarray(np.clip(scores, -edge, edge))
+
+
+def concordance(first: Array, second: Array) -> float:
+    """How alike two sets of scores (n, k) rank the same n trials, in the objective where least so.
+
+    It is Kendall's statistic, in its standard deviations for unrelated ranks. NaN counts as a tie.
+    """
+    n = len(first)
+    votes = np.sign(first[:, None] - first) * np.sign(second[:, None] - second)
+    spread = np.sqrt(max(n * (n - 1) * (2 * n + 5) / 18, 1))
+    return float(np.nansum(votes, axis=(0, 1)).min() / 2 / spread)

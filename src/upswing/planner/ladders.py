@@ -83,7 +83,7 @@ class StepLadder(_Modelled):
         return curves.models, curves.points(numbers, rung)
 
     def rungs(self) -> list[float]:
-        return list(LOWER_RUNGS)
+        return [rung for rung in LOWER_RUNGS if rung >= self.reports.misleading]
 
 
 @dataclass(frozen=True)

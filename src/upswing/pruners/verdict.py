@@ -117,6 +117,8 @@ class _Judge:
         may_end_now = reports.keeps_best or not reports.horizon.is_known
         if may_end_now and _beats_the_front(history, scores):
             return None
+        if reports.horizon.share(trial) < reports.misleading:
+            return None
         if rung is not None and asks_the_model and self._chance() < _LEAST_CHANCE:
             return "It is unlikely to win, and a new trial can use the steps."
         rivals = [each for each in reports.complete if has_same_conditions(history, each, trial)]

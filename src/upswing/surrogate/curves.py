@@ -145,7 +145,9 @@ class CurveModel:
             rows = [(reports.horizon.share(trial), reports.values(trial))]
         for rung in LOWER_RUNGS if trial.intermediate_values else ():
             if 2 * rung <= rows[0][0] and not reports.pace(trial, rung).any():
-                rows.append((rung, reports.values(trial, rung)))
+                share = reports.passed(trial, rung)
+                rows.append((share, reports.values(trial, share)))
+        rows = [row for row in rows if row[0] >= reports.misleading]
         return [(share, values) for share, values in rows if not any(map(math.isnan, values))]
 
 

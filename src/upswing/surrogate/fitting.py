@@ -34,6 +34,8 @@ class Recipe(NamedTuple):
     """Overrules the schedule."""
     has_bowls: bool = False
     """Whether the values are expected to be high in the middle, and at any baseline."""
+    mean_rank: float = 0.3
+    """See `gp.Data`."""
 
 
 class ModelFitter:
@@ -115,6 +117,7 @@ class ModelFitter:
             observed.errors if observed.errors.any() else None,
             np.where(categorical, 1.0, spans),
             gp.Embedding(encoder.positions, x.shape[1]) if encoder.positions else None,
+            recipe.mean_rank,
         )
         count = len(x) + recipe.omitted
         centres = self._centres if recipe.has_bowls else x[:0]

@@ -67,12 +67,12 @@ class Horizon:
         return cls(history, first_step, longest, longest, is_known=False)
 
     def step_at(self, trial: FrozenTrial, share: float) -> int:
-        """The step after which this share of the trial is done."""
-        return math.ceil(share * self._length(trial)) - 1 + self.first_step
+        """The last step that lies within this share of the trial."""
+        return math.floor(share * self._length(trial) + 1e-9) - 1 + self.first_step
 
-    def share(self, trial: FrozenTrial) -> float:
-        """How much of a trial that has reported is done."""
-        steps = trial.learning_curve.steps[-1] + 1 - self.first_step
+    def share(self, trial: FrozenTrial, step: int | None = None) -> float:
+        """How much of a trial is done after this step, or else after its last report."""
+        steps = (trial.learning_curve.steps[-1] if step is None else step) + 1 - self.first_step
         return min(max(steps, 1) / self._length(trial), 1.0)
 
     def _length(self, trial: FrozenTrial) -> float:

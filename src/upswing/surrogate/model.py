@@ -29,6 +29,8 @@ _LABELS = Beliefs(noise=(0.03, 1.0), smooth=True)
 """For a GP of 0/1 labels. With less noise, it would overshoot on both sides of the step."""
 _NEARLY_LINEAR = (100.0, 0.5)
 """A prior on the warp's offset that only a really heavy tail overcomes."""
+_LATE_MEAN_RANK = 0.1
+"""In a long search most results are good ones, so even a poor one flatters the unseen places."""
 
 
 class ModelOptions(NamedTuple):
@@ -77,6 +79,7 @@ class StudyModel:
     """Whether to keep the output warp nearly linear, as averages over the whole space need."""
     is_informed: bool = True
     """Whether related studies, and where users expect good results, shape the GPs' means."""
+    is_for_search: bool = True
     _fits: dict[str, tuple[MetricModel, Array]] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -117,6 +120,7 @@ class StudyModel:
             _FOR_PREDICTIONS,
             linear=not is_own,
             is_informed=is_own,
+            is_for_search=False,
         )
 
     @property
@@ -251,6 +255,8 @@ class StudyModel:
                 refit=True if self.afresh and metric == data.objectives[0] else None,
                 has_bowls=self.is_informed and metric in data.objectives and metric.target is None,
             )
+            if recipe.has_bowls and self.is_for_search and len(observed.x) > FOR_SEARCH.most_rows:
+                recipe = recipe._replace(mean_rank=_LATE_MEAN_RANK)
             model = MetricModel.fit(self.inputs.fitter, recipe, metric, observed)
             related = self.inputs.related if self.is_informed and not data.local else None
             no_shares = np.zeros(len(self.inputs.history.sources))

@@ -1,15 +1,18 @@
 """What a trial's reports mean: which result they stand for, at any point of the run."""
 
 import bisect
+import itertools
 import math
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from upswing.history import FrozenTrial, History, LearningCurve, Metric, TrialState
+from upswing.history import FrozenTrial, History, LearningCurve, Metric, TrialState, ranking
+from upswing.history.rungs import LOWER_RUNGS, TOP
 from upswing.numerics import Array
 from upswing.surrogate.horizon import Horizon, whole_curve
 
@@ -18,6 +21,8 @@ _RECENT = 50
 _MOST_AVERAGED = 32
 _SPEEDING_UP = 2.0
 """A run that is speeding up may go on at so many times its present rate."""
+_CLEARLY = 1.5
+"""Ranks disagree if they do so by this many standard deviations. Three trials can show that."""
 _FEWEST_TO_TRUST = 4
 _LEAST_CORRELATION = 0.4
 
@@ -154,6 +159,26 @@ class Reports:
         pairs = zip(self.links, self.values(trial, share), strict=True)
         return np.array([link.objective.score(value) for link, value in pairs])
 
+    def passed(self, trial: FrozenTrial, rung: float) -> float:
+        """The share of a trial that was done at its first report from this rung on."""
+        steps = whole_curve(self.history, trial).steps
+        count = self._count(trial, rung)
+        shares = [self.horizon.share(trial, step) for step in steps[count - 1 : count + 1]]
+        return shares[0] if shares[0] >= rung else shares[-1]
+
+    @cached_property
+    def misleading(self) -> float:
+        """The share of a run up to which trials have ranked against their later order, or 0."""
+        stopped = unfinished(self.history)[-_RECENT:]
+        for rung, above in reversed(list(itertools.pairwise((*LOWER_RUNGS, TOP)))):
+            trials = [t for t in [*self.complete, *stopped] if self.horizon.share(t) >= above]
+            if trials:
+                early = np.array([self.scores(trial, rung) for trial in trials])
+                late = np.array([self.scores(trial, above) for trial in trials])
+                if ranking.concordance(early, late) < -_CLEARLY:
+                    return 2 * rung
+        return 0.0
+
     def has_diverged(self, trial: FrozenTrial, streak: int = 1) -> bool:
         """Whether its last so many reports are not finite, and no complete run has come back."""
         curve = trial.learning_curve
@@ -184,11 +209,11 @@ class Reports:
         return np.where(lately > np.maximum(before, 0), _SPEEDING_UP * lately * strides_left, 0.0)
 
     def _count(self, trial: FrozenTrial, share: float | None) -> int:
-        """How many reports it took to pass this share, or else how many there are."""
+        """How many reports lie within this share, but at least one. With no share, all do."""
         steps = whole_curve(self.history, trial).steps
         if share is None:
             return len(steps)
-        return min(bisect.bisect_left(steps, self.horizon.step_at(trial, share)) + 1, len(steps))
+        return max(bisect.bisect_right(steps, self.horizon.step_at(trial, share)), 1)
 
 
 def _is_finite(report: float | tuple[float, ...]) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from upswing import acquisition as acq
 from upswing.acquisition.optim.region import Impossible
 from upswing.history import History, TrialState
-from upswing.history.rungs import LOWER_RUNGS, rung_of
+from upswing.history.rungs import LOWER_RUNGS, TOP, rung_of
 from upswing.logging import get_logger
 from upswing.numerics import Array
 from upswing.samplers.base import Request
@@ -239,10 +239,13 @@ class Turn:
     def _searches_the_curves(self) -> bool:
         """Whether LogEI comes straight from the GP of the curves, which knows the pruned best.
 
-        That GP has plain LogEI only, and so needs one incumbent to beat.
+        That GP has plain LogEI only, and so needs one incumbent to beat. It is also too coarse to
+        polish, so on the top rung it takes turns with the study's own model.
         """
         options = self.options
         if self.rung is None or options.acquisition != "logei" or options.saas:
+            return False
+        if self.rung == TOP and self.numbers[0] % 2 == 1:
             return False
         has_one_incumbent = len(self.history.problem.objectives) == 1 and not self.encoder.context
         return has_one_incumbent and not self.model.data.rows.violations().all()
