@@ -55,7 +55,7 @@ class _Modelled:
     @cached_property
     def model(self) -> StudyModel | None:
         inputs = ModelInputs.whole(self.history, self.history.memos)
-        data = inputs and inputs.data()
+        data = None if inputs is None else inputs.data()
         if inputs is None or data is None:
             return None
         return StudyModel(inputs, data.subsample(), ModelOptions(), FOR_SEARCH)
@@ -78,7 +78,7 @@ class StepLadder(_Modelled):
         return 0.0 if self.reports.has_diverged(trial) else self.reports.horizon.share(trial)
 
     def at(self, numbers: Sequence[int], rung: float) -> tuple[list[MetricModel], Array]:
-        curves = self.model and self.model.inputs.curves
+        curves = None if self.model is None else self.model.inputs.curves
         assert curves is not None
         return curves.models, curves.points(numbers, rung)
 

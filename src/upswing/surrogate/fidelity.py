@@ -41,7 +41,8 @@ def agreement(history: History, fidelity: Fidelity, rung: float) -> float:
             if higher > rung:
                 pairs[higher].append((results[rung], results[higher]))
     votes = []
-    for settings in map(np.array, pairs.values()):
+    for results_of_each in pairs.values():
+        settings = np.array(results_of_each)
         first, second = np.triu_indices(len(settings), 1)
         votes += list(np.sign(settings[first] - settings[second]).prod(axis=1))
     return float(np.mean(votes, axis=0).min(initial=1)) if votes else 1.0

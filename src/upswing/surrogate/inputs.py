@@ -58,7 +58,7 @@ class ModelInputs:
     def curves(self) -> CurveModel | None:
         """The model of learning curves, if some trial has reports and no result."""
         reports = Reports.of(self.history) if unfinished(self.history) else None
-        return reports and CurveModel.of(reports, self.fitter, self.related)
+        return None if reports is None else CurveModel.of(reports, self.fitter, self.related)
 
     def columns(self) -> dict[Metric, Measured]:
         """Each metric by trial number, with the predicted ends of pruned and running trials."""

@@ -1,0 +1,36 @@
+"""The planner's order of questions: is there a ladder, a budget, a check, a promotion?"""
+
+from upswing.history import History, TrialState
+from upswing.history.rungs import TOP
+from upswing.planner.assignment import Allowance, Assignment
+
+
+def assign(history: History, allowance: Allowance, count: int, prunes: bool) -> Assignment | None:
+    """The assignment of the next ``count`` trials, or None if no whole run fits into the budget.
+
+    ``prunes`` says whether the study's pruner stops a trial at its rung.
+    """
+    complete = history.roster.counts[TrialState.COMPLETE]
+    may_have_curves = prunes and complete and history.has_reports
+    if not (history.problem.fidelity or may_have_curves):
+        return Assignment()
+    # The engine brings in SciPy and Numba, which `import upswing` should not wait for.
+    from upswing.planner.checks import next_check
+    from upswing.planner.ladders import ladder_of
+    from upswing.planner.promotion import promising
+    from upswing.planner.schedule import Budget
+
+    ladder = ladder_of(history)
+    if ladder is None:
+        return Assignment()
+    budget = Budget.of(ladder, allowance)
+    rung = None
+    if budget.is_scarce:
+        if budget.is_used_up:
+            return None
+        check = next_check(ladder, budget, count)
+        if check is not None:
+            return check
+        rung = budget.next_rung(count)
+    resumed = promising(ladder, rung or TOP, budget.can_pay_for)
+    return Assignment(rung, tuple(resumed[:count]))
