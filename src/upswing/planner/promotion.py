@@ -18,7 +18,7 @@ _MOST_WEIGHED = 256
 
 
 def promising(ladder: Ladder, rung: float, can_pay_for: Callable[[FrozenTrial], bool]) -> list[int]:
-    """The trials below a rung whose settings may well lead there, with the likeliest first.
+    """The trials below a rung whose settings may well lead there, with the best first.
 
     If no setting is left that has not been tried, all of them are.
     """
@@ -44,7 +44,10 @@ def promising(ladder: Ladder, rung: float, can_pay_for: Callable[[FrozenTrial], 
             logs = _log_chances(ladder, below, rivals, rung)
             is_exhausted = len(latest) >= encoder.domain.size
             least = -math.inf if is_exhausted else math.log(_LEAST_CHANCE)
-            return [below[k] for k in np.argsort(-logs, kind="stable") if logs[k] >= least]
+            likely = [number for number, log in zip(below, logs, strict=True) if log >= least]
+            # A weak rival is most surely beaten by a setting near it, and not by the best one.
+            among_themselves = _log_chances(ladder, likely, [], rung)
+            return [likely[k] for k in np.argsort(-among_themselves, kind="stable")]
     return []
 
 
