@@ -74,6 +74,22 @@ def test_the_whole_of_a_trial_works_wherever_it_runs(executor, sqlite_url):
         assert trial.user_attrs["seen"] == (trial.number, trial.params, "s")
 
 
+def test_a_fidelity_and_its_checkpoints_work_wherever_a_trial_runs(executor, tmp_path):
+    def objective(trial):
+        x, cells = trial.suggest_float("x", 0, 1), trial.suggest_fidelity("cells", 1, 16)
+        found = [path.name for path in trial.checkpoint_dir.iterdir()]
+        (trial.checkpoint_dir / str(trial.number)).touch()
+        earlier = trial.resumed_from
+        assert (str(earlier.number) in found) if earlier else not found
+        return (x - 0.3) ** 2 + cells
+
+    study = upswing.create_study(seed=0, checkpoint_root=tmp_path)
+    study.optimize(objective, 12, n_jobs=1, executor=executor)
+    assert any(trial.resumed_from for trial in study.trials)
+    assert min(trial.params["cells"] for trial in study.trials) == 1
+    assert study.best_params["cells"] == 16
+
+
 def test_results_by_name_and_bounds_come_back_from_wherever_a_trial_runs(executor):
     bound = upswing.Measurement(600, bound="at least")
     results = [{"y": 1, "mass": bound}, bound, {"y": float("nan"), "mass": 2}]

@@ -100,7 +100,7 @@ def write_parts(url):
     for _ in range(4):  # The last attempt is not run again.
         with suppress(SystemExit):
             study.optimize(sys.exit, 1, given={"wet": 0}, max_cost=9)
-    study.optimize(sys.exit, 0)
+    study.optimize(sys.exit, 0, max_cost=math.inf)
 
 
 def write_problem(url):

@@ -41,7 +41,10 @@ def test_modelling_the_measurement_misses_far_less_than_minimising_the_distance(
 
 def test_it_is_stored_and_predicted_in_its_own_units_on_both_sides(sqlite_url):
     options = {"direction": Target(7), "space": SPACE, "storage": sqlite_url, "study_name": "s"}
-    run(upswing.create_study(seed=0, **options), ph, 3, size=6)
+    study = upswing.create_study(seed=0, **options)
+    for a in (0.25, 0.9):  # The search itself stays near the target.
+        study.enqueue_trial({"a": a, "b": 0.5, "c": 0.5})
+    run(study, ph, 3, size=6)
     study = upswing.create_study(load_if_exists=True, **options)
     assert study.direction == Target(7.0)
     assert study.best_value == min((t.value for t in study.trials), key=lambda v: abs(v - 7))
@@ -142,11 +145,12 @@ def test_curves_are_pruned_with_a_target_and_beside_one(others):
         ends = [trial.suggest_float(f"x{k}", 0, 1) for k in range(1 + len(others))]
         for step in range(8):
             trial.report([end + 0.02 * (7 - step) for end in ends], step)
+            trial.set_cost(step + 1)
             if trial.should_prune():
                 raise upswing.TrialPruned
         return ends
 
     study = upswing.create_study(directions=[upswing.Target(0.5), *others], seed=0)
-    study.optimize(objective, 20)
+    study.optimize(objective, max_cost=15 * 8)
     assert study.count_trials([upswing.trial.TrialState.PRUNED]) >= 2
     assert min(abs(trial.values[0] - 0.5) for trial in study.best_trials) < 0.02

@@ -52,7 +52,7 @@ def on_results(
     by_fidelity = defaultdict(list)
     for k in np.flatnonzero(~impossible).tolist():
         by_fidelity[tuple(rows[k].setting[each] for each in fidelities)].append(k)
-    slips = {}
+    slips: dict[int, float] = {}
     for places in by_fidelity.values():
         settings = [rows[k].setting for k in places]
         found = find_slips(metric, space, settings, [results[k] for k in places])

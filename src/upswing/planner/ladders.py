@@ -106,4 +106,8 @@ class FidelityLadder(_Modelled):
         return self.model.model_list.objectives, x
 
     def rungs(self) -> list[float]:
+        return self._trusted_rungs
+
+    @cached_property
+    def _trusted_rungs(self) -> list[float]:
         return trusted_rungs(self.history, self.fidelity)
