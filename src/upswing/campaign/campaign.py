@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
+from upswing.analysis.chains import is_below_the_top
 from upswing.campaign import checks, experiments, fidelity, records, related, sheets, writing
 from upswing.campaign.conditions import read_conditions
 from upswing.campaign.config import Config, parse_toml
@@ -587,7 +588,7 @@ def count_rows(study: Study) -> Counter[str]:
     def word(trial: FrozenTrial) -> str:
         if "doubted" in trial.user_attrs:
             return "doubted"
-        if trial.state is TrialState.COMPLETE and fidelity.is_below_the_top(problem, trial):
+        if trial.state is TrialState.COMPLETE and is_below_the_top(problem, trial):
             return "measured below the top fidelity"
         return words.get(trial.state.name, "pending")
 

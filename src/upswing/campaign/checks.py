@@ -1,6 +1,5 @@
 """Checks of a table's rows against their campaign, each of which ends in remarks."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -40,7 +39,6 @@ def on_results(
 ) -> None:
     """Mark the results that are impossible or are slips as doubted, and take the slips out.
 
-    Results at another fidelity may differ by any amount, so a slip must stand out among its own.
     A slip is named only in a ``review``. A result outside the metric's range always is.
     """
     name = metric.name
@@ -49,14 +47,7 @@ def on_results(
     results = [each.results[name] for each in rows]
     parts = [(r.value, r.error or 0, BOUND_SIGNS[r.bound]) for r in results]
     impossible = metric.impossible(Measured(*np.reshape(parts, (-1, 3)).T))
-    by_fidelity = defaultdict(list)
-    for k in np.flatnonzero(~impossible).tolist():
-        by_fidelity[tuple(rows[k].setting[each] for each in fidelities)].append(k)
-    slips: dict[int, float] = {}
-    for places in by_fidelity.values():
-        settings = [rows[k].setting for k in places]
-        found = find_slips(metric, space, settings, [results[k] for k in places])
-        slips |= {places[k]: expected for k, expected in found.items()}
+    slips = _slips(metric, space, fidelities, rows, np.flatnonzero(~impossible).tolist())
     remarks = []
     for k, (row, result) in enumerate(zip(rows, results, strict=True)):
         written = f"{name} = {result.value:g}"
@@ -72,6 +63,32 @@ def on_results(
             cause = f"outside its range of {low:g} to {high:g}"
             remarks.append((row.name, f"has {written}, {cause}. {advice}"))
     on_rows(remarks)
+
+
+def _slips(
+    metric: Metric,
+    space: Mapping[str, BaseDistribution],
+    fidelities: Sequence[str],
+    rows: Sequence[Experiment],
+    places: Sequence[int],
+) -> dict[int, float]:
+    """`find_slips` in the rows at these places.
+
+    Results at another fidelity may differ by any amount, so a slip must also stand out at its own.
+    """
+
+    def among(chosen: Sequence[int]) -> dict[int, float]:
+        results = [rows[k].results[metric.name] for k in chosen]
+        found = find_slips(metric, space, [rows[k].setting for k in chosen], results)
+        return {chosen[j]: expected for j, expected in found.items()}
+
+    slips = among(places)
+    for name in fidelities:
+        for suspect in list(slips):
+            peers = [k for k in places if rows[k].setting[name] == rows[suspect].setting[name]]
+            if suspect not in among(peers):
+                del slips[suspect]
+    return slips
 
 
 def on_recommended(groups: Sequence[Sequence[FrozenTrial]]) -> None:

@@ -33,7 +33,7 @@ class Experiment:
     """The worksheet that has it."""
     row: Row
     params: dict[str, Any] = field(default_factory=dict)
-    """A row with no result may lack the conditions, which have yet to be measured, or a fidelity."""
+    """A row with no result may lack a fidelity, or the conditions that have yet to be measured."""
     results: dict[str, Measurement] = field(default_factory=dict)
     """Only what was measured."""
     failed: bool = False

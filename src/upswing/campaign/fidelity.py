@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from upswing.analysis.chains import earlier_trials, is_below_the_top
 from upswing.campaign.remarks import RowName, logger
-from upswing.history import FrozenTrial, Problem, TrialState
+from upswing.history import Problem, TrialState
 from upswing.history.rungs import TOP
 from upswing.planner import Allowance, assign
 from upswing.study import Snapshot, Study
@@ -24,11 +25,6 @@ def next_level(study: Study, n: int) -> dict[str, Any]:
     return {fidelity.name: fidelity.value(assignment.rung or TOP)}
 
 
-def is_below_the_top(problem: Problem, trial: FrozenTrial) -> bool:
-    """Whether a trial has a lower fidelity than the real thing, so that it cannot be best."""
-    return problem.fidelity is not None and problem.fidelity.share(trial) < TOP
-
-
 def lack_of_a_top(study: Snapshot, unit: str) -> str | None:
     """A sentence to say that all the complete rows or trials lie below the top, if that is so."""
     fidelity = study.problem.fidelity
@@ -41,34 +37,13 @@ def lack_of_a_top(study: Snapshot, unit: str) -> str | None:
     return None
 
 
-def earlier_trials(study: Snapshot) -> dict[int, int]:
-    """By trial number, the trial that each continues.
-
-    A table keeps no such links. There, it is the row that has the setting at the next lower
-    fidelity.
-    """
-    from upswing.surrogate.fidelity import by_setting
-
-    history = study.history
-    fidelity = study.problem.fidelity
-    if fidelity is None or not history.trials or "row id" not in history.trials[0].user_attrs:
-        return history.roster.reruns
-    earlier = {}
-    for trials in by_setting(history):
-        for trial in trials:
-            lower = [each for each in trials if fidelity.share(each) < fidelity.share(trial)]
-            if lower:
-                earlier[trial.number] = lower[-1].number
-    return earlier | history.roster.reruns
-
-
 def remark_on_promotions(study: Study, count: int) -> None:
     """Say which of the latest so many trials take a row's setting to a higher fidelity."""
     if study.problem.fidelity is None:
         return
-    snapshot = study.snapshot()
-    trials = snapshot.history.trials
-    earlier = earlier_trials(snapshot)
+    history = study.snapshot().history
+    trials = history.trials
+    earlier = earlier_trials(history)
     for place, trial in enumerate(trials[-count:], 1):
         if trial.number in earlier and "row" in trials[earlier[trial.number]].user_attrs:
             row = RowName.of(trials[earlier[trial.number]])

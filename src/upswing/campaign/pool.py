@@ -58,7 +58,8 @@ def choose_from(
     most = len(queued) + max(Counter(_key(each, shared) for each in allowed).values(), default=0)
     if most < n:
         sharing = f" that share their {', '.join(shared)}" if shared else ""
-        logger.warning("Only %d of the candidates%s are left to try.", most, sharing)
+        where = " at this fidelity" if level else ""
+        logger.warning("Only %d of the candidates%s are left to try%s.", most, sharing, where)
     taken = {normalise(name) for name in [*names, *config.result_columns]}
     trials = study.ask_batch(min(n, most), candidates=allowed or None, given=given)
     settings = [trial.params for trial in trials]

@@ -26,6 +26,8 @@ _FAR = 4.0
 """How far out a slip lies, in half-widths of its 95% interval."""
 _FAR_IN_RANGES = 4.0
 """A miss of so many times the range of the other results is enough, however wide the interval."""
+_REMOTE = 1.5
+"""A setting is remote if it widens the span of a parameter's values by this factor."""
 _POWERS_OF_TEN = 10.0 ** np.arange(-3, 4)
 
 
@@ -63,12 +65,29 @@ def find_slips(
     for k, prediction in zip(suspects, predictions, strict=True):
         expected, low, high = prediction.value
         reach = max(high - expected, expected - low, 2 * (results[k].error or 0))
-        is_far = abs(values[k] - expected) > np.clip(_FAR * reach, spread, _FAR_IN_RANGES * spread)
+        if _is_remote(space, settings[k], [settings[j] for j in others]):
+            least_miss = _FAR_IN_RANGES * spread
+        else:
+            least_miss = np.clip(_FAR * reach, spread, _FAR_IN_RANGES * spread)
+        is_far = abs(values[k] - expected) > least_miss
         # Rows that were chosen to hit a target agree however steep the function is between them.
         is_misplaced_point = np.abs(values[k] * _POWERS_OF_TEN - expected).min() < 2 * reach
         if is_far and (metric.target is None or is_misplaced_point):
             slips[k] = expected
     return slips
+
+
+def _is_remote(
+    space: Mapping[str, BaseDistribution], setting: Setting, others: Sequence[Setting]
+) -> bool:
+    """Whether a setting lies so far beyond the others that no interval from them can be trusted."""
+    for name, distribution in space.items():
+        if isinstance(distribution, NumericDistribution):
+            column = np.array([each[name] for each in [setting, *others]], float)
+            numbers = np.log(column) if distribution.log else column
+            if np.ptp(numbers) > _REMOTE * np.ptp(numbers[1:]):
+                return True
+    return False
 
 
 def _suspects(

@@ -10,12 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from upswing.analysis.chains import earlier_trials, is_below_the_top
 from upswing.artifacts.transfer import PREFIX as ARTIFACT
 from upswing.distributions.categorical import ChoiceKey, choice_key
 from upswing.history import FrozenTrial, Metric, TrialState
+from upswing.history.rungs import RUNG, TOP, rung_of
 from upswing.numerics import Array
 from upswing.report import redaction
 from upswing.study import Snapshot
+from upswing.surrogate.horizon import whole_curve
 from upswing.visualization import labels
 from upswing.visualization.common import Axis, impossible_results
 
@@ -29,7 +32,7 @@ _ALL_REPORTS = 200_000
 _LONGEST_TEXT = 2000
 _LONGEST_TRACEBACK = 20_000
 _STATES = {"FAIL": "failed", "WAITING": "queued"}
-_SHOWN_APART = {"fail reason", "traceback", "pruned"}
+_SHOWN_APART = {"fail reason", "traceback", "pruned", "rerun of", "held", "fixed params", RUNG}
 _ROW_KEYS = {"row", "row id"}
 """The attributes by which a campaign names the rows of its table."""
 
@@ -57,6 +60,7 @@ class Contents:
         self._is_table = bool(trials) and trials[0].user_attrs.keys() >= _ROW_KEYS
         self._is_feasible = study.history.outcomes.violations() == 0
         self._impossible = impossible_results(study)
+        self._earlier = earlier_trials(study.history)
         self._axes = [Axis(study, name) for name in study.history.columns]
         self._choices = {
             axis.name: self._choice_labels(axis) for axis in self._axes if axis.choices
@@ -84,10 +88,12 @@ class Contents:
 
     def layout(self) -> Json:
         """What is varied and measured."""
+        fidelity = self.history.problem.fidelity
         return {
             "unit": "Row" if self._is_table else "Trial",
             "results": list(map(description, self.results)),
             "params": list(map(self._parameter, self._axes)),
+            "top": fidelity and [fidelity.name, cell(fidelity.top)],
             "rules": list(self.history.problem.parameter_constraints),
             "attrs": self._attributes(self.history.user_attrs),
         }
@@ -134,9 +140,11 @@ class Contents:
         errors = [each and each.error for each in results]
         bounds = [each and labels.BOUND_SIGNS[each.bound] for each in results]
         reason = str(notes.get("fail_reason") or pruned.get("reason", ""))[:_LONGEST_TEXT]
+        is_below = is_below_the_top(self.history.problem, trial)
+        is_judged = trial.state is TrialState.COMPLETE and not is_below
         optional = {
-            "infeasible": trial.state is TrialState.COMPLETE
-            and not self._is_feasible[trial.number],
+            "below": is_below,
+            "infeasible": is_judged and not self._is_feasible[trial.number],
             "sheet": self._is_table and attrs.get("sheet"),
             "errors": any(errors) and errors,
             "bounds": any(bounds) and bounds,
@@ -144,7 +152,7 @@ class Contents:
             "started": trial.started and round(trial.started.timestamp(), 3),
             "ended": trial.finished and round(trial.finished.timestamp(), 3),
             "attrs": self._attributes(attrs, _ROW_KEYS if self._is_table else ()),
-            "notes": self._attributes(dict(map(_in_words, notes.items())), _SHOWN_APART),
+            "notes": self._attributes(self._notes(trial), _SHOWN_APART),
             "reason": reason if self._is_local else redaction.gist(reason),
             "traceback": self._is_local and str(notes.get("traceback") or "")[-_LONGEST_TRACEBACK:],
             "end": _predicted_end(pruned, len(self.study.objectives)),
@@ -160,6 +168,8 @@ class Contents:
         )
         if trial.cost is not None:
             row["cost"] = cell(trial.cost)
+        if trial.number in self._earlier:
+            row["continues"] = self._earlier[trial.number]
         return row
 
     def setting(self, name: str, value: Any) -> Any:
@@ -173,6 +183,15 @@ class Contents:
         columns = self.history.columns
         cells = {columns[n].position: self.setting(n, v) for n, v in trial.params.items()}
         return list(map(cells.get, range(max(cells, default=-1) + 1)))
+
+    def _notes(self, trial: FrozenTrial) -> Json:
+        """Upswing's own notes on a trial, in words."""
+        notes = dict(trial.system_attrs)
+        if own := self.history.own_values(trial.number):
+            notes["queued with"] = own
+        if rung := rung_of(trial):
+            notes["planned as"] = "a whole run" if rung >= TOP else f"1/{1 / rung:g} of a whole run"
+        return dict(map(_in_words, notes.items()))
 
     def _choice_labels(self, axis: Axis) -> dict[ChoiceKey, str]:
         texts = labels.choice_labels(axis.choices.values())
@@ -207,7 +226,7 @@ class Contents:
         return described | {"range": list(map(float, axis.ends)), "whole": axis.is_whole}
 
     def _curve(self, trial: FrozenTrial, is_best: bool) -> Json:
-        reports = trial.intermediate_values
+        reports = whole_curve(self.history, trial)
         is_recent = trial.number >= len(self.history.trials) - LATEST_CURVES
         most = _MOST_REPORTS if is_best or is_recent else self.older_reports
         steps = sorted(reports)

@@ -11,7 +11,7 @@ from upswing.campaign.records import recommended
 from upswing.history import TrialState
 from upswing.importance import ordered_shares
 from upswing.numerics.threads import one_blas_thread
-from upswing.report.contents import LATEST_CURVES, Contents, Json, cell
+from upswing.report.contents import Contents, Json, cell
 from upswing.surrogate import PredictiveInterval, StudyModel
 from upswing.surrogate.inputs import ModelInputs
 
@@ -97,13 +97,13 @@ def _cells(intervals: PredictiveInterval) -> list[list[Any]]:
 
 
 def _ends(contents: Contents) -> Json | None:
-    """Where the latest pruned and running trials would end, with 95% intervals."""
+    """Where the pruned and running trials would end, with 95% intervals."""
     history = contents.study.history
     inputs = ModelInputs.whole(history, history.memos)
     curves = inputs.curves if inputs else None
     if curves is None or not curves.reports.is_trusted:
         return None
-    numbers = [n for n in curves.unfinished if n >= len(history.trials) - LATEST_CURVES]
+    numbers = curves.unfinished
     columns = [_cells(end.interval()) for end in curves.ends(numbers)] if numbers else []
     horizon = curves.reports.horizon
     return {

@@ -3,6 +3,7 @@
 import html
 import math
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -12,6 +13,7 @@ import plotly.graph_objects as go
 from plotly.graph_objects import Figure
 from plotly.subplots import make_subplots
 
+from upswing.analysis.chains import earlier_trials, is_below_the_top
 from upswing.analysis.slices import Slices
 from upswing.distributions import CategoricalDistribution, IntDistribution, NumericDistribution
 from upswing.distributions.categorical import ChoiceKey, choice_key
@@ -24,6 +26,7 @@ from upswing.visualization.labels import number_text
 OBJECTIVE = "Objective Value"
 BLUE = "#2563eb"
 ORANGE = "#ea580c"
+PALE = "#93c5fd"
 GREY = "#a3a3a3"
 RED = "#dc2626"
 SHADE = "rgba(37,99,235,0.18)"
@@ -92,8 +95,13 @@ class Quantity:
 
     @property
     def caveats(self) -> str:
-        """Lines for a figure's heading, which name the bounds and the impossible results."""
-        return caveats(self.study, [self.metric]) if self.metric else ""
+        """Lines for a figure's heading, on bounds, impossible results and lower fidelities."""
+        lines = caveats(self.study, [self.metric]) if self.metric else ""
+        if any(is_below_the_top(self.study.problem, trial) for trial in self.results):
+            lines += (
+                "<br><sup>Some trials are below the top fidelity. Their dots are squares.</sup>"
+            )
+        return lines
 
     def axes(self, params: Iterable[str] | None) -> list["Axis"]:
         """An axis for each of these parameters, or else for all that a complete trial has."""
@@ -114,13 +122,17 @@ class Quantity:
 
     def dots(self, x: Sequence[Any], y: Sequence[Any], **marker: Any) -> Any:
         """A dot for each trial. It is hollow if that is infeasible, and a triangle for a bound."""
-        symbols = [
-            SYMBOLS[result.bound] + ("" if self.study.is_feasible(trial) else "-open")
-            for trial, result in self.results.items()
-        ]
+        symbols = list(map(self._symbol, self.results))
         marker = {"color": BLUE, "size": 7, "symbol": symbols} | marker
         hover = hovering(self.study, self.results)
         return go.Scatter(x=x, y=y, mode="markers", marker=marker, showlegend=False, **hover)
+
+    def _symbol(self, trial: FrozenTrial) -> str:
+        if is_below_the_top(self.study.problem, trial):
+            return "square"
+        return SYMBOLS[self.results[trial].bound] + (
+            "" if self.study.is_feasible(trial) else "-open"
+        )
 
 
 def _is_measured(metric: Metric, values: dict[FrozenTrial, float]) -> bool:
@@ -218,10 +230,19 @@ def title(name: object) -> str:
 
 def hovering(study: Snapshot, trials: Iterable[FrozenTrial]) -> dict[str, Any]:
     """Plotly's options that describe each of these trials under the pointer."""
-    return {"hovertext": [describe(study, trial) for trial in trials], "hoverinfo": "text"}
+    return {"hovertext": descriptions(study, trials), "hoverinfo": "text"}
 
 
-def describe(study: Snapshot, trial: FrozenTrial) -> str:
+def descriptions(study: Snapshot, trials: Iterable[FrozenTrial]) -> list[str]:
+    """Each of these trials in a few lines, with its place in any chain of second chances."""
+    links: defaultdict[int, list[str]] = defaultdict(list)
+    for later, earlier in sorted(earlier_trials(study.history).items()):
+        links[later].append(f"Continues trial {earlier}")
+        links[earlier].append(f"Continued by trial {later}")
+    return [_describe(study, trial, links[trial.number]) for trial in trials]
+
+
+def _describe(study: Snapshot, trial: FrozenTrial, links: list[str]) -> str:
     """A trial's number, objectives and parameters. With no objective, it gives every result."""
     names = study.history.problem.objective_names or trial.measurements
     results = [_result_text(trial.measurements[n]) for n in names if n in trial.measurements]
@@ -229,7 +250,9 @@ def describe(study: Snapshot, trial: FrozenTrial) -> str:
     if len(lines) > _MOST_IN_HOVER:
         lines[_MOST_IN_HOVER - 1 :] = [f"and {len(lines) - _MOST_IN_HOVER + 1} more"]
     head = f"Trial {trial.number}: {', '.join(results) or trial.state.name.lower()}"
-    return "<br>".join(map(text, [head, *lines]))
+    if is_below_the_top(study.problem, trial):
+        head += ", below the top fidelity"
+    return "<br>".join(map(text, [head, *links, *lines]))
 
 
 def _short(value: Any) -> str:

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from plotly.graph_objects import Figure
 
+from upswing.analysis.chains import is_below_the_top
 from upswing.history import FrozenTrial, TrialState, scores_of
 from upswing.study import Snapshot, Study
 from upswing.visualization.common import (
     BLUE,
     GREY,
     ORANGE,
+    PALE,
     SYMBOLS,
     caveats,
     hovering,
@@ -45,10 +47,12 @@ def plot_pareto_front(
         raise ValueError("A front is drawn for two or three targets, with a name for each.")
     front = set(study.pareto_front())
     feasible = set(filter(study.is_feasible, complete))
+    below = {trial for trial in complete if is_below_the_top(study.problem, trial)}
     groups = [("Best", ORANGE, front)]
     if include_dominated_trials:
         groups[:0] = [
-            ("Infeasible", GREY, points.keys() - feasible),
+            ("Below the top fidelity", PALE, below),
+            ("Infeasible", GREY, points.keys() - feasible - below),
             ("Dominated", BLUE, feasible - front),
         ]
     figure = Figure()

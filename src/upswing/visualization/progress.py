@@ -11,6 +11,7 @@ from plotly.graph_objects import Figure
 from upswing.history import FrozenTrial, TrialState, now
 from upswing.importance import Target
 from upswing.study import Snapshot, Study
+from upswing.surrogate.horizon import whole_curve
 from upswing.visualization.common import (
     BLUE,
     GREY,
@@ -18,7 +19,7 @@ from upswing.visualization.common import (
     ORANGE,
     RED,
     Quantity,
-    describe,
+    descriptions,
     hovering,
     styled,
     text,
@@ -120,7 +121,10 @@ def plot_edf(
 
 
 def plot_intermediate_values(study: Study | Snapshot, *, objective: int = 0) -> Figure:
-    """What each trial reported, step by step, coloured by how it ended."""
+    """What each trial reported, step by step, coloured by how it ended.
+
+    A trial that went on from a checkpoint is drawn from the start of its run.
+    """
     study = study.snapshot()
     count = len(study.objectives)
     if objective not in range(count):
@@ -128,8 +132,8 @@ def plot_intermediate_values(study: Study | Snapshot, *, objective: int = 0) -> 
     figure = Figure()
     for state, colour in _COLOURS.items():
         trials = _with_reports(study, state)
-        for trial in trials:
-            steps, reports = zip(*sorted(trial.intermediate_values.items()), strict=True)
+        for trial, description in zip(trials, descriptions(study, trials), strict=True):
+            steps, reports = zip(*sorted(whole_curve(study.history, trial).items()), strict=True)
             figure.add_scatter(
                 x=steps,
                 y=[np.ravel(report)[objective] for report in reports],
@@ -139,7 +143,7 @@ def plot_intermediate_values(study: Study | Snapshot, *, objective: int = 0) -> 
                 name=state.capitalize(),
                 legendgroup=state,
                 showlegend=trial is trials[0],
-                hovertext=describe(study, trial),
+                hovertext=description,
             )
     without_wild(figure, [float(value) for curve in figure.data for value in curve.y])
     lack = "No trial has reported an intermediate value" if study.history.trials else None

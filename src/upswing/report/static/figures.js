@@ -3,6 +3,8 @@
 const LATEST_CURVES = 100;
 
 const inState = (...states) => study.rows.filter((row) => states.includes(row.state));
+/** Whether a complete trial could be best. */
+const isEligible = (row) => !row.infeasible && !row.below;
 const extent = (values) =>
   values
     .filter(isNumber)
@@ -10,6 +12,7 @@ const extent = (values) =>
       ([low, high], value) => [Math.min(low, value), Math.max(high, value)],
       [Infinity, -Infinity],
     );
+const shortened = (name) => (name.length > 32 ? `${name.slice(0, 31)}…` : name);
 const spanning = (values) => (extent(values)[0] < Infinity ? extent(values) : [0, 1]);
 
 /** The results, each with its place among them. */
@@ -17,7 +20,7 @@ const shownResults = () => study.parts.layout.results.map((result, k) => ({ ...r
 
 /** An axis for some values, with a plot's choices of scale. It also takes in the other values. */
 function valueAxis(scale, choices, others = []) {
-  const log = Boolean(scale?.ticks) && (choices.log ?? scale.log);
+  const log = mayBeLog(scale) && (choices.log ?? scale.log);
   const values = [
     ...(scale?.[choices.all ? "all" : "range"] ?? []),
     ...others.filter((value) => !log || value > 0),
@@ -25,12 +28,25 @@ function valueAxis(scale, choices, others = []) {
   return { range: spanning(values), log, ticks: choices.all ? null : scale?.ticks, margin: 0.08 };
 }
 
+/** The values that an axis can take in without flattening what it shows already. */
+function nearby(values, [low, high]) {
+  const reach = 2 * (high - low) || Infinity;
+  return values.filter((value) => isNumber(value) && value > low - reach && value < high + reach);
+}
+
+/** A result's scale, whose whole range also takes in the pruned trials. */
+function wholeScale(k) {
+  const scale = study.parts.scales[k];
+  if (!scale) return null;
+  const all = extent([...scale.all, ...inState("pruned").map((row) => standsAt(row, k))]);
+  return { ...scale, all, mayBeLog: all[0] > 0 && all[1] >= 10 * all[0] };
+}
+
+const mayBeLog = (scale) => Boolean(scale?.ticks || scale?.mayBeLog);
+
 const levelsOf = ({ min, max, target }) => [min, max, target].filter(isNumber);
 const resultAxis = (k, choices = {}, others = []) => ({
-  ...valueAxis(study.parts.scales[k], choices, [
-    ...levelsOf(study.parts.layout.results[k]),
-    ...others,
-  ]),
+  ...valueAxis(wholeScale(k), choices, [...levelsOf(study.parts.layout.results[k]), ...others]),
   result: k,
 });
 
@@ -47,13 +63,14 @@ function levels(result, { range: [low, high], log }, isUpright = false) {
   return [line(result.min, "failed"), line(result.max, "failed"), line(result.target, "best")];
 }
 
-/** Complete trials as dots: hollow if they are infeasible, and picked out if they are best. */
+/** Complete trials as dots: pale squares below the top fidelity, hollow if infeasible, bold if best. */
 function trialDots(rows, place, style = { colour: "complete", opacity: 0.8 }) {
   const points = (test) => rows.filter(test).map((row) => [...place(row), row.number]);
   const isBest = (row) => bestNumbers().has(row.number) && !hasOnlyLimits();
   return [
+    { ...style, dots: points((row) => row.below), symbol: "square", opacity: 0.45 },
     { ...style, dots: points((row) => row.infeasible), hollow: true },
-    { ...style, dots: points((row) => !row.infeasible && !isBest(row)) },
+    { ...style, dots: points((row) => isEligible(row) && !isBest(row)) },
     { dots: points(isBest), colour: "best", size: (style.size ?? 8) + 3 },
   ];
 }
@@ -62,6 +79,14 @@ const lastReport = (row, k) => row.curve?.values[k]?.at(-1);
 const endOf = (row, k) => predictedEnd(row)?.values[k]?.[0];
 /** Where a trial that is not complete stands in a result, if anything tells. */
 const standsAt = (row, k) => endOf(row, k) ?? row.values[k] ?? lastReport(row, k);
+
+/** A trial with no value stands at the poor edge, where it cannot be taken for a good one. */
+function poorEdge(result, axis) {
+  const isHighPoor = result.goal ? result.goal === "minimize" : result.max != null;
+  return scaled(axis).at(isHighPoor ? 0.97 : 0.03);
+}
+
+const crosses = (dots) => ({ dots, colour: "failed", symbol: "x-thin", hollow: true, size: 7 });
 
 function progressFigure(k, choices) {
   const result = study.parts.layout.results[k],
@@ -82,25 +107,20 @@ function progressFigure(k, choices) {
     margin: 0.025,
   };
   const reached = (row) => standsAt(row, k);
-  // The scale is that of the complete trials, widened to show half of the pruned ones' ends.
-  const ends = inState("pruned")
-    .map((row) => endOf(row, k))
-    .filter(isNumber)
-    .sort((a, b) => a - b);
+  // The scale is that of the complete trials, widened to show the pruned ones' nearby ends.
+  const ends = inState("pruned").map((row) => endOf(row, k));
   // With no complete trial, the others give the scale.
   const y = study.parts.scales[k]
-    ? resultAxis(k, choices, ends.slice(ends.length >> 1).slice(0, 1))
+    ? resultAxis(k, choices, nearby(ends, study.parts.scales[k].range))
     : resultAxis(k, choices, study.rows.map(reached));
   const point = (value) => (row) => [places[row.number], value(row), row.number];
   const records = [];
-  const counted = complete.filter((row) => !row.infeasible && !mayBeWorse(row, k));
+  const counted = complete.filter((row) => isEligible(row) && !mayBeWorse(row, k));
   for (const row of result.goal ? counted : []) {
     if (!records.length || score(result, row.values[k]) > score(result, records.at(-1)[1]))
       records.push([places[row.number], row.values[k]]);
   }
-  // A trial with no value stands at the poor edge, where it cannot be taken for a good one.
-  const isHighPoor = result.goal ? result.goal === "minimize" : result.max != null;
-  const poorEnd = scaled(y).at(isHighPoor ? 0.97 : 0.03);
+  const poorEnd = poorEdge(result, y);
   return {
     x,
     y,
@@ -118,13 +138,7 @@ function progressFigure(k, choices) {
         size: 7,
         opacity: 0.7,
       },
-      {
-        dots: inState("failed").map(point((row) => row.values[k] ?? poorEnd)),
-        colour: "failed",
-        symbol: "x-thin",
-        hollow: true,
-        size: 7,
-      },
+      crosses(inState("failed").map(point((row) => row.values[k] ?? poorEnd))),
       trialDots(complete, (row) => [places[row.number], row.values[k]]),
       {
         dots: inState("running", "pending").map(point((row) => reached(row) ?? poorEnd)),
@@ -136,13 +150,16 @@ function progressFigure(k, choices) {
   };
 }
 
-function frontFigure(first, second) {
+function frontFigure(first, second, choices) {
   const place = (row) => [row.values[first], row.values[second]];
   const front = study.parts.standing.best
     .map((number) => place(study.rows[number]))
     .sort((a, b) => a[0] - b[0]);
   const { results } = study.parts.layout,
-    [x, y] = [resultAxis(first), resultAxis(second)];
+    [x, y] = [first, second].map((k) => ({
+      ...resultAxis(k, choices),
+      title: escaped(shortened(results[k].name)),
+    }));
   // With a target, the front lies on both sides of it, and a line would jump between them.
   const isTradeOff = objectives().length === 2 && objectives().every(({ target }) => target == null);
   return {
@@ -259,7 +276,7 @@ function sliceFigure(k, { name, segments }) {
       return [
         place(value),
         estimate,
-        `At ${text(value, 4)}: ${text(estimate, 4)} (${text(low, 4)} to ${text(high, 4)})`,
+        `At ${paramText(value, param)}: ${text(estimate, 4)} (${text(low, 4)} to ${text(high, 4)})`,
         low,
         high,
       ];
@@ -267,15 +284,14 @@ function sliceFigure(k, { name, segments }) {
   );
   // The model learns from where pruned trials would have ended, so those are drawn too.
   const ends = inState("pruned").filter((row) => row.params[j] != null && isNumber(endOf(row, k)));
-  const [low, high] = resultAxis(k).range;
-  const others = ends
-    .map((row) => endOf(row, k))
-    .filter((end) => Math.abs(end - low) < 10 * (high - low));
+  const others = nearby(ends.map((row) => endOf(row, k)), resultAxis(k).range);
+  const y = { ...resultAxis(k, {}, others), margin: 0.14 };
+  const failed = inState("failed").filter((row) => row.params[j] != null);
   const at = (row) => place(row.params[j]) + jitter(row);
   const isLine = (points) => !param.choices && points.length > 1;
   return {
     x,
-    y: { ...resultAxis(k, {}, others), margin: 0.14 },
+    y,
     isTurned: isTurned(param),
     layers: [
       fits.filter(isLine).map((band) => ({ band, colour: "band" })),
@@ -288,6 +304,7 @@ function sliceFigure(k, { name, segments }) {
         size: 5,
         opacity: 0.6,
       },
+      crosses(failed.map((row) => [at(row), row.values[k] ?? poorEdge(results[k], y), row.number])),
       trialDots(rows, (row) => [at(row), row.values[k]], {
         colour: "pruned",
         size: 5.5,

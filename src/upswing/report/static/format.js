@@ -25,6 +25,14 @@ function text(value, digits = 5) {
   return size >= 10 ** (digits - 1) ? value.toFixed(0) : String(Number(value.toPrecision(digits)));
 }
 
+/** How many digits the values of a range share, and so must be shown before any tells them apart. */
+function sharedDigits([low, high] = []) {
+  const digits = Math.floor(Math.log10(Math.max(-low, high) / (high - low)));
+  return Number.isFinite(digits) ? Math.min(Math.max(digits - 1, 0), 10) : 0;
+}
+
+const paramText = (value, { range }) => text(value, 5 + sharedDigits(range));
+
 const count = (number) => number.toLocaleString("en");
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const percent = (share) => (share > 0.995 && share < 1 ? ">99%" : `${Math.round(100 * share)}%`);
@@ -35,7 +43,8 @@ function interval([estimate, low, high]) {
   const decimals = 1 - Math.floor(Math.log10((high - low) / 3));
   const isPlain =
     decimals <= 5 && Math.max(-low, high) < 1e9 && high - low < 10 * Math.abs(estimate);
-  const short = (value) => (isPlain ? value.toFixed(Math.max(decimals, 0)) : text(value, 4));
+  const short = (value) =>
+    isPlain ? value.toFixed(Math.max(decimals, 0)) : text(value, 4 + sharedDigits([low, high]));
   return [short(estimate), h("small", ` (${short(low)} to ${short(high)})`)];
 }
 
@@ -64,6 +73,13 @@ const objectives = () => study.parts.layout.results.filter((result) => result.go
 const hasOnlyLimits = () => !objectives().length;
 const bestNumbers = () =>
   memo("best", [study.parts.standing], () => new Set(study.parts.standing.best));
+
+/** The trial that gave this one's setting a second chance, if any has. */
+const continuation = (row) =>
+  memo("continuations", [study.rows], () => {
+    const later = study.rows.filter((each) => each.continues != null);
+    return new Map(later.map((each) => [each.continues, each]));
+  }).get(row.number);
 
 /** What the model expects of the recommended trials and of the front, by trial number. */
 const predictions = () =>
@@ -113,7 +129,8 @@ function mayBeWorse(row, k) {
 }
 
 /** A result as text, with its sign if it is a bound. */
-const resultText = (row, k, digits) => (row.bounds?.[k] ?? "") + text(row.values[k], digits);
+const resultText = (row, k, digits = 5 + sharedDigits(study.parts.scales[k]?.range)) =>
+  (row.bounds?.[k] ?? "") + text(row.values[k], digits);
 
 /** A measured value, marked if it is impossible or misses a limit. */
 function measured(row, k, digits) {
@@ -150,6 +167,7 @@ function marks(row) {
       h("span.badge.best", objectives().length > 1 ? "front" : "best"),
     predictions().get(row.number)?.isRecommended && h("span.badge.pick", "recommended"),
     row.attrs?.some(([name]) => name === "doubted") && h("span.badge", "doubted"),
+    row.below && h("span.badge", "below the top fidelity"),
     row.infeasible && h("span.badge", infeasibility(row)),
   ];
 }

@@ -21,13 +21,19 @@ async function unpacked(base64) {
 function receive({ feed, since, version, parts, count, rows }) {
   if (since > 0 && (feed !== study.feed || since > study.version)) return false;
   if (feed === study.feed && version <= study.version) return true;
+  // After a restart, the model stays until the new one is fitted, so the page does not collapse.
+  const isSameStudy =
+    count >= study.rows.length &&
+    study.rows.length > 0 &&
+    ["title", "layout"].every((n) => JSON.stringify(parts[n]) === JSON.stringify(study.parts[n]));
+  const kept = isSameStudy ? { model: study.parts.model } : {};
   const all = since === 0 ? [] : study.rows.slice(0, count);
   for (const row of rows) all[row.number] = row;
   Object.assign(study, {
     feed,
     version,
     rows: all,
-    parts: since === 0 ? parts : { ...study.parts, ...parts },
+    parts: { ...(since === 0 ? kept : study.parts), ...parts },
   });
   contact.changed = Date.now();
   return true;

@@ -23,11 +23,17 @@ const legend = (entries) =>
   );
 
 const offScaleKey = (key) => plotState(key).hasOffScale && ["triangle", "pruned", "off the scale"];
-const infeasibleKey = () =>
+const infeasibleKey = (colour = "complete") =>
   memo("infeasible", [study.rows], () => study.rows.some((row) => row.infeasible)) && [
     "ring",
-    "complete",
+    colour,
     "infeasible",
+  ];
+const belowKey = (colour = "complete") =>
+  memo("below", [study.rows], () => study.rows.some((row) => row.below)) && [
+    "square",
+    colour,
+    "below the top fidelity",
   ];
 const levelKeys = (...results) => [
   results.some(({ target }) => isNumber(target)) && ["stroke dashed", "best", "target"],
@@ -128,13 +134,19 @@ function overview() {
   );
 }
 
-const noBest = () =>
-  h(
+function noBest() {
+  const complete = inState("complete"),
+    { top } = study.parts.layout;
+  if (!complete.length) return h("p.note", `No ${noun()} is complete yet.`);
+  const where = top ? ` at the top fidelity, ${top[0]} = ${text(top[1])},` : "";
+  return h(
     "p.note",
-    study.parts.totals.counts.complete
-      ? `No complete ${noun()} lies within the ranges and meets every constraint yet.`
-      : `No ${noun()} is complete yet.`,
+    complete.every((row) => row.below)
+      ? `No ${noun()}${where} is complete yet. Only such a ${noun()} can be best.`
+      : `No complete ${noun()}${where} lies within the ranges and meets every constraint yet.`,
   );
+}
+
 const recommendations = () =>
   [...predictions().values()].filter(
     ({ number, isRecommended }) => isRecommended && study.rows[number],
@@ -160,7 +172,7 @@ function bestCard() {
   const differs =
     pick &&
     layout.params.some(({ role }, k) => role !== "measured" && other.params[k] !== best.params[k]);
-  const feasible = hasOnlyLimits() && inState("complete").filter((row) => !row.infeasible).length;
+  const feasible = hasOnlyLimits() && inState("complete").filter(isEligible).length;
   const outcomes = shownResults().filter(({ goal }) => !goal);
   return card(
     "best",
@@ -181,7 +193,7 @@ function bestCard() {
           [each.name, h("small", ` ${limitText(each)}`)],
           measured(best, each.k),
         ]),
-        ...settingsOf(best, text),
+        ...settingsOf(best, paramText),
       ]),
     ),
     pick &&
@@ -209,13 +221,13 @@ function bestCard() {
 }
 
 /** The buttons that change a plot's scale, where that would make a difference. */
-function scaleTools(key, scale) {
+function scaleTools(key, ...scales) {
   const state = plotState(key),
-    isLog = state.log ?? scale?.log;
-  const hasWild = scale?.all.some((end, j) => end !== scale.range[j]);
+    isLog = state.log ?? scales.some((scale) => scale?.log);
+  const hasWild = scales.some((scale) => scale?.all.some((end, j) => end !== scale.range[j]));
   return [
     hasWild && toggle("Outliers", state.all, choose(state, { all: !state.all, zoom: {} })),
-    scale?.ticks && toggle("Log", isLog, choose(state, { log: !isLog, zoom: {} })),
+    scales.some(mayBeLog) && toggle("Log", isLog, choose(state, { log: !isLog, zoom: {} })),
   ];
 }
 
@@ -223,7 +235,7 @@ function progressCard(result) {
   const { k, name } = result,
     key = `progress ${k}`,
     { counts, cost } = study.parts.totals,
-    scale = study.parts.scales[k];
+    scale = wholeScale(k);
   const switchAxis = () => {
     for (const each of shownResults()) plotState(`progress ${each.k}`).zoom = {};
     choose(view, { byCost: !view.byCost })();
@@ -239,6 +251,7 @@ function progressCard(result) {
     legend([
       counts.complete && ["disc", "complete", "complete"],
       objectives().length > 1 && counts.complete && ["disc", "best", "Pareto front"],
+      belowKey(),
       infeasibleKey(),
       hasPruned && ["diamond", "pruned", "pruned, at its predicted end or last report"],
       counts["partly measured"] && ["diamond", "pruned", "partly measured"],
@@ -282,6 +295,7 @@ function front() {
       show: (row) => marks(row).slice(1),
       isText: true,
     },
+    ...paramColumns(),
     ...(picks.size ? shownResults().map(predicted) : []),
     rows.some((row) => chance(row) != null) && {
       key: "chance",
@@ -289,23 +303,25 @@ function front() {
       value: chance,
       show: (row) => chance(row) != null && percent(chance(row)),
     },
-    ...paramColumns(),
   ];
-  const pair = ([first, second]) =>
-    card(
-      `front ${first} ${second}`,
+  const pair = ([first, second]) => {
+    const key = `front ${first} ${second}`;
+    return card(
+      key,
       [names[second], h("small", " against "), names[first]],
-      null,
-      plot(`front ${first} ${second}`, "Pareto front", () => frontFigure(first, second)),
+      scaleTools(key, wholeScale(first), wholeScale(second)),
+      plot(key, "Pareto front", () => frontFigure(first, second, plotState(key))),
       legend([
         ["disc", "best", "Pareto front"],
         ["disc", "complete", "dominated"],
+        belowKey(),
         infeasibleKey(),
         ...levelKeys(objectives()[first], objectives()[second]),
         ...flagKeys(first, second),
-        offScaleKey(`front ${first} ${second}`),
+        offScaleKey(key),
       ]),
     );
+  };
   return [
     h(".grid.wide.fronts", pairs.map(pair)),
     names.length > 4 && h("p.note", "Only the first four objectives are drawn against each other."),
@@ -364,9 +380,14 @@ function model() {
   }
   const { k, name } = modelled.find(({ k }) => k === view.result) ?? modelled[0];
   const { params, check } = found.results[k];
-  const shown =
-    view.allParams || params.length <= FIRST_PARAMS + 3 ? params : params.slice(0, FIRST_PARAMS);
   const byName = new Map(study.parts.layout.params.map((param) => [param.name, param]));
+  const order = [...byName.keys()];
+  const showsAll = view.allParams || params.length <= FIRST_PARAMS + 3;
+  const isZoomed = (param) => Object.keys(plotState(`slice ${k} ${param.name}`).zoom).length > 0;
+  // The plots keep the study's order, and a zoomed one stays, whatever matters most at each fit.
+  const shown = params
+    .filter((param, rank) => showsAll || rank < FIRST_PARAMS || isZoomed(param))
+    .sort((a, b) => order.indexOf(a.name) - order.indexOf(b.name));
   const label = (param) => paramName(byName.get(param.name) ?? param);
   const heightFor = (param) => isTurned(param) && 40 + 17 * Math.min(param.choices.length, 32);
   const slice = (param) =>
@@ -427,6 +448,16 @@ function model() {
       "p.note",
       `The estimate and its 95% interval, with the other parameters as in the ${noun()} that the model finds best${study.parts.layout.rules.length ? ", as far as the constraints allow" : ""}. The dots are all ${noun()}s, whatever their other settings.`,
     ),
+    legend([
+      ["stroke", "complete", "estimate"],
+      ["disc", "pruned", "complete"],
+      !hasOnlyLimits() && bestNumbers().size > 0 && ["disc", "best", "best"],
+      belowKey("pruned"),
+      infeasibleKey("pruned"),
+      totals.counts.pruned && ["diamond ring", "pruned", "pruned, at its predicted end"],
+      totals.counts.failed && ["cross", "failed", "failed"],
+      ...levelKeys(shownResults()[k]),
+    ]),
     h(".grid.narrow", shown.map(slice)),
     shown.length < params.length &&
       h(

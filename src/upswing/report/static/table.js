@@ -102,12 +102,20 @@ function shiftOfTopRow({ top, rows }, ordered) {
   return top && ROW_HEIGHT * (shifts.sort((a, b) => a - b)[shifts.length >> 1] ?? 0);
 }
 
+function idLink(row) {
+  const onclick = (event) => {
+    event.stopPropagation(); // It may stand in another trial's line.
+    openTrial(row.number);
+  };
+  return h("button.link", { onclick }, idOf(row));
+}
+
 const idColumn = () => ({
   key: "id",
   label: unit(),
   value: (row) => row.number,
   title: nameOf,
-  show: (row) => h("button.link", { onclick: () => openTrial(row.number) }, idOf(row)),
+  show: idLink,
 });
 
 const resultColumns = () =>
@@ -120,11 +128,12 @@ const resultColumns = () =>
   }));
 
 const paramColumns = () =>
-  study.parts.layout.params.map(({ name, choices }, k) => ({
-    key: `param ${name}`,
-    label: name,
+  study.parts.layout.params.map((param, k) => ({
+    key: `param ${param.name}`,
+    label: param.name,
     value: (row) => row.params[k],
-    isText: Boolean(choices),
+    show: (row) => paramText(row.params[k], param),
+    isText: Boolean(param.choices),
   }));
 
 const seconds = (row) => (row.started && row.ended > row.started ? row.ended - row.started : null);
@@ -136,10 +145,20 @@ function trialColumns() {
   const optional = (column) => rows.some((row) => column.value(row) != null) && column;
   const formatted = (key, label, value, format) =>
     optional({ key, label, value, show: (row) => value(row) != null && format(value(row)) });
+  const linking = (key, other) =>
+    optional({
+      key,
+      label: key,
+      value: (row) => other(row)?.number,
+      title: (row) => other(row) && nameOf(other(row)),
+      show: (row) => other(row) && idLink(other(row)),
+    });
   return [
     idColumn(),
     ...resultColumns(),
     { key: "state", label: "State", value: (row) => row.state, show: marks, isText: true },
+    linking("Continues", (row) => rows[row.continues]),
+    linking("Continued by", continuation),
     formatted("step", "Last step", (row) => row.curve?.steps.at(-1), text),
     !parts.totals.cost?.isTime && formatted("cost", "Cost", (row) => row.cost, costText),
     ...paramColumns(),

@@ -6,8 +6,10 @@ const MOST_AT_A_GLANCE = 8;
 function openTrial(number) {
   document.getElementById("tooltip").hidden = true;
   if (location.protocol !== "about:") {
-    history.replaceState(
-      null,
+    // The first trial to be opened gets an entry in the history, so that Back only closes it.
+    const isFirst = number != null && !history.state?.isForTrials;
+    history[isFirst ? "pushState" : "replaceState"](
+      isFirst ? { isForTrials: true } : history.state,
       "",
       location.href.split("#")[0] + (number == null ? "" : `#trial-${number}`),
     );
@@ -19,7 +21,7 @@ function openTrial(number) {
 const paramName = ({ name, role }) => [name, role && h("span.badge", role)];
 const settingsOf = (row, format) =>
   study.parts.layout.params
-    .map((param, k) => row.params[k] != null && [paramName(param), format(row.params[k])])
+    .map((param, k) => row.params[k] != null && [paramName(param), format(row.params[k], param)])
     .filter(Boolean);
 
 function resultsOf(row, digits) {
@@ -40,13 +42,27 @@ function resultsOf(row, digits) {
   ]);
 }
 
+/** The trial that this one continues, and the one that continues it. */
+const chainOf = (row, format) => [
+  study.rows[row.continues] && ["continues", format(study.rows[row.continues])],
+  continuation(row) && ["continued by", format(continuation(row))],
+];
+
+/** The trial before or after the open one: in the table's order, if the table lists it. */
+function neighbour(by) {
+  const listed = tables.get("trials")?.rows ?? [];
+  const place = listed.findIndex((row) => row.number === view.trial);
+  return place < 0 ? study.rows[view.trial + by] : listed[place + by];
+}
+
 function glance(row) {
-  const settings = settingsOf(row, text),
+  const settings = settingsOf(row, paramText),
     rest = settings.length - MOST_AT_A_GLANCE;
   return [
     h("header", h("b", nameOf(row)), marks(row)),
     facts(resultsOf(row).slice(0, 2 * MOST_AT_A_GLANCE)),
     facts(settings.slice(0, MOST_AT_A_GLANCE)),
+    chainOf(row, nameOf).some(Boolean) && facts(chainOf(row, nameOf)),
     h("small", rest > 0 ? `Click for ${rest} more` : "Click to open"),
   ];
 }
@@ -54,7 +70,7 @@ function glance(row) {
 function trialDialog() {
   const row = study.rows[view.trial];
   const patched = (dialog) => (row ? dialog.open || dialog.showModal() : dialog.close());
-  const step = (by) => study.rows[view.trial + by] && openTrial(view.trial + by);
+  const step = (by) => neighbour(by) && openTrial(neighbour(by).number);
   const onkeydown = ({ key, target }) =>
     target.tagName !== "PRE" && { ArrowLeft: () => step(-1), ArrowRight: () => step(1) }[key]?.();
   const button = (label, sign, onclick, isOff) =>
@@ -87,8 +103,8 @@ function trialDialog() {
           h("h2", { id: "trial-name", tabindex: -1, autofocus: "" }, nameOf(row)),
           marks(row),
           h("span.grow"),
-          button("Previous", "‹", () => step(-1), view.trial === 0),
-          button("Next", "›", () => step(1), view.trial === study.rows.length - 1),
+          button("Previous", "‹", () => step(-1), !neighbour(-1)),
+          button("Next", "›", () => step(1), !neighbour(1)),
           button("Close", "×", () => openTrial(null)),
         ),
         trialDetails(row),
@@ -115,6 +131,7 @@ function trialDetails(row) {
         h("pre", { tabindex: 0 }, row.traceback),
       ),
     part("Results", resultsOf(row, 10)),
+    part("Second chances", chainOf(row, trialLink)),
     row.curve &&
       objectives().map(({ name }, k) =>
         h(
