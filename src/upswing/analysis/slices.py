@@ -56,7 +56,9 @@ class Slices:
         if activation:
             keys.append(activation.active(rows.x)[:, columns].sum(axis=1))
         best = np.lexsort(-np.array(keys))[0]
-        points = np.tile(rows.x[best], (len(next(iter(coordinates.values()))), 1))
+        points = encoder.under_the_conditions(
+            rows.x[[best] * len(next(iter(coordinates.values())))]
+        )
         points[:, columns] = np.transpose(list(coordinates.values()))
         equalities = self._equalities(set(coordinates))
         if equalities:

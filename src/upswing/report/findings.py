@@ -7,6 +7,7 @@ import numpy as np
 from upswing.analysis.cross_validation import CrossValidation, cross_validations
 from upswing.analysis.sensitivity import total_effects
 from upswing.analysis.slices import Slices
+from upswing.campaign.fidelity import top_of
 from upswing.campaign.records import recommended
 from upswing.history import TrialState
 from upswing.importance import ordered_shares
@@ -65,7 +66,7 @@ def _predictions(contents: Contents, given: dict[str, Any]) -> list[Json]:
 
 
 def _modelled(contents: Contents, model: StudyModel, metric: str, check: CrossValidation) -> Json:
-    """A metric's importances, slices and cross-validation."""
+    """A metric's importances, slices and cross-validation. A fidelity is held at its top."""
     slices = Slices(model, metric, contents.study.history.known_constraints)
 
     def segments(name: str) -> list[Json]:
@@ -79,6 +80,7 @@ def _modelled(contents: Contents, model: StudyModel, metric: str, check: CrossVa
         "params": [
             {"name": name, "share": cell(share), "segments": segments(name)}
             for name, share in shares.items()
+            if name not in top_of(contents.study.problem)
         ],
         "check": {
             "numbers": check.numbers.tolist(),
