@@ -101,6 +101,13 @@ def test_candidates_need_no_fidelity_and_move_up_when_all_have_been_tried(rng):
         tuned.suggest(table, candidates=pool)
 
 
+def test_a_large_pool_promotes_its_candidates_and_repeats_none(rng):
+    table = played(campaign(), 8, candidates=cheap_rows(rng, 40)[["x", "y"]])
+    assert table.duplicated(["x", "y"]).sum() >= 2
+    assert not table.duplicated(["x", "y", "share"]).any()
+    assert list(table["share"].iloc[[0, -1]]) == [1 / 16, 1]
+
+
 def test_the_baseline_runs_at_the_top_though_a_cheap_row_has_it():
     tuned = campaign(x=UNIT | {"baseline": 0.5}, y=UNIT | {"baseline": 0.25})
     batch = tuned.suggest(simulated(pd.DataFrame([{"x": 0.5, "y": 0.25, "share": 0.1}])), 2)

@@ -61,7 +61,8 @@ def choose_from(
         where = " at this fidelity" if level else ""
         logger.warning("Only %d of the candidates%s are left to try%s.", most, sharing, where)
     taken = {normalise(name) for name in [*names, *config.result_columns]}
-    trials = study.ask_batch(min(n, most), candidates=allowed or None, given=given)
+    offered = [{name: v for name, v in each.items() if name not in level} for each in allowed]
+    trials = study.ask_batch(min(n, most), candidates=offered or None, given=given)
     settings = [trial.params for trial in trials]
     rows = []
     for setting in settings:
