@@ -27,8 +27,7 @@ def maximising(parameters, *constraints, **sections):
 
 
 def test_rows_out_of_range_inform_and_are_not_recommended():
-    # After twelve rows the whole range is searched, and not just near the best row.
-    table = results([-0.6, -0.5, -0.4, -0.3, -0.2, -0.1, 1.0, 1.1, 1.2, 1.3, 1.4, 1.5])
+    table = results([-0.6, -0.4, -0.3, -0.2, -0.1, 1.0, 1.1, 1.2, 1.3, 1.4, 1.5])
     assert LINE.suggest(table).x[0] == pytest.approx(0.4, abs=0.15)
     assert LINE.best(table).x[0] == 1
 

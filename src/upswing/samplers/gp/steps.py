@@ -16,7 +16,7 @@ from upswing.samplers.gp.acquisition_factory import AcquisitionFactory
 from upswing.samplers.gp.flat_branch import FlatBranch
 from upswing.samplers.gp.probe import probe
 from upswing.samplers.gp.turn import Turn
-from upswing.surrogate import TrainingData
+from upswing.surrogate import FEWEST_TRIALS, TrainingData
 from upswing.surrogate.training_data import squared_distances
 
 _CYCLE = 4
@@ -91,7 +91,8 @@ def _is_local_due(turn: Turn) -> bool:
     """A batch looks near the incumbent anyway. Pruned trials say too little for a close look."""
     if len(turn.numbers) > 1 or not _has_place(turn, *_LOCAL_PLACES):
         return False
-    has_enough = len(_data(turn).rows.x) >= _FEWEST_FOR_A_CLOSE_LOOK
+    rows = _data(turn).rows
+    has_enough = len(rows.x) >= _FEWEST_FOR_A_CLOSE_LOOK and rows.allowed.sum() >= FEWEST_TRIALS
     return has_enough and _has_one_ranking(turn) and turn.rung is None
 
 

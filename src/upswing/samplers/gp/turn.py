@@ -39,6 +39,7 @@ _BOLDNESS = 0.15
 
 It is in standard deviations of the levels.
 """
+_MOST_GIVEN_UP = 64
 _CENTRES = 5
 """The search looks closely around this many of the best trials, and around any Pareto front."""
 _LARGEST_FRONT = {2: math.inf, 3: 250, 4: 100}
@@ -165,7 +166,8 @@ class Turn:
 
     def factory(self, model: StudyModel, search: acq.Search) -> AcquisitionFactory:
         """The acquisitions of a model, with the weights of the whole space."""
-        return AcquisitionFactory(self.options, model, self.log_weight, search, model.data.failed.x)
+        avoided = np.vstack([model.data.failed.x, self._given_up])
+        return AcquisitionFactory(self.options, model, self.log_weight, search, avoided)
 
     def for_the_leader(self, search: acq.Search) -> acq.Search:
         """The search for the one point whose shared values the whole batch takes."""
@@ -234,6 +236,14 @@ class Turn:
         if key not in self.history.memos:
             _logger.log(level, text)
             self.memos[key] = True
+
+    @cached_property
+    def _given_up(self) -> Array:
+        """The latest settings that were stopped as losers. A return would end in the same way."""
+        encoder = self.encoder
+        rows = np.flatnonzero(encoder.in_state(TrialState.PRUNED))[-_MOST_GIVEN_UP:]
+        rungs = [rung_of(self.history.trials[n]) or TOP for n in encoder.numbers[rows].tolist()]
+        return encoder.x[rows[np.equal(rungs, TOP)]]
 
     @property
     def _searches_the_curves(self) -> bool:
