@@ -70,6 +70,24 @@ def test_threads_keep_the_budget_and_finish_a_good_setting():
     assert study.best_value < 0.01
 
 
+def test_the_last_whole_run_waits_for_the_cheap_trials_that_are_running():
+    asked = []
+
+    def ask_the_planner(trial, epoch):
+        if trial.number == 3:
+            history = trial.study.snapshot().history
+            allowance = upswing.planner.Allowance(cost=1.05 * EPOCHS, workers=2)
+            asked.append(upswing.planner.assign(history, allowance, 1, True))
+
+    study = upswing.create_study(seed=0)
+    stop = upswing.MaxTrialsCallback(4, None)
+    objective = partial(train, after_epoch=ask_the_planner)
+    study.optimize(objective, max_cost=9 * EPOCHS, callbacks=[stop])
+    ask_the_planner(SimpleNamespace(number=3, study=study), None)
+    while_it_ran, afterwards = asked
+    assert (while_it_ran, afterwards.rung) == (None, 1)
+
+
 class Clock:
     """Time in which an epoch takes a second, and nothing else takes any."""
 

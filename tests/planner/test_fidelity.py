@@ -115,7 +115,7 @@ def test_an_exhaustive_search_ends(sampler):
 
 
 def test_a_baseline_and_queued_trials_are_at_the_top_unless_they_name_a_value(storage):
-    options = {"sampler": None, "baseline": {"x": 0.5}}
+    options = {"sampler": None, "seed": 0, "baseline": {"x": 0.5}}
     study = opened(storage, **options)
     for _ in range(2):
         for values in ({"x": 0.1}, {"x": 0.2, "share": 0.5}):
@@ -123,7 +123,7 @@ def test_a_baseline_and_queued_trials_are_at_the_top_unless_they_name_a_value(st
         study.optimize(simulate, 3, max_cost=20)
         study = opened(storage, **options)
     assert shares(study)[:4] == [1, 1, 0.5, 1 / 16]
-    assert [trial.params["x"] for trial in study.trials].count(0.2) == 1
+    assert [t.params["x"] for t in study.trials if not t.resumed_from].count(0.2) == 1
 
 
 def test_it_can_be_given_or_held_still():

@@ -6,8 +6,9 @@ from upswing.planner.assignment import Allowance, Assignment
 
 
 def assign(history: History, allowance: Allowance, count: int, prunes: bool) -> Assignment | None:
-    """The assignment of the next ``count`` trials, or None if no whole run fits into the budget.
+    """The assignment of the next ``count`` trials, or None if none is to start now.
 
+    That is when no whole run fits into the budget, or the last one waits for running trials.
     ``prunes`` says whether the study's pruner stops a trial at its rung.
     """
     complete = history.roster.counts[TrialState.COMPLETE]
@@ -32,5 +33,7 @@ def assign(history: History, allowance: Allowance, count: int, prunes: bool) -> 
         if check is not None:
             return check
         rung = budget.next_rung(count)
+        if rung == TOP and budget.waits_for_cheap_trials(count):
+            return None
     resumed = promising(ladder, rung or TOP, budget.can_pay_for)
     return Assignment(rung, tuple(resumed[:count]))

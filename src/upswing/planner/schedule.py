@@ -70,6 +70,17 @@ class Budget:
         history = self.ladder.history
         return self.left < self.reserve - _ROUNDING and bool(history.outcomes.pareto_front())
 
+    def waits_for_cheap_trials(self, count: int) -> bool:
+        """Whether so many whole runs would be the last, while the leader may yet be running.
+
+        Waiting costs nothing but time, so it is only done under a cost.
+        """
+        history = self.ladder.history
+        are_last = self.left - count < self.reserve - _ROUNDING
+        if not (are_last and self.price is _cost and self.allowance.workers > 1):
+            return False
+        return any(self.ladder.rung(history.trials[n]) < TOP for n in history.roster.leases)
+
     def can_pay_for(self, trial: FrozenTrial) -> bool:
         """Whether a whole run of this trial's setting fits."""
         price = self._paid(trial) / self.ladder.reached(trial)

@@ -35,7 +35,8 @@ class Order:
     given: Mapping[str, Any] | None = None
     shared: Sequence[str] | None = None
     lease: str | None = None
-    allowance: Allowance = field(default_factory=Allowance)
+    allowance: Callable[[History], Allowance] | None = None
+    """What a loop has left. It goes by the history that the planner sees, as costs keep coming."""
     prunes: bool = False
     """Whether the planner may have trials stopped early, and their settings run again."""
 
@@ -136,7 +137,8 @@ def _follow_the_planner(
         return agrees(sampler.fixed_params) and (candidates is None or any(map(agrees, candidates)))
 
     free = lineup.size - len(lineup.members)
-    assignment = assign(history, order.allowance, free, order.prunes)
+    allowance = Allowance() if order.allowance is None else order.allowance(history)
+    assignment = assign(history, allowance, free, order.prunes)
     if assignment is None:
         if not lineup.members:
             raise NoWholeRunFits

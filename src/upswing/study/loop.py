@@ -14,7 +14,7 @@ from upswing.exceptions import StorageInternalError
 from upswing.executors import Executor, Lost
 from upswing.executors.base import Result, plain_result
 from upswing.executors.errors import is_pruning, shortened, traceback_of
-from upswing.history import FrozenTrial, Measurement, TrialState
+from upswing.history import FrozenTrial, History, Measurement, TrialState
 from upswing.history.events import BudgetSet, TrialAttrSet
 from upswing.logging import get_logger
 from upswing.planner import Allowance
@@ -79,7 +79,7 @@ class Loop:
     def __init__(
         self,
         journal: Journal,
-        start: Callable[[str, int, Allowance], list[Trial]],
+        start: Callable[[str, int, Callable[[History], Allowance]], list[Trial]],
         finish: Callable[..., FrozenTrial],
         budget: Budget,
         catch: Iterable[type[Exception]] | type[Exception],
@@ -280,18 +280,17 @@ class Loop:
         if self._budget.n_trials is not None:
             most = math.ceil(min(most, self._budget.n_trials - self._started))
         try:
-            trials = self._start(self._lease, most, self._allowance())
+            trials = self._start(self._lease, most, self._allowance)
         except NoWholeRunFits:
             self._is_short = True
             return []
         self._started += len(trials)
         return trials
 
-    def _allowance(self) -> Allowance:
+    def _allowance(self, history: History) -> Allowance:
         """What is left of this loop's budget."""
         budget = self._budget
-        with self._journal.reading(fresh=False) as history:
-            used = (self._started, history.costs.spent, time.monotonic() - self._began)
+        used = (self._started, history.costs.spent, time.monotonic() - self._began)
         limits = (budget.n_trials, budget.max_cost, budget.timeout)
         pairs = zip(limits, used, strict=True)
         trials, cost, seconds = (math.inf if most is None else most - each for most, each in pairs)

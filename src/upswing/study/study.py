@@ -309,7 +309,7 @@ class Study:
         if gc_after_trial:
             hooks.append(lambda _: gc.collect())
 
-        def start(lease: str, count: int, allowance: Allowance) -> list[Trial]:
+        def start(lease: str, count: int, allowance: Callable[[History], Allowance]) -> list[Trial]:
             prunes = self.pruner.follows_the_planner
             order = Order(count, given=given, lease=lease, allowance=allowance, prunes=prunes)
             return self._start(order)
