@@ -70,6 +70,7 @@ MECHANISMS: dict[str, tuple[Scope, Switch]] = {
     "Undoing needless changes": (_BASELINE, _patch("samplers.gp.near_baseline._NEGLIGIBLE", -9e9)),
     "Handing over": (_BBOB, _patch("samplers.gp.turn.FOR_SEARCH", Averaging(1000))),
     "Local steps": (_BBOB, _without_step("local")),
+    "No local steps under noise": (_EARLY, _patch("samplers.gp.steps._NOISY", np.inf)),
     "Input warping": (
         Scope("A range that is far too wide", ["wide*"], 16),
         _patch("surrogate.methods._LEAST_STRETCH", np.inf),

@@ -235,3 +235,20 @@ def test_other_bad_input_leaves_the_study_usable():
         study.optimize(simulate, 1)
     study.optimize(simulate, 2)
     assert study.trials[-1].state.name == "COMPLETE"
+
+
+def test_a_check_lifts_only_its_two_settings_of_a_batch_to_the_top():
+    unit = upswing.distributions.FloatDistribution(0, 1)
+    share = upswing.Parameter(
+        upswing.distributions.FloatDistribution(0.01, 1, log=True), "fidelity"
+    )
+    problem = upswing.Problem(
+        {"a": unit, "b": unit, "c": unit, "d": unit, "share": share},
+        [upswing.Metric("loss", "minimize")],
+    )
+    study = upswing.create_study(problem=problem, seed=0)
+    for trial in study.ask_batch(8):
+        study.tell(trial, trial.params["a"])
+    batch = study.ask_batch(5)
+    assert [trial.params["share"] == 1 for trial in batch] == [True, True, False, False, False]
+    assert [trial.resumed_from is not None for trial in batch] == [True, True, False, False, False]

@@ -21,3 +21,5 @@ class Assignment(NamedTuple):
     """The share of a whole run that each gets. With None, steps are not scarce."""
     resumed: tuple[int, ...] = ()
     """The earlier trials that get a second chance. New settings take the other places."""
+    is_check: bool = False
+    """Whether those run at the top, whatever the rung, as a check of a fidelity."""

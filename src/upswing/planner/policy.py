@@ -16,7 +16,7 @@ def assign(history: History, allowance: Allowance, count: int, prunes: bool) -> 
     if not (history.problem.fidelity or may_have_curves):
         return Assignment()
     # The engine brings in SciPy and Numba, which `import upswing` should not wait for.
-    from upswing.planner.checks import next_check
+    from upswing.planner.checks import to_be_checked
     from upswing.planner.ladders import ladder_of
     from upswing.planner.promotion import promising
     from upswing.planner.schedule import Budget
@@ -29,10 +29,10 @@ def assign(history: History, allowance: Allowance, count: int, prunes: bool) -> 
     if budget.is_scarce:
         if budget.is_used_up:
             return None
-        check = next_check(ladder, budget, count)
-        if check is not None:
-            return check
         rung = budget.next_rung(count)
+        checked = to_be_checked(ladder, budget)
+        if checked:
+            return Assignment(rung, tuple(checked[:count]), is_check=True)
         if rung == TOP and budget.waits_for_cheap_trials(count):
             return None
     resumed = promising(ladder, rung or TOP, budget.can_pay_for)

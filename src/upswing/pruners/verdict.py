@@ -112,7 +112,7 @@ class _Judge:
         if rung is not None and rung < TOP:
             has_had_its_share = reports.horizon.share(trial) >= rung
             return "It has had its share of the budget, for now." if has_had_its_share else None
-        if trial.resumed_from and trial.resumed_from.state is TrialState.PRUNED:
+        if any(earlier.state is TrialState.PRUNED for earlier in trial.chain):
             return None  # A second chance is not cut short.
         may_end_now = reports.keeps_best or not reports.horizon.is_known
         if may_end_now and _beats_the_front(history, scores):

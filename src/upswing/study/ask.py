@@ -62,7 +62,7 @@ def start_trials(
             starts = [replace(start, rung=lineup.rung)] * lineup.size
             first = len(lineup.members) - len(lineup.resumed)
             for place, number in enumerate(lineup.resumed, first):
-                starts[place] = replace(starts[place], resumes=number)
+                starts[place] = replace(start, rung=lineup.resumed_rung, resumes=number)
             trials = [trial_of(each.number) for each in journal.record(*starts)]
             # Starting has read the log to its end, with any space that another worker declared.
             batch = _Batch(
@@ -145,6 +145,7 @@ def _follow_the_planner(
         lineup.size = len(lineup.members)
         return
     lineup.rung = assignment.rung
+    lineup.resumed_rung = TOP if assignment.is_check else assignment.rung
     fidelity = history.problem.fidelity
     if fidelity is not None:
         lineup.held[fidelity.name] = fidelity.value(assignment.rung or TOP)

@@ -37,6 +37,8 @@ class Lineup:
     """The members that have finished, and get a second chance."""
     rung: float | None = None
     """The share of a whole run that the planner gives the trials that were not waiting."""
+    resumed_rung: float | None = None
+    """The same for the `resumed` ones."""
     is_fidelity_given: bool = False
     """Whether the held fidelity comes from the user, and so is every member's."""
 

@@ -25,6 +25,8 @@ _LOCAL_PLACES = (1, 3)
 _EXPLORING_PLACES = (0, 3, 1)
 """The longer the incumbent has been at rest, the more of these explore."""
 _FEWEST_FOR_A_CLOSE_LOOK = 10
+_NOISY = 0.01
+"""As a share of the variance."""
 _FEWEST_FOR_A_PROBE = 20
 _PROBE_EVERY = 8
 _STALLED = "The best trial has stalled, so some trials now look elsewhere."
@@ -93,7 +95,17 @@ def _is_local_due(turn: Turn) -> bool:
         return False
     rows = _data(turn).rows
     has_enough = len(rows.x) >= _FEWEST_FOR_A_CLOSE_LOOK and rows.allowed.sum() >= FEWEST_TRIALS
-    return has_enough and _has_one_ranking(turn) and turn.rung is None
+    return has_enough and _has_one_ranking(turn) and turn.rung is None and not _is_noisy(turn)
+
+
+def _is_noisy(turn: Turn) -> bool:
+    """Whether the averaged model sees noise, in which a close look would chase lucky results.
+
+    The most probable fit is not asked, as it takes a rugged objective for a noisy one.
+    """
+    process = turn.model.model_list.objectives[0].process
+    is_averaged = turn.options.averages and process.draws > 1
+    return is_averaged and bool(np.median(process.noise) > _NOISY)
 
 
 def _always(turn: Turn) -> bool:
