@@ -247,7 +247,7 @@ def test_a_check_lifts_only_its_two_settings_of_a_batch_to_the_top():
         [upswing.Metric("loss", "minimize")],
     )
     study = upswing.create_study(problem=problem, seed=0)
-    for trial in study.ask_batch(8):
+    for trial in study.ask_batch(12):
         study.tell(trial, trial.params["a"])
     batch = study.ask_batch(5)
     assert [trial.params["share"] == 1 for trial in batch] == [True, True, False, False, False]

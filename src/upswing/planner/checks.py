@@ -7,7 +7,7 @@ from upswing.planner.ladders import Ladder
 from upswing.planner.schedule import Budget
 from upswing.surrogate.fidelity import by_setting
 
-_TRIED = dict(zip(LOWER_RUNGS, (8, 6), strict=True))
+_TRIED = dict(zip(LOWER_RUNGS, (12, 6), strict=True))
 """How many settings a rung gets before it is checked."""
 
 

@@ -6,6 +6,10 @@ import numpy as np
 
 from upswing.history import FrozenTrial, History, TrialState
 from upswing.history.rungs import Fidelity
+from upswing.numerics import Array
+
+_BADLY = 0.1
+"""A rung is badly wrong if its winners lose higher up by this share of their lead."""
 
 
 def by_setting(history: History) -> list[list[FrozenTrial]]:
@@ -23,14 +27,26 @@ def by_setting(history: History) -> list[list[FrozenTrial]]:
     return [sorted(each, key=fidelity.share) if fidelity else each for each in groups.values()]
 
 
-def agreement(history: History, fidelity: Fidelity, rung: float) -> float:
-    """Kendall's rank correlation between the results at a rung and those higher up.
+def trusted_rungs(history: History, fidelity: Fidelity) -> list[float]:
+    """The lower rungs that have not ranked settings against the order of the higher ones.
 
-    It comes from each two settings that have results at the same two rungs, and is 1 if there are
-    none. With several objectives, it is the lowest.
+    If one has got them badly wrong, the rungs between it and the top are not trusted either.
     """
+    trusted = []
+    for rung in fidelity.rungs:
+        there, higher = _differences(history, fidelity, rung)
+        signs = np.sign(there)
+        if (signs * np.sign(higher)).sum(axis=0).min(initial=0) >= 0:
+            trusted.append(rung)
+        elif ((signs * higher).sum(axis=0) < -_BADLY * np.abs(there).sum(axis=0)).any():
+            return []
+    return trusted
+
+
+def _differences(history: History, fidelity: Fidelity, rung: float) -> tuple[Array, Array]:
+    """How far apart two settings score at a rung, and at a higher one. Both are (pairs, k)."""
     scores = history.outcomes.scores()
-    pairs = defaultdict(list)
+    by_higher = defaultdict(list)
     for trials in by_setting(history):
         results = {
             fidelity.rung(trial): scores[trial.number]
@@ -39,15 +55,11 @@ def agreement(history: History, fidelity: Fidelity, rung: float) -> float:
         }
         for higher in results if rung in results else ():
             if higher > rung:
-                pairs[higher].append((results[rung], results[higher]))
-    votes = []
-    for results_of_each in pairs.values():
+                by_higher[higher].append((results[rung], results[higher]))
+    differences = [np.empty((0, 2, scores.shape[1]))]
+    for results_of_each in by_higher.values():
         settings = np.array(results_of_each)
         first, second = np.triu_indices(len(settings), 1)
-        votes += list(np.sign(settings[first] - settings[second]).prod(axis=1))
-    return float(np.mean(votes, axis=0).min(initial=1)) if votes else 1.0
-
-
-def trusted_rungs(history: History, fidelity: Fidelity) -> list[float]:
-    """The lower rungs that have not ranked settings against the order of the higher ones."""
-    return [rung for rung in fidelity.rungs if agreement(history, fidelity, rung) >= 0]
+        differences.append(settings[first] - settings[second])
+    both = np.concatenate(differences)
+    return both[:, 0], both[:, 1]
