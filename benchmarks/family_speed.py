@@ -29,7 +29,7 @@ from benchmarks.markdown import Row
 from benchmarks.speed import levy, milliseconds
 from upswing import acquisition as acq
 from upswing import gp
-from upswing.samplers.gp.policy import ALONG_A_FRONT
+from upswing.samplers.gp.turn import ALONG_A_FRONT
 
 SEEDS = 3
 

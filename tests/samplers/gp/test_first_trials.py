@@ -84,3 +84,29 @@ def test_the_chains_resume_bit_for_bit(sqlite_url):
     whole = opened(None, **options)
     whole.optimize(loss, 12)
     assert settings_of(resumed) == settings_of(whole)
+
+
+def test_parameters_that_do_not_matter_mostly_keep_their_baseline_values():
+    """A sampler that ignored the baseline would never give just those values again."""
+    baseline = {f"x{k}": 0.37 for k in range(6)}
+
+    def objective(trial):
+        return (unit_point(trial, 6)[0] - 0.8) ** 2
+
+    kept = []
+    for seed in range(4):
+        study = run(objective, 20, seed, baseline=baseline)
+        params = study.recommend().params
+        assert params["x0"] == pytest.approx(0.8, abs=0.03)
+        kept.append(sum(params[name] == value for name, value in baseline.items()))
+    assert np.mean(kept) >= 3
+
+
+def test_of_settings_that_are_as_good_the_one_with_fewer_changes_is_recommended():
+    baseline = {"x0": 0.1, "x1": 0.5}
+    study = upswing.create_study(seed=0, baseline=baseline)
+    for x0, x1 in [(0.3, 0.9), (0.5, 0.1), (0.8, 0.0), (0.8, 0.5), (0.8, 1.0), (1.0, 0.3)]:
+        study.enqueue_trial({"x0": x0, "x1": x1})
+    study.optimize(lambda trial: np.dot((unit_point(trial, 2) - [0.8, 0]) ** 2, [1, 1e-5]), 7)
+    assert study.best_params == {"x0": 0.8, "x1": 0.0}
+    assert study.recommend().params == {"x0": 0.8, "x1": 0.5}
