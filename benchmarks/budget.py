@@ -38,7 +38,6 @@ CASES = [
     ("steps", 5),
     ("steps", 10),
     ("steps", 20),
-    ("steps", 100),
     ("checkpoints", 5),
     ("checkpoints", 10),
     ("seconds", 20),
@@ -128,15 +127,12 @@ def misleading(
 
 
 def _keys(tasks: list[Task], by: str, budget: int, seeds: int | None, is_peer: bool) -> list[tuple]:
-    """The runs of one case. At a budget of 100, they are by default those that a peer has."""
+    """The runs of one case."""
     keys = []
     for task in (task for task in tasks if by in task.units):
         has_more = (task.kind, by, budget) == ("misleading", "steps", 20) and not is_peer
         count = seeds or (SEEDS_IF_MISLEADING if has_more else SEEDS)
         keys += [(task.name, by, seed) for seed in range(count)]
-    if budget == 100 and not seeds:
-        recorded = {key for peer in PEERS for key in saved(peer, 100)}
-        keys = [key for key in keys if key in recorded]
     return sorted(keys, key=lambda key: key[2])
 
 
@@ -148,7 +144,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--suite", choices=SUITES, default="confirming")
     add("--only", nargs="+", default=["*"], help="names with *, or kinds")
     add("--by", nargs="+", choices=dict(CASES), help="only these units of budget")
-    add("--budget", nargs="+", type=int, default=[5, 10, 20], help="there is also 100")
+    add("--budget", nargs="+", type=int, default=[5, 10, 20])
     add("--seeds", type=int)
     add("--jobs", type=int, default=1, help="the number of processes")
     add("--again", action="store_true", help="replace Upswing's saved runs")

@@ -115,7 +115,13 @@ def predictions(lab: Lab, role: str, known: pd.DataFrame, unseen: pd.DataFrame) 
     The width is in standard deviations of the whole table's results.
     """
     pool = unseen[lab.parameters]
-    batch = lab.campaign(role).suggest(known, n=len(pool), candidates=pool)
+    campaign = lab.campaign(role)
+    plan = campaign.plan(known, n=len(pool), candidates=pool)
+    batch = pd.DataFrame(plan.batch.records)
+    doubted = plan.counts["doubted"]
+    if doubted:  # Those settings are suggested again, and take places in the batch.
+        batch = campaign.suggest(known, n=len(pool) + doubted, candidates=pool)
+    batch = batch.drop_duplicates(lab.parameters)
     rows = unseen.merge(batch, on=lab.parameters, validate="one_to_one")
     if len(rows) != len(unseen):
         raise RuntimeError(f"The batch for {lab.name} is not the settings that were asked for.")

@@ -25,7 +25,7 @@ _BLOCK = re.compile(r"^(<!-- figures: (\S+) -->\n\n)(?:\|.*\n)*", re.MULTILINE)
 
 
 def headline() -> list[Row]:
-    """On the real tasks: against each peer, and from each baseline. Then two other uses."""
+    """On the real tasks: against each peer, and from each baseline. Then with pruning."""
     rows = [
         _on_real_tasks("Optuna's `GPSampler`", "optuna-gp"),
         _on_real_tasks("Optuna's `TPESampler`", "optuna-tpe"),
@@ -34,9 +34,6 @@ def headline() -> list[Row]:
         _on_real_tasks("Upswing 0.2.0, both from a good baseline", RELEASE, "good"),
         _on_real_tasks("Upswing 0.2.0, both from a random baseline", RELEASE, "random"),
     ]
-    tasks = related.all_tasks()
-    stages = [related.duels(tasks, "related", "cold", trials) for trials in (10, 20, 30)]
-    rows.append(_headline_row("Itself without three related studies", *stages))
     for by, way in (("steps", "by steps"), ("seconds", "by seconds with costs given")):
         peer = f"Optuna's defaults with pruning, {way}"
         rows.append(_headline_row(peer, None, None, budget.duels("optuna", by)))
@@ -76,9 +73,7 @@ def headline_speed() -> list[Row]:
     rows = []
     for case, name, time, ratio in (
         ("10 to 30 trials", "speed-early", "Trials 11 to 30, ms", "Ratio"),
-        ("50 to 500 trials", "speed", "Upswing, ms", "Ratio to Optuna's GP"),
         ("200 trials with learning curves", "budget-speed", "A suggestion, ms", "Ratio"),
-        ("20 related studies of 200 trials", "related-speed", "Trials 11 to 59, ms", "Ratio"),
     ):
         heads = {"CPU ms a suggestion": time, "Times faster than Optuna's `GPSampler`": ratio}
         rows.append({"With": case} | {head: _span(name, column) for head, column in heads.items()})
@@ -106,6 +101,7 @@ FROM_RUNS: dict[str, Callable[[], list[Row]]] = {
     "search-baseline-beaten": good_baseline_beaten,
     "search-losses": search.losses,
     "budget": budget.by_peer,
+    "budget-trials": budget.in_trials,
     "budget-misleading": budget.misleading,
     "related": related.by_family,
     "related-botorch": related.against_botorch,

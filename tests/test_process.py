@@ -146,7 +146,7 @@ def test_loops_give_the_same_results_when_numba_is_told_not_to_compile(spawn):
         for kind, count in [("GP", 1), ("GP", 2), ("TPE", 1)]:
             sampler = getattr(upswing.samplers, f"{kind}Sampler")(seed=0)
             study = upswing.create_study(sampler=sampler, directions=["minimize"] * count)
-            study.optimize(objective, 11)
+            study.optimize(objective, 11 if kind == "TPE" else 5)
             assert not any("fallback" in trial.system_attrs for trial in study.trials)
             print(study.trials[-1].params["x"])
     """

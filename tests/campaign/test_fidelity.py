@@ -64,7 +64,7 @@ def test_it_tries_cheaply_first_and_ends_at_the_top(share):
     assert math.dist((best["x"], best["y"]), (0.3, 0.6)) < 0.05
 
 
-def cheap_rows(rng, count=8):
+def cheap_rows(rng, count=12):
     return simulated(pd.DataFrame(rng.random((count, 2)), columns=["x", "y"]).assign(share=1 / 16))
 
 

@@ -9,7 +9,7 @@ from oracles import bowl, run, states
 import upswing
 from upswing.history import FrozenTrial
 from upswing.surrogate.inputs import ModelInputs
-from upswing.surrogate.reports import Horizon, Link
+from upswing.surrogate.reports import Reports
 from upswing.trial import TrialState
 
 
@@ -24,43 +24,42 @@ def history_of(curves, result):
 
 
 def with_reports(reports, **params):
-    return FrozenTrial(0, TrialState.RUNNING, intermediate_values=dict(reports), params=params)
+    return FrozenTrial(99, TrialState.RUNNING, intermediate_values=dict(reports), params=params)
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_rungs_agree_with_a_walk_along_the_curve(seed):
+def test_the_value_after_a_share_agrees_with_a_walk_along_the_curve(seed):
     rng = np.random.default_rng(seed)
-    length = int(rng.choice([3, 5, 52, 100_000]))
-    steps = np.unique(rng.integers(0, length, rng.integers(1, 30))).tolist()
-    passed = {}
-    for count, step in enumerate(steps, 1):
-        passed.setdefault(math.floor(math.log2((step + 1) / length)), count)
-    found = Horizon(length - 1, None, 0).rungs(with_reports(dict.fromkeys(steps, 0.0)), -20)
-    assert found == passed
+    length = int(rng.choice([16, 52, 400]))
+    reports = Reports.of(history_of([range(length, 0, -1)], min))
+    steps = np.unique([0, 1, *rng.integers(0, length, rng.integers(1, 30))]).tolist()
+    trial = with_reports({step: rng.random() for step in steps})
+    for share in (1 / 16, 1 / 4, 0.7):
+        seen = [v for step, v in trial.intermediate_values.items() if step + 1 <= share * length]
+        assert reports.values(trial, share) == [min(seen)]
 
 
 @pytest.mark.parametrize("result", [min, np.mean, lambda curve: curve[-1]])
 def test_the_kind_of_result_is_recognised(result):
-    link = Link.of(history_of([[5, 1, 2], [7, 2, 4]], result), 0)
-    assert link.is_trusted
-    assert link.value(with_reports(enumerate([9, 3, 5])), 3) == pytest.approx(result([9, 3, 5]))
+    reports = Reports.of(history_of([[5, 1, 2], [7, 2, 4]], result))
+    assert reports.is_trusted
+    assert reports.values(with_reports(enumerate([9, 3, 5]))) == [pytest.approx(result([9, 3, 5]))]
 
 
 @pytest.mark.parametrize("slope", [100, -100])
 def test_reports_in_other_units_are_mapped_to_results(slope):
     curves = [[9, end] for end in (1, 2, 3, 4, 5)]
-    link = Link.of(history_of(curves, lambda curve: 7 + slope * curve[-1]), 0)
-    assert link.is_trusted
+    reports = Reports.of(history_of(curves, lambda curve: 7 + slope * curve[-1]))
+    assert reports.is_trusted
     for report in (2.5, 8):
-        assert link.value(with_reports({0: report}), 1) == pytest.approx(7 + slope * report)
-    assert not Link.of(history_of(curves[:3], lambda curve: slope * curve[-1]), 0).is_trusted
+        assert reports.values(with_reports({0: report})) == [pytest.approx(7 + slope * report)]
+    assert not Reports.of(history_of(curves[:3], lambda curve: slope * curve[-1])).is_trusted
 
 
 def test_reports_that_say_nothing_of_results_are_not_trusted():
     results = iter([2, 5, 1, 4, 3, 2.5])
-    assert not Link.of(
-        history_of([[k] for k in range(10, 16)], lambda _: next(results)), 0
-    ).is_trusted
+    history = history_of([[k] for k in range(10, 16)], lambda _: next(results))
+    assert not Reports.of(history).is_trusted
 
 
 def test_a_parameter_that_is_the_number_of_steps_is_recognised():
@@ -70,8 +69,8 @@ def test_a_parameter_that_is_the_number_of_steps_is_recognised():
             trial.report(1, step)
         return 1
 
-    horizon = Horizon.of(run(objective, 4).snapshot().history)
-    assert horizon.length(with_reports({}, epochs=200, depth=3)) == 200
+    horizon = Reports.of(run(objective, 4).snapshot().history).horizon
+    assert horizon.share(with_reports({49: 1}, epochs=200, depth=3)) == 0.25
 
 
 @pytest.mark.parametrize("signs", [(1,), (-1,), (1, -1)])

@@ -72,6 +72,14 @@ class ModelInputs:
             column.values[numbers] = estimate
             column.errors[numbers] = _ERROR_SHARE * (high - low) / 2
             columns[end.model.metric] = column
+        # A trial may have been stopped for a broken constraint, which its model must learn.
+        for metric in [each for each in columns if each.goal is None]:
+            column = Measured(*(each.copy() for each in columns[metric]))
+            for number in numbers:
+                seen = self.history.trials[number].measurements.get(metric.name)
+                if seen is not None and seen.bound is None:
+                    column.values[number] = seen.value
+            columns[metric] = column
         return columns
 
     def data(

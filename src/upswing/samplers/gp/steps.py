@@ -29,6 +29,7 @@ _NOISY = 0.01
 """As a share of the variance."""
 _FEWEST_FOR_A_PROBE = 20
 _PROBE_EVERY = 8
+_SPREAD_UNTIL = 20
 _STALLED = "The best trial has stalled, so some trials now look elsewhere."
 
 
@@ -53,6 +54,13 @@ def _is_scouting_due(turn: Turn) -> bool:
     number = turn.numbers[0]
     is_due = number % 2 == 1 or number <= len(turn.encoder.space) // 2
     return rung_of(turn.history.trials[number]) == LOWER_RUNGS[0] and is_due
+
+
+def _is_spreading_due(turn: Turn) -> bool:
+    """The ends of a front often lie far apart, so at first every other trial fills the space."""
+    number = turn.numbers[0]
+    is_due = len(turn.numbers) == 1 and number % 2 == 1 and number < _SPREAD_UNTIL
+    return is_due and len(_data(turn).objectives) > 1
 
 
 def _has_a_trust_region(turn: Turn) -> bool:
@@ -235,6 +243,7 @@ STEPS = (
     Step("design", _lacks_a_model, start.initial_design),
     Step("trust region", _has_a_trust_region, _in_trust_region),
     Step("scout", _is_scouting_due, start.initial_design),
+    Step("spread", _is_spreading_due, start.initial_design),
     Step("retry", _is_retry_due, _as_last_member(_retry)),
     Step("flat branch", _may_leave_a_flat_branch, _beside_a_flat_branch),
     Step("probe", _is_probe_due, _as_last_member(probe)),

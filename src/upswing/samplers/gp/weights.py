@@ -9,7 +9,9 @@ from upswing.distributions.normal import confidence
 from upswing.numerics import Array
 from upswing.surrogate import StudyModel
 
-_AVERSION = 6.0
+_CAUTION = 6.0
+"""The power of the chance of being feasible, where that is all that is wanted."""
+_AVERSION = 10.0
 """The power of the chance of success. At 1, a long shot at a large gain is always worth a try."""
 
 
@@ -47,4 +49,4 @@ def _averse(log_chance: Array) -> tuple[Array, Array]:
     It levels off below 0.1. Where all is unlikely, a steep weight would gather a batch on one spot.
     """
     logs = np.logaddexp(log_chance[0], np.log(0.1))
-    return _AVERSION * logs, _AVERSION * np.exp(log_chance - logs)
+    return _CAUTION * logs, _CAUTION * np.exp(log_chance - logs)
