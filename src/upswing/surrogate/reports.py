@@ -6,8 +6,8 @@ import math
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import cached_property, wraps
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -25,9 +25,11 @@ _CLEARLY = 1.5
 """Ranks disagree if they do so by this many standard deviations. Three trials can show that."""
 _FEWEST_TO_TRUST = 4
 _LEAST_CORRELATION = 0.4
+_MOST_READINGS = 100_000
 
 Summary = Callable[[LearningCurve, int, Metric], float]
 """Makes one value of a curve's first so many reports."""
+_Reading = TypeVar("_Reading", bound=Callable[..., Any])
 
 
 def recent_complete(history: History) -> list[FrozenTrial]:
@@ -116,6 +118,23 @@ def _component(curve: LearningCurve, index: int | None) -> LearningCurve:
     return curve if index is None else curve.component(index)
 
 
+def _remembered(read: _Reading) -> _Reading:
+    """A method of `Reports` that reads a finished trial only once. Every suggestion reads all."""
+
+    @wraps(read)
+    def reading(self: "Reports", trial: FrozenTrial, share: float | None = None) -> Any:
+        if trial.state is TrialState.RUNNING:
+            return read(self, trial, share)
+        key = (read, trial.number, share)
+        record, answer = self.readings.get(key, (None, None))
+        if record is not trial:  # A correction replaces the record.
+            answer = read(self, trial, share)
+            self.readings[key] = trial, answer
+        return answer
+
+    return cast(_Reading, reading)
+
+
 @dataclass(frozen=True)
 class Reports:
     """Reads any trial's learning curve, in the light of the complete trials."""
@@ -148,6 +167,23 @@ class Reports:
         """Whether a result may be the best report, whatever comes after that."""
         return all(link.summary is _best for link in self.links)
 
+    @cached_property
+    def readings(self) -> dict[Any, tuple[FrozenTrial, Any]]:
+        """What has been read of finished trials. It is kept while reports mean the same."""
+        if any(link.quantiles for link in self.links):  # Each new result changes those.
+            return {}
+        meaning = (self.horizon, self.links)
+        scratch = self.history.scratch
+        if (
+            scratch.get("meaning of reports") != meaning
+            or len(scratch["readings"]) > _MOST_READINGS
+        ):
+            scratch["meaning of reports"] = meaning
+            scratch["readings"] = {}
+        readings: dict[Any, tuple[FrozenTrial, Any]] = scratch["readings"]
+        return readings
+
+    @_remembered
     def values(self, trial: FrozenTrial, share: float | None = None) -> list[float]:
         """Each objective's value after this share of a trial, or else after its last report."""
         curve = whole_curve(self.history, trial)
@@ -159,6 +195,7 @@ class Reports:
         pairs = zip(self.links, self.values(trial, share), strict=True)
         return np.array([link.objective.score(value) for link, value in pairs])
 
+    @_remembered
     def passed(self, trial: FrozenTrial, rung: float) -> float:
         """The share of a trial that was done at its first report from this rung on."""
         steps = whole_curve(self.history, trial).steps
@@ -192,6 +229,7 @@ class Reports:
                 return False
         return True
 
+    @_remembered
     def pace(self, trial: FrozenTrial, share: float | None = None) -> Array:
         """What each score might still gain if its rate of gain is rising. Otherwise it is 0.
 
