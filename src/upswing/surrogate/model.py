@@ -71,8 +71,8 @@ class StudyModel:
     data: TrainingData
     options: ModelOptions
     averaging: Averaging
-    afresh: bool = False
-    """Whether to fit the objective every time, because it is a random mix of several."""
+    refit: bool | None = None
+    """Overrules the schedule of the first objective's fits. A random mix of several needs that."""
     most_noise: float = ANY_NOISE[1]
     """The largest share of the variance that may be taken for noise."""
     linear: bool = False
@@ -138,6 +138,12 @@ class StudyModel:
         """The names of the objectives or, where there are only limits, of the limited metrics."""
         data = self.data
         return list(data.limits) if data.has_only_limits else [m.name for m in data.objectives]
+
+    @property
+    def is_averaged(self) -> bool:
+        """Whether the first objective's GP is averaged over its hyperparameters."""
+        observed = self.data.observed(self.data.objectives[0].name)
+        return isinstance(self._method(len(observed.x)), Averaged)
 
     def metric(self, name: str) -> MetricModel:
         """The GP of one metric."""
@@ -252,7 +258,7 @@ class StudyModel:
                 beliefs._replace(offset=_NEARLY_LINEAR) if self.linear else beliefs,
                 data.omitted,
                 data.local,
-                refit=True if self.afresh and metric == data.objectives[0] else None,
+                refit=self.refit if metric == data.objectives[0] else None,
                 has_bowls=self.is_informed and metric in data.objectives and metric.target is None,
             )
             if recipe.has_bowls and self.is_for_search and len(observed.x) > FOR_SEARCH.most_rows:

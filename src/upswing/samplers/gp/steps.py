@@ -29,7 +29,7 @@ _NOISY = 0.01
 """As a share of the variance."""
 _FEWEST_FOR_A_PROBE = 20
 _PROBE_EVERY = 8
-_SPREAD_UNTIL = 20
+_SPREADING = range(7, 32, 4)
 _STALLED = "The best trial has stalled, so some trials now look elsewhere."
 
 
@@ -57,10 +57,9 @@ def _is_scouting_due(turn: Turn) -> bool:
 
 
 def _is_spreading_due(turn: Turn) -> bool:
-    """The ends of a front often lie far apart, so at first every other trial fills the space."""
-    number = turn.numbers[0]
-    is_due = len(turn.numbers) == 1 and number % 2 == 1 and number < _SPREAD_UNTIL
-    return is_due and len(_data(turn).objectives) > 1
+    """The ends of a front often lie far apart. A reference point says that they are not wanted."""
+    is_due = len(turn.numbers) == 1 and turn.numbers[0] in _SPREADING
+    return is_due and len(_data(turn).objectives) > 1 and turn.options.reference_point is None
 
 
 def _has_a_trust_region(turn: Turn) -> bool:
@@ -111,9 +110,10 @@ def _is_noisy(turn: Turn) -> bool:
 
     The most probable fit is not asked, as it takes a rugged objective for a noisy one.
     """
-    process = turn.model.model_list.objectives[0].process
-    is_averaged = turn.options.averages and process.draws > 1
-    return is_averaged and bool(np.median(process.noise) > _NOISY)
+    if not turn.model.is_averaged:
+        return False
+    process = replace(turn.model, refit=False).model_list.objectives[0].process
+    return bool(np.median(process.noise) > _NOISY)
 
 
 def _always(turn: Turn) -> bool:
@@ -216,8 +216,12 @@ def _restart(turn: Turn, others: Array) -> Array | None:
 
 
 def _explore(turn: Turn, others: Array) -> Array | None:
-    """Of a few random points, the farthest from every trial."""
     turn.say_once("restart", logging.INFO, _STALLED)
+    return _far_from_all(turn, others)
+
+
+def _far_from_all(turn: Turn, others: Array) -> Array | None:
+    """Of a few random points, the farthest from every trial."""
     shares = turn.random_shares(8)
     domain = turn.encoder.domain
     gaps = squared_distances(domain.snap(domain.spread(shares))[:, None], turn.encoder.x)
@@ -243,7 +247,7 @@ STEPS = (
     Step("design", _lacks_a_model, start.initial_design),
     Step("trust region", _has_a_trust_region, _in_trust_region),
     Step("scout", _is_scouting_due, start.initial_design),
-    Step("spread", _is_spreading_due, start.initial_design),
+    Step("spread", _is_spreading_due, _as_last_member(_far_from_all)),
     Step("retry", _is_retry_due, _as_last_member(_retry)),
     Step("flat branch", _may_leave_a_flat_branch, _beside_a_flat_branch),
     Step("probe", _is_probe_due, _as_last_member(probe)),

@@ -110,7 +110,7 @@ class Turn:
             data = replace(data, rows=data.rows._replace(allowed=data.rows.allowed & is_inside))
         averaging = FOR_SEARCH if self.options.averages else Averaging(0)
         options = ModelOptions(**self.options.model_options)
-        return StudyModel(self.inputs, data.subsample(), options, averaging, afresh=is_mixed)
+        return StudyModel(self.inputs, data.subsample(), options, averaging, refit=is_mixed or None)
 
     @cached_property
     def rung(self) -> float | None:
