@@ -246,3 +246,26 @@ def test_a_lease_on_a_database_in_memory_lasts_without_a_heartbeat():
         time.sleep(0.05)
         assert storage.dead_leases({token}) == set()
     assert storage.dead_leases({token}) == {token}
+
+
+def test_a_killed_workers_trial_fails_in_the_log_with_no_other_worker(url, start):
+    worker = start(url)
+    study = opened(url)
+    worker.kill()
+    until(lambda: states(study) == ["FAIL"])
+    study.optimize(bowl, 1)
+    assert study.trials[1].params["x0"] == worker.x0
+
+
+def test_a_snapshot_shows_a_silent_workers_trial_as_failed_and_changes_nothing(url, start, sql):
+    worker = start(url, probation=600)
+    study = opened(url)
+    before = study.snapshot()
+    assert states(before) == ["RUNNING"]
+    for process in whole(worker):  # As when its machine goes down.
+        process.kill()
+    worker.wait()
+    sql(url, "UPDATE upswing_leases SET probation = 0")
+    until(lambda: states(study.snapshot()) == ["FAIL"])
+    assert study.snapshot().cursor == before.cursor
+    assert states(study) == ["RUNNING"]

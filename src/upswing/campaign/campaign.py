@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from upswing.analysis.chains import is_below_the_top
 from upswing.campaign import checks, experiments, fidelity, records, related, sheets, writing
+from upswing.campaign.choices import as_cell
 from upswing.campaign.conditions import read_conditions
 from upswing.campaign.config import Config, parse_toml
 from upswing.campaign.descriptors import choice_distribution
@@ -106,7 +107,10 @@ class Campaign:
         try:
             study = self._empty_study(0)
         except ValueError as error:
-            raise CampaignError(f"parameter_constraints: {error}") from None
+            is_on_a_rule = any(str(error).startswith(f"{name}.when: ") for name in self.space)
+            key = "parameters." if is_on_a_rule else "parameter_constraints: "
+            raise CampaignError(f"{key}{error}") from None
+        self._activation = self.problem.activation
         self._check_fidelity(study.snapshot())
         self._bounds = Bounds(self.space, config.parameter_constraints)
         if self.problem.baseline:
@@ -319,6 +323,8 @@ class Campaign:
         checks.on_settings(self.config, self._bounds, rows)
         for metric in self.problem.metrics:
             checks.on_results(metric, self._with_retired, self.config.fidelities, rows, review)
+        for row in rows:
+            row.setting = {n: v for n, v in row.setting.items() if n not in row.inactive}
         trials = [each.trial(study.problem, self._with_retired) for each in rows]
         study.add_trials(trials)
         if trials:  # An empty study would queue the baseline, which is for `next_batch` to do.
@@ -355,8 +361,9 @@ class Campaign:
                 "To see it as it was run, name its database in place of that file."
             )
         problem = stored.with_space(self.space, self.problem.parameter_constraints)
-        fidelities = [*fidelity.top_of(stored), *self.config.fidelities]
-        declared = {name: self.problem.parameters.get(name, Parameter()) for name in fidelities}
+        names_with_rules = [*stored.activation.names, *self._activation.names]
+        special = [*fidelity.top_of(stored), *self.config.fidelities, *names_with_rules]
+        declared = {name: self.problem.parameters.get(name, Parameter()) for name in special}
         problem = replace(problem, parameters={**problem.parameters, **declared})
         if stored.objective_names == names:
             problem = replace(problem, metrics=self.problem.metrics)
@@ -453,13 +460,8 @@ class Campaign:
             settings, cells = choose_from(table, self.config, self._bounds, study, n, given, first)
         fidelity.remark_on_promotions(study, len(settings))
         blanks = dict.fromkeys([*self.space, *self.config.result_columns])
-        rows = [blanks | each for each in cells]
-        try:
-            predictions: Sequence[Prediction | None] = study.predict(settings)
-        except ValueError:
-            predictions = [None] * len(rows)
-            if study.best_trials:
-                logger.warning("There are too few distinct results for predictions yet.")
+        rows = [blanks | {name: as_cell(v) for name, v in each.items()} for each in cells]
+        predictions = _predictions(study, settings)
         shown = [
             {name: row[name] for name in self.space} | records.predicted(self.problem, prediction)
             for row, prediction in zip(rows, predictions, strict=True)
@@ -497,8 +499,7 @@ class Campaign:
             raise CampaignError(f"No row has {given}, and too few have results to predict it.")
         found = records.recommended(snapshot, given)
         checks.on_recommended([each.trials for each in found])
-        in_order = dict.fromkeys(self.space)
-        return [in_order | records.record_of(each, self.problem, "row") for each in found]
+        return [records.record_of(each, self.problem, "row") for each in found]
 
     def _find(self, readings: Sequence[sheets.Sheet], label: str, results: bool) -> Table:
         config = self.config
@@ -527,12 +528,13 @@ class Campaign:
     def _snap(self, rows: Sequence[Experiment]) -> None:
         """Give each row its setting. One that lacks the conditions has those of the row above.
 
-        One that lacks the fidelity is taken to be at the top.
+        One that lacks the fidelity is taken to be at the top. What does not apply is filled in,
+        since the checks compare whole settings.
         """
         conditions = {name: self.space[name].quantile(0.5) for name in self.problem.measured}
         for each in rows:
             written = fidelity.top_of(self.problem) | conditions | each.params
-            each.setting = self._bounds.snap(written)
+            each.setting = self._bounds.snap(self._activation.filled(written))
             conditions = {name: written[name] for name in conditions}
 
     def _ask(self, study: Study, n: int, given: Record, first: Sequence[Record]) -> list[Record]:
@@ -553,10 +555,13 @@ class Campaign:
             elif trial.resumed_from is not None:
                 kept[k] |= {name: v for name, v in asked[k].items() if name not in top}
         held = [name for name in self.problem.shared if any(name in each for each in kept)]
-        rounded = self._bounds.round(asked, [*given, *held], self.problem.shared)
+        whole = [self._activation.filled(each) for each in asked]
+        rounded = self._bounds.round(whole, [*given, *held], self.problem.shared)
         for k, values in enumerate(kept):
-            exact = rounded[k] | values
-            rounded[k] = exact if not values or study.allows(exact) else asked[k]
+            exact = self._activation.applicable(rounded[k] | values)
+            # Rounding may have carried a number across the threshold of an activation rule.
+            is_sound = exact.keys() == asked[k].keys() and (not values or study.allows(exact))
+            rounded[k] = exact if is_sound else asked[k]
         return rounded if self._bounds.allow(rounded) else asked
 
     def _empty_study(self, seed: int) -> Study:
@@ -565,6 +570,19 @@ class Campaign:
             study = create_study(seed=seed)
         study.declare(self.problem.with_baseline({}), retired=self.config.retired)
         return study
+
+
+def _predictions(study: Study, settings: Sequence[Record]) -> list[Prediction | None]:
+    """None for a setting of a kind that has no result yet, and for all while results are few."""
+    snapshot = study.snapshot()
+    known = [k for k, each in enumerate(settings) if frozenset(each) in snapshot.history.branches]
+    try:
+        found = dict(zip(known, snapshot.predict([settings[k] for k in known]), strict=True))
+    except ValueError:
+        found = {}
+        if study.best_trials:
+            logger.warning("There are too few distinct results for predictions yet.")
+    return [found.get(k) for k in range(len(settings))]
 
 
 def _under(problem: Problem, study: Snapshot) -> Snapshot:

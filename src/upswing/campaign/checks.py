@@ -20,7 +20,7 @@ def on_settings(config: Config, bounds: Bounds, rows: Sequence[Experiment]) -> N
     """Name the rows that break a range or constraint, or have a fraction for an int."""
     remarks = []
     for each in rows:
-        has_conditions = len(each.params) == len(each.setting)
+        has_conditions = len(each.params) + len(each.inactive) == len(each.setting)
         if has_conditions and (causes := bounds.violations(each.setting)):
             remarks.append((each.name, f"is never recommended, because {' and '.join(causes)}"))
         for name, value in each.params.items():

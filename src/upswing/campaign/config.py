@@ -10,9 +10,10 @@ from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, model_validator
 
 from upswing import history
+from upswing.constraints.activation import ActivationRules
 from upswing.constraints.spelling import hint
 from upswing.distributions import (
     BaseDistribution,
@@ -22,6 +23,7 @@ from upswing.distributions import (
 )
 from upswing.exceptions import CampaignError
 from upswing.history import Direction, Metric, StudyDirection, Target
+from upswing.history.problem import Role
 from upswing.history.validation import as_range
 from upswing.study.related import MOST_SOURCES
 
@@ -33,6 +35,8 @@ _EXAMPLES = {
     'yield = { direction = "maximize", range = [0, 100], error = "yield sd" }',
     "outcomes": "viscosity = { max = 55 } or purity = { min = 95, range = [0, 100] }",
     "fidelity": "share = { low = 0.03, high = 1, fidelity = true }",
+    "when": "momentum = { low = 0, high = 1, when = \"optimiser == 'sgd'\" }",
+    "pattern": r"pattern = 'val_loss=(\S+)', in single quotes",
     "descriptors": 'descriptors = "ligands.csv" or { source = "book.xlsx", sheet = "Ligands" }',
     "related": 'related = ["last-year.csv", { source = "old.db", study = "May" }], '
     "above the first [section]",
@@ -101,6 +105,8 @@ class Parameter(_Strict):
     """Whether ``high`` is the real thing, and lower values are cheaper."""
     baseline: Any = None
     """Its value in the setting that is in use today."""
+    when: str | None = Field(default=None, min_length=1)
+    """Its activation rule. Where that does not hold, it has no value."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -115,8 +121,15 @@ class Parameter(_Strict):
             raise ValueError("it is either chosen for a batch (shared) or measured (context)")
         if self.context and self.baseline is not None:
             raise ValueError("it is measured (context), so it has no baseline")
-        if not all(isinstance(each, str | int | float) and each != "" for each in self.known):
-            raise ValueError("each choice must be some text, a number, true or false")
+        if self.when and (self.shared or self.context or self.fidelity):
+            raise ValueError("it is shared, measured or a fidelity, so it cannot have when")
+        if "" in self.known:
+            raise ValueError(
+                "a choice cannot be empty. For a flag, let the choices be true and false, and "
+                "write {NAME:--flag} in the command"
+            )
+        if not all(map(_is_choice, self.known)):
+            raise ValueError("each choice must be some text, a number, true, false or a list")
         if self.fidelity:
             self._check_fidelity()
         self.declared(self.distribution())
@@ -145,7 +158,8 @@ class Parameter(_Strict):
             return history.Parameter(distribution, "measured")
         if self.fidelity:
             return history.Parameter(distribution, "fidelity")
-        parameter = history.Parameter(distribution, "shared" if self.shared else "chosen")
+        role: Role = "shared" if self.shared else "chosen"
+        parameter = history.Parameter(distribution, role, when=self.when)
         if self.baseline is None:
             return parameter
         return replace(parameter, baseline=self._checked_baseline(distribution))
@@ -173,11 +187,38 @@ class Parameter(_Strict):
         return FloatDistribution(self.low, self.high, self.log, self.step)
 
 
+def _is_choice(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(map(_is_choice, value))
+    return isinstance(value, str | int | float)
+
+
 def _range(ends: Any) -> tuple[float, float]:
     if isinstance(ends, list | tuple) and not any(isinstance(end, str | bool) for end in ends):
         with suppress(ValueError):
             return as_range(ends)
     raise ValueError("it must be [low, high], with low below high; inf is no limit")
+
+
+def _pattern(text: str) -> str:
+    try:
+        groups = re.compile(text).groupindex
+    except re.error as error:
+        raise ValueError(f"it is no regular expression: {error}") from None
+    bare = re.sub(r"\\.|\[\^?\]?(\\.|[^]\\])*\]", "", text)
+    are_capturing: list[bool] = []
+    outermost = 0
+    for mark in re.findall(r"\(\?P<|\(\?|[()]", bare):
+        if mark == ")":
+            del are_capturing[-1:]
+        else:
+            outermost += mark != "(?" and not any(are_capturing)
+            are_capturing.append(mark != "(?")
+    if outermost != 1 and "value" not in groups:
+        raise ValueError(
+            "it needs one group in brackets, around the value. Write any other as (?:...)"
+        )
+    return text
 
 
 class Result(_Strict):
@@ -187,6 +228,14 @@ class Result(_Strict):
     """The values that are physically possible."""
     error: str | None = Field(default=None, min_length=1)
     """The column, or the key of a program's output, that holds its standard error."""
+    pattern: Annotated[str, AfterValidator(_pattern)] | None = None
+    """A regular expression for the lines of a program's output. Its group holds the value."""
+    file: str | None = Field(default=None, min_length=1)
+    """The file that a program writes it to, in place of its output."""
+    key: str | None = Field(default=None, min_length=1)
+    """Its column, or its key in JSON, if that is not its name."""
+    keep: Literal["last", "best"] = "last"
+    """Which of the values that a program gives is the result."""
 
 
 def _american(word: Any) -> Any:
@@ -247,6 +296,13 @@ class Config(_Strict):
     )
     """What words such as "trace" mean in a result's cell."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_dotted_names(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(given.get("parameters"), dict):
+            return given | {"parameters": _flattened(given["parameters"])}
+        return given
+
     @classmethod
     def checked(cls, content: Mapping[str, Any]) -> Self:
         """The configuration, or a `CampaignError` that names each wrong key."""
@@ -263,6 +319,11 @@ class Config(_Strict):
     def retired(self) -> dict[str, list[Any]]:
         """Each parameter's retired choices, which constraints may still name."""
         return {name: each.retired for name, each in self.parameters.items()}
+
+    def activation(self) -> ActivationRules:
+        """When each parameter applies."""
+        space = {name: each.distribution() for name, each in self.parameters.items()}
+        return ActivationRules({n: p.when for n, p in self.parameters.items() if p.when}, space)
 
     @property
     def context(self) -> list[str]:
@@ -318,6 +379,18 @@ class Config(_Strict):
         return found
 
 
+def _flattened(parameters: dict[str, Any]) -> dict[str, Any]:
+    """TOML reads ``model.depth = {...}`` as a table in a table. It is one name, as in Hydra."""
+    flat = {}
+    for name, entry in parameters.items():
+        is_group = isinstance(entry, dict) and entry and "descriptors" not in entry
+        if is_group and all(isinstance(each, dict) for each in entry.values()):
+            flat |= {f"{name}.{key}": each for key, each in _flattened(entry).items()}
+        else:
+            flat[name] = entry
+    return flat
+
+
 def _check_parameters(config: Config) -> None:
     if both := sorted(config.parameters.keys() & config.measured.keys()):
         raise CampaignError(f"parameters.{both[0]}: it is listed as a result too. Remove one.")
@@ -355,13 +428,17 @@ def _check_results(config: Config) -> None:
             Metric(name, None, outcome.min, outcome.max, result.range)
         except ValueError as error:
             raise CampaignError(f"outcomes.{name}: {str(error).rpartition(': ')[2]}") from None
-    for name, column in config.error_columns.items():
-        if column in (*config.parameters, *config.measured, config.cost):
-            section = "objectives" if name in config.objectives else "outcomes"
+    for name, result in config.measured.items():
+        place = f"{'objectives' if name in config.objectives else 'outcomes'}.{name}"
+        if result.error and result.error in (*config.parameters, *config.measured, config.cost):
             raise CampaignError(
-                f"{section}.{name}.error: {column!r} is a parameter, a result or the cost. "
+                f"{place}.error: {result.error!r} is a parameter, a result or the cost. "
                 "Name the column of standard errors."
             )
+        if result.pattern and result.key:
+            raise CampaignError(f"{place}: it has both a pattern and a key. Keep one.")
+        if result.keep == "best" and name not in config.objectives:
+            raise CampaignError(f"{place}.keep: only an objective has a best value. Remove it.")
 
 
 _SCHEMAS: dict[str, type[_Strict]] = {
@@ -394,6 +471,8 @@ def parse_toml(text: str) -> dict[str, Any]:
             advice = 'Use straight quotes ("), not curly ones.'
         elif odd := re.search("[\u00a0\u2000-\u200f\u202f\u3000\ufeff]", line):
             advice = f"The line holds the invisible character U+{ord(odd[0]):04X}. Type it again."
+        elif re.search(r'"[^"]*\\', line):
+            advice = r"Text with a backslash goes in single quotes, as in 'val_loss=(\S+)'."
         elif re.search(r"=\s*-?(\d+,\d|\.\d)", line):
             advice = "Write numbers with a decimal point and a digit before it, as in 0.5."
         else:
@@ -412,7 +491,8 @@ def _explained(error: Any) -> str:
     key = ".".join(place)
     topic = "descriptors" if place[2:3] == ["descriptors"] else place[0]
     is_on_fidelity = place[2:] == ["fidelity"] or "a fidelity" in error["msg"]
-    example = f"For example: {_EXAMPLES.get('fidelity' if is_on_fidelity else topic)}"
+    subject = place[2] if place[2:] in (["when"], ["pattern"]) else topic
+    example = f"For example: {_EXAMPLES.get('fidelity' if is_on_fidelity else subject)}"
     if _is_misplaced(place, error["input"]):
         return f"{key}: move this line above the first [section]."
     if topic == "result_words" and len(place) > 1:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from upswing.campaign import percent, remarks
-from upswing.campaign.choices import matching_choices, only_match
+from upswing.campaign.choices import as_cell, matching_choices, only_match
 from upswing.campaign.config import Config, Parameter
 from upswing.campaign.numbers import NotANumber
 from upswing.campaign.remarks import RowName
@@ -34,6 +34,8 @@ class Experiment:
     row: Row
     params: dict[str, Any] = field(default_factory=dict)
     """A row with no result may lack a fidelity, or the conditions that have yet to be measured."""
+    inactive: set[str] = field(default_factory=set)
+    """The parameters that do not apply to it. Their cells are not read."""
     results: dict[str, Measurement] = field(default_factory=dict)
     """Only what was measured."""
     failed: bool = False
@@ -55,8 +57,9 @@ class Experiment:
 
     def trial(self, problem: Problem, space: Mapping[str, BaseDistribution]) -> FrozenTrial:
         """The row as a trial. The space has all that a row may hold, retired choices included."""
+        kinds = {name: space[name] for name in self.setting}
         trial = measured_trial(
-            self.setting, space, self.results, failed=self.failed, problem=problem
+            self.setting, kinds, self.results, failed=self.failed, problem=problem
         )
         if self.doubted:
             trial.user_attrs["doubted"] = ", ".join(self.doubted)
@@ -137,6 +140,7 @@ class _Reader:
         """The choice that each cell so far meant, as matching one is slow."""
         self._errors = config.error_columns
         self._unchosen = config.unchosen
+        self._activation = config.activation()
         self.remarks: list[tuple[RowName, str]] = []
 
     def experiments(self) -> list[Experiment]:
@@ -157,15 +161,29 @@ class _Reader:
         cells = {name: cell_of(row, k) for name, k in table.columns.items()}
         parameters = self._config.parameters
         missing = [name for name, each in parameters.items() if is_missing(cells.get(name), each)]
+        filled = {name: cell for name, cell in cells.items() if name not in missing}
+        inactive = self._inactive(row, filled)
+        missing = [name for name in missing if name not in inactive]
         lacking = [name for name in missing if name not in self._unchosen]
         if not lacking:
-            found = self._read(row, {name: c for name, c in cells.items() if name not in missing})
+            found = self._read(row, {name: c for name, c in filled.items() if name not in inactive})
+            found.inactive = inactive
             if found.is_pending or not missing:
                 return found
         name = (lacking or missing)[0]
         content = "empty" if is_blank(cells.get(name)) else repr(cells[name].strip())
         self._remark(row, f"is left out, as its {name} is {content}")
         return None
+
+    def _inactive(self, row: Row, cells: Mapping[str, Any]) -> set[str]:
+        """The parameters that do not apply to a row. Only the cells that decide that are read."""
+        inactive: set[str] = set()
+        for name in self._activation.names:
+            parents = self._activation.parents[name] - inactive
+            deciding = self._read(row, {n: cell for n, cell in cells.items() if n in parents})
+            if not self._activation.applies(name, deciding.params):
+                inactive.add(name)
+        return inactive
 
     def _read(self, row: Row, cells: Mapping[str, Any]) -> Experiment:
         found = Experiment(self._table, row)
@@ -258,7 +276,7 @@ class _Reader:
 
 
 def _setting(experiment: Experiment) -> tuple[Any, ...]:
-    return tuple(experiment.params.items())
+    return tuple((name, as_cell(value)) for name, value in experiment.params.items())
 
 
 def _content(experiment: Experiment) -> tuple[Any, ...]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from upswing.campaign import experiments, fidelity
+from upswing.campaign.choices import as_cell
 from upswing.campaign.config import Config
 from upswing.campaign.experiments import Experiment
 from upswing.campaign.priorities import has_values
@@ -43,7 +44,7 @@ def choose_from(
     if not pool and not first:
         under = f" under {given}" if given else ""
         raise CampaignError(f"{table.sheet.label} has no allowed candidate that is untried{under}.")
-    allowed = [dict(zip(names, key, strict=True)) for key in pool]
+    allowed = [each.setting | level for each in pool.values()]
     space = study.problem.space
     queued = []
     for values in first:
@@ -97,6 +98,7 @@ def _allowed(
     """
     allowed = []
     top = fidelity.top_of(study.problem)
+    activation = study.problem.activation
     outside = []
     choices = {name: v for name, v in given.items() if config.parameters[name].choices}
     has_results = not table.columns.keys().isdisjoint(config.measured)
@@ -105,7 +107,8 @@ def _allowed(
             continue
         if any(each.params.get(name, choice) != choice for name, choice in choices.items()):
             continue
-        each.setting = bounds.snap(each.params | given | top) | given
+        whole = activation.filled(each.params | given | top)
+        each.setting = activation.applicable(bounds.snap(whole) | given)
         if study.allows(each.setting):
             allowed.append(each)
         else:
@@ -120,4 +123,4 @@ def _allowed(
 
 
 def _key(setting: Mapping[str, Any], names: Iterable[str]) -> Key:
-    return tuple(setting[name] for name in names)
+    return tuple(as_cell(setting.get(name)) for name in names)

@@ -46,8 +46,10 @@ def first_settings(problem: Problem, study: Study, n: int, given: Setting) -> li
 def has_values(
     setting: Mapping[str, Any], values: Setting, space: Mapping[str, BaseDistribution]
 ) -> bool:
-    """Whether a setting has these values, apart from a dosing error."""
+    """Whether a setting has these values, apart from a dosing error or what does not apply."""
     for name, value in values.items():
+        if name not in setting:
+            continue
         distribution = space[name]
         if isinstance(distribution, NumericDistribution):
             size = min(abs(value), distribution.high - distribution.low)

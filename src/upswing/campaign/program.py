@@ -66,7 +66,7 @@ class Program:
                 raise Lost.interrupted()
             environment = os.environ | {"UPSWING_TRIAL": str(number)}
             process = self._trees.start(
-                words, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=environment
+                words, {}, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=environment
             )
         try:
             code = self._wait(process)

@@ -69,7 +69,7 @@ def record_of(found: Recommended, problem: Problem, unit: str) -> Record:
     if unit == "row" and "sheet" in first.user_attrs:
         added["sheet"] = first.user_attrs["sheet"]
     added[unit] = first.user_attrs["row"] if unit == "row" else first.number
-    record = dict(found.prediction.params)
+    record = dict.fromkeys(problem.space) | problem.activation.applicable(found.prediction.params)
     for name, value in added.items():
         # A parameter keeps its column, whatever it is called.
         other_name = f"{name} number" if name == unit else f"{name} value"

@@ -157,11 +157,14 @@ def _from_table(
             "sheets of one workbook, pick the campaign's own by --sheet."
         )
     table = _usable(table, config)
+    parents = config.activation().parents
     parameters = {}
     for name, each in config.parameters.items():
         if name not in table.columns:
             continue
         changes: dict[str, Any] = {"type": "float", "log": False, "step": None, "context": False}
+        if not parents.get(name, set()) <= table.columns.keys():
+            changes["when"] = None
         if each.choices:
             changes["retired"] = _other_choices(table, name, each)
         parameters[name] = each.model_copy(update=changes)
@@ -170,7 +173,7 @@ def _from_table(
     space = {}
     for name, their in parameters.items():
         each = config.parameters[name]
-        spanning = _spanning(each, [row.params[name] for row in rows])
+        spanning = _spanning(each, [row.params[name] for row in rows if name in row.params])
         space[name] = spanning or choice_distribution(folder, name, each, their.retired)
     metrics = [metric for metric in config.metrics if metric.name in table.columns]
     with quiet():
@@ -192,7 +195,8 @@ def _usable(table: Table, config: Config) -> Table:
         return sum(not is_missing(cell, config.parameters.get(name)) for cell in cells)
 
     count = sum(len(part.rows) for part in parts)
-    varied = [name for name in config.parameters if filled(name) > count / 2]
+    fewest = {name: 0 if each.when else count / 2 for name, each in config.parameters.items()}
+    varied = [name for name in config.parameters if filled(name) > fewest[name]]
     measured = [name for name in config.measured if filled(name)]
     label = table.sheet.label
     spare = [str(cell) for k, cell in enumerate(table.header[1]) if k not in table.columns.values()]

@@ -1,18 +1,19 @@
 """The interface of an executor, and the one that uses threads."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from upswing.distributions import BaseDistribution
+from upswing.executors.awaiting import awaited
 from upswing.history import Measurement
 from upswing.history.observation import as_measurements
 from upswing.history.validation import as_value, items_of
 
 Result = float | Measurement | Sequence[float | Measurement] | Mapping[str, Any]
 """What an objective returns: a value, one for each objective, or results by name."""
-ObjectiveFunc = Callable[[Any], Result]
+ObjectiveFunc = Callable[[Any], Result | Awaitable[Result]]
 """A function of a trial, or of a proxy for one in another process."""
 
 
@@ -31,6 +32,7 @@ class RunningTrial(Protocol):
     """What an executor itself uses of a trial. The objective's other calls are passed on."""
 
     number: int
+    device: Any
 
     def suggest_all(self, space: Mapping[str, BaseDistribution]) -> dict[str, Any]: ...
 
@@ -82,7 +84,7 @@ class Threads(Executor):
         return self.size
 
     def call(self, trial: RunningTrial) -> Any:
-        return self.objective(trial)
+        return awaited(self.objective(trial))
 
     def close(self) -> None:
         """A thread runs on. If it gets a result while the process lives, that is kept."""

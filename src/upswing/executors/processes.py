@@ -13,15 +13,21 @@ from loky.backend import get_context
 
 from upswing.executors import remote
 from upswing.executors.base import Executor, Lost, ObjectiveFunc, RunningTrial
-from upswing.executors.process_tree import ProcessTrees, detach
+from upswing.executors.devices import variables_for
+from upswing.executors.process_tree import ProcessTrees, detach, new_mark
 
 _POLL = 0.25
+_TO_EXIT = 2.0
+"""Seconds that an idle worker gets to flush its files and exit, once it is hung up on."""
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
 _starting = threading.Lock()
 
 
 class Processes(Executor):
-    """A pool of worker processes. Whatever a worker starts is killed when the worker ends."""
+    """A pool of worker processes. Whatever a worker starts is killed when the worker ends.
+
+    A trial with a device gets a new worker, since only the end of a process frees its GPU.
+    """
 
     def __init__(self, objective: ObjectiveFunc, size: int, timeout: float | None) -> None:
         self._objective = remote.packed(objective)
@@ -41,7 +47,7 @@ class Processes(Executor):
             if self._closed:
                 raise Lost.interrupted()
             is_new = not self._idle
-            worker = _Worker(self._trees) if is_new else self._idle.pop()
+            worker = _Worker(self._trees, trial.device) if is_new else self._idle.pop()
             self._busy.add(worker)
         try:
             if is_new:
@@ -49,9 +55,12 @@ class Processes(Executor):
             worker.send(pickle.dumps(trial.number))
             return remote.serve(trial, worker, self._timeout)
         finally:
+            if worker.is_free and trial.device is not None:
+                worker.connection.close()
+                worker.process.join(_TO_EXIT)
             with self._lock:
                 self._busy.remove(worker)
-                if worker.is_free and not self._closed:
+                if worker.is_free and trial.device is None and not self._closed:
                     self._idle.append(worker)
                 else:
                     worker.stop()
@@ -62,11 +71,10 @@ class Processes(Executor):
             self._closed = True
             for worker in self._busy:
                 worker.stop()
-            # Hanging up lets an idle worker flush its files and exit by itself.
             for worker in self._idle:
                 worker.connection.close()
             for worker in self._idle:
-                worker.process.join(2)
+                worker.process.join(_TO_EXIT)
                 worker.stop()
             self._trees.close()
 
@@ -74,15 +82,17 @@ class Processes(Executor):
 class _Worker:
     """A worker process, and the study's end of the channel to it."""
 
-    def __init__(self, trees: ProcessTrees) -> None:
+    def __init__(self, trees: ProcessTrees, device: Any) -> None:
         context = get_context("loky")
+        mark = {} if device is None else new_mark()
+        variables = variables_for(device) | mark
         with _starting:
             self.connection, theirs = context.Pipe()
-            self.process = context.Process(target=_work, args=(theirs,))
+            self.process = context.Process(target=_work, args=(theirs,), env=variables)
             self.process.start()
             theirs.close()
         self._trees = trees
-        trees.add(self.process.pid)
+        trees.add(self.process.pid, mark)
         self.is_free = False
         """Whether it has finished its trial, and can take another."""
 

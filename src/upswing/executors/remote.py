@@ -14,6 +14,7 @@ import cloudpickle
 
 from upswing.distributions import BaseDistribution, CategoricalDistribution
 from upswing.distributions.categorical import detached
+from upswing.executors.awaiting import awaited
 from upswing.executors.base import Lost, ObjectiveFunc, RunningTrial, plain_result
 from upswing.executors.errors import portable
 from upswing.history import BaseTrial
@@ -75,7 +76,7 @@ def work(load: Callable[[], ObjectiveFunc], number: int, channel: Channel) -> No
     def run() -> Any:
         objective = load()
         channel.send(_STARTED)
-        result = objective(RemoteTrial(number, channel))
+        result = awaited(objective(RemoteTrial(number, channel)))
         try:
             return plain_result(result)
         except ValueError as error:
@@ -130,6 +131,10 @@ class RemoteTrial(_Proxy, BaseTrial):
         folder.mkdir(parents=True, exist_ok=True)  # This machine may not share the study's disk.
         return folder
 
+    @property
+    def device(self) -> Any:
+        return self._ask("device")
+
     def set_user_attr(self, key: str, value: Any) -> None:
         self._ask("set_user_attr", (key, value))
 
@@ -155,7 +160,8 @@ class RemoteTrial(_Proxy, BaseTrial):
         self._ask("set_constraint", (key, value))
 
     def suggest(self, name: str, distribution: BaseDistribution) -> Any:
-        return self.suggest_all({name: distribution})[name]
+        values = self.suggest_all({name: distribution})
+        return values[name] if values else self._ask("suggest", (name, distribution))
 
 
 def _answer(trial: RunningTrial, question: bytes) -> Any:

@@ -26,6 +26,9 @@ _PLAIN = {int, float, bool, type(None)}
 class BaseTrial(ABC):
     """What an objective calls to get its parameters. A name asked for twice gives one value."""
 
+    device: Any = None
+    """One of ``optimize(devices=...)``, which no other running trial holds. Otherwise None."""
+
     def suggest_float(
         self, name: str, low: float, high: float, *, step: float | None = None, log: bool = False
     ) -> float:
@@ -179,7 +182,10 @@ class BaseTrial(ABC):
         """A value from any distribution."""
 
     def suggest_all(self, space: Mapping[str, BaseDistribution]) -> dict[str, Any]:
-        """A value from each of these distributions, chosen together."""
+        """A value from each of these distributions, chosen together.
+
+        A parameter whose declared ``when`` does not hold is left out.
+        """
         return {name: self.suggest(name, distribution) for name, distribution in space.items()}
 
 

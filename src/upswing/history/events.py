@@ -147,6 +147,8 @@ class TrialCorrected:
     settings: dict[str, Setting]
     time: datetime
     reason: str | None
+    reports: dict[int, tuple[float, ...]] | None = None
+    """By step, a learning curve that replaces its own."""
 
 
 TrialUpdate = ParamSet | TrialPlanned | TrialAttrSet | TrialObserved | ValueReported | TrialFinished

@@ -19,6 +19,7 @@ from upswing.exceptions import UpdateFinishedTrialError
 from upswing.history import checkpoints, events, optuna_form
 from upswing.history.columns import ParameterColumn
 from upswing.history.costs import Costs
+from upswing.history.learning_curve import LearningCurve
 from upswing.history.objective import Direction
 from upswing.history.observation import Observation
 from upswing.history.outcomes import Outcomes
@@ -193,6 +194,8 @@ class History:
                     raise ValueError(f"Trial {number} has not finished; tell() finishes it.")
                 state = TrialState.FAIL if seen.discarded else TrialState.COMPLETE
                 self._check_observation(seen, self.trials[number], state)
+                for values in (event.reports or {}).values():
+                    self._check_count(values)
             case events.ProblemDeclared(problem, version):
                 if version != self.problem_version:
                     raise ValueError("Another worker has changed the problem meanwhile.")
@@ -509,6 +512,10 @@ class History:
         for name, setting in event.settings.items():
             self.columns[name].put(trial.number, setting)
             trial.params[name] = setting.value
+        if event.reports is not None:
+            curve = {step: v[0] if len(v) == 1 else v for step, v in event.reports.items()}
+            trial.intermediate_values = LearningCurve(curve)
+            self.scratch.clear()
         if trial.discarded:
             self._end(trial, TrialState.FAIL, "It was discarded.")
         else:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self, get_args
 
+from upswing.constraints.activation import ActivationRules
 from upswing.constraints.spelling import hint
 from upswing.distributions import BaseDistribution, FloatDistribution, IntDistribution
 from upswing.distributions.base import check_is_distribution, naming
@@ -35,14 +36,19 @@ class Parameter:
             highest value is the real thing, and whose lower values are cheaper.
         baseline: Its value in the setting that is in use today, if there is one.
         in_space: False for a fidelity that trials get only by ``suggest_fidelity``.
+        when: An activation rule such as ``"optimiser == 'sgd'"``, in the language of known
+            constraints. A trial for which it does not hold has no value for this parameter.
     """
 
     distribution: BaseDistribution | None = None
     role: Role = "chosen"
     baseline: Any = NO_BASELINE
     in_space: bool = True
+    when: str | None = None
 
     def __post_init__(self) -> None:
+        if self.when is not None and self.role != "chosen":
+            raise ValueError(f"A parameter with the role {self.role!r} always applies: drop when.")
         if self.role not in get_args(Role):
             raise ValueError(f"A parameter's role is one of {get_args(Role)}, not {self.role!r}.")
         is_a_range = isinstance(self.distribution, FloatDistribution | IntDistribution | None)
@@ -147,6 +153,13 @@ class Problem:
             n: p.distribution for n, p in parameters if p.distribution is not None and p.in_space
         }
         return {} if self.fidelity and space.keys() == {self.fidelity.name} else space
+
+    @cached_property
+    def activation(self) -> ActivationRules:
+        """When each parameter of the `space` applies."""
+        space = self.space
+        rules = {name: each.when for name, each in self.parameters.items() if name in space}
+        return ActivationRules({name: text for name, text in rules.items() if text}, space)
 
     @cached_property
     def fidelity(self) -> Fidelity | None:

@@ -1,19 +1,58 @@
-"""Activation rules, inferred from the trials: when an objective asks for each parameter.
+"""Activation rules on points: those that a problem declares, and those inferred from the trials.
 
 A wrong guess costs little: the objective leaves the plan, and the next guess fits that trial too.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from upswing.acquisition.optim.activation import When
+from upswing.acquisition.optim.activation import Activation, When
+from upswing.constraints.activation import ActivationRules
 from upswing.numerics import Array, Mask
+from upswing.search_space.codec import Codec
 
 _MOST_PARENTS = 2
 _MOST_EDITS = 3
 _RECENT = 10
+
+
+@dataclass(frozen=True)
+class DeclaredActivation(Activation):
+    """The inferred rules, and on top of them the problem's own."""
+
+    declared: ActivationRules
+    codecs: Mapping[str, Codec]
+    """Of each parameter, in the order of the coordinates."""
+    _known: dict[tuple[float, ...], Mask] = field(default_factory=dict)
+
+    def active(self, points: Array) -> Mask:
+        parents = points.reshape(-1, len(self.resting))[:, list(self._parents.values())]
+        declared = np.array([self._active_at(tuple(row)) for row in parents.tolist()], bool)
+        return super().active(points) & declared.reshape(points.shape)
+
+    @cached_property
+    def _parents(self) -> dict[str, int]:
+        """The coordinate of each parameter that a rule names."""
+        names = set().union(*self.declared.parents.values())
+        return {name: k for k, name in enumerate(self.codecs) if name in names}
+
+    def _active_at(self, coordinates: tuple[float, ...]) -> Mask:
+        """Which coordinates (d,) the declared rules leave active, given those of the parents."""
+        if coordinates not in self._known:
+            values = {}
+            for name, coordinate in zip(self._parents, coordinates, strict=True):
+                with suppress(ValueError):  # It is at rest, or is a choice that has been retired.
+                    values[name] = self.codecs[name].decode(coordinate).value
+            inactive = self.declared.inactive(values)
+            active = np.ones(len(self.resting), bool)
+            active[: len(self.codecs)] = [name not in inactive for name in self.codecs]
+            self._known[coordinates] = active
+        return self._known[coordinates]
 
 
 class Activity(NamedTuple):

@@ -20,7 +20,7 @@ from upswing.gp import Positions
 from upswing.history import History, Setting, TrialState
 from upswing.numerics import Array, Mask
 from upswing.search_space.codec import Codec
-from upswing.search_space.conditional import Activity, infer_activity
+from upswing.search_space.conditional import Activity, DeclaredActivation, infer_activity
 from upswing.search_space.dependent import Dependence
 from upswing.search_space.similarity import positions_by_code
 
@@ -63,10 +63,12 @@ class Encoder:
         x = np.column_stack([self._past(name) for name in self.space])
         if number is not None:
             x[number] = np.nan
+        self._declared = history.problem.activation
         self._lacking = np.isnan(x)
         activation = None
         axes = [self._axis(name, self.pinned.get(name)) for name in self.space]
-        if any(len(branch) < len(space) for branch in history.branches) or self.withdrawn:
+        has_branches = any(len(branch) < len(space) for branch in history.branches)
+        if has_branches or self.withdrawn or self._declared.names:
             activation, x = self._infer_activation(x, asked)
             axes += [Categories((0,))] * (x.shape[1] - len(axes))
         self._dependents = {n: self._dependent(n, x) for n in guessed if self._is_planning}
@@ -185,6 +187,8 @@ class Encoder:
     def encode(self, rows: Sequence[Mapping[str, Any]]) -> Array:
         """The points (m, d) with these values. A parameter that one lacks is inactive."""
         activation = self.domain.activation
+        if self._declared.names:
+            rows = [self._declared.applicable(r) if len(r) >= len(self.space) else r for r in rows]
         x = np.tile(activation.resting if activation else np.zeros(len(self.space)), (len(rows), 1))
         for k, (name, codec) in enumerate(self._codecs.items()):
             with naming(name):
@@ -288,6 +292,9 @@ class Encoder:
             if name in self.withdrawn and name not in asked:
                 activity = Activity(None, ~lacking[:, k])
                 sometimes[k] = True
+            elif name in self._declared.names:
+                sometimes[k] = True
+                continue
             elif not sometimes[k]:
                 continue
             elif name in self.history.space:
@@ -306,12 +313,19 @@ class Encoder:
         if versions[complete].any():
             x = np.column_stack([x, versions])
             resting = np.append(resting, 0.0)
-        return Activation(rules, resting), x
+        if not self._declared.names:
+            return Activation(rules, resting), x
+        for number, trial in enumerate(self.history.trials):
+            # A trial may be older than a rule.
+            idle = self._declared.inactive(trial.params) & trial.params.keys()
+            x[number, self.columns(idle)] = resting[self.columns(idle)]
+        return DeclaredActivation(rules, resting, self._declared, self._codecs), x
 
 
 def reachable_trials(history: History) -> Mask:
     """By trial number, which settings could be suggested now."""
-    reachable = np.array([t.params.keys() >= history.space.keys() for t in history.trials], bool)
+    activation = history.problem.activation
+    reachable = np.array([not activation.lacking(t.params) for t in history.trials], bool)
     if any(history.branches):
         encoder = Encoder.whole(history)
         reachable &= np.isin(np.arange(len(reachable)), encoder.numbers[encoder.reachable])

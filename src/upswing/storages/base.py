@@ -1,7 +1,7 @@
 """The interface of a storage, which keeps each study's events in order and never reads them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
@@ -38,12 +38,19 @@ class BaseStorage(ABC):
         """Add all the events or none. Returns the log from ``start`` to the last of them."""
 
     @abstractmethod
-    def lease(self) -> AbstractContextManager[str]:
-        """A new token, which is live until the block ends or this process stops."""
+    def lease(self, on_death: Callable[[str], None] | None = None) -> AbstractContextManager[str]:
+        """A new token, which is live until the block ends or this process stops.
+
+        If this process is killed, another may call ``on_death`` with it, which must be picklable.
+        """
 
     @abstractmethod
     def dead_leases(self, tokens: Collection[str]) -> set[str]:
         """Those of the tokens whose worker has gone. It may wait for a silent one to answer."""
+
+    def silent_leases(self, tokens: Collection[str]) -> set[str]:
+        """Those of the tokens whose worker seems to have gone. It neither waits nor writes."""
+        return set()
 
     def study_id(self, study_name: str) -> int:
         """The id of the study of this name. Raises ``KeyError`` if there is none."""

@@ -1,7 +1,7 @@
 """`InMemoryStorage`, whose studies last as long as the process."""
 
 import uuid
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -50,7 +50,7 @@ class InMemoryStorage(BaseStorage):
             return log[start:]
 
     @contextmanager
-    def lease(self) -> Iterator[str]:
+    def lease(self, on_death: Callable[[str], None] | None = None) -> Iterator[str]:
         token = uuid.uuid4().hex
         self._leases.add(token)
         try:

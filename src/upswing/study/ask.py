@@ -341,7 +341,11 @@ def _checked_pool(
     if (fidelity := history.problem.fidelity) and space:
         space = {fidelity.name: fidelity.distribution, **space}
     pool = []
-    for row in ({**each, **given} for each in candidates):
+    activation = history.problem.activation
+    for each in candidates:
+        row = {**each, **given}
+        if not activation.lacking(row):  # A sampler takes whole rows, and passes over the filling.
+            row = activation.filled(row)
         if not space or row.keys() != space.keys():
             raise ValueError(f"A candidate needs just the parameters {list(space)}, not {row}.")
         pool.append({name: distribution.cast(row[name]) for name, distribution in space.items()})

@@ -66,8 +66,28 @@ def check_problem(problem: Problem, former: Problem, retired: Mapping[str, Seque
             with naming(name):
                 if not space[name].spans(space[name].cast(value)):
                     raise ValueError(f"the baseline {value!r} lies outside {space[name]}")
+    _check_activation(problem, retired)
     texts = problem.parameter_constraints
     if texts and (space, texts) != (former.space, former.parameter_constraints):
         from upswing.constraints.satisfiability import check_satisfiable
 
         check_satisfiable(parse_constraints(texts, space), space, retired)
+
+
+def _check_activation(problem: Problem, retired: Mapping[str, Sequence[Any]]) -> None:
+    rules = problem.activation
+    if not rules.names:
+        return
+    rules.check_spelling(retired)
+    for name, parents in rules.parents.items():
+        if problem.fidelity and problem.fidelity.name in parents:
+            raise ValueError(
+                f"{name}.when: a setting runs at every fidelity, so it cannot name that."
+            )
+    for constraint in parse_constraints(problem.parameter_constraints, problem.space):
+        for name in sorted(constraint.names.intersection(rules.names)):
+            raise ValueError(
+                f"{name}.when: the constraint {constraint.text!r} needs a value of {name!r} in "
+                "every setting. In place of when, add a constraint such as "
+                f'"({problem.parameters[name].when}) or {name} == 0".'
+            )

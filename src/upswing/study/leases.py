@@ -4,15 +4,17 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from upswing.exceptions import UpdateFinishedTrialError
-from upswing.history import now
+from upswing.history import History, now
 from upswing.history.events import TrialLapsed
 from upswing.logging import get_logger
+from upswing.storages import BaseStorage
 from upswing.storages.journal import Journal
 
 _logger = get_logger(__name__)
 
 MOST_ATTEMPTS = 4
 """Parameters that lose their worker this often are probably the cause, such as by memory."""
+_DIED = "Its worker died or stopped answering."
 
 
 def lapse(journal: Journal, numbers: Iterable[int], reason: str, blameless: bool) -> None:
@@ -40,4 +42,20 @@ def lapse_abandoned(journal: Journal, own: str) -> None:
         others = set(history.roster.leases.values()) - {own}
     # This may wait, so other threads are left free to use the journal.
     for lease in sorted(journal.storage.dead_leases(others)) if others else ():
-        lapse_own(journal, lease, "Its worker died or stopped answering.", blameless=False)
+        lapse_dead(journal, lease)
+
+
+def lapse_dead(journal: Journal, lease: str) -> None:
+    """Fail the running trials of a lease whose worker has gone."""
+    lapse_own(journal, lease, _DIED, blameless=False)
+
+
+def show_as_lapsed(copy: History, storage: BaseStorage) -> None:
+    """In a copy of a history, fail the trials of silent workers. The log is left as it is."""
+    held = dict(copy.roster.leases)
+    silent = storage.silent_leases(set(held.values())) if held else set()
+    cursor = copy.cursor
+    for number, lease in held.items():
+        if lease in silent:
+            copy.apply(TrialLapsed(number, now(), _DIED, True))
+    copy.cursor = cursor

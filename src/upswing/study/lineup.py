@@ -122,7 +122,8 @@ class Lineup:
             for name, (value, distribution) in former.items()
             if name not in fixed
         }
-        is_whole = self.space.keys() <= plan.keys() | fixed
+        inactive = history.problem.activation.inactive(values | self.members[number] | self.held)
+        is_whole = self.space.keys() <= plan.keys() | fixed | inactive
         is_in_range = all(each.distribution.contains(each.value) for each in plan.values())
         if not (is_whole and is_in_range) or self._disagrees(values):
             return False

@@ -4,14 +4,16 @@ import math
 import queue
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any
 
 from upswing.exceptions import StorageInternalError
-from upswing.executors import Executor, Lost
+from upswing.executors import Devices, Executor, Lost
+from upswing.executors.awaiting import awaited
 from upswing.executors.base import Result, plain_result
 from upswing.executors.errors import is_pruning, shortened, traceback_of
 from upswing.history import FrozenTrial, History, Measurement, TrialState
@@ -26,7 +28,7 @@ from upswing.trial import Trial
 
 _logger = get_logger(__name__)
 
-ObjectiveFunc = Callable[[Trial], Result]
+ObjectiveFunc = Callable[[Trial], Result | Awaitable[Result]]
 
 _POLL = 1.0
 """Seconds between looks for dead workers, and for new ones in a cluster."""
@@ -84,7 +86,9 @@ class Loop:
         budget: Budget,
         catch: Iterable[type[Exception]] | type[Exception],
         callbacks: Sequence[Callable[[FrozenTrial], object]],
+        devices: Devices | None = None,
     ) -> None:
+        self._devices = devices
         self.stopped = False
         self._journal = journal
         self._start = start
@@ -115,7 +119,7 @@ class Loop:
         self._declare_budget()
         trials = self._one_by_one(objective) if executor is None else self._side_by_side(executor)
         with (
-            self._journal.storage.lease() as self._lease,
+            self._journal.storage.lease(partial(leases.lapse_dead, self._journal)) as self._lease,
             bar if show_progress_bar else nullcontext() as show,
         ):
             try:
@@ -298,7 +302,9 @@ class Loop:
 
     def _evaluate(self, objective: ObjectiveFunc, trial: Trial) -> FrozenTrial:
         try:
-            return self._store(trial, objective(trial))
+            with self._devices.one() if self._devices else nullcontext() as trial.device:
+                result = awaited(objective(trial))
+            return self._store(trial, result)
         except Lost as lost:
             if not lost.rerun:
                 return self._fail(trial, lost.reason)

@@ -12,7 +12,7 @@ from upswing.analysis.estimates import Prediction
 from upswing.distributions import BaseDistribution
 from upswing.distributions.base import naming
 from upswing.exceptions import UpdateFinishedTrialError
-from upswing.executors import executor_for
+from upswing.executors import Devices, executor_for
 from upswing.executors.base import Result
 from upswing.history import (
     Direction,
@@ -27,12 +27,13 @@ from upswing.history import (
 )
 from upswing.history.history import other_objectives
 from upswing.history.source import Source
+from upswing.history.validation import as_report, as_step
 from upswing.planner import Allowance
 from upswing.pruners import BasePruner, GPPruner, MedianPruner
 from upswing.samplers import BaseSampler, GPSampler
 from upswing.storages import BaseStorage, get_storage
 from upswing.storages.journal import Journal
-from upswing.study import checkpoints, dataframe, loop, roles, tell
+from upswing.study import checkpoints, dataframe, leases, loop, roles, tell
 from upswing.study.ask import Order, start_trials
 from upswing.study.checks import check_problem, check_pruner, check_sampler, with_baseline
 from upswing.study.params_index import ParamsIndex
@@ -200,9 +201,8 @@ class Study:
     def allows(self, params: Mapping[str, Any]) -> bool:
         """Whether these values lie in the declared space's ranges and meet its constraints."""
         with self._journal.reading() as history:
-            spanned = all(
-                name in params and d.spans(params[name]) for name, d in history.space.items()
-            )
+            applying = history.space.keys() - history.problem.activation.inactive(params)
+            spanned = all(n in params and history.space[n].spans(params[n]) for n in applying)
             return spanned and all(each.allows(params) for each in history.known_constraints)
 
     def get_trials(
@@ -234,9 +234,11 @@ class Study:
         )
 
     def snapshot(self) -> Snapshot:
-        """A read-only view of the study as it is now."""
+        """A read-only view of the study as it is now. A silent worker's trials show as failed."""
         with self._journal.reading() as history:
-            return Snapshot(self.study_name, history.copy(), self.sampler.model_options)
+            seen = history.copy()
+            leases.show_as_lapsed(seen, self._journal.storage)
+            return Snapshot(self.study_name, seen, self.sampler.model_options)
 
     def reading(self) -> AbstractContextManager[History]:
         """The live history, for a pruner to read. Other threads wait until the context ends."""
@@ -281,11 +283,13 @@ class Study:
         trial_timeout: float | None = None,
         max_cost: float | None = None,
         given: Mapping[str, Any] | None = None,
+        devices: Iterable[Any] | None = None,
     ) -> None:
         """Call ``func`` with new trials, after any that were cut short earlier.
 
         Args:
-            func: Takes a `Trial` and returns its result, in any form that `tell` takes.
+            func: Takes a `Trial` and returns its result, in any form that `tell` takes. It may
+                be an ``async def``.
             n_trials: How many trials to run. With no limit, the loop runs until `stop` or Ctrl-C.
             timeout: Seconds after which no further trial starts.
             n_jobs: How many trials run at once; -1 is one for each core. The default is 1 or, with
@@ -301,6 +305,8 @@ class Study:
                 workers count, so a resumed study keeps to the same budget. With learning curves or
                 a fidelity, this and ``timeout`` end the loop once no whole run fits.
             given: The measured conditions of all these trials, as in `ask_batch`.
+            devices: Such as ``[0, 1]``. One trial runs for each entry, and has it as its
+                ``device``. A worker process also gets GPU numbers in ``CUDA_VISIBLE_DEVICES``.
         """
         if not callable(func):
             raise TypeError(f"func must be a function that takes a trial, not {func!r}.")
@@ -314,10 +320,12 @@ class Study:
             order = Order(count, given=given, lease=lease, allowance=allowance, prunes=prunes)
             return self._start(order)
 
-        run = loop.Loop(self._journal, start, self.tell, budget, catch, hooks)
+        lender = None if devices is None else Devices(devices)
+        run = loop.Loop(self._journal, start, self.tell, budget, catch, hooks, lender)
         self._loops.append(run)
         try:
-            run.run(func, executor_for(func, executor, n_jobs, trial_timeout), show_progress_bar)
+            workers = executor_for(func, executor, n_jobs, trial_timeout, lender)
+            run.run(func, workers, show_progress_bar)
         finally:
             self._loops.remove(run)
 
@@ -432,6 +440,7 @@ class Study:
         standard_error: float | Sequence[float | None] | None = None,
         constraint_errors: Mapping[str, float] | Sequence[float | None] | None = None,
         cost: float | None = None,
+        intermediate_values: Mapping[int, float | Sequence[float]] | None = None,
     ) -> FrozenTrial:
         """Correct a finished trial, which is then COMPLETE. What is not given stays as it was.
 
@@ -456,7 +465,10 @@ class Study:
                 result = {name: old.measurements[name] for name in names} | dict(result)
             seen = tell.beside_values(constraints, constraint_errors, cost)
             told = tell.told(history, old.number, result, TrialState.COMPLETE, standard_error, seen)
-            return self._correct(old.number, told.observation, settings, reason)
+            reports = None
+            if intermediate_values is not None:
+                reports = {as_step(step): as_report(v) for step, v in intermediate_values.items()}
+            return self._correct(old.number, told.observation, settings, reason, reports)
 
     def discard_trial(
         self, trial: Trial | FrozenTrial | int, reason: str | None = None
@@ -665,10 +677,15 @@ class Study:
         return trial.number if isinstance(trial, Trial | FrozenTrial) else operator.index(trial)
 
     def _correct(
-        self, number: int, seen: Observation, settings: dict[str, Setting], reason: str | None
+        self,
+        number: int,
+        seen: Observation,
+        settings: dict[str, Setting],
+        reason: str | None,
+        reports: dict[int, tuple[float, ...]] | None = None,
     ) -> FrozenTrial:
         why = None if reason is None else str(reason)
-        event = events.TrialCorrected(number, seen, settings, now(), why)
+        event = events.TrialCorrected(number, seen, settings, now(), why, reports)
         with self._journal.reading():
             [trial] = self._journal.record(event)
             return trial.copy()

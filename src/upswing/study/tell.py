@@ -219,7 +219,8 @@ def _warn_of_doubts(trial: FrozenTrial, history: History) -> None:
             line = "Trial %d has %s = %s, outside the range from %g to %g. %s"
             _logger.warning(line, trial.number, metric.name, each.value, low, high, fate)
     if "baseline" in trial.system_attrs and trial.state is TrialState.COMPLETE:
-        for name in history.own_values(trial.number).keys() - trial.params.keys():
+        expected = history.own_values(trial.number).keys() - set(history.problem.activation.names)
+        for name in expected - trial.params.keys():
             line = "The baseline has %r, but its trial asked only for %s."
             _logger.warning(line, name, list(trial.params))
 

@@ -22,10 +22,14 @@ _CLOSE = 0.1
 def hand_out(
     journal: Journal, sampler: BaseSampler, number: int, space: Mapping[str, BaseDistribution]
 ) -> None:
-    """Log the values that a trial lacks: fixed ones, or else from its plan or a new one."""
+    """Log the values that a trial lacks: fixed ones, or else from its plan or a new one.
+
+    A parameter that does not apply gets none.
+    """
     with journal.planning:
         with journal.reading(fresh=False) as history:
             trial = history.trials[number]
+            activation = history.problem.activation
             fixed = trial.fixed_params
             lacking = {name: d for name, d in space.items() if name not in trial.params}
             wanted = {name: d for name, d in lacking.items() if name not in fixed}
@@ -44,11 +48,21 @@ def hand_out(
                     for name, distribution in wanted.items()
                     if name in planned and distribution.contains(planned[name].value)
                 }
-        if any(n not in planned or planned[n].distribution != d for n, d in wanted.items()):
+
+        def applying(plan: Mapping[str, Setting]) -> list[str]:
+            if not activation.names:
+                return list(lacking)
+            inactive = activation.inactive({n: s.value for n, s in {**plan, **pinned}.items()})
+            return [name for name in lacking if name not in inactive]
+
+        needed = [name for name in applying(planned) if name in wanted]
+        if any(n not in planned or planned[n].distribution != wanted[n] for n in needed):
             [planned] = make_plans(journal, sampler, [Request(number, wanted, pinned)])
+        names = applying(planned)
+        wanted = {name: d for name, d in wanted.items() if name in names}
         chosen |= {name: Setting(d.cast(planned[name].value), d) for name, d in wanted.items()}
-        if chosen:  # Another thread of this trial may have got them first.
-            journal.record(*(ParamSet(number, name, chosen[name]) for name in lacking))
+        if names:  # Another thread of this trial may have got them first.
+            journal.record(*(ParamSet(number, name, chosen[name]) for name in names))
 
 
 def declare_fidelity(

@@ -1,7 +1,7 @@
 """A running trial, which gets its values from the queue or from a sampler's plan."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime
@@ -12,6 +12,7 @@ from upswing.distributions import BaseDistribution
 from upswing.distributions.categorical import detached
 from upswing.history import BaseTrial, FrozenTrial, Observation, events
 from upswing.history.base_trial import FidelityRange
+from upswing.history.validation import as_cost, as_report, as_step
 from upswing.missing import refuse
 from upswing.storages.journal import Journal
 from upswing.trial import planning
@@ -87,6 +88,17 @@ class Trial(BaseTrial):
         """Keep a note among the `system_attrs`. It is for libraries; use `set_user_attr`."""
         self._journal.record(events.TrialAttrSet(self.number, key, deepcopy(value), True))
 
+    def report_all(self, reports: Mapping[int, Sequence[float]], cost: float | None = None) -> None:
+        """`report` for several steps, and `set_cost` if one is given, with one write."""
+        log: list[events.Event] = [
+            events.ValueReported(self.number, as_step(step), as_report(values))
+            for step, values in reports.items()
+        ]
+        if cost is not None:
+            log.append(events.TrialObserved(self.number, Observation(cost=as_cost(cost))))
+        if log:
+            self._journal.record(*log)
+
     def should_prune(self) -> bool:
         with self._journal.reading() as history:
             # Copying a long learning curve at every step would take longer than the training.
@@ -131,7 +143,10 @@ class Trial(BaseTrial):
             if is_open and planned is not None and planned.distribution is distribution:
                 self._journal.record(events.ParamSet(self.number, name, planned))
                 return detached(planned.value)
-        return self.suggest_all({name: distribution})[name]
+        values = self.suggest_all({name: distribution})
+        if name not in values:
+            raise ValueError(f"Parameter {name!r} does not apply to this trial, by its when.")
+        return values[name]
 
     def suggest_all(self, space: Mapping[str, BaseDistribution]) -> dict[str, Any]:
         new = self._lacking(space)
@@ -143,6 +158,7 @@ class Trial(BaseTrial):
             return {
                 n: detached(d.cast(params[n]) if n in new or d.contains(params[n]) else params[n])
                 for n, d in space.items()
+                if n in params
             }
 
     def _lacking(self, space: Mapping[str, BaseDistribution]) -> dict[str, BaseDistribution]:

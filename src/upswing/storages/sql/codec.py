@@ -135,6 +135,7 @@ _PARAMETER = _record(
     role=_PLAIN,
     baseline=_ANY,
     in_space=_PLAIN,
+    when=_PLAIN,
 )
 _METRIC = _record(
     partial(Metric, name=""),
@@ -187,6 +188,7 @@ _PARTS = {
     "observation": OBSERVATION,
     "passed_over": _TUPLE,
     "problem": _PROBLEM,
+    "reports": _ANY,
     "setting": _SETTING,
     "settings": _SETTINGS,
     "sources": _each(_Field(_write_source, _read_source)),
@@ -235,7 +237,8 @@ def event_of(body: list[Any]) -> events.Event:
 
 def _body_of(event: events.Event) -> list[Any]:
     tag = _TAGS[type(event)]
-    return [tag, *(field.write(getattr(event, name)) for name, field in _FIELDS[tag].items())]
+    body = [tag, *(field.write(getattr(event, name)) for name, field in _FIELDS[tag].items())]
+    return body[:-1] if tag == "correct" and body[-1] is None else body  # It seldom has reports.
 
 
 def _newer(what: str) -> StorageInternalError:

@@ -35,6 +35,14 @@ def release(connection: sa.Connection, token: str) -> None:
     connection.execute(leases.delete().filter_by(token=token))
 
 
+def silent(database: Database, tokens: Collection[str]) -> set[str]:
+    """Those of the leases that have been released, or are overdue by more than their probation."""
+    query = sa.select(leases.c.token).where(
+        leases.c.due + leases.c.probation >= _clock(database.dialect.now)
+    )
+    return set(tokens) - database.run(lambda connection: set(connection.scalars(query)))
+
+
 def dead(database: Database, tokens: Collection[str]) -> set[str]:
     """Those of the leases that have been released, or stay overdue through their probation."""
     is_overdue = leases.c.due < _clock(database.dialect.now)

@@ -149,23 +149,29 @@ class RDBStorage(BaseStorage):
         return self._between(study_id, start, end)
 
     @contextmanager
-    def lease(self) -> Iterator[str]:
+    def lease(self, on_death: Callable[[str], None] | None = None) -> Iterator[str]:
         token = secrets.token_hex(8)
         self._renew(token)
         self._held.add(token)
         beat = partial(self._beat, token)
-        release = partial(self._release, token)
+        bury = partial(self._bury, token, on_death)
         is_shared = not self._database.dialect.in_memory
         try:
-            with heartbeat.beating(beat, release, self._interval) if is_shared else nullcontext():
+            with heartbeat.beating(beat, bury, self._interval) if is_shared else nullcontext():
                 yield token
         finally:
             self._held.remove(token)
-            release()
+            self._release(token)
 
     def dead_leases(self, tokens: Collection[str]) -> set[str]:
         self._older.migrate()
         return leases.dead(self._database, set(tokens) - self._held)
+
+    def silent_leases(self, tokens: Collection[str]) -> set[str]:
+        others = set(tokens) - self._held
+        if not others or self._older.study_ids() is not None:
+            return set()
+        return leases.silent(self._database, others)
 
     def checkpoint_root(self) -> Path:
         return self._checkpoint_root
@@ -223,6 +229,12 @@ class RDBStorage(BaseStorage):
                 self._renew(token, at_most=0)
                 return True
         return False
+
+    def _bury(self, token: str, on_death: Callable[[str], None] | None) -> None:
+        """What the heartbeat process does for a worker that was killed."""
+        self._release(token)
+        if on_death is not None and self._database.dialect.may_exist():
+            on_death(token)
 
     def _release(self, token: str) -> None:
         with suppress(StorageInternalError):  # The lease runs out by itself.
