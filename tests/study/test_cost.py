@@ -175,9 +175,11 @@ def test_a_campaign_reads_its_cost_column_and_favours_cheap_settings():
 def test_a_program_prints_its_cost_and_keeps_its_result_without(tmp_path, printed, cost):
     line = json.dumps({"y": 0.5} | printed)
     command = [sys.executable, "-c", f"print({line!r})", "{size}", "{x}"]
-    program = Program(campaign_with("hours"), Command(command, ["size", "x"], []), tmp_path, None)
+    config = campaign_with("hours").config
+    program = Program(config, Command(command, config), tmp_path)
     with closing(program):
-        [trial] = run(program, 1, problem=campaign_with("hours").problem).trials
+        problem = campaign_with("hours").problem
+        [trial] = run(program, 1, problem=problem, checkpoint_root=tmp_path).trials
     assert (trial.value, trial.cost) == (0.5, cost)
 
 

@@ -366,6 +366,10 @@ class Config(_Strict):
         names = [column for name, each in self.measured.items() for column in (name, each.error)]
         return [n for n in dict.fromkeys([*names, self.cost]) if n and n not in self.parameters]
 
+    def key_of(self, name: str) -> str:
+        """Where a result stands in the file, such as ``objectives.loss``."""
+        return f"{'objectives' if name in self.objectives else 'outcomes'}.{name}"
+
     def numbers_of(self, name: str) -> dict[str, float]:
         """What the file says of a column in the column's own units: by key, the largest number."""
         sections = (self.parameters, self.objectives, self.outcomes)
@@ -381,7 +385,7 @@ class Config(_Strict):
 
 def _flattened(parameters: dict[str, Any]) -> dict[str, Any]:
     """TOML reads ``model.depth = {...}`` as a table in a table. It is one name, as in Hydra."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, entry in parameters.items():
         is_group = isinstance(entry, dict) and entry and "descriptors" not in entry
         if is_group and all(isinstance(each, dict) for each in entry.values()):
@@ -429,7 +433,7 @@ def _check_results(config: Config) -> None:
         except ValueError as error:
             raise CampaignError(f"outcomes.{name}: {str(error).rpartition(': ')[2]}") from None
     for name, result in config.measured.items():
-        place = f"{'objectives' if name in config.objectives else 'outcomes'}.{name}"
+        place = config.key_of(name)
         if result.error and result.error in (*config.parameters, *config.measured, config.cost):
             raise CampaignError(
                 f"{place}.error: {result.error!r} is a parameter, a result or the cost. "

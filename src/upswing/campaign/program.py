@@ -1,132 +1,289 @@
 """Another program as an objective."""
 
-import json
 import math
 import os
+import shutil
 import signal
 import subprocess
+import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from upswing.campaign.campaign import Campaign
-from upswing.campaign.choices import matching_name
-from upswing.campaign.command import Command
+from upswing.campaign import near_misses, slurm
+from upswing.campaign.command import CONFIG, Command
+from upswing.campaign.config import Config
+from upswing.campaign.following import last_lines
+from upswing.campaign.output import STREAMS, Output
+from upswing.campaign.readings import NUMBERING, NoResult, Readings
+from upswing.exceptions import TrialPruned
 from upswing.executors import Lost
-from upswing.executors.process_tree import ProcessTrees
+from upswing.executors.devices import variables_for
+from upswing.executors.process_tree import ProcessTrees, new_mark
 from upswing.history import Measurement
 from upswing.logging import get_logger
 from upswing.trial import Trial
 
 _logger = get_logger(__name__)
 
-_LONGEST_LINE = 1_000_000
+GRACE = 10.0
+HAD_CHECKPOINT = "had a checkpoint"
+"""The system attribute of a trial whose folder of checkpoints was not empty when it started."""
+
+_LONGEST_PAUSE = 0.25
+_SHORTEST_PAUSE = 0.005
+_PAUSE_SHARE = 0.05
+"""Between two looks at a young run lies this share of its age, so that it overruns by no more."""
 _SIGNALS = (1, signal.SIGINT, signal.SIGTERM)  # Windows has no name for SIGHUP.
 _STOPPED = {0xC000013A} if os.name == "nt" else {c for n in _SIGNALS for c in (-n, 128 + n)}
 """The exit codes of a program that was told to stop, as Python and as a shell give them."""
 
 
+@dataclass
+class Job:
+    """A trial whose program is running."""
+
+    trial: Trial
+    params: dict[str, Any]
+    readings: Readings
+    began: float = field(default_factory=time.monotonic)
+    step: int = 0
+    """That of its latest report."""
+    is_stopping: bool = False
+    wake: threading.Event = field(default_factory=threading.Event)
+    """Set when its program has ended, or is to be ended."""
+    numbering: list[float] = field(default_factory=list)
+
+
 class Program:
-    """Runs a command for each trial, and reads the result from its output. No shell is involved."""
+    """Runs a command for each trial, and follows its output. No shell is involved.
+
+    Args:
+        folder: Under which each trial's output is kept.
+        timeout: Seconds after which a trial is stopped, and fails.
+        grace: Seconds between SIGTERM and SIGKILL.
+        prunes: Whether the study's pruner may stop a trial.
+    """
 
     def __init__(
-        self, campaign: Campaign, command: Command, folder: Path, timeout: float | None
+        self,
+        config: Config,
+        command: Command,
+        folder: Path,
+        timeout: float | None = None,
+        grace: float = GRACE,
+        prunes: bool = True,
     ) -> None:
-        self._campaign = campaign
+        self.jobs: dict[int, Job] = {}
+        """Those that are running, by the number of their trial."""
+        self.complaint: str | None = None
+        """Why the latest run that ended well gave no result, with the lines that came closest."""
+        self._config = config
         self._command = command
         self._folder = folder
-        self._timeout = timeout
+        self._timeout = timeout or math.inf
+        self._grace = grace
+        self._prunes = prunes
         self._trees = ProcessTrees()
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
         self._closed = False
+        self._above_checkpoints: Sequence[Path] = ()
+        """The study's folder of them, and its root. A program that saves none leaves neither."""
 
     def __call__(self, trial: Trial) -> dict[str, Measurement]:
-        params = trial.suggest_all(self._campaign.space)
+        params = trial.suggest_all(trial.study.problem.space)
         folder = self._folder / str(trial.number)
         folder.mkdir(parents=True, exist_ok=True)
         trial.set_user_attr("output", str(folder))
-        self._run(self._command.filled_in(params), folder, trial.number)
-        return self._results(_last_line(folder / "stdout.txt"), trial)
+        checkpoints = trial.checkpoint_dir
+        self._above_checkpoints = checkpoints.parents[:2]
+        had_checkpoint = any(checkpoints.iterdir())
+        if had_checkpoint:
+            trial.set_system_attr(HAD_CHECKPOINT, True)
+        values = self.values(trial.number, checkpoints, params)
+        if template := self._command.template:
+            (folder / template.name).write_bytes(template.filled_in(values).encode())
+        output = Output(self._config, folder, values)
+        output.pass_over_old_files()
+        job = Job(trial, params, Readings(self._config, output, trial.resumed_from, had_checkpoint))
+        try:
+            with self._running(job, self._command.filled_in(values), folder) as process:
+                is_pruned = self._watch(job, process)
+        finally:
+            _remove_if_empty(checkpoints)
+        code = process.returncode
+        output.read(is_whole=code == 0)
+        self._report(job, is_last=True)
+        if is_pruned:
+            return self._results_of_pruned(job, code)
+        self._check_exit(code, folder / STREAMS[1])
+        try:
+            return self._results(job)
+        except NoResult as lack:
+            self.complaint = near_misses.explanation(self._config, output, lack.name)
+            raise
+
+    def values(self, number: int, checkpoints: Path, params: Mapping[str, Any]) -> dict[str, Any]:
+        """What each placeholder stands for in a trial."""
+        values: dict[str, Any] = {"trial": number, "checkpoint_dir": str(checkpoints)}
+        if template := self._command.template:
+            values[CONFIG] = str((self._folder / str(number) / template.name).absolute())
+        return {n: v for n, v in values.items() if n not in self._config.parameters} | dict(params)
 
     def close(self) -> None:
-        """Kill what still runs."""
+        """End what still runs. Another Ctrl-C cuts its time to save short."""
         with self._lock:
             self._closed = True
-            self._trees.close()
+            try:
+                for job in self.jobs.values():
+                    job.wake.set()
+                while self.jobs:
+                    self._lock.wait(_LONGEST_PAUSE)
+            finally:
+                self._trees.close()
+                _remove_if_empty(*self._above_checkpoints)
 
-    def _run(self, words: list[str], folder: Path, number: int) -> None:
+    @contextmanager
+    def _running(
+        self, job: Job, words: list[str], folder: Path
+    ) -> Iterator["subprocess.Popen[bytes]"]:
+        """A block in which the program runs. After it, all of the program's processes have gone."""
+        trial = job.trial
+        mark = {} if trial.device is None else new_mark()
+        own = {"UPSWING_TRIAL": trial.number, "UPSWING_CHECKPOINT_DIR": trial.checkpoint_dir}
+        environment = {"PYTHONUNBUFFERED": "1", **os.environ, **variables_for(trial.device), **mark}
+        environment |= {name: str(value) for name, value in own.items()}
         with (
-            (folder / "stdout.txt").open("wb") as out,
-            (folder / "stderr.txt").open("wb") as err,
+            (folder / STREAMS[0]).open("wb") as out,
+            (folder / STREAMS[1]).open("wb") as err,
             self._lock,
         ):
             if self._closed:
                 raise Lost.interrupted()
-            environment = os.environ | {"UPSWING_TRIAL": str(number)}
-            process = self._trees.start(
-                words, {}, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=environment
-            )
-        try:
-            code = self._wait(process)
-        finally:
-            with self._lock:
-                self._trees.kill(process.pid)
+            streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
+            process = self._trees.start(self._unbuffered(words), mark, env=environment, **streams)
+
+        def wait() -> None:
             process.wait()
+            job.wake.set()
+
+        try:
+            with self._lock:
+                self.jobs[trial.number] = job
+            threading.Thread(target=wait, daemon=True).start()
+            yield process
+        finally:
+            job.is_stopping = True
+            try:
+                if process.returncode is None:
+                    self._ask_to_end(process)
+            finally:
+                with self._lock:
+                    self.jobs.pop(trial.number, None)
+                    self._trees.kill(process.pid)
+                    self._lock.notify_all()
+                process.wait()
+
+    def _ask_to_end(self, process: "subprocess.Popen[bytes]") -> None:
+        grace = self._grace
+        if slurm.terminate_tasks(process.pid):
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(grace)
+            grace = GRACE  # This is for srun, to kill what is left and give up its allocation.
+        self._trees.terminate(process.pid, grace)
+
+    def _unbuffered(self, words: list[str]) -> list[str]:
+        """C's library holds lines back if they go to a file, unless ``stdbuf`` tells it not to."""
+        has_pattern = any(each.pattern and not each.file for each in self._config.measured.values())
+        if has_pattern and sys.platform == "linux" and shutil.which("stdbuf"):
+            return ["stdbuf", "-oL", "--", *words]
+        return words
+
+    def _watch(self, job: Job, process: "subprocess.Popen[bytes]") -> bool:
+        """Report values as they come, until the program ends or, with True, is to be pruned."""
+        while process.returncode is None:
+            age = time.monotonic() - job.began
+            if self._closed:
+                raise Lost.interrupted()
+            if age > self._timeout:
+                raise Lost(f"It ran past its timeout of {self._timeout:g} s.")
+            job.readings.output.read()
+            if self._report(job) and self._prunes and job.trial.should_prune():
+                return process.returncode is None
+            job.wake.wait(min(max(_PAUSE_SHARE * age, _SHORTEST_PAUSE), _LONGEST_PAUSE))
+        return False
+
+    def _report(self, job: Job, is_last: bool = False) -> bool:
+        """Log the new reports and the cost so far, and return whether there were any."""
+        readings = job.readings
+        if readings.leading.count < 2:
+            with job.trial.study.reading() as history:
+                if not history.has_reports:  # One value is a result, and no learning curve.
+                    return False
+        reports = readings.new_reports(is_last)
+        if not reports:
+            return False
+        if job.step < 2 or len(job.numbering) == 1:
+            self._note_numbering(job)
+        job.trial.report_all(reports, readings.cost_so_far())
+        job.step = max(reports)
+        return True
+
+    def _note_numbering(self, job: Job) -> None:
+        numbering = job.readings.numbering
+        if numbering != job.numbering:
+            job.numbering = numbering
+            job.trial.set_system_attr(NUMBERING, numbering)
+
+    def _check_exit(self, code: int, errors: Path) -> None:
         if code and self._closed:
             raise Lost.interrupted()
+        lines = last_lines(errors, size=1 << 16)
+        if slurm.was_cancelled(lines):
+            raise Lost("Slurm cancelled it.", rerun=True)
         if code in _STOPPED:
             raise Lost(f"It was stopped from outside, with code {code}.", rerun=True)
         if code:
-            raise Lost(f"It exited with code {code}: {_last_line(folder / 'stderr.txt')[:200]!r}")
+            raise Lost(f"It exited with code {code}: {''.join(lines[-1:])[:200]!r}")
 
-    def _wait(self, process: "subprocess.Popen[bytes]") -> int:
-        deadline = time.monotonic() + (self._timeout or math.inf)
-        while (left := deadline - time.monotonic()) > 0:
-            with suppress(subprocess.TimeoutExpired):
-                return process.wait(min(left, 0.25))  # On Windows, Ctrl-C cannot end a wait.
-        raise Lost(f"It ran past its timeout of {self._timeout:g} s.")
+    def _results_of_pruned(self, job: Job, code: int) -> dict[str, Measurement]:
+        """Raises ``TrialPruned``, unless the program had come to its end before it stopped."""
+        from upswing.surrogate.reports import Reports
 
-    def _results(self, line: str, trial: Trial) -> dict[str, Measurement]:
-        """Those in a program's last line. Its other keys become attributes of the trial."""
-        config = self._campaign.config
-        names = self._campaign.measured
-        try:
-            content = json.loads(line) if line.startswith("{") else {names[0]: float(line)}
-        except ValueError:
-            raise Lost(f"Its last line is no number or JSON object: {line[:200]!r}") from None
-        values = {name: content.pop(matching_name(name, content), None) for name in names}
-        if config.cost is not None:
-            printed = content.get(matching_name(config.cost, content))
-            _set_cost(trial, config.cost, (trial.params | values).get(config.cost, printed))
-        for key, value in content.items():
+        with job.trial.study.reading() as history:
+            reports = Reports.of(history)
+            record = history.trials[job.trial.number]
+            is_done = reports and reports.horizon.share(record) >= 1
+        if is_done and reports and (code == 0 or reports.horizon.is_known):
+            with suppress(NoResult):
+                return self._results(job)
+        if (cost := job.readings.cost_so_far() or job.readings.cost(job.params, {})) is not None:
+            job.trial.set_cost(cost)
+        raise TrialPruned
+
+    def _results(self, job: Job) -> dict[str, Measurement]:
+        """They are kept even if the cost is wrong. A trial that fails keeps its cost and notes."""
+        trial = job.trial
+        for key, value in job.readings.notes().items():
             trial.set_user_attr(key, value)
-        for name, value in values.items():
-            if type(value) not in (int, float) or math.isnan(value):
-                raise Lost(f"Its last line has no number for {name!r}: {line[:200]!r}")
-        errors = {}
-        for name, key in config.error_columns.items():
-            error: Any = content.get(matching_name(key, content))
-            if type(error) in (int, float) and 0 <= error < math.inf:
-                errors[name] = error
-            else:  # The result is kept even so.
-                remark = "Trial %d has no standard error from 0 up under %r."
-                _logger.warning(remark, trial.number, key)
-        return {name: Measurement(value, errors.get(name)) for name, value in values.items()}
+        results: dict[str, Measurement] = {}
+        try:
+            results = job.readings.results(trial.number)
+        finally:
+            cost = job.readings.cost(job.params, results)
+            if cost is not None:
+                trial.set_cost(cost)
+            elif results and self._config.cost not in (None, "time"):
+                line = "Trial %d has no cost from 0 up under %r."
+                _logger.warning(line, trial.number, self._config.cost)
+        return results
 
 
-def _set_cost(trial: Trial, name: str, cost: Any) -> None:
-    """A result is kept even if its cost is wrong. A "time" that is not printed is measured."""
-    try:
-        if cost is not None or name != "time":
-            trial.set_cost(cost)
-    except ValueError as error:
-        _logger.warning("Trial %d has no cost under %r. %s", trial.number, name, error)
-
-
-def _last_line(path: Path) -> str:
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - _LONGEST_LINE, 0))
-        lines = file.read().strip().splitlines()
-    return lines[-1].decode(errors="replace").strip() if lines else ""
+def _remove_if_empty(*folders: Path) -> None:
+    with suppress(OSError):
+        for folder in folders:
+            folder.rmdir()

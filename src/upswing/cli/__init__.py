@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from upswing.cli import drafting, pages, running, studies, tables
+from upswing.cli import asking, drafting, pages, running, studies, tables
 from upswing.cli.logins import WithoutLogins
 from upswing.exceptions import UpswingError
 
@@ -24,6 +24,8 @@ for command in (
     tables.suggest,
     studies.best,
     running.run,
+    asking.ask,
+    asking.tell,
     pages.report,
     pages.dashboard,
     studies.studies,

@@ -1,33 +1,39 @@
 """The command that tunes another program."""
 
-from contextlib import closing
-from dataclasses import replace
+import re
+import shlex
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from functools import cache
+from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
 
 from typer import Argument, Exit, Option
 
-from upswing.campaign import Campaign, related
-from upswing.campaign.command import Command
+from upswing.campaign import Campaign, rereading
+from upswing.campaign.command import CONFIG, Command
 from upswing.campaign.fidelity import lack_of_a_top
-from upswing.campaign.program import Program
-from upswing.cli.logins import url_or_file
-from upswing.cli.output import plain_remarks, remark
+from upswing.campaign.output import check_files
+from upswing.campaign.program import GRACE, Program
+from upswing.cli.opening import Seed, StorageOption, database_of, declare, open_study
+from upswing.cli.output import emit, plain_remarks, remark
 from upswing.cli.signals import treat_signals_as_ctrl_c
-from upswing.cli.studies import (
-    STORAGE_VARIABLE,
-    StudyName,
-    remark_on_trust,
-    show_best,
-    storage_of,
-)
+from upswing.cli.studies import StudyName, remark_on_trust, show_best
 from upswing.cli.tables import CampaignFile, Given
-from upswing.exceptions import CampaignError
-from upswing.history import FrozenTrial, Problem, TrialState
-from upswing.samplers import GPSampler
-from upswing.storages import BaseStorage
+from upswing.cli.watching import standing, watching
+from upswing.exceptions import CampaignError, TrialPruned
+from upswing.executors.devices import is_cuda_name
+from upswing.history import FrozenTrial, TrialState
+from upswing.logging import quiet
+from upswing.pruners import NopPruner
+from upswing.storages import InMemoryStorage
 from upswing.study import Study, create_study
+from upswing.trial import Trial
 
+_TRIALS = 50
+_SHOWN = 3
+"""How many commands a dry run shows, unless there are more jobs."""
 _HOPELESS = 10
 """If this many trials fail and none has ever worked, the command is probably wrong."""
 _FINGERPRINT = "command fingerprint"
@@ -38,102 +44,203 @@ _ENDED = [state for state in TrialState if state.is_finished()]
 def run(
     campaign_file: CampaignFile,
     command: Annotated[list[str], Argument(help='After --, with "{name}" for each parameter.')],
-    trials: Annotated[int, Option(min=1, help="How many in all, earlier runs included.")] = 50,
-    jobs: Annotated[int, Option(min=1, help="How many at once.")] = 1,
+    trials: Annotated[
+        int | None,
+        Option(
+            min=1, help="How many in all, earlier runs included.  [default: 50, or by --max-cost]"
+        ),
+    ] = None,
+    jobs: Annotated[
+        int | None, Option(min=1, help="How many at once.  [default: 1, or by --devices]")
+    ] = None,
+    devices: Annotated[
+        str | None,
+        Option(help="A job for each GPU, as in 0,1,2,3. 0+1 gives a job two; 0,0 puts two on one."),
+    ] = None,
     timeout: Annotated[float | None, Option(min=1e-3, help="Seconds for each trial.")] = None,
     max_cost: Annotated[
         float | None, Option(min=0, help="Stop at this total of the campaign's cost.")
     ] = None,
-    storage: Annotated[
-        str | None,
-        Option(
-            help="A file or URL.  [default: CAMPAIGN.db]",
-            envvar=STORAGE_VARIABLE,
-            callback=url_or_file,
-        ),
+    grace: Annotated[
+        float, Option(min=0, help="Seconds to save, between SIGTERM and SIGKILL.")
+    ] = GRACE,
+    prune: Annotated[bool, Option(help="Stop poor runs early.")] = True,
+    template: Annotated[
+        Path | None, Option(help='A configuration file to fill in, for which "{config}" stands.')
     ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show the first commands. Run and store nothing.")
+    ] = False,
+    storage: StorageOption = None,
     given: Given = None,
     study: StudyName = None,
     same_job: Annotated[
         bool, Option("--same-job", help="The command has changed, but measures the same thing.")
     ] = False,
-    seed: Annotated[int | None, Option(min=0, help="The sampler's seed.")] = None,
+    seed: Seed = None,
 ) -> None:
-    """Tune a program, whose last line of output is a number or a JSON object of results.
+    """Tune a program, whose results are read from its output or from a file that it writes.
 
     The same command carries on after Ctrl-C.
     """
     campaign = Campaign.load(campaign_file)
+    config = campaign.config
     name = study or campaign_file.stem
     conditions = campaign.conditions(given)
-    campaign.check_batch(min(jobs, trials) if campaign.problem.shared else 1, conditions)
-    if max_cost is not None and campaign.config.cost is None:
-        raise CampaignError('--max-cost needs a line such as cost = "time" in the campaign file.')
+    gpus = None if devices is None else _devices(devices, jobs)
+    jobs = jobs or len(gpus or [None])
+    trials = _TRIALS if trials is None and max_cost is None else trials
+    campaign.check_batch(min(jobs, trials or jobs) if campaign.problem.shared else 1, conditions)
+    if max_cost is not None and config.cost is None:
+        raise CampaignError(
+            '--max-cost needs a line such as cost = "time" or cost = "steps" at the top of the '
+            "campaign file."
+        )
+    check_files(config, jobs)
     folder = campaign_file.with_suffix(".runs") / quote(name, safe=" ").replace(".", "%2E")
-    template = Command(command, campaign.space, optional=campaign.config.context)
-    program = Program(campaign, template, folder, timeout)
-    database = storage_of(storage or str(campaign_file.with_suffix(".db")), must_exist=False)
-    opened, sources = _open(campaign, database, name, seed)
+    words = Command(command, config, template)
+    program = Program(config, words, folder, timeout, grace, prune)
+    if dry_run:
+        copy = _copy_of_study(campaign, campaign_file, storage, name, seed)
+        count = jobs if campaign.problem.shared else max(jobs, _SHOWN)
+        _show_commands(copy, program, words, min(count, trials or count), conditions, gpus)
+        return
+    opened, sources = open_study(campaign, database_of(campaign_file, storage), name, seed)
+    if not prune:
+        opened.pruner = NopPruner()
     opened.optimize(program, 0)  # Notices the trials that an earlier run left behind.
-    _take_up(opened, template, same_job, "DATABASE" if storage else f"{campaign_file.stem}.db")
-    campaign.declare(opened)
-    opened.set_related(sources)
-    hopeless = opened.count_trials([TrialState.FAIL]) + _HOPELESS
-
-    def is_done() -> bool:
-        is_spent = max_cost is not None and opened.total_cost >= max_cost
-        is_hopeless = not _has_worked(opened) and opened.count_trials([TrialState.FAIL]) >= hopeless
-        return is_spent or is_hopeless or opened.n_counted >= trials
-
-    def judge(study: Study, trial: FrozenTrial) -> None:
-        if is_done():
-            study.stop()
-
+    _take_up(opened, words, same_job, "DATABASE" if storage else f"{campaign_file.stem}.db")
+    declare(campaign, opened, sources)
+    rereading.catch_up(opened, config, program, folder)
     treat_signals_as_ctrl_c()
     try:
-        with closing(program):
-            # A trial that is stopped from outside does not count, so one pass may fall short.
-            ended = None
-            while not is_done() and ended != opened.count_trials(_ENDED):
-                ended = opened.count_trials(_ENDED)
-                opened.optimize(
-                    program,
-                    trials - opened.n_counted,
-                    n_jobs=jobs,
-                    callbacks=[judge],
-                    max_cost=max_cost,
-                    given=conditions,
-                )
+        if prune:
+            _load_the_pruner()
+        with watching(opened, program, trials), closing(program):
+            _tune(opened, program, trials, max_cost, n_jobs=jobs, given=conditions, devices=gpus)
     except KeyboardInterrupt:
         remark("Stopped. Every finished trial is stored, and the same command carries on.")
         raise Exit(130) from None
-    if not _has_worked(opened):
+    _conclude(opened, program, folder, conditions)
+
+
+def _devices(text: str, jobs: int | None) -> list[str]:
+    """Each job's ``CUDA_VISIBLE_DEVICES``."""
+    groups = [entry.split("+") for entry in re.sub(r"\s", "", text).split(",")]
+    for group in groups:
+        if not all(map(is_cuda_name, group)) or len(set(group)) < len(group):
+            raise CampaignError(
+                f"--devices: {'+'.join(group)!r} is no GPU's number or UUID, or set of them. Write "
+                "0,1,2,3 for a job on each, 0+1,2+3 to give each two, or 0,0 to put two on one."
+            )
+    if jobs is not None and jobs > len(groups):
+        raise CampaignError(
+            f"--jobs {jobs} needs as many --devices, but there are {len(groups)}. To put two jobs "
+            "on a device, list it twice."
+        )
+    return [",".join(group) for group in groups]
+
+
+@cache
+def _load_the_pruner() -> None:
+    """Its first verdict loads compiled code, for which no running program should have to wait."""
+
+    def objective(trial: Trial) -> float:
+        x = trial.suggest_float("x", 0, 1)
+        for step in range(1, 17):
+            trial.report(x + 1 / step, step)
+            trial.set_cost(step)
+            if trial.should_prune():
+                raise TrialPruned
+        return x + 1 / 16
+
+    with quiet():
+        create_study(seed=0).optimize(objective, n_trials=10, max_cost=64)
+
+
+def _tune(
+    study: Study, program: Program, trials: int | None, max_cost: float | None, **options: Any
+) -> None:
+    """Run trials until the budget is spent, or until it is plain that none will work."""
+    hopeless = study.count_trials([TrialState.FAIL]) + _HOPELESS
+
+    def is_done() -> bool:
+        seems_wrong = program.complaint or study.count_trials([TrialState.FAIL]) >= hopeless
+        if seems_wrong and not _has_worked(study):
+            return True
+        is_spent = max_cost is not None and study.total_cost >= max_cost
+        return is_spent or (trials is not None and study.n_counted >= trials)
+
+    def judge(study: Study, trial: FrozenTrial) -> None:
+        if not is_done():
+            return
+        study.stop()
+        if program.complaint and program.jobs and not _has_worked(study):
+            remark(f"{program.complaint}\nNo more jobs start. Those that are running may finish.")
+
+    # A trial that is stopped from outside does not count, so one pass may fall short.
+    ended = None
+    while not is_done() and ended != study.count_trials(_ENDED):
+        ended = study.count_trials(_ENDED)
+        left = None if trials is None else trials - study.n_counted
+        study.optimize(program, left, callbacks=[judge], max_cost=max_cost, **options)
+
+
+def _conclude(study: Study, program: Program, folder: Path, given: Mapping[str, Any]) -> None:
+    if not _has_worked(study) and program.complaint:
+        raise CampaignError(
+            f"{program.complaint}\nMend the campaign file, and give the same command. It reads the "
+            "kept output again, and repeats no run."
+        )
+    if not _has_worked(study):
         raise CampaignError(f"No trial gave a result. Their output is in {folder}.")
-    snapshot = opened.snapshot()
+    snapshot = study.snapshot()
     if snapshot.pareto_front(reachable=True):
-        show_best(snapshot, conditions)
+        show_best(snapshot, given)
+        if snapshot.problem.baseline:
+            remark(standing(snapshot.history))
     else:
-        trial = "trial at the top fidelity" if campaign.problem.fidelity else "trial"
+        trial = "trial at the top fidelity" if snapshot.problem.fidelity else "trial"
         unmet = f"No {trial} within the ranges and choices has met every limit yet."
         remark(lack_of_a_top(snapshot, "trial") or unmet)
     remark_on_trust(snapshot)
 
 
-def _open(
-    campaign: Campaign, storage: BaseStorage, name: str, seed: int | None
-) -> tuple[Study, dict[str, Any]]:
-    """The study, and its related ones. All but the objectives may change between runs."""
-    stored = Study(name, storage).snapshot() if name in storage.study_ids() else None
-    sources = related.read(campaign.config, campaign.folder, stored)
-    problem = stored.history.problem if stored else Problem(metrics=campaign.problem.metrics)
-    study = create_study(
-        storage=storage,
-        study_name=name,
-        load_if_exists=True,
-        problem=replace(problem, cost="time" if campaign.config.cost == "time" else None),
-        sampler=GPSampler(seed=seed),
-    )
-    return study, sources
+def _copy_of_study(
+    campaign: Campaign, campaign_file: Path, storage: str | None, name: str, seed: int | None
+) -> Study:
+    """A study in memory, with the stored trials if there are any."""
+    stored: list[FrozenTrial] = []
+    with suppress(CampaignError, KeyError):
+        stored = Study(name, database_of(campaign_file, storage, must_exist=True)).trials
+    with quiet():
+        study, sources = open_study(campaign, InMemoryStorage(), name, seed)
+    study.add_trials(stored)
+    declare(campaign, study, sources)
+    return study
+
+
+def _show_commands(
+    study: Study,
+    program: Program,
+    command: Command,
+    count: int,
+    given: Mapping[str, Any],
+    devices: list[str] | None,
+) -> None:
+    """Print the next commands as a shell takes them, and the first one's configuration file."""
+    if study.problem.shared:
+        trials = study.ask_batch(count, given=given)
+    else:
+        trials = [study.ask(given=given) for _ in range(count)]
+    filled = [
+        program.values(t.number, Path("CHECKPOINTS", str(t.number)), t.params) for t in trials
+    ]
+    for k, values in enumerate(filled):
+        device = f"CUDA_VISIBLE_DEVICES={devices[k % len(devices)]} " if devices else ""
+        emit(f"{device}{shlex.join(command.filled_in(values))}\n")
+    if command.template:
+        remark(f"{filled[0][CONFIG]} would hold:\n{command.template.filled_in(filled[0])}")
 
 
 def _take_up(study: Study, command: Command, same_job: bool, database: str) -> None:
@@ -154,6 +261,7 @@ def _take_up(study: Study, command: Command, same_job: bool, database: str) -> N
         for trial in study.get_trials(states=[TrialState.FAIL]):
             if not trial.discarded:
                 study.discard_trial(trial, "It ran another command.")
+        study.set_system_attr(rereading.FIRST_OF_THE_JOB, study.count_trials(_ENDED))
     study.set_system_attr(_FINGERPRINT, fingerprint)
 
 
