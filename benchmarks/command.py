@@ -52,7 +52,7 @@ parameters.x = { low = 0, high = 1 }
 objectives.loss = { direction = "minimize", pattern = 'val_loss=(\\S+)' }
 """
 
-# The first trials are quick and good. The others are old enough for the longest pause, and hopeless.
+# The first trials are quick and good. The others are hopeless, and are looked at seldom.
 HOPELESS = """
 import os, signal, sys, time
 x, is_first = float(sys.argv[1]), int(os.environ["UPSWING_TRIAL"]) < 4
