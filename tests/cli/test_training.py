@@ -196,6 +196,22 @@ def test_a_terminal_shows_each_job_and_ctrl_c_leaves_time_to_save(spawn, tmp_pat
     ] * 2
 
 
+def test_the_terminal_is_redrawn_while_trials_are_logged(spawn):
+    """The display and the log each take two locks, and must not wait for each other."""
+    ours, theirs = pty.openpty()
+    code = "import upswing.cli.watching; upswing.cli.watching._REDRAW = 0.001\n"
+    code += f"upswing.logging.set_verbosity(20)\n{MAIN}"
+    options = {"stderr": theirs, "env": os.environ | {"TERM": "xterm"}}
+    run = spawn(
+        code, "run", "c.toml", "--trials", 12, "--jobs", 3, *shell("echo val_loss=$1"), **options
+    )
+    os.close(theirs)
+    with os.fdopen(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
+        while terminal.read(1 << 16):
+            pass
+    assert run.wait(60) == 0
+
+
 def test_after_kill_9_no_process_keeps_a_device_and_no_trial_shows_as_running(command, tmp_path):
     script = (
         "trap '' TERM; (setsid sh -c 'echo $$ >>pids; exec sleep 600' &); echo $$ >>pids; sleep 600"

@@ -463,8 +463,8 @@ class Campaign:
         rows = [blanks | {name: as_cell(v) for name, v in each.items()} for each in cells]
         predictions = _predictions(study, settings)
         shown = [
-            {name: row[name] for name in self.space} | records.predicted(self.problem, prediction)
-            for row, prediction in zip(rows, predictions, strict=True)
+            {name: own.get(name) for name in self.space} | records.predicted(self.problem, found)
+            for own, found in zip(cells, predictions, strict=True)
         ]
         return Batch(shown, rows)
 

@@ -172,18 +172,20 @@ def _tune(
         return is_spent or (trials is not None and study.n_counted >= trials)
 
     def judge(study: Study, trial: FrozenTrial) -> None:
-        if not is_done():
-            return
-        study.stop()
-        if program.complaint and program.jobs and not _has_worked(study):
-            remark(f"{program.complaint}\nNo more jobs start. Those that are running may finish.")
+        if is_done() and not stops:
+            stops.append(trial.number)
+            study.stop()
+            if program.complaint and program.jobs and not _has_worked(study):
+                remark(f"{program.complaint}\nNo more jobs start. The running ones may finish.")
 
-    # A trial that is stopped from outside does not count, so one pass may fall short.
-    ended = None
-    while not is_done() and ended != study.count_trials(_ENDED):
-        ended = study.count_trials(_ENDED)
+    # A pass falls short if trials are stopped from outside, or if a late result lifts a complaint.
+    while not is_done():
+        stops: list[int] = []
+        uncounted = study.count_trials(_ENDED) - study.n_counted
         left = None if trials is None else trials - study.n_counted
         study.optimize(program, left, callbacks=[judge], max_cost=max_cost, **options)
+        if not stops and study.count_trials(_ENDED) - study.n_counted <= uncounted:
+            return
 
 
 def _conclude(study: Study, program: Program, folder: Path, given: Mapping[str, Any]) -> None:

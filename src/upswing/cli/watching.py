@@ -1,9 +1,10 @@
 """What a terminal shows while a program is tuned: each job, and the best so far."""
 
 import sys
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -12,6 +13,8 @@ from upswing.campaign.program import Job, Program
 from upswing.history import FrozenTrial, History, TrialState
 from upswing.study import Study
 
+_REDRAW = 1.0
+
 
 @contextmanager
 def watching(study: Study, program: Program, trials: int | None) -> Iterator[None]:
@@ -19,6 +22,7 @@ def watching(study: Study, program: Program, trials: int | None) -> Iterator[Non
     if not sys.stderr.isatty():
         yield
         return
+    from rich.cells import set_cell_size
     from rich.console import Console
     from rich.live import Live
     from rich.text import Text
@@ -30,12 +34,27 @@ def watching(study: Study, program: Program, trials: int | None) -> Iterator[Non
         with study.reading() as history:
             lines += [_tally(history, trials), standing(history)]
         printable = ("".join(filter(str.isprintable, line)) for line in lines)
-        return Text("\n".join(printable), no_wrap=True, overflow="ellipsis")
+        return Text(
+            "\n".join(set_cell_size(line, console.width - 1).rstrip() for line in printable)
+        )
 
-    console = Console(stderr=True)
-    options: dict[str, Any] = {"refresh_per_second": 1, "transient": True, "redirect_stdout": False}
-    with Live(console=console, get_renderable=view, **options):
-        yield
+    def refresh() -> None:
+        # Rich must not call `view` under its lock, which threads that hold the study's wait for.
+        with suppress(OSError):  # The terminal has been closed.
+            while not ended.wait(_REDRAW):
+                live.update(view(), refresh=True)
+
+    ended = threading.Event()
+    console = Console(stderr=True, soft_wrap=True)
+    live = Live(view(), console=console, auto_refresh=False, transient=True, redirect_stdout=False)
+    thread = threading.Thread(target=refresh, daemon=True)
+    with live:
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
 
 
 def standing(history: History) -> str:
