@@ -132,7 +132,7 @@ def test_the_best_trials_are_kept_right_through_ties_limits_and_a_narrowed_range
         for _ in range(2):  # While it runs, and then with its result.
             feed.take(study.snapshot())
             data, fresh = whole(feed), whole(fed(study))
-            assert (data["standing"], data["scales"]) == (fresh["standing"], fresh["scales"])
+            assert (data["standing"], data["figures"]) == (fresh["standing"], fresh["figures"])
             values = rng.integers(0, 3 + number // 5, len(directions)).tolist()
             study.tell(trial, values, constraints={"c": rng.normal(-0.5)}, skip_if_finished=True)
 
@@ -289,8 +289,8 @@ def test_a_campaign_with_only_limits_is_predicted_within_its_outcomes_range():
     table = pd.DataFrame({"x": [0, 0.2, 0.4, 0.6, 0.7], "purity": [60, 75, 88, 97, 99.9]})
     data = whole(fed(campaign.study(table), fit=True))
     assert [row["values"][-1] for row in data["rows"]] == list(table["purity"])
-    ((segment,),) = (each["segments"] for each in data["model"]["results"][-1]["params"])
-    assert np.max(segment["y"]) == 100
+    (along,) = data["model"]["results"][-1]["params"]
+    assert np.max(along["chart"]["traces"]["band 0"]["y"]) == 100
 
 
 def test_a_stored_study_keeps_to_its_edited_campaign(sqlite_url, tmp_path):

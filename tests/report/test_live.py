@@ -6,7 +6,6 @@ import re
 import signal
 import socket
 import sqlite3
-import sys
 from contextlib import closing
 from urllib.parse import urlsplit
 
@@ -188,10 +187,7 @@ def test_an_output_that_cannot_be_a_file_is_refused_by_its_name(cli, sqlite_url,
         assert cause in cli("report", sqlite_url, "-o", output)[1]
 
 
-def test_a_port_in_use_and_a_missing_extra_are_explained(cli, monkeypatch, sqlite_url):
+def test_a_port_in_use_is_explained(cli, sqlite_url):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert "--port" in cli("dashboard", sqlite_url, "--port", port)[1]
-    monkeypatch.delitem(sys.modules, "upswing.dashboard")
-    monkeypatch.setitem(sys.modules, "uvicorn", None)
-    assert "pip install 'upswing[dashboard]'" in cli("dashboard", sqlite_url)[1]

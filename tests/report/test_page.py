@@ -210,10 +210,16 @@ def test_a_bound_and_an_impossible_result_are_shown_as_such(page):
     marks = [text.removeprefix("complete").replace("recommended", "") for text in cells[2]]
     assert marks == ["", "", "impossible result", "limit not proven", "best", "infeasible", ""]
     assert page.locator("#trials td[title='55']").count() == 0
-    for key, flags in [("progress 0", "!↑↓"), ("progress 1", "↑"), ("slice 0 x", "!↑↓")]:
-        assert "".join(sorted(drawn(page, key).locator(".textpoint").all_text_contents())) == flags
-    line = drawn(page, "progress 0").evaluate("plot => plot.data.find(t => t.line?.shape).y")
-    assert line == [40, 70, 70]
+    signs = """({data: [{customdata, marker}]}) =>
+        marker.symbol.flatMap((sign, k) => (/triangle/.test(sign) ? [customdata[k], sign] : []))"""
+    bounds = [0, "triangle-down", 4, "triangle-up"]
+    assert drawn(page, "progress 0").evaluate(signs) == bounds
+    assert drawn(page, "slice 0 x").evaluate(signs) == bounds
+    assert drawn(page, "progress 1").evaluate(signs) == [3, "triangle-up-open"]
+    expect(page.locator("[data-card='progress 0'] .legend")).to_contain_text("only a bound")
+    dots, line = drawn(page, "progress 0").evaluate("plot => plot.data.map(trace => trace.y)")
+    assert 573 not in dots
+    assert line == [None, 40, 40, 70, 70, 70]
 
 
 def test_a_study_with_no_objective_leads_with_how_many_trials_meet_its_limits(page):

@@ -53,7 +53,7 @@ def test_the_page_links_a_chain_both_ways_and_draws_its_curve_whole(page, resume
     page.goto(path.as_uri())
     page.locator("#trials td:first-child button").nth(trial.number).click()
     (curve := page.locator("[data-plot='curve 0']")).scroll_into_view_if_needed()
-    expect(curve.locator(".point").first).to_be_attached(timeout=30_000)
+    expect(curve.locator(".js-line").first).to_be_attached(timeout=30_000)
     assert min(trial.intermediate_values) > 0
     assert list(range(STEPS)) in curve.evaluate("p => p.data.map(t => t.x.filter(x => x != null))")
     page.locator("dialog").get_by_role("button", name=f"Trial {earlier.number}", exact=True).click()

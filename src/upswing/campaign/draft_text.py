@@ -4,11 +4,10 @@ An open question leaves its section empty, or its value as "?", so no command ac
 until the question is answered.
 """
 
-import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
+from upswing.campaign.document import as_line, as_value
 from upswing.campaign.draft import OPEN, Draft
 from upswing.campaign.remarks import listed
 from upswing.campaign.survey import Column
@@ -36,7 +35,7 @@ def _constraints(draft: Draft) -> Iterator[str]:
     if constraints and not draft.parameters:
         yield "# If you measure these amounts and do not set them, delete their constraint."
     if constraints:
-        yield f"parameter_constraints = {_value(constraints)}"
+        yield f"parameter_constraints = {as_value(constraints)}"
 
 
 def _parameters(draft: Draft) -> Iterator[str]:
@@ -56,10 +55,10 @@ def _parameters(draft: Draft) -> Iterator[str]:
 
 def _parameter(draft: Draft, column: Column) -> str:
     entry = draft.parameter(column)
-    line = _line(column.name, entry)
+    line = as_line(column.name, entry)
     levels = entry.get("choices", [])
     if column.is_numeric and len(levels) > 1:
-        return f"{line}  # Or any value between: {_value({'low': levels[0], 'high': levels[-1]})}"
+        return f"{line}  # Or any value between: {as_value({'low': levels[0], 'high': levels[-1]})}"
     if "type" in entry:
         return f"{line}  # To allow fractions, remove the type."
     return line
@@ -69,7 +68,7 @@ def _left_out(draft: Draft, column: Column, doubt: str) -> str:
     text = f"Not listed: {column.name} {doubt}."
     is_long = not column.is_numeric and len(column.levels) > _MOST_LISTED
     if column.levels and not column.mistake and not is_long:
-        text += f" If you do set it freely: {_line(column.name, draft.parameter(column))}"
+        text += f" If you do set it freely: {as_line(column.name, draft.parameter(column))}"
     return _comment(text)
 
 
@@ -80,10 +79,10 @@ def _objectives(draft: Draft) -> Iterator[str]:
         yield f'# replace its "?" with {_GOALS}.'
         for column in draft.survey.columns:
             if column.may_be_result and column not in draft.parameters:
-                yield f"# {_line(column.name, OPEN)}"
+                yield f"# {as_line(column.name, OPEN)}"
     elif OPEN in draft.objectives.values():
         yield f'# QUESTION: What is the goal? Replace "?" with {_GOALS}.'
-    yield from (_line(column.name, goal) for column, goal in draft.objectives.items())
+    yield from (as_line(column.name, goal) for column, goal in draft.objectives.items())
     yield '# A longer form: { direction = "maximize", range = [0, 100], error = "COLUMN" }'
     yield ""
     yield "[outcomes]"
@@ -96,21 +95,9 @@ def _result_words(draft: Draft) -> Iterator[str]:
         yield "[result_words]"
     if OPEN in meanings.values():
         yield '# QUESTION: What do these mean? Replace "?" with a number, "unmeasured" or "failed".'
-    yield from (_line(word, meaning) for word, meaning in meanings.items())
+    yield from (as_line(word, meaning) for word, meaning in meanings.items())
 
 
 def _comment(text: str) -> str:
     """A comment of one line, whatever characters the names in it have."""
     return "# " + re.sub(r"[\x00-\x1f\x7f]", " ", text)
-
-
-def _line(name: str, value: Any) -> str:
-    key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _value(name)
-    return f"{key} = {_value(value)}"
-
-
-def _value(value: Any) -> str:
-    """TOML writes text, numbers and lists as JSON does, but for one control character."""
-    if isinstance(value, dict):
-        return f"{{ {', '.join(_line(*item) for item in value.items())} }}"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -49,6 +49,16 @@ class Percent(float):
         return f"{self:.15g}%"
 
 
+class CellError(CampaignError):
+    """A row, or one cell of it, cannot be read."""
+
+    sheet: str | None
+    row: int
+    column: str | None
+    cause: str
+    """The message without the place."""
+
+
 @dataclass(frozen=True)
 class Uncalculated:
     """A formula that was saved with no result, which must not pass for an empty cell."""
@@ -97,12 +107,17 @@ class Sheet:
             fix = "Put quotes around a cell that holds a comma, or name the extra column."
             raise self.error(row[0], None, f"{cause} {fix}")
 
-    def error(self, row: int, column: str | None, cause: str) -> CampaignError:
+    def error(self, row: int, column: str | None, cause: str) -> CellError:
         """An error that says where its cause is."""
-        place = f"row {row}" if column is None else f"row {row}, column {column!r}"
+        place = f", row {row}" if column is None else f", row {row}, column {column!r}"
         if row < 0:  # The header of a DataFrame has no number.
-            return CampaignError(f"{self.label}: {cause}")
-        return CampaignError(f"{self.label}, {place}: {cause}")
+            place = ""
+        error = CellError(f"{self.label}{place}: {cause}")
+        error.sheet = self.title
+        error.row = row
+        error.column = column
+        error.cause = cause
+        return error
 
 
 def is_blank(cell: Any) -> bool:
@@ -119,6 +134,11 @@ def escape_formula(text: str) -> str:
     """The text with a quote in front, if a spreadsheet would run it as a formula."""
     is_formula = len(text) > 1 and text.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{text}" if is_formula else text
+
+
+def unescape_formula(text: str) -> str:
+    """The text as it was before `escape_formula`."""
+    return text[1:] if text.startswith("'") and escape_formula(text[1:]) == text else text
 
 
 def is_workbook(content: bytes) -> bool:

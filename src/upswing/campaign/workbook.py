@@ -1,8 +1,8 @@
-"""Adding rows to a table in an xlsx workbook, as its user would."""
+"""Changing a table in an xlsx workbook as its user would: new rows, and single cells."""
 
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -21,6 +21,7 @@ from upswing.campaign.xlsx import (
     bounds,
     copied,
     elements,
+    escaped,
 )
 
 Cells = Mapping[Place, Any]
@@ -28,6 +29,7 @@ Cells = Mapping[Place, Any]
 _TEST_FOR_EMPTY = re.compile(
     r'(\[[^][]*\]+|[\w$]+)\s*(=|<>)\s*""|\b(ISBLANK|ISNUMBER|COUNTA?|COUNTBLANK)\([^)]*'
 )
+_RANGE = re.compile(r"(?<![\w!.])([A-Z]{1,3}\d+(?::[A-Z]{1,3}\d+)?)(?![\w(])")
 
 
 def create(rows: Sequence[Sequence[Any]]) -> bytes:
@@ -49,7 +51,7 @@ def append(content: bytes, table: Table, rows: Sequence[Sequence[Any]]) -> bytes
     title = table.sheet.title or ""
     old = _shown(content, title)
     try:
-        package = Package(content)
+        package = _opened(content)
         layout = _Layout(package, table, old, rows)
         growth = layout.growth()
         growth.apply(package)
@@ -61,7 +63,68 @@ def append(content: bytes, table: Table, rows: Sequence[Sequence[Any]]) -> bytes
         raise
     except (LookupError, ValueError):
         raise CannotAppend("is laid out in an unusual way") from None
-    found = _shown(longer, title)
+    moved = {(growth.moved(row), column): value for (row, column), value in old.items()}
+    kept = {place: value for place, value in moved.items() if place not in formulas}
+    return _checked(longer, table, kept, new, "cells under its last row")
+
+
+def edit(content: bytes, table: Table, cells: Cells) -> bytes:
+    """The workbook with these cells in a table's worksheet. None empties a cell.
+
+    A setting or result that is worked out from one of them loses its saved value, which would now
+    be wrong. A cell in the header starts a new column.
+
+    Raises:
+        CellError: If a cell holds a formula, or is merged into another.
+        CannotAppend: Unless the worksheet then reads as its other cells and the new ones.
+    """
+    title = table.sheet.title or ""
+    old = _shown(content, title)
+    package = _opened(content)
+    part = package.worksheets()[title]
+    sheet = Worksheet(package[part])
+    formulas = sheet.formulas()
+    merged = [bounds(attribute(each, "ref")) for each in elements("mergeCell", sheet.tail)]
+    names = {k + 1: str(name).strip() for k, name in enumerate(table.header[1])}
+    for row, column in cells:
+        if (row, column) in formulas:
+            cause = "it holds a formula. Change what that is worked out from, or use a spreadsheet."
+            raise table.sheet.error(row, names.get(column), cause)
+        for rows, columns in merged:
+            if row in rows and column in columns and (row, column) != (rows[0], columns[0]):
+                raise table.sheet.error(row, names.get(column), "it is merged with another cell.")
+    read = {k + 1 for k in table.columns.values()}
+    stale = {place for place in _dependents(formulas, cells, names) if place[1] in read}
+    for place in stale:
+        sheet.forget_result(place)
+    package[part] = sheet.xml()
+    styles = {}
+    for row, column in sorted(place for place in cells if place[0] == table.header[0]):
+        styles[row, column] = sheet.style(row, max(read))
+        _widen_excel_table(package, part, (row, column), cells[row, column])
+    edited = _with_cells(package, title, cells, styles)
+    kept = {place: value for place, value in old.items() if place not in {*cells, *stale}}
+    new = {place: value for place, value in cells.items() if value is not None}
+    return _checked(edited, table, kept, new, "cells")
+
+
+def formula_places(content: bytes, table: Table) -> Collection[Place]:
+    """The cells of a table's worksheet that hold a formula."""
+    package = Package(content)
+    return Worksheet(package[package.worksheets()[table.sheet.title or ""]]).formulas().keys()
+
+
+def _opened(content: bytes) -> Package:
+    package = Package(content)
+    if any(part.startswith("_xmlsignatures") for part in package):
+        raise CannotAppend("is signed, and would lose its signature")
+    return package
+
+
+def _checked(content: bytes, table: Table, kept: Cells, new: Cells, where: str) -> bytes:
+    """The workbook, once its worksheet shows just the kept cells and the new ones."""
+    title = table.sheet.title or ""
+    found = _shown(content, title)
     # A cell in a percent format shows a hundred times what it stores.
     shares = {
         place: Decimal(str(value)).scaleb(-2)
@@ -69,14 +132,55 @@ def append(content: bytes, table: Table, rows: Sequence[Sequence[Any]]) -> bytes
         if isinstance(found.get(place), sheets.Percent)
     }
     if shares:
-        longer = _with_cells(Package(longer), title, shares, {})
-        found = _shown(longer, title)
-    moved = {(growth.moved(row), column): value for (row, column), value in old.items()}
-    expected = {place: value for place, value in moved.items() if place not in formulas} | dict(new)
+        content = _with_cells(Package(content), title, shares, {})
+        found = _shown(content, title)
     plain = {k + 1 for name, k in table.columns.items() if name not in table.numbers.in_percent}
-    if found != expected or any(column in plain for _, column in shares):
-        raise CannotAppend("has cells under its last row whose format would change the values")
-    return longer
+    if found != {**kept, **new} or any(column in plain for _, column in shares):
+        raise CannotAppend(f"has {where} whose format would change the values")
+    return content
+
+
+def _dependents(
+    formulas: Mapping[Place, str], changed: Collection[Place], names: Mapping[int, str]
+) -> set[Place]:
+    """The formulas that are worked out from the changed cells, directly or through others."""
+    inputs = {}
+    for place, text in formulas.items():
+        inputs[place] = [bounds(each) for each in _RANGE.findall(text.replace("$", ""))]
+        for column, name in names.items():  # In an Excel table, [@Mass] is this row's cell.
+            if f"[{name}]" in text or f"[@{name}]" in text:
+                inputs[place].append(bounds(address((place[0], column))))
+    found: set[Place] = set()
+    latest = set(changed)
+    while latest:
+        latest = {
+            place
+            for place, ranges in inputs.items()
+            if place not in found
+            and any(r in rows and c in columns for rows, columns in ranges for r, c in latest)
+        }
+        found |= latest
+    return found
+
+
+def _widen_excel_table(package: Package, part: str, heading: Place, name: str) -> None:
+    """Take a new column into the Excel table or filter beside it, so that it is sorted too."""
+
+    def widened(found: re.Match[str]) -> str:
+        rows, columns = bounds(found[2])
+        if (rows[0], columns.stop) != heading:
+            return found[0]
+        return f"{found[1]}{address((rows[0], columns[0]))}:{address((rows[-1], heading[1]))}"
+
+    extent = re.compile(r'(<(?:\w+:)?(?:table|autoFilter)\s[^<>]*?\bref=")([^"]*)')
+    package[part] = extent.sub(widened, package[part])
+    for linked in package.links(part).values():
+        xml = extent.sub(widened, package[linked])
+        if xml != package[linked] and (columns := elements("tableColumn", xml)):
+            number = 1 + max(int(attribute(each, "id")) for each in columns)
+            new = f'<{columns[-1]["prefix"]}tableColumn id="{number}" name="{escaped(name)}"/>'
+            xml = xml[: columns[-1].end()] + new + xml[columns[-1].end() :]
+            package[linked] = re.sub(r'(?<=tableColumns count=")\d+', str(len(columns) + 1), xml)
 
 
 class _Layout:
@@ -85,8 +189,6 @@ class _Layout:
     def __init__(
         self, package: Package, table: Table, shown: Cells, rows: Sequence[Sequence[Any]]
     ) -> None:
-        if any(part.startswith("_xmlsignatures") for part in package):
-            raise CannotAppend("is signed, and would lose its signature")
         self._title = table.sheet.title or ""
         self._part = package.worksheets()[self._title]
         self._sheet = Worksheet(package[self._part])

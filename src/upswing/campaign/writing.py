@@ -1,4 +1,4 @@
-"""Writing files: CSV text, and new rows in a user's table, which must lose nothing."""
+"""Writing files: CSV text, and changes to a user's table, which must lose nothing."""
 
 import csv
 import io
@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 import shutil
+import sys
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,7 +18,7 @@ from upswing.campaign import workbook
 from upswing.campaign.numbers import meanings
 from upswing.campaign.sheets import MOST_BYTES, MOST_ROWS, escape_formula, is_workbook, text_of
 from upswing.campaign.table import Table
-from upswing.campaign.xlsx import CannotAppend
+from upswing.campaign.xlsx import CannotAppend, Place
 from upswing.constraints.spelling import normalise
 from upswing.exceptions import CampaignError
 from upswing.storages.synced import sync_service
@@ -29,6 +30,10 @@ _OFFICE_LOCKS = ("~${}", ".~lock.{}#")
 
 class TableChanged(CampaignError):
     """Someone wrote the table after it was read, so the batch is out of date."""
+
+
+class MayBeOpen(CannotAppend):
+    """The table is in a synced folder, where nothing shows whether someone else has it open."""
 
 
 class Appended(NamedTuple):
@@ -63,13 +68,8 @@ def as_csv(
 
 def replace(path: Path, content: bytes) -> None:
     """Write a file of our own. Whatever happens, it has all its old content or all the new."""
-    path = path.resolve()
-    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
-    try:
-        _write_new(temporary, content, mode_of=path)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with _stand_in(path, content) as temporary:
+        temporary.replace(path.resolve())
 
 
 def append(
@@ -91,56 +91,116 @@ def append(
     Raises:
         TableChanged: If the file no longer has that content. Nothing is written then.
     """
-    header = list(table.header[1] if table else batch[0])
-    keys = _keys(table, batch[0]) if table else header
-    rows = [[cells.get(key) for key in keys] for cells in batch]
-    if path.exists() and not os.access(path, os.W_OK):
-        raise CampaignError(f"{path.name} is read-only.")
-    suffix = ".xlsx" if is_workbook(content) else path.suffix
     try:
-        _check_closed(path)
-        service = sync_service(path)
-        if service and content and not closed:
-            raise CannotAppend(
-                f"is synced by {service}, so it may be open elsewhere (if not, use --closed)"
-            )
-        if table is None:
-            longer = _new_table(suffix, [header, *rows])
-        elif table.sheet.title is None:
-            longer = content + _more_text(content, table, rows)
-        else:
-            longer = workbook.append(content, table, rows)
-        if len(longer) > MOST_BYTES or (table and len(table.rows) + len(rows) > MOST_ROWS):
-            raise CampaignError(f"{path.name} would be too large to read, so nothing was added.")
-        _update(path, content, longer)
+        check_writable(path, closed or not content)
+        update(path, content, with_rows(path, content, table, batch))
     except CannotAppend as obstacle:
-        separate = _new_table(suffix, [header, *rows], table)
+        suffix = ".xlsx" if is_workbook(content) else path.suffix
+        separate = new_table(suffix, _laid_out(table, batch), table)
         for k in itertools.count(1):
             beside = path.with_name(f"{path.stem}.batch{k}{suffix}")
             with suppress(FileExistsError):
-                _write_new(beside, separate, mode_of=path)
+                write_new(beside, separate, mode_of=path)
                 return Appended(beside, str(obstacle))
     return Appended(path)
 
 
-def _keys(table: Table, row: Mapping[str, Any]) -> list[str]:
-    """For each column of a table, the key of the row's cell that goes there, or else empty."""
+def with_rows(
+    path: Path, content: bytes, table: Table | None, batch: Sequence[Mapping[str, Any]]
+) -> bytes:
+    """A table's content with more rows. The arguments are those of `append`."""
+    header, *rows = _laid_out(table, batch)
+    if table is None:
+        longer = new_table(path.suffix, [header, *rows])
+    elif table.sheet.title is None:
+        longer = content + _more_text(content, table, rows)
+    else:
+        longer = workbook.append(content, table, rows)
+    if len(longer) > MOST_BYTES or (table and len(table.rows) + len(rows) > MOST_ROWS):
+        raise CampaignError(f"{path.name} would be too large to read, so nothing was added.")
+    return longer
+
+
+def with_cells(content: bytes, table: Table, cells: Mapping[Place, Any]) -> bytes:
+    """A table's content with these cells. All others keep their bytes, and None empties one.
+
+    In a text file, a row that is left with nothing is removed.
+    """
+    if table.sheet.title is not None:
+        return workbook.edit(content, table, cells)
+    text = text_of(content)[0]
+    separator = table.sheet.separator or ","
+    records = _records(text, separator)
+    width = len(records[table.header[0] - 1][0])
+    for (number, column), value in cells.items():
+        fields = records[number - 1][0]
+        fields += [""] * (column - len(fields))
+        written = "" if value is None else as_csv([[value]], separator, table.numbers.mark, "")
+        fields[column - 1] = written
+    header = records[table.header[0] - 1][0]
+    for fields, _ in records[table.header[0] :]:
+        if len(fields) == width > 1:  # Other programs expect as many cells in every row.
+            fields += [""] * (len(header) - width)
+    emptied = {number for number, _ in cells if not "".join(records[number - 1][0]).strip()}
+    kept = (record for number, record in enumerate(records, 1) if number not in emptied)
+    edited = "".join(separator.join(fields) + ending for fields, ending in kept)
+    old = _encoded(text, table)
+    if not content.endswith(old):
+        raise CannotAppend("has characters that would be damaged. Save it as UTF-8")
+    return content.removesuffix(old) + _encoded(edited, table)  # What is left is a byte order mark.
+
+
+def _records(text: str, separator: str) -> list[tuple[list[str], str]]:
+    """Each row of CSV text as it is written: its cells with any quotes, and its line ending."""
+    cell = re.compile(rf'( *"(?:[^"]|"")*+"|[^{separator}\r\n\x1a]*)(\r\n|.|\Z)', re.DOTALL)
+    records = []
+    fields = []
+    for field, ending in cell.findall(text):
+        fields.append(field)
+        if ending != separator:
+            records.append((fields, ending))
+            fields = []
+    return records
+
+
+def _laid_out(table: Table | None, batch: Sequence[Mapping[str, Any]]) -> list[list[Any]]:
+    """The header, and then each row of the batch in its columns."""
+    header = list(table.header[1] if table else batch[0])
+    keys = _keys(table, {key for cells in batch for key in cells}) if table else header
+    return [header, *([cells.get(key) for key in keys] for cells in batch)]
+
+
+def _keys(table: Table, keys: Iterable[str]) -> list[str]:
+    """For each column of a table, the key of the cell that goes there, or else empty."""
     names = {k: name for name, k in table.columns.items()}
-    others = {normalise(key): key for key in row if key not in table.columns}
+    others = {normalise(key): key for key in keys if key not in table.columns}
     return [
         names.get(k) or others.get(normalise(title), "") for k, title in enumerate(table.header[1])
     ]
 
 
-def _check_closed(path: Path) -> None:
-    """A spreadsheet that has the table open would overwrite the new rows when it saves."""
+def check_writable(path: Path, closed: bool) -> None:
+    """Refuse a table that a spreadsheet has open, as that would overwrite a change when it saves.
+
+    Args:
+        path: The table's file, which need not exist.
+        closed: As for `append`.
+    """
+    if path.exists() and not os.access(path, os.W_OK):
+        raise CampaignError(f"{path.name} is read-only.")
     for each, pattern in itertools.product((path, path.resolve()), _OFFICE_LOCKS):
         lock = each.with_name(pattern.format(each.name))
         if lock.exists():
             raise CannotAppend(f"is open in a spreadsheet program (if not, delete {lock.name})")
+    service = sync_service(path)
+    if service and not closed:
+        raise MayBeOpen(
+            f"is synced by {service}, so it may be open elsewhere (if not, use --closed)"
+        )
 
 
-def _new_table(suffix: str, rows: Sequence[Sequence[Any]], like: Table | None = None) -> bytes:
+def new_table(suffix: str, rows: Sequence[Sequence[Any]], like: Table | None = None) -> bytes:
+    """The content of a file with this suffix and these rows, perhaps in the style of another."""
     if suffix.lower() == ".xlsx":
         return workbook.create(rows)
     if like is None and suffix.lower() in (".xls", ".xlsm", ".xlsb", ".ods", ".numbers"):
@@ -162,45 +222,103 @@ def _more_text(content: bytes, table: Table, rows: Sequence[Sequence[Any]]) -> b
     added = as_csv(rows, sheet.separator or ",", table.numbers.mark, newline)
     if not text.endswith(("\n", "\r")):
         added = newline + added
+    return _encoded(added, table)
+
+
+def _encoded(text: str, table: Table) -> bytes:
     try:
-        return added.encode(sheet.encoding)
+        return text.encode(table.sheet.encoding)
     except UnicodeEncodeError as error:
         character = error.object[error.start]
-        raise CampaignError(f"{sheet.label} cannot hold {character!r}. Save it as UTF-8.") from None
+        cause = f"{table.sheet.label} cannot hold {character!r}. Save it as UTF-8."
+        raise CampaignError(cause) from None
 
 
-def _update(path: Path, old: bytes, new: bytes) -> None:
-    """Change a file's content in place, so that its owner, permissions and links all stay.
+def update(path: Path, old: bytes, new: bytes) -> None:
+    """Change a user's file under a lock. Its owner, permissions and links all stay.
 
-    Text only grows at its end. A workbook is overwritten, so a copy is kept until that is done.
+    Text that only grows is added at the end. Otherwise a complete new file takes the old one's
+    place, so that it is whole at every moment.
+
+    Raises:
+        TableChanged: If it no longer has the old content. Nothing is written then.
     """
     changed = TableChanged(f"{path.name} changed meanwhile, so nothing was added. Try again.")
-    start = len(old) if new.startswith(old) else 0
-    backup = path.with_name(f"{path.stem}.backup-{uuid.uuid4().hex[:8]}{path.suffix}")
+
+    def check_is_the_file(file: io.FileIO) -> None:
+        # An editor takes no lock, and saves by putting another file in this one's place.
+        if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
+            raise changed
+
+    def check_unchanged(file: io.FileIO) -> None:
+        file.seek(0)
+        if file.read(len(old) + 1) != old:
+            raise changed
+        check_is_the_file(file)
+
     try:
         with _locked(path, create=not old) as file:
-            if start < len(old):
-                try:
-                    _write_new(backup, old, mode_of=path)
-                except PermissionError:
-                    raise CampaignError(f"The folder of {path.name} is read-only.") from None
-            if file.read(len(old) + 1) != old:
-                backup.unlink(missing_ok=True)
-                raise changed
-            try:
-                _write_from(file, start, new)
-            except BaseException:
-                _write_from(file, start, old)
-                backup.unlink(missing_ok=True)
-                raise
-            backup.unlink(missing_ok=True)
-            # An editor takes no lock, and saves by putting another file in this one's place.
-            if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
-                raise changed
+            if new.startswith(old):
+                check_unchanged(file)
+                _overwrite(file, len(old), old, new)
+                check_is_the_file(file)
+                return
+            with _stand_in(path, new) as temporary:
+                check_unchanged(file)
+                if _takes_the_place(temporary, path):
+                    return
+            backup = path.with_name(f"{path.stem}.backup-{uuid.uuid4().hex[:8]}{path.suffix}")
+            write_new(backup, old, mode_of=path)
+            _overwrite(file, 0, old, new, backup)
+            check_is_the_file(file)
+    except PermissionError:
+        raise CampaignError(f"The folder of {path.name} is read-only.") from None
     except FileNotFoundError:
         if old:
             raise changed from None
         raise
+
+
+@contextmanager
+def _stand_in(path: Path, content: bytes) -> Iterator[Path]:
+    """A hidden file with this content, which may take a path's place. If not, it is removed."""
+    path = path.resolve()
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
+    try:
+        write_new(temporary, content, mode_of=path)
+        yield temporary
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _takes_the_place(new: Path, path: Path) -> bool:
+    """Rename a file to a path, unless that would lose the old file's owner or its other names."""
+    old = path.stat()
+    if old.st_nlink > 1 or sys.platform == "win32":  # There, a locked file cannot be replaced.
+        return False
+    try:
+        shutil.copystat(path, new)
+        os.utime(new)
+        os.chown(new, old.st_uid, old.st_gid)
+        new.replace(path.resolve())
+    except OSError:
+        return False
+    return True
+
+
+def _overwrite(
+    file: io.FileIO, start: int, old: bytes, new: bytes, backup: Path | None = None
+) -> None:
+    """Write the new content or else the old. The backup is removed once either is whole."""
+    content = old
+    try:
+        _write_from(file, start, new)
+        content = new
+    finally:
+        if content is old:
+            _write_from(file, start, old)
+        if backup:
+            backup.unlink()
 
 
 @contextmanager
@@ -241,7 +359,7 @@ def _write_from(file: io.FileIO, start: int, content: bytes) -> None:
     os.fsync(file.fileno())
 
 
-def _write_new(path: Path, content: bytes, mode_of: Path) -> None:
+def write_new(path: Path, content: bytes, mode_of: Path) -> None:
     """Create a file that is no more widely readable than another. If that fails, none is left."""
     file = io.FileIO(path, "x")
     try:

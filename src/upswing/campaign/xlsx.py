@@ -25,7 +25,7 @@ _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]|_(?=x[0-9A-Fa-f]{4}_)"
 
 
 class CannotAppend(CampaignError):
-    """The table cannot take the rows safely. The message ends a sentence that names the table."""
+    """The table cannot be written safely. The message ends a sentence that names the table."""
 
 
 class Formula(NamedTuple):
@@ -122,6 +122,12 @@ class Worksheet:
             kept = "" if attribute(old, "t") == "shared" else old["attributes"]
             self._put(number, column, cell.replace(old[0], self._element("f", kept, escape(text))))
 
+    def forget_result(self, place: Place) -> None:
+        """Drop a formula's saved result. It reads as empty until a spreadsheet works it out."""
+        [formula] = elements("f", self.cells(place[0])[place[1]])
+        attributes = f' r="{address(place)}" s="{self.style(*place) or 0}" t="str"'
+        self._put(*place, self._element("c", attributes, formula[0]))
+
     def move_rows(self, after: int, by: int) -> None:
         """Move all the rows after one down. References to them are left as they are."""
         self._join_edited_rows()
@@ -159,8 +165,7 @@ class Worksheet:
         elif isinstance(value, int | float | Decimal):
             kind, body = "n", self._element("v", "", str(value))
         else:
-            text = _NEEDS_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", str(value))
-            text = self._element("t", ' xml:space="preserve"', escape(text, {"\r": "&#13;"}))
+            text = self._element("t", ' xml:space="preserve"', escaped(str(value)))
             kind, body = "inlineStr", self._element("is", "", text)
         attributes = f' r="{address(place)}" s="{style or 0}" t="{kind}"'
         self._put(*place, self._element("c", attributes, body))
@@ -206,6 +211,12 @@ def attribute(element: Element, name: str) -> str:
     """An attribute's value, which is empty if there is none."""
     found = re.search(rf"""\s{name}=(["'])(.*?)\1""", element["attributes"])
     return html.unescape(found[2]) if found else ""
+
+
+def escaped(text: str) -> str:
+    """Text as a workbook stores it, in an element or in an attribute."""
+    text = _NEEDS_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
+    return escape(text, {"\r": "&#13;", '"': "&quot;"})
 
 
 def address(place: Place) -> str:

@@ -20,6 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    pages.app,
     drafting.init,
     tables.suggest,
     studies.best,

@@ -1,13 +1,16 @@
 """The commands that show a study as a page: in a file, or from a local server."""
 
+import os
+import webbrowser
 from contextlib import suppress
 from pathlib import Path
+from threading import Thread
 from typing import TYPE_CHECKING, Annotated, cast
 
-from typer import Option
+from typer import Argument, Option
 
 from upswing.cli.logins import no_login
-from upswing.cli.output import plain_remarks, remark
+from upswing.cli.output import emit, plain_remarks, remark
 from upswing.cli.signals import treat_signals_as_ctrl_c
 from upswing.cli.studies import (
     SourceArgument,
@@ -23,6 +26,8 @@ from upswing.exceptions import CampaignError
 if TYPE_CHECKING:  # The page brings in the engine, which `upswing --help` should not wait for.
     from upswing.report.readers import Reader
     from upswing.storages import RDBStorage
+
+_APP_PORT = 8485
 
 
 @plain_remarks()
@@ -81,7 +86,39 @@ def dashboard(
         pages = Dashboard(reader)
         treat_signals_as_ctrl_c()
         remark(f"Serving http://{ADDRESS}:{listening.getsockname()[1]}/ until Ctrl-C.")
-        serve(pages, listening)
+        serve(pages.app(), listening)
+
+
+@plain_remarks()
+def app(
+    folder: Annotated[
+        Path, Argument(help="The folder of your campaigns.", file_okay=False, callback=no_login)
+    ] = Path(),
+    port: Annotated[
+        int | None, Option(min=0, max=65535, help=f"[default: {_APP_PORT}, or any that is free]")
+    ] = None,
+    browser: Annotated[bool, Option(help="Open the address in a browser.")] = True,
+) -> None:
+    """Set up, plan, record and understand the campaigns of a folder, in a browser."""
+    from upswing.app import App
+    from upswing.dashboard import listen, serve
+
+    if not folder.is_dir():
+        raise CampaignError(f"There is no folder {folder}.")
+    try:
+        listening = listen(_APP_PORT if port is None else port)
+    except OSError:
+        if port is not None:
+            raise
+        listening = listen(0)
+    with listening, suppress(KeyboardInterrupt):
+        served = App(folder, listening.getsockname()[1], os.environ.get("UPSWING_TOKEN"))
+        treat_signals_as_ctrl_c()
+        emit(f"{served.address}\n")
+        remark(f"Serving {folder.resolve()} at that address, until Ctrl-C.")
+        if browser:  # A browser in the terminal would not return before it has its page.
+            Thread(target=webbrowser.open, args=[served.address_for_once], daemon=True).start()
+        serve(served, listening)
 
 
 def _open(

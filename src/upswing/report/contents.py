@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -15,12 +15,18 @@ from upswing.artifacts.transfer import PREFIX as ARTIFACT
 from upswing.distributions.categorical import ChoiceKey, choice_key
 from upswing.history import FrozenTrial, Metric, TrialState
 from upswing.history.rungs import RUNG, TOP, rung_of
-from upswing.numerics import Array
 from upswing.report import redaction
+from upswing.report.remarks import REMARKS
 from upswing.study import Snapshot
 from upswing.surrogate.horizon import whole_curve
 from upswing.visualization import labels
-from upswing.visualization.common import Axis, impossible_results
+from upswing.visualization.quantity import (
+    ROW_KEYS,
+    Axis,
+    best_numbers,
+    impossible_results,
+    is_of_a_table,
+)
 
 Json = dict[str, Any]
 
@@ -33,8 +39,6 @@ _LONGEST_TEXT = 2000
 _LONGEST_TRACEBACK = 20_000
 _STATES = {"FAIL": "failed", "WAITING": "queued"}
 _SHOWN_APART = {"fail reason", "traceback", "pruned", "rerun of", "held", "fixed params", RUNG}
-_ROW_KEYS = {"row", "row id"}
-"""The attributes by which a campaign names the rows of its table."""
 
 
 class Row(Json):
@@ -56,15 +60,17 @@ class Contents:
         self.history = study.history
         self.results = study.history.problem.metrics
         self._is_local = is_local
-        trials = study.history.trials
-        self._is_table = bool(trials) and trials[0].user_attrs.keys() >= _ROW_KEYS
+        self._is_table = is_of_a_table(study)
         self._is_feasible = study.history.outcomes.violations() == 0
         self._impossible = impossible_results(study)
         self._earlier = earlier_trials(study.history)
-        self._axes = [Axis(study, name) for name in study.history.columns]
-        self._choices = {
-            axis.name: self._choice_labels(axis) for axis in self._axes if axis.choices
-        }
+        self.axes = {name: Axis(study, name) for name in study.history.columns}
+        self._choices: dict[str, dict[ChoiceKey, str]] = {}
+        for name, axis in self.axes.items():
+            if axis.choices:
+                if not is_local:
+                    axis.labels = redaction.labels_without_paths(axis.labels)
+                self._choices[name] = dict(zip(axis.choices, axis.labels, strict=True))
 
     @property
     def row_format(self) -> object:
@@ -92,20 +98,21 @@ class Contents:
         return {
             "unit": "Row" if self._is_table else "Trial",
             "results": list(map(description, self.results)),
-            "params": list(map(self._parameter, self._axes)),
+            "params": list(map(self._parameter, self.axes.values())),
             "top": fidelity and [fidelity.name, cell(fidelity.top)],
             "rules": list(self.history.problem.parameter_constraints),
             "attrs": self._attributes(self.history.user_attrs),
+            "remarks": self.history.system_attrs.get(REMARKS, []),
         }
 
     def standing(self) -> Json:
         """The best trials that the present ranges allow, and any better one that they do not."""
-        best = [trial.number for trial in self.study.pareto_front(reachable=True)]
+        best = best_numbers(self.study)
         if len(self.study.objectives) > 1:
             return {"best": best}
         overall = self.history.outcomes.best if self.study.objectives else None
-        ruled_out = overall.number if overall and overall.number not in best else None
-        return {"best": best[:1], "ruledOut": ruled_out}
+        is_ruled_out = overall and all(self.history.trials[n].value != overall.value for n in best)
+        return {"best": best, "ruledOut": overall.number if overall and is_ruled_out else None}
 
     def totals(self) -> Json:
         """How many trials are in each state, and what they have cost."""
@@ -116,20 +123,6 @@ class Contents:
             "isTime": costs.is_time,
         }
         return {"counts": self._counts(), "cost": cost if costs.count else None}
-
-    def scales(self) -> list[Json | None]:
-        """For each metric, an axis that suits the complete trials."""
-        is_complete = self.history.roster.in_state(TrialState.COMPLETE)
-        measured = self.history.outcomes.measured
-        return [_scale(measured(metric.name).values[is_complete]) for metric in self.results]
-
-    def curve_scales(self, rows: Sequence[Json]) -> list[Json | None]:
-        """For each objective, an axis that suits the latest learning curves."""
-        curves = [row["curve"]["values"] for row in rows[-LATEST_CURVES:] if "curve" in row]
-        return [
-            _scale(np.array([value for curve in curves for value in curve[k]], float))
-            for k in range(len(self.study.objectives))
-        ]
 
     def row(self, trial: FrozenTrial, is_best: bool) -> Row:
         """One trial as data. What it lacks is left out, or is None in a list."""
@@ -151,11 +144,11 @@ class Contents:
             "impossible": self._impossible.get(trial.number),
             "started": trial.started and round(trial.started.timestamp(), 3),
             "ended": trial.finished and round(trial.finished.timestamp(), 3),
-            "attrs": self._attributes(attrs, _ROW_KEYS if self._is_table else ()),
+            "attrs": self._attributes(attrs, ROW_KEYS if self._is_table else ()),
             "notes": self._attributes(self._notes(trial), _SHOWN_APART),
             "reason": reason if self._is_local else redaction.gist(reason),
             "traceback": self._is_local and str(notes.get("traceback") or "")[-_LONGEST_TRACEBACK:],
-            "end": _predicted_end(pruned, len(self.study.objectives)),
+            "end": pruners_end(trial, len(self.study.objectives)),
             "curve": trial.intermediate_values and self._curve(trial, is_best),
         }
         row = Row(
@@ -193,12 +186,6 @@ class Contents:
             notes["planned as"] = "a whole run" if rung >= TOP else f"1/{1 / rung:g} of a whole run"
         return dict(map(_in_words, notes.items()))
 
-    def _choice_labels(self, axis: Axis) -> dict[ChoiceKey, str]:
-        texts = labels.choice_labels(axis.choices.values())
-        if not self._is_local:
-            texts = redaction.labels_without_paths(texts)
-        return dict(zip(axis.choices, texts, strict=True))
-
     def _attributes(self, attrs: Mapping[str, Any], hidden: Container[str] = ()) -> list[Any]:
         """Each name and value. An artifact's record gives way to its file name and id."""
         pairs = []
@@ -219,11 +206,8 @@ class Contents:
         if declared and declared.role != "chosen":
             described["role"] = declared.role
         if axis.choices:
-            texts = list(self._choices[axis.name].values())
-            return described | {"choices": texts, "ticks": [*enumerate(labels.short_labels(texts))]}
-        if axis.is_log:
-            described |= {"log": True, "ticks": _ticks(*axis.ends)}
-        return described | {"range": list(map(float, axis.ends)), "whole": axis.is_whole}
+            return described | {"choices": axis.labels}
+        return described | {"range": list(map(float, axis.ends))}
 
     def _curve(self, trial: FrozenTrial, is_best: bool) -> Json:
         reports = whole_curve(self.history, trial)
@@ -289,29 +273,12 @@ def _in_words(note: tuple[str, Any]) -> tuple[str, Any]:
     return str(key).replace("_", " "), value
 
 
-def _predicted_end(pruned: Json, objectives: int) -> list[list[Any]] | None:
+def pruners_end(trial: FrozenTrial, objectives: int) -> list[list[Any]] | None:
     """The pruner's estimate and interval for each objective. A user's own note may have none."""
-    columns = [pruned.get(key) for key in ("predicted", "low", "high")]
+    pruned = trial.system_attrs.get("pruned")
+    if not isinstance(pruned, dict):
+        return None
+    columns: list[Any] = [pruned.get(key) for key in ("predicted", "low", "high")]
     if all(isinstance(each, list | tuple) and len(each) == objectives for each in columns):
         return [list(map(cell, each)) for each in zip(*columns, strict=True)]
     return None
-
-
-def _ticks(low: float, high: float) -> list[tuple[float, str]]:
-    return [(tick, labels.number_text(tick)) for tick in labels.log_ticks(low, high)]
-
-
-def _scale(values: Array) -> Json | None:
-    """An axis for these values: their usual range, and their whole one.
-
-    If it could be logarithmic it has ticks for that, and it starts so if the values crowd near 0.
-    """
-    values = values[np.isfinite(values)]
-    usual = labels.usual_range(values)
-    if usual is None:
-        return None
-    low, high = usual
-    axis: Json = {"range": usual, "all": [values.min(), values.max()]}
-    if values.min() > 0 and high >= 10 * low:
-        axis |= {"ticks": _ticks(low, high), "log": bool(high > 50 * np.median(values))}
-    return axis

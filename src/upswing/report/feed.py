@@ -4,16 +4,19 @@ import itertools
 import secrets
 import threading
 import time
-from collections.abc import Hashable, Iterable
+from collections import deque
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 from upswing.report.contents import LATEST_CURVES, Contents, Json, Row
+from upswing.report.figures import figures
 from upswing.report.findings import findings
 from upswing.report.redaction import without_paths
 from upswing.study import Snapshot
 
 REST = 9
 """Slow work rests this many times as long as it took, to leave the processor to the trials."""
+_MOST_PATCHES = 100
 
 
 class Feed:
@@ -35,6 +38,8 @@ class Feed:
         self._rows: list[Row] = []
         self._changes: dict[int, int] = {}
         """The version of each row, in rising order."""
+        self._patches: deque[tuple[int, int, list[Any]]] = deque(maxlen=_MOST_PATCHES)
+        """The latest changes to the figures, each with the versions that it leads from and to."""
         self._contents: Contents | None = None
         self._origin: Hashable = None
         self._fitting: _Fitting | None = None
@@ -74,13 +79,12 @@ class Feed:
         outdated = self._outdated(old, new) if old else range(len(trials))
         for number in sorted({*outdated, *former[:1], *best}):  # The best keeps its whole curve.
             self._put(number, new.row(trials[number], number in best))
-        self.set("scales", new.scales())
-        self.set("curveScales", new.curve_scales(self._rows))
         self.set("title", study.study_name)
         self.set("layout", new.layout())
         self.set("totals", new.totals())
         self._contents = new
         self._origin = origin
+        self._draw(new)
 
     def fit(self, wait: bool = False) -> None:
         """Take what the models have found, and start them again if they are behind and rested."""
@@ -97,14 +101,29 @@ class Feed:
         latest = itertools.takewhile(
             lambda item: item[1] > version, reversed(self._changes.items())
         )
+        parts = {part: value for part, (at, value) in self._parts.items() if at > version}
+        patches = []
+        if self._patches and self._patches[0][0] <= version:
+            parts.pop("figures", None)
+            patches = [[to, edits] for _, to, edits in self._patches if to > version]
         return {
             "feed": self.name,
             "since": version,
             "version": self.version,
-            "parts": {part: value for part, (at, value) in self._parts.items() if at > version},
+            "parts": parts,
+            "patches": patches,
             "count": len(self._rows),
             "rows": [self._rows[number] for number, _ in latest if number < len(self._rows)],
         }
+
+    def _draw(self, contents: Contents) -> None:
+        """Bring the figures up to date. They grow with the study, so a page gets just the edits."""
+        model = self._parts.get("model", (0, None))[1] or {}
+        before = self._parts.get("figures")
+        self.set("figures", figures(contents.study, self._rows, model.get("ends")))
+        version, new = self._parts["figures"]
+        if before and version > before[0]:
+            self._patches.append((before[0], version, list(_edits(before[1], new, []))))
 
     def _outdated(self, old: Contents, new: Contents) -> Iterable[int]:
         """The trials that have changed, and those whose curves may now be thinned further."""
@@ -133,10 +152,27 @@ class Feed:
         if not fitting.is_alive():
             if self._contents and self._contents.extends(fitting.contents):
                 self.set("model", fitting.found)
+                self._draw(self._contents)
                 # One slow fit may only have been compiling.
                 self._rest_until = fitting.ended + REST * min(fitting.took, self._took)
             self._fitting = None
             self._took = fitting.took
+
+
+def _edits(old: Any, new: Any, path: list[str]) -> Iterator[list[Any]]:
+    """What turns one value into another: at each path a value, nothing, or a list's new tail."""
+    if old == new:
+        return
+    if isinstance(old, dict) and isinstance(new, dict):
+        yield from ([[*path, key]] for key in old if key not in new)
+        for key, value in new.items():
+            yield from _edits(old.get(key), value, [*path, key])
+    elif isinstance(old, list) and isinstance(new, list):
+        differing = (k for k, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1])
+        start = len(old) if new[: len(old)] == old else next(differing, len(new))
+        yield [path, new[start:], start]
+    else:
+        yield [path, new]
 
 
 class _Fitting(threading.Thread):

@@ -7,16 +7,22 @@ import numpy as np
 from upswing.analysis.cross_validation import CrossValidation, cross_validations
 from upswing.analysis.sensitivity import total_effects
 from upswing.analysis.slices import Slices
+from upswing.campaign import checks
 from upswing.campaign.fidelity import top_of
 from upswing.campaign.records import recommended
 from upswing.history import TrialState
 from upswing.importance import ordered_shares
 from upswing.numerics.threads import one_blas_thread
+from upswing.report import figures
 from upswing.report.contents import Contents, Json, cell
+from upswing.report.remarks import collected_remarks
 from upswing.surrogate import PredictiveInterval, StudyModel
 from upswing.surrogate.inputs import ModelInputs
+from upswing.visualization import charts
+from upswing.visualization.quantity import Quantity, is_of_a_table
 
 _POINTS = 60
+_MOST_DOTS = 1000
 
 
 def findings(contents: Contents) -> Json:
@@ -31,9 +37,10 @@ def findings(contents: Contents) -> Json:
                 found["trust"] = list(study.trust().items())
                 given = study.latest_conditions
                 found["given"] = [[name, contents.setting(name, v)] for name, v in given.items()]
-                found["predictions"] = _predictions(contents, given)
+                with collected_remarks() as found["remarks"]:
+                    found["predictions"] = _predictions(contents, given)
                 modelled = {
-                    name: _modelled(contents, model, name, check)
+                    name: _modelled(contents, model, name, check, found["ends"])
                     for name, check in cross_validations(model).items()
                 }
                 found["results"] = [modelled.get(metric.name) for metric in contents.results]
@@ -46,9 +53,12 @@ def _predictions(contents: Contents, given: dict[str, Any]) -> list[Json]:
     """For the recommended settings, and then for the others on the measured Pareto front."""
     study = contents.study
     try:
-        picks = {trials[0].number: each for each, trials in recommended(study, given)}
+        groups = recommended(study, given)
     except ValueError:  # No trial is feasible.
         return []
+    if is_of_a_table(study):
+        checks.on_recommended([each.trials for each in groups])
+    picks = {trials[0].number: each for each, trials in groups}
     front = study.pareto_front(reachable=True) if len(study.objectives) > 1 else []
     others = {trial.number: trial.params | given for trial in front if trial.number not in picks}
     predictions = picks | dict(zip(others, study.predict(others.values()), strict=True))
@@ -65,26 +75,29 @@ def _predictions(contents: Contents, given: dict[str, Any]) -> list[Json]:
     ]
 
 
-def _modelled(contents: Contents, model: StudyModel, metric: str, check: CrossValidation) -> Json:
+def _modelled(
+    contents: Contents, model: StudyModel, name: str, check: CrossValidation, ends: Json | None
+) -> Json:
     """A metric's importances, slices and cross-validation. A fidelity is held at its top."""
-    slices = Slices(model, metric, contents.study.history.known_constraints)
+    study = contents.study
+    metric = study.problem.metric(name)
+    quantity = Quantity.of_metric(study, metric).thinned(_MOST_DOTS)
+    slices = Slices(model, name, study.history.known_constraints)
+    own_ends = figures.ends_in(study, metric, ends)
 
-    def segments(name: str) -> list[Json]:
-        return [
-            {"x": [contents.setting(name, v) for v in x], "y": _cells(slices.predict(points))}
-            for x, points in slices.segments(name, _POINTS)
-        ]
+    def along(parameter: str) -> Json:
+        axis = contents.axes[parameter]
+        return charts.model_slice(quantity, slices, axis, _POINTS, own_ends).plain()
 
-    shares = ordered_shares(total_effects(model, metric))
+    shares = ordered_shares(total_effects(model, name))
     return {
         "params": [
-            {"name": name, "share": cell(share), "segments": segments(name)}
-            for name, share in shares.items()
-            if name not in top_of(contents.study.problem)
+            {"name": parameter, "share": cell(share), "chart": along(parameter)}
+            for parameter, share in shares.items()
+            if parameter not in top_of(study.problem)
         ],
         "check": {
-            "numbers": check.numbers.tolist(),
-            "predicted": _cells(check.predicted),
+            "chart": charts.leave_one_out(check, "Measured").plain(),
             "explained": cell(check.explained),
             "error": cell(check.error),
             "covered": cell(check.covered),

@@ -5,11 +5,13 @@ import gzip
 import hashlib
 import html
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from itertools import zip_longest
 from string import Template
+from typing import Any, NamedTuple
 
 from plotly.offline import get_plotlyjs
 
@@ -17,8 +19,20 @@ from upswing.report.contents import Json, compact_json
 from upswing.report.feed import Feed
 from upswing.study import Snapshot, Study
 
-_SCRIPTS = ("dom", "format", "plot", "table", "figures", "trial", "sections", "live")
+_SCRIPTS = ("view", "format", "plot", "table", "trial", "sections", "live")
 """In the order in which they build on each other."""
+
+
+class Extension(NamedTuple):
+    """The scripts and the style that make a page, after those of a study's sections."""
+
+    package: str
+    """It has them in its folder ``static``."""
+    scripts: Sequence[str]
+    style: str | None = None
+
+
+_REPORT = Extension(__package__, ("report",))
 
 
 class Report(str):
@@ -51,24 +65,33 @@ def render(study: Study | Snapshot, title: str | None = None) -> Report:
     return Report(assemble(feed.since()))
 
 
-def assemble(update: Json, link: Mapping[str, str | float] | None = None, data: str = "") -> str:
+def assemble(
+    update: Json,
+    link: Mapping[str, Any] | None = None,
+    data: str = "",
+    extension: Extension = _REPORT,
+) -> str:
     """The page, in ASCII, so that it survives being saved in any encoding.
 
     Args:
         update: Everything from a `Feed`.
         link: How it stays current: ``poll`` is a URL of updates, and ``script`` the start of the
             names of files that hold them. ``home`` is the URL of a list of studies. A page that
-            will not change has the time at which it was ``written``.
+            will not change has the time at which it was ``written``. ``plotly`` is a URL of
+            that library, in place of a copy in the page.
         data: The update, if it has been `packed` already.
+        extension: What the page is.
     """
     link = link or {}
-    script, script_hash = _script()
-    plotly, plotly_hash = _plotly()
-    watched = " 'self' file:" if "script" in link else ""
-    is_list = "poll" in link and "home" not in link  # The list of studies draws no plot.
+    script, script_hash = _script(extension)
+    vue, vue_hash = _vue()
+    is_list = "poll" in link and "home" not in link  # It draws no plot, or fetches Plotly itself.
+    plotly, plotly_hash = ("", "") if is_list else _plotly()
+    fetched = " 'self' file:" if "script" in link else " 'self'" if "plotly" in link else ""
+    own_style = _static(extension.style, extension.package) if extension.style else ""
     policy = {
         "default-src": "'none'",
-        "script-src": f"{script_hash} {plotly_hash}{watched}",
+        "script-src": f"{script_hash} {vue_hash} {plotly_hash}{fetched}",
         "connect-src": "'self'" if "poll" in link else "'none'",
         "style-src": "'unsafe-inline'",
         "img-src": "data:",
@@ -77,11 +100,12 @@ def assemble(update: Json, link: Mapping[str, str | float] | None = None, data: 
     page = Template(_static("page.html")).substitute(
         policy="; ".join(map(" ".join, policy.items())),
         title=html.escape(update["parts"]["title"]),
-        style=_static("page.css"),
+        style=_static("page.css") + own_style,
         summary=html.escape(_in_words(update)),
         link=html.escape(json.dumps(link)),
         update=data or packed(update),
-        plotly="" if is_list else plotly,
+        plotly=plotly,
+        vue=vue,
         script=script,
     )
     return page.encode("ascii", "xmlcharrefreplace").decode()
@@ -120,15 +144,29 @@ def _in_words(update: Json) -> str:
     return "\n".join(lines)
 
 
-def _static(name: str) -> str:
-    return files(__package__).joinpath("static", name).read_text("utf-8")
+def _static(name: str, package: str = __package__) -> str:
+    return files(package).joinpath("static", name).read_text("utf-8")
 
 
 @cache
-def _script() -> tuple[str, str]:
-    """The page's own script in ASCII, and its hash."""
-    joined = "\n".join(_static(f"{name}.js") for name in _SCRIPTS)
-    script = "".join(c if c.isascii() else json.dumps(c)[1:-1] for c in joined)
+def _script(extension: Extension) -> tuple[str, str]:
+    """The page's own script, and its hash."""
+    shared = (_static(f"{name}.js") for name in _SCRIPTS)
+    own = (_static(f"{name}.js", extension.package) for name in extension.scripts)
+    return _inline("\n".join([*shared, *own]))
+
+
+@cache
+def _vue() -> tuple[str, str]:
+    """Vue's script, and its hash. Kitware's trame-client is what brings it to Python."""
+    return _inline(
+        files("trame_client").joinpath("module/vue3-www/vue.global.js").read_text("utf-8")
+    )
+
+
+def _inline(script: str) -> tuple[str, str]:
+    """A script in ASCII, and its hash."""
+    script = re.sub(r"[^\x00-\x7f]", lambda found: json.dumps(found[0])[1:-1], script)
     return script, _hash(script)
 
 

@@ -7,8 +7,12 @@ from pathlib import Path
 from typing import Protocol
 
 from upswing.campaign import Campaign
+from upswing.campaign.remarks import RowName
+from upswing.campaign.sheets import is_blank, unescape_formula
+from upswing.campaign.table import Table
 from upswing.exceptions import CampaignError, StorageInternalError, UpswingError
 from upswing.report.feed import Feed
+from upswing.report.remarks import REMARKS, collected_remarks
 from upswing.storages import RDBStorage
 from upswing.study import Snapshot, load_study
 
@@ -42,25 +46,41 @@ class Reader(Protocol):
 
 
 class TableReader:
-    """A campaign file and its table, which are read again when either is saved."""
+    """A campaign file and its table, which are read again when either is saved.
 
-    def __init__(self, campaign: Path, table: Path, sheet: list[str] | None) -> None:
+    Args:
+        load: Reads the campaign file.
+    """
+
+    def __init__(
+        self,
+        campaign: Path,
+        table: Path,
+        sheet: list[str] | None,
+        load: Callable[[Path], Campaign] = Campaign.load,
+    ) -> None:
         self.title = table.name.encode(errors="replace").decode()  # It goes into a URL.
         self._campaign = campaign
         self._table = table
         self._sheet = sheet
+        self._load = load
         self._latest: tuple[Snapshot, Hashable] | None = None
 
     def names(self) -> list[str]:
         return [self.title]
 
     def read(self, name: str | None) -> tuple[Snapshot, Hashable]:
-        origin = _stamp(self._campaign), _stamp(self._table)
+        origin = stamp_of(self._campaign), stamp_of(self._table)
         if self._latest is None or self._latest[1] != origin:
-            campaign = Campaign.load(self._campaign)
-            study = campaign.study(campaign.table(self._table, sheet=self._sheet), review=True)
+            campaign = self._load(self._campaign)
+            with collected_remarks() as remarks:
+                table = campaign.table(self._table, sheet=self._sheet)
+                study = campaign.study(table, review=True)
             study.study_name = self.title
-            self._latest = study.snapshot(), origin
+            study.set_system_attr(REMARKS, remarks)
+            snapshot = study.snapshot()
+            _add_other_cells(snapshot, table)
+            self._latest = snapshot, origin
         return self._latest
 
 
@@ -113,7 +133,7 @@ class DatabaseReader:
             if key not in self._followed or not self._followed[key].catch_up():
                 self._followed[key] = _Followed(self._storage, *key)
         followed = self._followed[key]
-        stamp = self._campaign and _stamp(self._campaign)
+        stamp = self._campaign and stamp_of(self._campaign)
         if self._campaign and stamp:
             return _judged(_loaded(self._campaign, stamp), followed.snapshot), (followed, stamp)
         return followed.snapshot, followed
@@ -184,13 +204,25 @@ def cause_of(error: Exception) -> str:
     return str(error.args[0] if isinstance(error, KeyError) else error)
 
 
+def _add_other_cells(study: Snapshot, table: Table) -> None:
+    """Give each trial the cells of its row that are not the campaign's, such as a note."""
+    rows = {part.name_of(row): (part, row) for part in table.parts for row in part.rows}
+    for trial in study.history.trials:
+        if "row" in trial.user_attrs:
+            part, row = rows[RowName.of(trial)]
+            for name, cell in part.other_cells(row).items():
+                if not is_blank(cell):
+                    shown = unescape_formula(cell) if isinstance(cell, str) else cell
+                    trial.user_attrs.setdefault(name, shown)
+
+
 @lru_cache(maxsize=1)
 def _loaded(campaign: Path, stamp: Hashable) -> Campaign:
     """A campaign file, which is read again only when it has another stamp."""
     return Campaign.load(campaign)
 
 
-def _stamp(path: Path) -> Hashable:
+def stamp_of(path: Path) -> Hashable:
     """What changes when a file is saved. It is None if there is no such file."""
     if not path.exists():
         return None

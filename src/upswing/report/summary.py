@@ -9,7 +9,7 @@ from upswing.campaign.records import as_written
 from upswing.history import FrozenTrial, Metric, TrialState
 from upswing.history.rungs import rung_of
 from upswing.study import Snapshot, Study
-from upswing.visualization.common import impossible_results
+from upswing.visualization.quantity import impossible_results
 
 _KINDS = ("trial", "objective", "param", "outcome", "attr", "note")
 

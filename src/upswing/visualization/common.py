@@ -1,202 +1,93 @@
-"""What the figures share: the quantity drawn, the axes of parameters, and the look."""
+"""Drawing charts in a Plotly figure, with its words: headings, caveats and hover labels."""
 
 import html
 import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-import plotly.graph_objects as go
 from plotly.graph_objects import Figure
 from plotly.subplots import make_subplots
 
 from upswing.analysis.chains import earlier_trials, is_below_the_top
-from upswing.analysis.slices import Slices
-from upswing.distributions import CategoricalDistribution, IntDistribution, NumericDistribution
-from upswing.distributions.categorical import ChoiceKey, choice_key
-from upswing.history import FrozenTrial, Measurement, Metric, TrialState
-from upswing.importance import Target, checked_names
-from upswing.study import Snapshot, Study
+from upswing.history import FrozenTrial, Measurement, Metric
+from upswing.study import Snapshot
 from upswing.visualization import labels
+from upswing.visualization.chart import Chart, Json
 from upswing.visualization.labels import number_text
+from upswing.visualization.quantity import Quantity
 
-OBJECTIVE = "Objective Value"
-BLUE = "#2563eb"
-ORANGE = "#ea580c"
-PALE = "#93c5fd"
-GREY = "#a3a3a3"
-RED = "#dc2626"
-SHADE = "rgba(37,99,235,0.18)"
 _ON_PAPER = {"xref": "paper", "yref": "paper", "showarrow": False}
-SYMBOLS = {None: "circle", "at least": "triangle-up", "at most": "triangle-down"}
 _ACROSS = 3
 _MOST_IN_HOVER = 12
 """Plotly shows no hover label at all if it is taller than the figure."""
 
 
-@dataclass(frozen=True)
-class Quantity:
-    """What a figure draws: a result for each complete trial where it is finite and possible."""
-
-    study: Snapshot
-    target: Target | None
-    name: str
-    metric: Metric | None
-    """Which of the study's metrics it is, if any."""
-    results: dict[FrozenTrial, Measurement]
-
-    @classmethod
-    def of(cls, study: Study | Snapshot, target: Target | None, name: str) -> Self:
-        """The target or, without one, the only objective. With no objective, the only metric."""
-        study = study.snapshot()
-        problem = study.history.problem
-        trials = study.get_trials(False, [TrialState.COMPLETE])
-        metric: Metric | None
-        if target is None:
-            metric, *others = problem.objectives or problem.metrics
-            if others:
-                example = f"lambda t: t.measurements[{metric.name!r}].value"
-                raise ValueError(f"To choose among the results, pass a target such as {example}.")
-        else:
-            values = {trial: float(target(trial)) for trial in trials}
-            metric = next((each for each in problem.metrics if _is_measured(each, values)), None)
-        if metric is None:
-            results = {t: Measurement(value) for t, value in values.items() if math.isfinite(value)}
-        else:
-            counted = np.isfinite(study.history.outcomes.measured(metric.name).values)
-            results = {t: t.measurements[metric.name] for t in trials if counted[t.number]}
-            if name == OBJECTIVE and (problem.metric_names or metric.goal is None):
-                name = metric.name
-        return cls(study, target, title(name), metric, results)
-
-    @property
-    def objective(self) -> Metric:
-        """Which way is better. A quantity that is no objective goes the way of `Snapshot.model`."""
-        if self.metric and self.metric.goal:
-            return self.metric
-        is_up = any(first.maximises for first in self.study.objectives[:1])
-        return Metric(self.name, "maximize" if is_up else "minimize")
-
-    @property
-    def trials(self) -> list[FrozenTrial]:
-        return list(self.results)
-
-    @property
-    def values(self) -> list[float]:
-        return [result.value for result in self.results.values()]
-
-    @property
-    def usual(self) -> tuple[float, float]:
-        """The range of the values, less any wild ones."""
-        return labels.usual_range(self.values) or (0.0, 1.0)
-
-    @property
-    def caveats(self) -> str:
-        """Lines for a figure's heading, on bounds, impossible results and lower fidelities."""
-        lines = caveats(self.study, [self.metric]) if self.metric else ""
-        if any(is_below_the_top(self.study.problem, trial) for trial in self.results):
-            lines += (
-                "<br><sup>Some trials are below the top fidelity. Their dots are squares.</sup>"
-            )
-        return lines
-
-    def axes(self, params: Iterable[str] | None) -> list["Axis"]:
-        """An axis for each of these parameters, or else for all that a complete trial has."""
-        return [Axis(self.study, name) for name in checked_names(self.study, params)]
-
-    def slices(self) -> Slices | None:
-        """From the study's own model for a metric, and else from a model of the target."""
-        model = self.study.model(None if self.metric else self.target)
-        if model is None:
-            return None
-        name = (self.metric or model.data.objectives[0]).name
-        return Slices(model, name, self.study.history.known_constraints)
-
-    def having(self, *names: str) -> Self:
-        """Only the trials that have these parameters."""
-        results = {t: each for t, each in self.results.items() if t.params.keys() >= set(names)}
-        return replace(self, results=results)
-
-    def dots(self, x: Sequence[Any], y: Sequence[Any], **marker: Any) -> Any:
-        """A dot for each trial. It is hollow if that is infeasible, and a triangle for a bound."""
-        symbols = list(map(self._symbol, self.results))
-        marker = {"color": BLUE, "size": 7, "symbol": symbols} | marker
-        hover = hovering(self.study, self.results)
-        return go.Scatter(x=x, y=y, mode="markers", marker=marker, showlegend=False, **hover)
-
-    def _symbol(self, trial: FrozenTrial) -> str:
-        if is_below_the_top(self.study.problem, trial):
-            return "square"
-        return SYMBOLS[self.results[trial].bound] + (
-            "" if self.study.is_feasible(trial) else "-open"
-        )
+def draw(chart: Chart, studies: Sequence[Snapshot], figure: Figure, **place: int) -> Figure:
+    """Add a chart of these studies to a figure, or to one of its `panels`."""
+    named = set()
+    for trace in chart.traces.values():
+        trace = {key: _as_lists(value) for key, value in trace.items()}
+        meta = trace.pop("meta", {})
+        study = studies[meta.get("study", 0)]
+        trials = study.history.trials
+        if "customdata" in trace:
+            trace |= hovering(study, [trials[number] for number in trace["customdata"]])
+        if "trial" in meta:
+            [description] = descriptions(study, [trials[meta["trial"]]])
+            trace |= {"hovertext": description, "hoverinfo": "text"}
+        if "edge" in meta:
+            edge = _view(chart.y, 0.5)[meta["edge"]]
+            trace["y"] = [y if math.isfinite(y) else edge for y in trace["y"]]
+        if name := trace.get("name"):
+            trace |= {"name": text(name), "legendgroup": text(name)}
+            trace["showlegend"] = name not in named
+            named.add(name)
+        figure.add_trace({"type": "scatter"} | trace, **place)
+    figure.update_xaxes(**axis_options(chart.x), **place)
+    figure.update_yaxes(**axis_options(chart.y), **place)
+    for axis, add in ((chart.x, figure.add_vline), (chart.y, figure.add_hline)):
+        for at, _, colour in axis.get("levels", ()):
+            add(at, line={"color": colour, "dash": "dash", "width": 1}, **place)
+    return figure
 
 
-def _is_measured(metric: Metric, values: dict[FrozenTrial, float]) -> bool:
-    """Whether these are the trials' measurements of this metric."""
-    return all(
-        metric.name in trial.measurements and trial.measurements[metric.name].value == value
-        for trial, value in values.items()
-    )
+def axis_options(axis: Json) -> Json:
+    """Plotly's options for an axis of a chart. One of values is linear, and has no wild ones."""
+    options: Json = {"zeroline": False}
+    if "title" in axis:
+        options["title"] = title(axis["title"])
+    if "all" in axis:
+        return options | {"range": _view(axis)}
+    if "ticks" in axis:
+        options["tickvals"] = [at for at, _ in axis["ticks"]]
+        options["ticktext"] = [text(label) for _, label in axis["ticks"]]
+    if axis.get("choices"):
+        options |= {"range": axis["range"], "autotickangles": [0, 90]}
+    return options | ({"type": "log"} if axis.get("log") else {})
 
 
-class Axis:
-    """Where a parameter's values lie: numbers as they are, and choices at 0, 1, 2, ..."""
-
-    def __init__(self, study: Snapshot, name: str) -> None:
-        self.name = name
-        self.title = title(name)
-        # The latest list of choices comes first, since the model's values follow its order.
-        column = study.history.columns[name]
-        kinds = [study.history.space.get(name, column.distribution), *reversed(column.variants)]
-        latest = kinds[0]
-        self.is_whole = isinstance(latest, IntDistribution)
-        self.is_log = isinstance(latest, NumericDistribution) and latest.log
-        ranges = [each for each in kinds if isinstance(each, NumericDistribution)]
-        ends = sorted(end for each in ranges for end in (each.low, each.high))
-        self.ends = ends[:1] + ends[-1:]
-        lists = (each.choices for each in kinds if isinstance(each, CategoricalDistribution))
-        self.choices: dict[ChoiceKey, Any] = {choice_key(c): c for each in lists for c in each}
-
-    def places(self, values: Iterable[Any]) -> list[float]:
-        if not self.choices:
-            return list(values)
-        indices = {key: k for k, key in enumerate(self.choices)}
-        return [indices[choice_key(value)] for value in values]
-
-    def of(self, trials: Iterable[FrozenTrial]) -> list[float]:
-        """The place of each of these trials."""
-        return self.places(trial.params[self.name] for trial in trials)
-
-    @property
-    def tick_labels(self) -> list[str]:
-        """The choices, as short text."""
-        return labels.short_labels(labels.choice_labels(self.choices.values()))
-
-    @property
-    def style(self) -> dict[str, Any]:
-        """Plotly's options for the axis."""
-        style: dict[str, Any] = {"title": self.title, "zeroline": False}
-        if self.choices:
-            count = len(self.choices)
-            style |= {"range": [-0.5, count - 0.5], "autotickangles": [0, 90]}
-            style |= {"tickvals": list(range(count)), "ticktext": list(map(text, self.tick_labels))}
-        elif self.is_log:
-            marks = labels.log_ticks(*self.ends)
-            style |= {"type": "log", "tickvals": marks, "ticktext": list(map(number_text, marks))}
-        return style
+def _view(axis: Json, share: float = 1) -> list[float]:
+    """An axis's range, with this share of its margin."""
+    low, high = axis["range"]
+    margin = share * ((high - low) * axis["margin"] or abs(low) / 10 or 1)
+    return [low - margin, high + margin]
 
 
-def impossible_results(study: Snapshot) -> dict[int, list[str]]:
-    """By trial number, the metrics whose results lie far outside their ranges."""
-    found: dict[int, list[str]] = {}
-    for metric in study.history.problem.metrics:
-        for number in np.flatnonzero(study.history.outcomes.impossible(metric.name)).tolist():
-            found.setdefault(number, []).append(metric.name)
-    return found
+def _as_lists(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_lists(each) for key, each in value.items()}
+    return value.tolist() if isinstance(value, np.ndarray) and value.ndim == 1 else value
+
+
+def caveats_of(quantity: Quantity) -> str:
+    """Lines for a figure's heading, on bounds, impossible results and lower fidelities."""
+    lines = caveats(quantity.study, [quantity.metric]) if quantity.metric else ""
+    if not quantity.study.history.outcomes.at_the_top()[quantity.numbers].all():
+        lines += "<br><sup>Some trials are below the top fidelity. Their dots are squares.</sup>"
+    return lines
 
 
 def caveats(study: Snapshot, metrics: Iterable[Metric]) -> str:
@@ -267,7 +158,7 @@ def _first_few(items: Sequence[str]) -> str:
     return ", ".join(items[:3]) + (f" and {len(items) - 3} more" if len(items) > 3 else "")
 
 
-def without_wild(figure: Figure, values: Sequence[float], axis: str = "y") -> Figure:
+def without_wild(figure: Figure, values: Any, axis: str = "y") -> Figure:
     """Start zoomed in on the usual values if a few would flatten the rest, and say so."""
     low, high = labels.usual_range(values) or (-math.inf, math.inf)
     wild = sorted({v for v in values if math.isfinite(v) and not low <= v <= high})

@@ -1,28 +1,14 @@
 """Multi-objective plots: the Pareto front and its hypervolume."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from plotly.graph_objects import Figure
 
-from upswing.analysis.chains import is_below_the_top
 from upswing.history import FrozenTrial, TrialState, scores_of
 from upswing.study import Snapshot, Study
-from upswing.visualization.common import (
-    BLUE,
-    GREY,
-    ORANGE,
-    PALE,
-    SYMBOLS,
-    caveats,
-    hovering,
-    styled,
-    title,
-    without_wild,
-)
-
-_ACROSS = {None: "", "at least": "triangle-right", "at most": "triangle-left"}
+from upswing.visualization import charts
+from upswing.visualization.common import caveats, draw, styled, title, without_wild
 
 
 def plot_pareto_front(
@@ -45,35 +31,22 @@ def plot_pareto_front(
     names = target_names or own_names or [f"Objective {k}" for k in range(count)]
     if count not in (2, 3) or len(names) != count:
         raise ValueError("A front is drawn for two or three targets, with a name for each.")
-    front = set(study.pareto_front())
-    feasible = set(filter(study.is_feasible, complete))
-    below = {trial for trial in complete if is_below_the_top(study.problem, trial)}
-    groups = [("Best", ORANGE, front)]
-    if include_dominated_trials:
-        groups[:0] = [
-            ("Below the top fidelity", PALE, below),
-            ("Infeasible", GREY, points.keys() - feasible - below),
-            ("Dominated", BLUE, feasible - front),
-        ]
-    figure = Figure()
-    add = figure.add_scatter if count == 2 else figure.add_scatter3d
-    for name, colour, members in groups:
-        trials = sorted(members)
-        if trials:
-            columns = {axis: [points[t][k] for t in trials] for k, axis in enumerate("xyz"[:count])}
-            marker: dict[str, Any] = {"color": colour, "size": 8 if count == 2 else 4}
-            if count == 2 and not targets:
-                marker["symbol"] = [_symbol(study, trial) for trial in trials]
-            add(**columns, mode="markers", marker=marker, name=name, **hovering(study, trials))
-    layout: dict[str, Any] = {
-        f"{a}axis_title": title(n) for a, n in zip("xyz", names, strict=False)
-    }
+    places = np.full((len(has_scores), count), np.nan)
+    for trial, point in points.items():
+        places[trial.number] = point
+    best = [trial.number for trial in study.pareto_front()]
+    chart = charts.front(study, places, names, best, [] if targets else study.objectives)
+    for name in [name for name in chart.traces if name != "Best" and not include_dominated_trials]:
+        del chart.traces[name]
     if count == 2:
-        for k, axis in enumerate("xy"):
-            without_wild(figure, [point[k] for point in points.values()], axis)
+        figure = draw(chart, [study], Figure())
+        for values, axis in zip(places.T, "xy", strict=True):
+            without_wild(figure, values, axis)
     else:
-        layout = {"scene": layout}
-    return styled(figure, "Pareto front" + caveats(study, study.objectives), **layout)
+        figure = Figure(draw(chart, [study], Figure()).data)
+        titles = zip("xyz", names, strict=True)
+        figure.update_scenes({f"{axis}axis_title": title(name) for axis, name in titles})
+    return styled(figure, "Pareto front" + caveats(study, study.objectives))
 
 
 def plot_hypervolume_history(study: Study | Snapshot, reference_point: Sequence[float]) -> Figure:
@@ -98,9 +71,3 @@ def plot_hypervolume_history(study: Study | Snapshot, reference_point: Sequence[
     figure = Figure().add_scatter(x=list(volumes), y=list(volumes.values()), line_shape="hv")
     heading = "Hypervolume history" + caveats(study, study.objectives)
     return styled(figure, heading, xaxis_title="Trial", yaxis_title="Hypervolume")
-
-
-def _symbol(study: Snapshot, trial: FrozenTrial) -> str:
-    """A circle or, if either of two objectives is a bound, a triangle that points its way."""
-    x, y = (trial.measurements[objective.name].bound for objective in study.objectives)
-    return _ACROSS[x] or SYMBOLS[y]

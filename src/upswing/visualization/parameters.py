@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import plotly.graph_objects as go
 from plotly.graph_objects import Figure
 
-from upswing.analysis.slices import Slices
 from upswing.history import FrozenTrial, TrialState
 from upswing.importance import (
     Target,
@@ -17,21 +15,21 @@ from upswing.importance import (
     objective_target,
 )
 from upswing.study import Snapshot, Study
+from upswing.visualization import charts
+from upswing.visualization.chart import BLUE, Chart
 from upswing.visualization.common import (
-    BLUE,
-    OBJECTIVE,
-    Axis,
-    Quantity,
+    caveats_of,
+    draw,
     panels,
     styled,
     text,
     title,
     without_wild,
 )
-from upswing.visualization.labels import log_ticks, number_text
+from upswing.visualization.labels import log_ticks, number_text, short_labels
+from upswing.visualization.quantity import OBJECTIVE, Axis, Quantity
 
 _MOST_PAIRED = 6
-_GRID = 30
 _NO_PAIR = "No trial has two of the parameters"
 
 
@@ -48,12 +46,11 @@ def plot_slice(
     figure, places = panels(len(axes))
     for axis, place in zip(axes, places, strict=True):
         part = quantity.having(axis.name)
-        shades = {"color": [trial.number for trial in part.trials], "coloraxis": "coloraxis"}
-        figure.add_trace(part.dots(axis.of(part.trials), part.values, **shades), **place)
-        figure.update_xaxes(**axis.style, **place)
-    without_wild(figure, quantity.values).update_yaxes(title=quantity.name, col=1)
+        dots = _shaded(part, axis.of(part.trials), part.values, part.numbers)
+        draw(Chart(axis.scale(), {}, {"dots": dots}), [quantity.study], figure, **place)
+    without_wild(figure, quantity.values).update_yaxes(title=title(quantity.name), col=1)
     scale = {"colorscale": ["#bfdbfe", "#172554"], "colorbar_title": "Trial"}
-    return styled(figure, "Slices" + quantity.caveats, coloraxis=scale)
+    return styled(figure, "Slices" + caveats_of(quantity), coloraxis=scale, showlegend=False)
 
 
 def plot_contour(
@@ -65,25 +62,22 @@ def plot_contour(
 ) -> Figure:
     """A model's estimate over each pair of parameters, with the others at their best.
 
-    With no ``params``, the pairs are those of the six parameters that matter most.
+    Where a result is likely to miss its limits, it is grey. With no ``params``, the pairs
+    are those of the six parameters that matter most.
     """
     quantity = Quantity.of(study, target, target_name)
     pairs = _pairs(quantity, params)
     slices = quantity.slices()
     figure, places = panels(len(pairs), shared=False)
-    scale = {
-        "colorscale": _darker_if_better(quantity, "#eff6ff", "#1e3a8a"),
-        "zmin": quantity.usual[0],
-        "zmax": quantity.usual[1],
-        "colorbar_title": quantity.name,
-    }
     for (x, y), place in zip(pairs, places, strict=True):
-        if slices is not None:
-            figure.add_trace(
-                _surface(slices, x, y).update(scale, showscale=not figure.data), **place
-            )
-        _draw_pair(figure, place, x, y, quantity, color="#f97316", size=5)
-    return styled(figure, "Contours" + quantity.caveats, _NO_PAIR if quantity.trials else None)
+        chart = charts.contour(quantity, slices, x, y)
+        if "surface" in chart.traces:
+            chart.traces["surface"]["showscale"] = not figure.data
+            chart.traces["surface"]["colorbar"]["title"] = title(quantity.name)
+        draw(chart, [quantity.study], figure, **place)
+    figure.update_yaxes(title_standoff=4)
+    lack = _NO_PAIR if quantity.trials else None
+    return styled(figure, "Contours" + caveats_of(quantity), lack, showlegend=False)
 
 
 def plot_rank(
@@ -99,18 +93,21 @@ def plot_rank(
     ordered = np.sort(quantity.values)
     figure, places = panels(len(pairs), shared=False)
     for (x, y), place in zip(pairs, places, strict=True):
-        ranks = ordered.searchsorted(quantity.having(x.name, y.name).values)
-        _draw_pair(figure, place, x, y, quantity, color=ranks, coloraxis="coloraxis")
+        part = quantity.having(x.name, y.name)
+        dots = _shaded(
+            part, x.of(part.trials), y.of(part.trials), ordered.searchsorted(part.values)
+        )
+        draw(Chart(x.scale(), y.scale(), {"dots": dots}), [quantity.study], figure, **place)
+    figure.update_yaxes(title_standoff=4)
     marks = np.linspace(0, len(ordered) - 1, min(len(ordered), 5)).astype(int)
     bar = {
-        "title": quantity.name,
+        "title": title(quantity.name),
         "tickvals": marks,
         "ticktext": [number_text(v, 3) for v in ordered[marks]],
     }
     scale = {"colorscale": "Viridis", "colorbar": bar}
-    return styled(
-        figure, "Ranks" + quantity.caveats, _NO_PAIR if quantity.trials else None, coloraxis=scale
-    )
+    lack = _NO_PAIR if quantity.trials else None
+    return styled(figure, "Ranks" + caveats_of(quantity), lack, coloraxis=scale, showlegend=False)
 
 
 def plot_parallel_coordinate(
@@ -126,15 +123,15 @@ def plot_parallel_coordinate(
     if quantity.trials:
         axes = [_dimension(axis, quantity.trials) for axis in quantity.axes(params)]
         line = {
-            "color": quantity.values,
-            "colorscale": _darker_if_better(quantity, "#fde68a", "#1e3a8a"),
+            "color": quantity.values.tolist(),
+            "colorscale": quantity.darker_if_better("#fde68a", "#1e3a8a"),
             "cmin": quantity.usual[0],
             "cmax": quantity.usual[1],
         }
-        first = {"label": quantity.name.replace("<br>", " "), "values": quantity.values}
+        first = {"label": _label(quantity.name), "values": quantity.values.tolist()}
         first |= {"range": quantity.usual} if np.ptp(quantity.usual) else {}
         figure.add_parcoords(dimensions=[first, *axes], line=line, labelside="bottom")
-    return styled(figure, "Parallel coordinates" + quantity.caveats)
+    return styled(figure, "Parallel coordinates" + caveats_of(quantity))
 
 
 def plot_param_importances(
@@ -179,14 +176,15 @@ def plot_param_importances(
     )
 
 
-def _darker_if_better(quantity: Quantity, light: str, dark: str) -> list[tuple[float, str]]:
-    """A colour scale over the usual values."""
-    low, high = quantity.usual
-    objective = quantity.objective
-    if objective.target is not None and low < objective.target < high:
-        return [(0, light), ((objective.target - low) / (high - low), dark), (1, light)]
-    is_rising = objective.score(high) > objective.score(low)
-    return [(0, light), (1, dark)] if is_rising else [(0, dark), (1, light)]
+def _shaded(quantity: Quantity, x: Any, y: Any, shades: Any) -> dict[str, Any]:
+    """The trials' dots, in the colours of the figure's own scale."""
+    trace = quantity.dots(x, y, BLUE, marks_best=False)
+    trace["marker"] |= {"color": shades, "coloraxis": "coloraxis", "line": None}
+    return trace
+
+
+def _label(name: str) -> str:
+    return title(name).replace("<br>", " ")
 
 
 def _pairs(quantity: Quantity, params: Sequence[str] | None) -> list[tuple[Axis, Axis]]:
@@ -202,35 +200,13 @@ def _pairs(quantity: Quantity, params: Sequence[str] | None) -> list[tuple[Axis,
     return [(x, y) for x, y in pairs if quantity.having(x.name, y.name).trials]
 
 
-def _surface(slices: Slices, x: Axis, y: Axis) -> Any:
-    """The model's estimate over two parameters, with gaps where the constraints forbid."""
-    xs, us = slices.line(x.name, _GRID)
-    ys, vs = slices.line(y.name, _GRID)
-    grid = {x.name: np.tile(us, len(vs)), y.name: np.repeat(vs, len(us))}
-    points = slices.through_incumbent(grid)
-    heights = np.where(slices.allows(points), slices.predict(points).estimate, np.nan)
-    heights = heights.reshape(len(vs), -1)
-    cells = {"x": x.places(xs), "y": y.places(ys), "z": heights, "hoverinfo": "z"}
-    if x.choices or y.choices or min(heights.shape) == 1:
-        return go.Heatmap(**cells)
-    return go.Contour(**cells, line_width=0, ncontours=20)
-
-
-def _draw_pair(
-    figure: Figure, place: dict[str, int], x: Axis, y: Axis, quantity: Quantity, **marker: Any
-) -> None:
-    part = quantity.having(x.name, y.name)
-    figure.add_trace(part.dots(x.of(part.trials), y.of(part.trials), **marker), **place)
-    figure.update_xaxes(**x.style, **place).update_yaxes(**y.style, title_standoff=4, **place)
-
-
 def _dimension(axis: Axis, trials: Sequence[FrozenTrial]) -> dict[str, Any]:
     """One axis of parallel coordinates. Trials that lack the parameter pass below its range."""
     having = [trial for trial in trials if axis.name in trial.params]
     places = np.array(axis.of(having) or [1], float)
     ticks: dict[float, str]
     if axis.choices:
-        ticks = dict(enumerate(axis.tick_labels))
+        ticks = dict(enumerate(short_labels(axis.labels)))
     elif axis.is_log:
         ticks = {np.log10(v): number_text(v, 3) for v in log_ticks(places.min(), places.max())}
         places = np.log10(places)
@@ -241,7 +217,7 @@ def _dimension(axis: Axis, trials: Sequence[FrozenTrial]) -> dict[str, Any]:
         ticks = {unused: "unused"} | ticks
     by_trial = dict(zip(having, places, strict=False))
     return {
-        "label": axis.title.replace("<br>", " "),
+        "label": _label(axis.name),
         "values": [by_trial.get(trial, unused) for trial in trials],
         "tickvals": list(ticks),
         "ticktext": [html.unescape(text(label)) for label in ticks.values()],  # Tags are not read.

@@ -1,6 +1,5 @@
 """How a study went, trial by trial."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,26 +7,26 @@ from typing import Any
 import numpy as np
 from plotly.graph_objects import Figure
 
-from upswing.history import FrozenTrial, TrialState, now
+from upswing.history import now
 from upswing.importance import Target
+from upswing.numerics import Array
 from upswing.study import Snapshot, Study
 from upswing.surrogate.horizon import whole_curve
+from upswing.visualization import charts
+from upswing.visualization.chart import BLUE, GREEN, GREY, ORANGE, RED
 from upswing.visualization.common import (
-    BLUE,
-    GREY,
-    OBJECTIVE,
-    ORANGE,
-    RED,
-    Quantity,
-    descriptions,
+    caveats_of,
+    draw,
     hovering,
     styled,
     text,
+    title,
     without_wild,
 )
+from upswing.visualization.quantity import OBJECTIVE, Quantity, best_numbers
 
 _Studies = Study | Snapshot | Sequence[Study | Snapshot]
-_COLOURS = {"COMPLETE": BLUE, "PRUNED": ORANGE, "FAIL": RED, "RUNNING": "#16a34a"}
+_COLOURS = {"COMPLETE": BLUE, "PRUNED": ORANGE, "FAIL": RED, "RUNNING": GREEN}
 
 
 def plot_optimization_history(
@@ -49,55 +48,22 @@ def plot_optimization_history(
     figure = Figure()
     if error_bar:
         _draw_spread(figure, quantities, lambda each: each.values, name="Value", marker_color=GREY)
-        if all(map(_has_best, quantities)):
-            _draw_spread(figure, quantities, _best_so_far, name="Best Value", marker_color=ORANGE)
+        if all(each.has_best for each in quantities):
+            _draw_spread(
+                figure, quantities, Quantity.best_so_far, name="Best so far", marker_color=ORANGE
+            )
+        figure.update_xaxes(title="Trial")
     else:
-        for quantity in quantities:
-            _draw_history(figure, quantity, len(quantities) > 1, by_cost)
-    shown = (trace for trace in figure.data if trace.visible != "legendonly")
-    without_wild(figure, [value for trace in shown for value in trace.y])
-    heading = "Optimization history" + "".join(each.caveats for each in quantities)
+        chart = charts.history(quantities, by_cost)
+        draw(chart, [each.study for each in quantities], figure)
+        low, high = figure.layout.yaxis.range
+        for trace in figure.data:  # Early reports can all lie far from the results.
+            if len(trace.y) and all(y < low or y > high for y in trace.y):
+                trace.visible = "legendonly"
+    without_wild(figure, [value for each in quantities for value in each.values])
+    heading = "Optimization history" + "".join(map(caveats_of, quantities))
     name = quantities[0].name if quantities else target_name
-    return styled(figure, heading, xaxis_title="Cost" if by_cost else "Trial", yaxis_title=name)
-
-
-def _draw_history(figure: Figure, quantity: Quantity, is_named: bool, by_cost: bool) -> None:
-    study = quantity.study
-    count = len(study.history.trials)
-    suffix = f" of {text(study.study_name)}" if is_named else ""
-    places = np.nancumsum(study.history.costs.head(count)).tolist() if by_cost else range(count)
-
-    def mark(trials: list[FrozenTrial], y: Sequence[Any], name: str, **style: Any) -> None:
-        x = [places[trial.number] for trial in trials]
-        hover = hovering(study, trials)
-        figure.add_scatter(x=x, y=y, mode="markers", name=name + suffix, **hover, **style)
-
-    x = [places[trial.number] for trial in quantity.trials]
-    low, high = quantity.usual
-    dots = quantity.dots(x, quantity.values, color=None if is_named else BLUE)
-    figure.add_trace(dots.update(name=quantity.name + suffix, showlegend=True))
-    if _has_best(quantity):
-        line = {"shape": "hv", "color": None if is_named else ORANGE}
-        best = _best_so_far(quantity)
-        figure.add_scatter(x=x, y=best, mode="lines", line=line, name="Best Value" + suffix)
-        for state, colour in (("PRUNED", GREY), ("RUNNING", _COLOURS["RUNNING"])):
-            trials = _with_reports(study, state)
-            if trials:
-                reports = [trial.intermediate_values[trial.last_step or 0] for trial in trials]
-                # Early reports can be far enough from the results to flatten them.
-                is_far = x and abs(sorted(reports)[len(reports) // 2] - low) > 4 * (high - low)
-                mark(
-                    trials,
-                    reports,
-                    f"{state.capitalize()}, last report",
-                    marker={"symbol": "diamond", "color": colour},
-                    visible="legendonly" if is_far else None,
-                )
-    failed = study.get_trials(False, [TrialState.FAIL])
-    if failed:
-        worst = min(low, high, key=quantity.objective.score)
-        cross = {"symbol": "x-thin-open", "color": RED}
-        mark(failed, [worst] * len(failed), "Failed", marker=cross)
+    return styled(figure, heading, yaxis_title=title(name))
 
 
 def plot_edf(
@@ -112,10 +78,10 @@ def plot_edf(
     for each in quantities:
         shares = np.linspace(0, 1, len(each.values) + 1)[1:].tolist()
         name = text(each.study.study_name)
-        figure.add_scatter(x=sorted(each.values), y=shares, line_shape="hv", name=name)
+        figure.add_scatter(x=sorted(each.values.tolist()), y=shares, line_shape="hv", name=name)
     without_wild(figure, [value for each in quantities for value in each.values], "x")
-    heading = "Empirical distribution" + "".join(each.caveats for each in quantities)
-    name = quantities[0].name if quantities else text(target_name)
+    heading = "Empirical distribution" + "".join(map(caveats_of, quantities))
+    name = title(quantities[0].name if quantities else target_name)
     axis = {"title": "Cumulative probability", "range": [0, 1.02]}
     return styled(figure, heading, xaxis_title=name, yaxis=axis)
 
@@ -129,26 +95,15 @@ def plot_intermediate_values(study: Study | Snapshot, *, objective: int = 0) -> 
     count = len(study.objectives)
     if objective not in range(count):
         raise ValueError(f"objective must be an index from 0 to {count - 1}, not {objective!r}.")
-    figure = Figure()
-    for state, colour in _COLOURS.items():
-        trials = _with_reports(study, state)
-        for trial, description in zip(trials, descriptions(study, trials), strict=True):
+    curves = {}
+    for trial in study.history.trials:
+        if trial.intermediate_values and trial.state.name in _COLOURS:
             steps, reports = zip(*sorted(whole_curve(study.history, trial).items()), strict=True)
-            figure.add_scatter(
-                x=steps,
-                y=[np.ravel(report)[objective] for report in reports],
-                mode="lines+markers",
-                line={"color": colour, "width": 1},
-                marker_size=3,
-                name=state.capitalize(),
-                legendgroup=state,
-                showlegend=trial is trials[0],
-                hovertext=description,
-            )
+            curves[trial.number] = steps, [np.ravel(report)[objective] for report in reports]
+    figure = draw(charts.learning_curves(study, curves, best_numbers(study)), [study], Figure())
     without_wild(figure, [float(value) for curve in figure.data for value in curve.y])
     lack = "No trial has reported an intermediate value" if study.history.trials else None
-    titles = {"xaxis_title": "Step", "yaxis_title": "Reported value"}
-    return styled(figure, "Intermediate values", lack, **titles)
+    return styled(figure, "Intermediate values", lack, yaxis_title="Reported value")
 
 
 def plot_timeline(study: Study | Snapshot, n_recent_trials: int | None = None) -> Figure:
@@ -180,33 +135,10 @@ def _quantities(studies: _Studies, target: Target | None, name: str) -> list[Qua
     return [Quantity.of(study, target, name) for study in each]
 
 
-def _with_reports(study: Snapshot, state: str) -> list[FrozenTrial]:
-    return [t for t in study.get_trials(False, [TrialState[state]]) if t.intermediate_values]
-
-
-def _has_best(quantity: Quantity) -> bool:
-    """Whether it is the study's only objective, so that its best so far means something."""
-    return quantity.target is None and bool(quantity.study.objectives)
-
-
-def _best_so_far(quantity: Quantity) -> list[float]:
-    """At each trial, the value of the best feasible one until then, or NaN."""
-    scores = quantity.study.history.outcomes.scores()[:, 0]
-    best_score = -math.inf
-    best_value = math.nan
-    values = []
-    for trial, result in quantity.results.items():
-        if scores[trial.number] > best_score and quantity.study.is_feasible(trial):
-            best_score = scores[trial.number]
-            best_value = result.value
-        values.append(best_value)
-    return values
-
-
 def _draw_spread(
     figure: Figure,
     quantities: Sequence[Quantity],
-    values_of: Callable[[Quantity], list[float]],
+    values_of: Callable[[Quantity], Array],
     **style: Any,
 ) -> None:
     """The mean and standard deviation over the studies, at each trial number."""

@@ -8,7 +8,7 @@ import numpy as np
 from upswing.acquisition.base import Acquisition
 from upswing.acquisition.optim.region import BatchConstraints
 from upswing.acquisition.optim.search import Effort, Search
-from upswing.numerics import Array
+from upswing.numerics import Array, progress
 
 Pick = Callable[[Search, Array], Array]
 """Chooses a point (d,) with a search, given the other points chosen so far (j, d)."""
@@ -30,6 +30,7 @@ def greedily(
     if constraints is not None and constraints.couples and size > 1:
         batch = _any_batch(search, size, constraints).reshape(size, -1)
     for j in range(size):
+        progress.report(j, size)
         batch[j] = pick(_for_member(search, batch, j, batch[:j], constraints), batch[:j])
     return batch
 

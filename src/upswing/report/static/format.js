@@ -20,8 +20,7 @@ function text(value, digits = 5) {
   if (!isNumber(value)) return value ?? "";
   const size = Math.abs(value);
   if (Number.isSafeInteger(value) && size < 1e12) return String(value);
-  if (size >= 1e9 || size < 1e-4)
-    return value.toExponential(digits - 1).replace(/\.?0*e\+?/, "e");
+  if (size >= 1e9 || size < 1e-4) return value.toExponential(digits - 1).replace(/\.?0*e\+?/, "e");
   return size >= 10 ** (digits - 1) ? value.toFixed(0) : String(Number(value.toPrecision(digits)));
 }
 
@@ -70,6 +69,10 @@ const noun = () => unit().toLowerCase();
 const idOf = (row) => (row.sheet ? `${row.id} of ${row.sheet}` : row.id);
 const nameOf = (row) => `${unit()} ${idOf(row)}`;
 const objectives = () => study.parts.layout.results.filter((result) => result.goal);
+/** The results, each with its place among them. */
+const shownResults = () => study.parts.layout.results.map((result, k) => ({ ...result, k }));
+const inState = (...states) => study.rows.filter((row) => states.includes(row.state));
+const lastReport = (row, k) => row.curve?.values[k]?.at(-1);
 const hasOnlyLimits = () => !objectives().length;
 const bestNumbers = () =>
   memo("best", [study.parts.standing], () => new Set(study.parts.standing.best));
@@ -88,12 +91,6 @@ const predictions = () =>
     [study.parts.model],
     () => new Map(study.parts.model?.predictions?.map((each) => [each.number, each])),
   );
-
-/** Larger is better. */
-function score({ goal, target }, value) {
-  const number = numeric(value);
-  return target != null ? -Math.abs(number - target) : goal === "maximize" ? number : -number;
-}
 
 function limitText({ min, max }) {
   if (min != null && max != null) return `${text(min)} to ${text(max)}`;
@@ -116,21 +113,19 @@ function misses(row, k) {
   const value = numeric(row.values[k]);
   const bound = row.bounds?.[k];
   if (isImpossible(row, k)) return false;
-  return (bound !== ">" && value < (min ?? -Infinity)) || (bound !== "<" && value > (max ?? Infinity));
+  return (
+    (bound !== ">" && value < (min ?? -Infinity)) || (bound !== "<" && value > (max ?? Infinity))
+  );
 }
 
 const isImpossible = (row, k) => row.impossible?.includes(study.parts.layout.results[k]?.name);
 
-/** Whether a trial's objective is a bound that leaves it open to be worse. */
-function mayBeWorse(row, k) {
-  const { goal } = study.parts.layout.results[k];
-  const bound = row.bounds?.[k];
-  return Boolean(bound) && bound !== { maximize: ">", minimize: "<" }[goal];
-}
-
 /** A result as text, with its sign if it is a bound. */
-const resultText = (row, k, digits = 5 + sharedDigits(study.parts.scales[k]?.range)) =>
-  (row.bounds?.[k] ?? "") + text(row.values[k], digits);
+const resultText = (
+  row,
+  k,
+  digits = 5 + sharedDigits(study.parts.figures[`progress ${k}`]?.y.range),
+) => (row.bounds?.[k] ?? "") + text(row.values[k], digits);
 
 /** A measured value, marked if it is impossible or misses a limit. */
 function measured(row, k, digits) {
@@ -152,7 +147,8 @@ function infeasibility(row) {
   if (any((each, k) => limitText(each) && !each.optional && row.values[k] == null))
     return "limit not measured";
   const isOpen = ({ min, max }, k) => ({ ">": max, "<": min })[row.bounds?.[k]] != null;
-  const fallsShort = ({ min, max }, k) => row.values[k] != null && (row.values[k] < min || row.values[k] > max);
+  const fallsShort = ({ min, max }, k) =>
+    row.values[k] != null && (row.values[k] < min || row.values[k] > max);
   return any(isOpen) || any(fallsShort) ? "limit not proven" : "infeasible";
 }
 

@@ -7,8 +7,18 @@ const SILENCE = 8000;
 const root = document.getElementById("page");
 const link = JSON.parse(root.dataset.link);
 link.isLive = Boolean(link.poll || link.script);
-/** When the feed was last heard and last had news, by this machine's clock; and its own time then. */
-const contact = { heard: null, changed: Date.now(), opened: Date.now(), now: null, failures: 0 };
+/**
+ * By this machine's clock: the time, and when the feed was last heard and last had news.
+ * `now` is the feed's own time then.
+ */
+const contact = Vue.reactive({
+  time: Date.now(),
+  heard: null,
+  changed: Date.now(),
+  opened: Date.now(),
+  now: null,
+  failures: 0,
+});
 
 async function unpacked(base64) {
   const letters = atob(base64),
@@ -18,7 +28,7 @@ async function unpacked(base64) {
 }
 
 /** Applies an update, or returns false if it starts after the version that the page has. */
-function receive({ feed, since, version, parts, count, rows }) {
+function receive({ feed, since, version, parts, patches, count, rows }) {
   if (since > 0 && (feed !== study.feed || since > study.version)) return false;
   if (feed === study.feed && version <= study.version) return true;
   // After a restart, the model stays until the new one is fitted, so the page does not collapse.
@@ -29,6 +39,10 @@ function receive({ feed, since, version, parts, count, rows }) {
   const kept = isSameStudy ? { model: study.parts.model } : {};
   const all = since === 0 ? [] : study.rows.slice(0, count);
   for (const row of rows) all[row.number] = row;
+  for (const [to, edits] of patches) {
+    if (to > study.version)
+      parts.figures = edits.reduce(edited, parts.figures ?? study.parts.figures);
+  }
   Object.assign(study, {
     feed,
     version,
@@ -39,9 +53,19 @@ function receive({ feed, since, version, parts, count, rows }) {
   return true;
 }
 
+/** A copy of a value after one edit: at its path a value, nothing, or a list's new tail. */
+function edited(old, [[key, ...path], ...edit]) {
+  const [value, start] = edit;
+  if (key === undefined) return start == null ? value : old.slice(0, start).concat(value);
+  const copy = { ...old, [key]: edited(old[key], [path, ...edit]) };
+  if (copy[key] === undefined) delete copy[key];
+  return copy;
+}
+
 async function fromServer() {
   const query = new URLSearchParams({ feed: study.feed, since: study.version });
   const response = await fetch(`${link.poll}&${query}`, { signal: AbortSignal.timeout(60000) });
+  if (!response.ok) throw new Error(response.statusText);
   return response.json();
 }
 
@@ -70,15 +94,14 @@ async function poll() {
     contact.failures++;
   }
   setTimeout(poll, contact.failures > 10 ? 3 * PAUSE : PAUSE);
-  show();
 }
 
 function isLost() {
-  const silence = Date.now() - Math.max(contact.heard ?? 0, contact.opened);
+  const silence = contact.time - Math.max(contact.heard ?? 0, contact.opened);
   return link.isLive && (contact.failures > 2 || silence > SILENCE);
 }
 
-function status() {
+function Status() {
   if (!link.isLive) return link.written && h("span.status", `Written ${moment(link.written)}`);
   const [state, words] = isLost()
     ? ["failed", "Lost touch"]
@@ -96,70 +119,45 @@ function status() {
   );
 }
 
-function trouble() {
+function Trouble() {
   if (!isLost())
     return study.parts.problem && h("p.notice.trouble", { role: "alert" }, study.parts.problem);
   const since = contact.heard ? ` since ${clock(contact.heard / 1000)}` : "";
-  const command = h("code", link.poll ? "upswing dashboard" : "upswing report --watch");
+  const command = h(
+    "code",
+    `upswing ${link.plotly ? "app" : link.poll ? "dashboard" : "report --watch"}`,
+  );
   return h(
     "p.notice.bad.trouble",
     { role: "alert" },
     "No word from ",
     command,
-    `${since}. This page catches up when it is back.`,
+    `${since}. This page catches up when it is back${link.plotly ? ", and you have opened its new address" : ""}.`,
   );
 }
 
-let isShowing = false;
+/** The top bar and the content of any page. */
+const frame = (home, nav, content) => [
+  h("header.top", h(".bar", home, h("nav", nav), Vue.h(Status)), Vue.h(Trouble)),
+  h("main", content),
+  Vue.h(Tooltip),
+];
 
-function show() {
-  // Patching can fire events, whose handlers must not patch in the middle of it.
-  if (isShowing) return queueMicrotask(show);
-  const { title, studies, layout } = study.parts;
-  const { nav, content } = studies
-    ? listPage()
-    : layout
-      ? studyPage()
-      : { content: !trouble() && h("p.note", "Loading…") };
-  const home = link.home
-    ? h("a.brand", { href: link.home }, "‹ Studies")
-    : h("span.brand", "Upswing");
-  document.title = title;
-  isShowing = true;
-  try {
-    patch(root, [
-      h("header.top", h(".bar", home, h("nav", nav), status()), trouble()),
-      h("main", h("h1", title), content),
-    ]);
-  } finally {
-    isShowing = false;
-  }
-}
-
-async function start() {
-  const library = document.getElementById("plotly").textContent;
-  const unpacking = library && unpacked(library);
+async function start(page) {
   receive(JSON.parse(await unpacked(document.getElementById("update").textContent)));
   const followAddress = () => {
     const named = location.hash.match(/^#trial-(\d+)$/);
-    choose(view, { trial: named && Number(named[1]) })();
+    view.trial = named && Number(named[1]);
   };
   addEventListener("hashchange", followAddress);
   followAddress();
+  const app = Vue.createApp(page);
+  app.config.errorHandler = (error) => reportError(error);
+  app.mount(root);
   if (link.isLive) {
     // A browser slows the timers of a hidden page, which is no fault of the feed's.
     document.addEventListener("visibilitychange", () => (contact.opened = Date.now()));
-    setInterval(show, 1000);
+    setInterval(() => (contact.time = Date.now()), 1000);
     poll();
   }
-  if (unpacking) {
-    await painted(); // Plotly takes a second to start, so the rest comes first.
-    document.head.append(
-      Object.assign(document.createElement("script"), { text: await unpacking }),
-    );
-    plotly = window.Plotly;
-    drawInTurn();
-  }
 }
-
-start();

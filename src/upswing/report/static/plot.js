@@ -1,81 +1,25 @@
-// Draws a figure with Plotly once it is near the screen, and keeps its zoom through updates.
+// Puts a chart on the screen with Plotly once it is near, and keeps its zoom through updates.
 //
-// A figure is {x, y, layers, isTurned}. An axis is {range, log, ticks, whole, title}, in the data's units.
-// An axis that shows a measured result has its index as `result`.
-// A layer is {dots}, {line} or {band}, each a list of points [x, y, trial number or text, low, high].
+// What a chart shows is decided in Python, where `visualization/chart.py` describes it. Here is only
+// the reader's view of it: its scales, its zoom, and the dots that fit.
 
 const MOST_DOTS = 600;
+const plotly = Vue.shallowRef(null);
 const plots = new Map();
-let plotly = null;
+/** The trial that the pointer is on, and where that is. */
+const pointer = Vue.reactive({ trial: null, x: 0, y: 0 });
 
-const nearScreen = new IntersectionObserver(
-  (entries) => {
-    for (const { target, isIntersecting } of entries) {
-      const plot = plots.get(target.dataset.plot);
-      if (plot?.element === target) plot.isNear = isIntersecting;
-    }
-    drawInTurn();
-  },
-  { rootMargin: "200px" },
-);
-const resized = new ResizeObserver((entries) => {
-  for (const { target } of entries) draw(plots.get(target.dataset.plot));
-});
 const darkness = matchMedia("(prefers-color-scheme: dark)");
-darkness.addEventListener("change", () => plots.forEach(draw));
+const isDark = Vue.ref(darkness.matches);
+darkness.addEventListener("change", () => (isDark.value = darkness.matches));
 
 /** The reader's choices for one plot, which outlast its element. */
 function plotState(key) {
-  if (!plots.has(key)) plots.set(key, { zoom: {} });
+  if (!plots.has(key)) plots.set(key, Vue.shallowReactive({ zoom: {} }));
   return plots.get(key);
 }
 
-function plot(key, label, figure, height) {
-  const state = plotState(key);
-  const patched = (element) => {
-    if (state.element !== element) adopt(state, element);
-    draw(Object.assign(state, { figure }));
-  };
-  const isZoomed = Object.keys(state.zoom).length > 0;
-  return h(
-    ".frame",
-    { key, class: height > 300 && "tall", style: height ? `flex-basis: ${height}px` : null },
-    h(".plot", { "data-plot": key, role: "img", "aria-label": label, unmanaged: true, patched }),
-    isZoomed && h("button.toggle.reset", { onclick: choose(state, { zoom: {} }) }, "Reset zoom"),
-  );
-}
-
-function adopt(state, element) {
-  if (state.element) {
-    for (const observer of [nearScreen, resized]) observer.unobserve(state.element);
-    plotly?.purge(state.element);
-  }
-  Object.assign(state, { element, inputs: null, drawn: null, isNear: false, isWired: false });
-  for (const observer of [nearScreen, resized]) observer.observe(element);
-  // Plotly would take a swipe for a zoom. It still gets a tap, as the click that follows it.
-  element.addEventListener("touchstart", (event) => event.stopPropagation(), {
-    capture: true,
-    passive: true,
-  });
-  element.addEventListener(
-    "mousedown",
-    () => {
-      state.isHeld = true;
-      addEventListener("mouseup", () => setTimeout(choose(state, { isHeld: false })), {
-        once: true,
-      });
-    },
-    true,
-  );
-}
-
-/** Draws what has come near the screen, with a pause after each plot for it to be painted. */
-async function drawInTurn() {
-  for (const state of [...plots.values()].filter(({ isNear }) => isNear && plotly)) {
-    draw(state);
-    await painted();
-  }
-}
+const plot = (id, label, chart, options) => Vue.h(Plot, { key: id, id, label, chart, ...options });
 
 /** A hidden page never paints, so this does not wait long. */
 const painted = () =>
@@ -84,127 +28,219 @@ const painted = () =>
     setTimeout(resolve, 300);
   });
 
-function draw(state) {
-  const { element } = state;
-  if (!plotly || !state.isNear || state.isHeld || !element.clientWidth) return;
-  const size = { width: element.clientWidth, height: element.clientHeight };
-  const inputs = JSON.stringify([
-    study.feed,
-    study.version,
-    size,
-    darkness.matches,
-    state.zoom,
-    state.log,
-    state.all,
-    view,
-  ]);
-  if (inputs === state.inputs) return;
-  const figure = inPlotlysTerms(state.figure(), state.zoom, size);
-  const drawn = JSON.stringify(figure);
-  if (drawn !== state.drawn) {
-    plotly.react(element, figure.data, figure.layout, {
-      displayModeBar: false,
-      showTips: false,
-      doubleClick: false,
-      showAxisRangeEntryBoxes: false,
-    });
-  }
-  if (!state.isWired) wire(state);
-  const hasOffScale = figure.data.some(({ marker }) => Array.isArray(marker?.symbol));
-  if (hasOffScale !== Boolean(state.hasOffScale)) queueMicrotask(show);
-  Object.assign(state, { inputs, drawn, hasOffScale, isWired: true });
+let loading = null;
+
+/** Plotly takes up to a second to start, so it waits for the first plot, and the rest is shown first. */
+async function loadPlotly() {
+  const script = document.createElement("script");
+  const packed = document.getElementById("plotly").textContent;
+  if (packed) script.text = (await Promise.all([unpacked(packed), painted()]))[0];
+  else script.src = link.plotly;
+  await new Promise((loaded) => {
+    document.head.append(Object.assign(script, { onload: loaded }));
+    if (packed) loaded();
+  });
+  plotly.value = window.Plotly;
 }
 
-function wire(state) {
-  const { element } = state;
-  element.on("plotly_hover", ({ points, event }) =>
-    showTooltip(element, points[0].customdata, event),
-  );
-  element.on("plotly_unhover", () => showTooltip(element, null));
-  element.on("plotly_click", ({ points }) => {
-    if (isNumber(points[0].customdata)) openTrial(points[0].customdata);
-  });
+/** New plots are drawn in turn, with a pause after each for it to be painted. */
+let turns = Promise.resolve();
+
+const Plot = {
+  props: ["id", "label", "chart", "height", "isTurned"],
+  setup(props) {
+    const state = plotState(props.id);
+    const element = Vue.ref();
+    loading ??= loadPlotly();
+    const own = Vue.reactive({ isNear: false, hasTurn: false, isHeld: false, width: 0, height: 0 });
+    const observers = [
+      new IntersectionObserver((entries) => (own.isNear = entries.at(-1).isIntersecting), {
+        rootMargin: "200px",
+      }),
+      new ResizeObserver(([{ contentRect }]) => {
+        Object.assign(own, { width: contentRect.width, height: contentRect.height });
+      }),
+    ];
+    Vue.onMounted(() => observers.forEach((each) => each.observe(element.value)));
+    Vue.onBeforeUnmount(() => {
+      observers.forEach((each) => each.disconnect());
+      plotly.value?.purge(element.value);
+    });
+    const figure = Vue.computed(() => inPlotlysTerms(props, state, own));
+    let drawn = null;
+    Vue.watchPostEffect(() => {
+      if (!plotly.value || !own.isNear || own.isHeld || !own.width) return;
+      if (!own.hasTurn) {
+        turns = turns.then(() => (own.hasTurn = true)).then(painted);
+      } else if (drawn !== figure.value) {
+        const options = { displayModeBar: false, showTips: false, doubleClick: false };
+        plotly.value.react(element.value, figure.value.data, figure.value.layout, options);
+        if (!drawn) wire(element.value, state);
+        drawn = figure.value;
+        state.hasOffScale = drawn.data.some((trace) => trace.hasOffScale);
+      }
+    });
+    const onMousedownCapture = () => {
+      own.isHeld = true;
+      addEventListener("mouseup", () => setTimeout(choose(own, { isHeld: false })), { once: true });
+    };
+    return () =>
+      h(
+        ".frame",
+        {
+          class: props.height > 300 && "tall",
+          style: props.height ? `flex-basis: ${props.height}px` : null,
+        },
+        Vue.h("div", {
+          ref: element,
+          class: "plot",
+          "data-plot": props.id,
+          role: "img",
+          "aria-label": props.label,
+          onMousedownCapture,
+          // Plotly would take a swipe for a zoom. It still gets a tap, as the click that follows.
+          onTouchstartCapturePassive: (event) => event.stopPropagation(),
+        }),
+        Object.keys(state.zoom).length > 0 &&
+          h("button.toggle.reset", { onClick: choose(state, { zoom: {} }) }, "Reset zoom"),
+      );
+  },
+};
+
+function wire(element, state) {
+  const trialAt = ([point]) => study.rows[point.customdata ?? point.data.meta?.trial]?.number;
+  const pointAt = (trial, { clientX = 0, clientY = 0 } = {}) => {
+    element.classList.toggle("pointing", trial != null);
+    Object.assign(pointer, { trial, x: clientX, y: clientY });
+  };
+  element.on("plotly_hover", ({ points, event }) => pointAt(trialAt(points), event));
+  element.on("plotly_unhover", () => pointAt(null));
+  element.on("plotly_click", ({ points }) => trialAt(points) != null && openTrial(trialAt(points)));
   element.on("plotly_doubleclick", choose(state, { zoom: {} }));
   element.on("plotly_relayout", (changes) => {
     for (const name of ["x", "y"]) {
       const { range, type } = element.layout[`${name}axis`];
       if (Object.keys(changes).some((change) => change.startsWith(`${name}axis.range`))) {
-        state.zoom = {
-          ...state.zoom,
-          [name]: range.map((end) => (type === "log" ? 10 ** end : end)),
-        };
+        const ends = range.map((end) => (type === "log" ? 10 ** end : end));
+        state.zoom = { ...state.zoom, [name]: ends };
       }
     }
-    show();
   });
 }
 
-function showTooltip(element, subject, event) {
-  const tooltip = document.getElementById("tooltip");
-  const row = isNumber(subject) && study.rows[subject];
-  element.classList.toggle("pointing", Boolean(row));
-  tooltip.hidden = subject == null || Boolean(study.rows[view.trial]);
-  if (tooltip.hidden) return;
-  patch(tooltip, row ? glance(row) : [subject]);
-  const beside = (at, size, room) =>
-    Math.max(8, at + 14 + size < room - 8 ? at + 14 : at - 14 - size);
-  tooltip.style.left = `${beside(event.clientX, tooltip.offsetWidth, innerWidth)}px`;
-  tooltip.style.top = `${beside(event.clientY, tooltip.offsetHeight, innerHeight)}px`;
+/** The meaning of each mark in some charts, which are shown under these keys. */
+function legend(keys, charts) {
+  const entries = charts.flatMap((chart) => chart.legend);
+  if (keys.some((key) => plotState(key).hasOffScale))
+    entries.push(["arrow", "var(--pruned)", "off the scale"]);
+  const distinct = new Map(entries.map((entry) => [entry[2], entry]));
+  return h(
+    ".legend",
+    [...distinct.values()].map(([sign, color, label]) =>
+      h("span", h("i", { class: sign, style: { color } }), label),
+    ),
+  );
 }
+
+/** The buttons that change a chart's scales, where that would make a difference. */
+function scaleTools(key, { x, y }) {
+  const state = plotState(key);
+  const axes = [x, y].filter(({ all }) => all);
+  const isLog = state.log ?? axes.some(({ log }) => log);
+  const hasWild = axes.some(({ all, range }) => all.some((end, j) => end !== range[j]));
+  return [
+    hasWild && toggle("Outliers", state.all, choose(state, { all: !state.all, zoom: {} })),
+    axes.some(({ log }) => log != null) &&
+      toggle("Log", isLog, choose(state, { log: !isLog, zoom: {} })),
+  ];
+}
+
+/** A card with a chart, its legend, and its buttons before any other tools. */
+const chartCard = (key, heading, label, chart, tools) =>
+  card(
+    key,
+    heading,
+    [scaleTools(key, chart), tools],
+    plot(key, label, chart),
+    legend([key], [chart]),
+  );
 
 const colour = (name) =>
   getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 /** Plotly reads tags in its labels. */
 const escaped = (words) =>
   words.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const shortened = (name) => (name.length > 40 ? `${name.slice(0, 39)}…` : name);
 
-/** An axis as it is shown: with a margin, or zoomed. */
-function scaled(axis, zoom) {
-  const [to, from] = axis.log ? [Math.log10, (at) => 10 ** at] : [Number, Number];
-  const [low, high] = (zoom ?? axis.range).map(to);
-  const margin = zoom ? 0 : (high - low) * (axis.margin ?? 0.05) || Math.abs(low) / 10 || 1;
+/** An axis as the reader has chosen it: with a margin or zoomed, and perhaps with its wild values. */
+function scaled(axis, choices, zoom) {
+  const log = axis.all ? axis.log != null && (choices.log ?? axis.log) : axis.log;
+  const isWidened = choices.all && axis.all;
+  const [to, from] = log ? [Math.log10, (at) => 10 ** at] : [Number, Number];
+  const [low, high] = (zoom ?? (isWidened || axis.range)).map(to);
+  const share = axis.margin ?? 0.025;
+  const margin = zoom ? 0 : high > low ? (high - low) * share : Math.abs(low) / 10 || 1;
   const ends = [low - margin, high + margin];
   return {
     ...axis,
+    log,
     ends,
+    ticks: axis.choices || (log && !zoom && !isWidened) ? axis.ticks : null,
     isZoomed: Boolean(zoom),
     /** Where a value lies, from 0 to 1 if it is in view. */
-    share: (value) =>
-      ((axis.log && value <= 0 ? -Infinity : to(value)) - ends[0]) / (ends[1] - ends[0]),
+    share: (value) => ((log && value <= 0 ? -Infinity : to(value)) - ends[0]) / (ends[1] - ends[0]),
     at: (share) => from(ends[0] + share * (ends[1] - ends[0])),
   };
 }
 
-function inPlotlysTerms(figure, zoom, size) {
-  const [across, up] = figure.isTurned ? ["y", "x"] : ["x", "y"];
-  const { x, y } = { [across]: scaled(figure[across], zoom.x), [up]: scaled(figure[up], zoom.y) };
-  const axis = ({ ends, log, ticks, whole, title, isZoomed, choices }, room) => {
-    const stride = Math.ceil((ticks?.length * (isZoomed ? 0 : 16)) / room) || 1;
-    const shown = (choices || (log && !isZoomed)) && ticks?.filter((_, k) => k % stride === 0);
-    return {
-      range: ends,
-      type: log ? "log" : "linear",
-      title: title && { text: title, standoff: 6, font: { size: 12 } },
-      ...(shown
-        ? { tickvals: shown.map(([at]) => at), ticktext: shown.map(([, label]) => escaped(label)) }
-        : { nticks: Math.round(room / 70) + 2 }),
-      ...(whole && !log && ends[1] - ends[0] < 12 && { dtick: Math.ceil((ends[1] - ends[0]) / 7) }),
-      exponentformat: "e",
-      minexponent: 6,
-      minorloglabels: "complete",
-      automargin: true,
-      zeroline: false,
-      gridcolor: colour("grid"),
-      showgrid: !choices,
-      ticklabelstandoff: 4,
-    };
+function axisOptions({ ends, log, ticks, whole, title, isZoomed, choices }, room) {
+  const stride = Math.ceil((ticks?.length * (isZoomed ? 0 : 16)) / room) || 1;
+  const shown = ticks?.filter((_, k) => k % stride === 0);
+  return {
+    range: [...ends],
+    type: log ? "log" : "linear",
+    title: title && { text: escaped(shortened(title)), standoff: 6, font: { size: 12 } },
+    ...(shown
+      ? { tickvals: shown.map(([at]) => at), ticktext: shown.map(([, label]) => escaped(label)) }
+      : { nticks: Math.round(room / 70) + 2 }),
+    ...(whole && !log && ends[1] - ends[0] < 12 && { dtick: Math.ceil((ends[1] - ends[0]) / 7) }),
+    exponentformat: "e",
+    minexponent: 6,
+    minorloglabels: "complete",
+    automargin: true,
+    zeroline: false,
+    gridcolor: colour("grid"),
+    showgrid: !choices,
+    ticklabelstandoff: 4,
   };
+}
+
+function inPlotlysTerms({ chart, isTurned }, state, { width, height }) {
+  void isDark.value; // The colours of the grid and the text follow it.
+  const [across, up] = isTurned ? ["y", "x"] : ["x", "y"];
+  const axes = {
+    [across]: scaled(chart[across], state, state.zoom.x),
+    [up]: scaled(chart[up], state, state.zoom.y),
+  };
+  const level = (axis, other) => (line) => ({
+    type: "line",
+    layer: "below",
+    opacity: 1,
+    [`${other}ref`]: "paper",
+    ...{ [`${other}0`]: 0, [`${other}1`]: 1, [`${axis}0`]: line[0], [`${axis}1`]: line[0] },
+    line: { color: line[2], dash: "dash", width: 1.25 },
+  });
   const layout = {
-    ...size,
-    xaxis: axis({ x, y }[across], (figure.isTurned ? 0.3 : 0.8) * size.width),
-    yaxis: axis({ x, y }[up], 1.3 * size.height),
+    width,
+    height,
+    xaxis: axisOptions(axes[across], (isTurned ? 0.3 : 0.8) * width),
+    yaxis: axisOptions(axes[up], 1.3 * height),
+    shapes: [
+      ...(chart[across].levels ?? []).map(level("x", "y")),
+      ...(chart[up].levels ?? []).map(level("y", "x")),
+    ],
     // Plotly draws everything twice if it has to widen a margin.
-    margin: { l: figure.y.title ? 60 : 44, r: 10, t: 6, b: figure.x.title ? 46 : 24 },
+    margin: { l: chart[up].title ? 60 : 44, r: 10, t: 6, b: chart[across].title ? 46 : 24 },
     showlegend: false,
     hovermode: "closest",
     hoverdistance: 16,
@@ -217,109 +253,78 @@ function inPlotlysTerms(figure, zoom, size) {
       color: colour("muted"),
     },
   };
-  const data = figure.layers
-    .flat()
-    .filter(Boolean)
-    .map((layer) => trace(layer, x, y, size, figure.isTurned));
-  return { layout, data: figure.isTurned ? data.map(turned) : data };
+  const data = Object.values(chart.traces).map((trace) => inView(trace, axes, width, height));
+  return { layout, data: isTurned ? data.map(turned) : data };
 }
 
 function turned({ x, y, error_y, marker, ...rest }) {
   const turn = (symbol) => symbol.replace("-down", "-left").replace("-up", "-right");
-  const symbol = marker && (Array.isArray(marker.symbol) ? marker.symbol.map(turn) : marker.symbol);
-  return { ...rest, x: y, y: x, error_x: error_y, marker: marker && { ...marker, symbol } };
+  const symbol = marker?.symbol.map(turn);
+  return {
+    ...rest,
+    x: y,
+    y: x,
+    error_x: error_y,
+    ...(marker && { marker: { ...marker, symbol } }),
+  };
 }
 
-/** What stands beside a trial's dot: an arrow for each bound, or "!" for an impossible result. */
-function flag(row, x, y, isTurned) {
-  if (!row) return "";
-  if (isImpossible(row, x.result) || isImpossible(row, y.result)) return "!";
-  const [across, up] = (isTurned ? [y, x] : [x, y]).map(({ result }) => row.bounds?.[result]);
-  return ({ ">": "→", "<": "←" }[across] ?? "") + ({ ">": "↑", "<": "↓" }[up] ?? "");
-}
-
-function trace(layer, x, y, size, isTurned) {
-  const color = colour(layer.colour);
+/** A trace as it fits the axes. The page names a trial under the pointer itself. */
+function inView({ name, ...trace }, { x, y }, width, height) {
+  if (trace.z) return structuredClone(trace);
+  if (trace.customdata || trace.meta?.trial != null)
+    trace.hoverinfo = study.rows.length ? "none" : "x+y";
   // Far outside the view, a browser may drop a whole line.
   const within = (value) =>
     Math.abs(y.share(value)) < 20 ? value : y.at(20 * Math.sign(y.share(value)));
-  if (layer.band) {
-    const outline = [
-      ...layer.band.map((p) => [p[0], p[3]]),
-      ...layer.band.toReversed().map((p) => [p[0], p[4]]),
-    ];
-    const ys = outline.map(([, value]) => within(numeric(value)));
-    return {
-      x: outline.map((p) => p[0]),
-      y: ys,
-      fill: "toself",
-      fillcolor: color,
-      mode: "none",
-      hoverinfo: "skip",
-    };
+  if (!trace.marker) {
+    const ys = trace.y.map(numeric).map((value) => (Number.isNaN(value) ? null : within(value)));
+    return { ...trace, y: ys };
   }
-  const points = layer.dots ? visible(layer.dots, x, y, size) : layer.line;
-  const common = {
-    x: points.map((p) => p[0]),
-    y: points.map((p) => (Number.isNaN(numeric(p[1])) ? null : within(numeric(p[1])))),
-    customdata: points.map((p) => p[2] ?? null),
-    hoverinfo: points.some((p) => p[2] != null) ? "none" : "skip",
-    opacity: layer.opacity ?? 1,
-  };
-  if (layer.line) {
-    return {
-      ...common,
-      mode: "lines",
-      line: { color, width: layer.width ?? 2, dash: layer.dash, shape: layer.shape },
-    };
-  }
-  const [symbol, open] = [layer.symbol ?? "circle", layer.hollow ? "-open" : ""];
-  const isCrowded = layer.dots.length > MOST_DOTS / 2;
-  const reach = (p, k) => (isNumber(p[k]) && !p.edge ? Math.abs(within(p[k]) - p[1]) : 0);
-  const flags = points.map((p) => flag(isNumber(p[2]) && study.rows[p[2]], x, y, isTurned));
+  const dots = visible(trace, x, y, width, height);
+  const of = (values) => dots.map(({ k }) => (Array.isArray(values) ? values[k] : values));
+  const reach = (lengths, sign) =>
+    dots.map((dot) => Math.abs(within(dot.y + sign * (dot.edge ? 0 : lengths[dot.k])) - dot.y));
+  const { marker, error_y: bars } = trace;
   return {
-    ...common,
-    mode: "markers",
-    ...(flags.some(Boolean) && {
-      mode: "markers+text",
-      text: flags,
-      textposition: "middle right",
-      textfont: { color: colour("ink"), size: 13 },
-    }),
+    ...trace,
+    x: dots.map((dot) => dot.x),
+    y: dots.map((dot) => dot.y),
+    customdata: trace.customdata && of(trace.customdata),
+    selectedpoints: trace.selectedpoints && dots.flatMap((dot, j) => (dot.isBest ? [j] : [])),
+    hasOffScale: dots.some((dot) => dot.edge),
     marker: {
-      color,
-      size: (layer.size ?? 8) * (isCrowded ? 0.6 : 1),
-      line: { color, width: layer.hollow ? 1.5 : 0 },
-      // Only a trace with dots off the scale has a list of symbols.
-      symbol: points.some((p) => p.edge)
-        ? points.map((p) => (p.edge ? `triangle-${p.edge}` : symbol) + open)
-        : symbol + open,
+      ...structuredClone(marker),
+      size: marker.size * (trace.x.length > MOST_DOTS / 2 ? 0.6 : 1),
+      symbol: of(marker.symbol).map((own, j) => (dots[j].edge ? `arrow-${dots[j].edge}` : own)),
     },
-    error_y: layer.bars && {
-      array: points.map((p) => reach(p, 4)),
-      arrayminus: points.map((p) => reach(p, 3)),
-      color: colour(layer.bars),
-      width: 0,
-      thickness: layer.thickness ?? 1.5,
+    error_y: bars && {
+      ...bars,
+      array: reach(bars.array, 1),
+      arrayminus: reach(bars.arrayminus, -1),
     },
   };
 }
 
 /** The dots to draw. Those off the scale wait at its edge, and of many that overlap, one stands for all. */
-function visible(dots, x, y, size) {
+function visible(trace, x, y, width, height) {
   const isInside = (share) => share >= 0 && share <= 1;
-  const placed = dots.flatMap((point) => {
-    const [u, v] = [x.share(numeric(point[0])), y.share(numeric(point[1]))];
-    if (Number.isNaN(u) || Number.isNaN(v)) return [];
-    if (isInside(u) && isInside(v)) return [point];
-    if (x.isZoomed || y.isZoomed) return [];
+  const best = new Set(trace.selectedpoints);
+  const unmeasured = trace.meta?.edge == null ? NaN : y.at(trace.meta.edge ? 0.97 : 0.03);
+  const dots = trace.x.flatMap((across, k) => {
+    const dot = { k, x: across ?? NaN, y: trace.y[k] ?? unmeasured, isBest: best.has(k) };
+    const [u, v] = [x.share(dot.x), y.share(dot.y)];
+    if (isInside(u) && isInside(v)) return [dot];
+    if (Number.isNaN(u) || Number.isNaN(v) || x.isZoomed || y.isZoomed) return [];
     const edge = isInside(v) ? (u < 0 ? "left" : "right") : v < 0 ? "down" : "up";
     const pinned = (axis, share, value) =>
-      isInside(share) ? value : axis.at(share < 0 ? 0.02 : 0.98);
-    return [Object.assign([pinned(x, u, point[0]), pinned(y, v, point[1]), point[2]], { edge })];
+      isInside(share) ? value : axis.at(share < 0 ? 0.01 : 0.99);
+    return [{ ...dot, x: pinned(x, u, dot.x), y: pinned(y, v, dot.y), edge }];
   });
-  if (placed.length <= MOST_DOTS) return placed;
-  const [across, down] = [size.width / 9, size.height / 9];
-  const cell = (p) => `${Math.round(x.share(p[0]) * across)} ${Math.round(y.share(p[1]) * down)}`;
-  return [...new Map(placed.map((point) => [cell(point), point])).values()];
+  dots.sort((a, b) => a.isBest - b.isBest);
+  if (dots.length <= MOST_DOTS) return dots;
+  const cell = (dot) =>
+    `${Math.round((x.share(dot.x) * width) / 9)} ${Math.round((y.share(dot.y) * height) / 9)}`;
+  const spaced = new Map(dots.map((dot) => [cell(dot), dot]));
+  return [...spaced.values()].sort((a, b) => a.isBest - b.isBest);
 }

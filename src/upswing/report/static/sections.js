@@ -1,54 +1,8 @@
-// The sections of a study's page, and the list of a database's studies.
+// The sections of a study's page, and the card that stands for a study in a list.
 
 const FIRST_PARAMS = 6;
 
-const card = (key, heading, tools, ...content) =>
-  h(".card", { key, "data-card": key }, h("header", h("h3", heading), h(".tools", tools)), content);
-const section = (id, heading, tools, ...content) =>
-  h(
-    "section",
-    { key: id, id },
-    heading && h("header", h("h2", heading), h(".tools", tools)),
-    content,
-  );
-const trialLink = (row) => h("button.link", { onclick: () => openTrial(row.number) }, nameOf(row));
-const legend = (entries) =>
-  h(
-    ".legend",
-    entries
-      .filter(Boolean)
-      .map(([sign, colour, label]) =>
-        h("span", h("i", { class: sign, style: `color: var(--${colour})` }), label),
-      ),
-  );
-
-const offScaleKey = (key) => plotState(key).hasOffScale && ["triangle", "pruned", "off the scale"];
-const infeasibleKey = (colour = "complete") =>
-  memo("infeasible", [study.rows], () => study.rows.some((row) => row.infeasible)) && [
-    "ring",
-    colour,
-    "infeasible",
-  ];
-const belowKey = (colour = "complete") =>
-  memo("below", [study.rows], () => study.rows.some((row) => row.below)) && [
-    "square",
-    colour,
-    "below the top fidelity",
-  ];
-const levelKeys = (...results) => [
-  results.some(({ target }) => isNumber(target)) && ["stroke dashed", "best", "target"],
-  results.some(limitText) && ["stroke dashed", "failed", "limit"],
-];
-const flagKeys = (...places) => {
-  const occurs = (name, test) =>
-    memo(`${name} ${places}`, [study.rows], () =>
-      study.rows.some((row) => places.some((k) => test(row, k))),
-    );
-  return [
-    occurs("bounds", (row, k) => row.bounds?.[k]) && ["arrow", "ink", "only a bound"],
-    occurs("impossible", isImpossible) && ["alert", "ink", "impossible"],
-  ];
-};
+const trialLink = (row) => h("button.link", { onClick: () => openTrial(row.number) }, nameOf(row));
 
 function tally(counts) {
   return STATES.filter((state) => counts[state]).map((state) =>
@@ -56,21 +10,14 @@ function tally(counts) {
   );
 }
 
-function studyPage() {
-  const sections = [
+/** The id, the label and the content of each section that has anything to show. */
+const studySections = () =>
+  [
     ["overview", "Overview", overview()],
     ["curves", "Curves", curves()],
     ["model", "Model", model()],
     ["list", `${unit()}s`, trials()],
-  ];
-  const present = sections.filter(([, , content]) => content);
-  const jump = ([id, label]) =>
-    h("button", { key: id, onclick: () => document.getElementById(id).scrollIntoView() }, label);
-  return {
-    nav: present.length > 1 && present.map(jump),
-    content: [introduction(), notices(), present.map(([, , content]) => content), trialDialog()],
-  };
-}
+  ].filter(([, , content]) => content);
 
 function introduction() {
   const {
@@ -85,7 +32,7 @@ function introduction() {
       h("b", costText(cost.spent)),
       isNumber(cost.limit) && cost.limit > 0 && ` of ${costText(cost.limit)}`,
     );
-  return h(
+  const head = h(
     ".introduction",
     h(
       "ul.goals",
@@ -100,12 +47,21 @@ function introduction() {
         facts(layout.attrs.map(([name, value]) => [name, String(value)])),
       ),
   );
+  return [head, notices(), remarks()];
+}
+
+/** What `upswing best` would remark on the table. */
+function remarks() {
+  const said = [...study.parts.layout.remarks, ...(study.parts.model?.remarks ?? [])];
+  const items = said.map((remark) => h("li", remark));
+  return said.length > 0 && h("ul.notice.remarks", { "aria-label": "Remarks", tabindex: 0 }, items);
 }
 
 function notices() {
-  const { scales, standing, totals } = study.parts;
+  const { figures, standing, totals } = study.parts;
+  const isMeasured = ({ k }) => figures[`progress ${k}`].traces["dots 0"].x.length > 0;
   const unmeasured = totals.counts.complete
-    ? shownResults().filter((each) => limitText(each) && !each.optional && !scales[each.k])
+    ? shownResults().filter((each) => limitText(each) && !each.optional && !isMeasured(each))
     : [];
   return [
     unmeasured.map(({ name }) =>
@@ -124,14 +80,54 @@ function overview() {
   if (!study.rows.length) return null;
   const progress = shownResults().map(progressCard);
   if (objectives().length > 1)
-    return section("overview", null, null, front(), h(".grid.wide", progress));
+    return section("overview", null, null, verdict(), front(), h(".grid.wide", progress));
   return section(
     "overview",
     null,
     null,
+    verdict(),
     h(".grid.lead", bestCard(), progress[0]),
     progress.length > 1 && h(".grid.wide", progress.slice(1)),
   );
+}
+
+/** What to make of the study so far, in plain sentences. */
+function verdict() {
+  const { comparison, advice = [] } = study.parts.model ?? {};
+  const picks = recommendations();
+  if (!picks.length && !comparison && !advice.length) return null;
+  return h(
+    ".card.verdict",
+    { id: "verdict" },
+    picks.length > 0 && h("p", recommendation(picks)),
+    comparison && h("p", comparison),
+    advice.length > 0 &&
+      h(
+        "ul",
+        advice.map((sentence) => h("li", sentence)),
+      ),
+  );
+}
+
+function recommendation([pick, ...others]) {
+  const row = study.rows[pick.number];
+  const chosen = study.parts.layout.params.flatMap((param, k) =>
+    param.role === "measured" || row.params[k] == null
+      ? []
+      : [`${param.name} = ${paramText(row.params[k], param)}`],
+  );
+  const expected = shownResults().flatMap(({ name, k }) =>
+    pick.values[k] ? [[name, " ", h("b", interval(pick.values[k]))]] : [],
+  );
+  return [
+    others.length ? `Of the ${others.length + 1} best trade-offs, the first is ` : "Use ",
+    trialLink(row),
+    chosen.length <= MOST_AT_A_GLANCE && `: ${chosen.join(", ")}`,
+    `. Expect${conditions() && `${conditions()},`} `,
+    expected.map((each, j) => [j === 0 ? "" : j < expected.length - 1 ? ", " : " and ", each]),
+    pick.chance != null && `. The chance of meeting every limit is ${percent(pick.chance)}`,
+    ".",
+  ];
 }
 
 function noBest() {
@@ -172,7 +168,8 @@ function bestCard() {
   const differs =
     pick &&
     layout.params.some(({ role }, k) => role !== "measured" && other.params[k] !== best.params[k]);
-  const feasible = hasOnlyLimits() && inState("complete").filter(isEligible).length;
+  const feasible =
+    hasOnlyLimits() && inState("complete").filter((row) => !row.infeasible && !row.below).length;
   const outcomes = shownResults().filter(({ goal }) => !goal);
   return card(
     "best",
@@ -220,57 +217,22 @@ function bestCard() {
   );
 }
 
-/** The buttons that change a plot's scale, where that would make a difference. */
-function scaleTools(key, ...scales) {
-  const state = plotState(key),
-    isLog = state.log ?? scales.some((scale) => scale?.log);
-  const hasWild = scales.some((scale) => scale?.all.some((end, j) => end !== scale.range[j]));
-  return [
-    hasWild && toggle("Outliers", state.all, choose(state, { all: !state.all, zoom: {} })),
-    scales.some(mayBeLog) && toggle("Log", isLog, choose(state, { log: !isLog, zoom: {} })),
-  ];
-}
-
-function progressCard(result) {
-  const { k, name } = result,
-    key = `progress ${k}`,
-    { counts, cost } = study.parts.totals,
-    scale = wholeScale(k);
+function progressCard({ k, name }) {
+  const { figures } = study.parts;
+  const key = `progress ${k}`;
+  const byCost = figures[`cost ${k}`];
   const switchAxis = () => {
     for (const each of shownResults()) plotState(`progress ${each.k}`).zoom = {};
-    choose(view, { byCost: !view.byCost })();
+    view.byCost = !view.byCost;
   };
-  const hasPruned = memo(key, [study.version, study.feed], () =>
-    inState("pruned").some((row) => standsAt(row, k) != null),
-  );
-  return card(
-    key,
-    name,
-    [scaleTools(key, scale), cost && toggle("By cost", view.byCost, switchAxis)],
-    plot(key, `${name} by ${noun()}`, () => progressFigure(k, plotState(key))),
-    legend([
-      counts.complete && ["disc", "complete", "complete"],
-      objectives().length > 1 && counts.complete && ["disc", "best", "Pareto front"],
-      belowKey(),
-      infeasibleKey(),
-      hasPruned && ["diamond", "pruned", "pruned, at its predicted end or last report"],
-      counts["partly measured"] && ["diamond", "pruned", "partly measured"],
-      ...["running", "pending"].map((state) => counts[state] && ["diamond ring", "running", state]),
-      counts.failed && ["cross", "failed", "failed"],
-      result.goal && counts.complete && ["stroke", "best", "best so far"],
-      ...levelKeys(result),
-      ...flagKeys(k),
-      offScaleKey(key),
-    ]),
-  );
+  const chart = (view.byCost && byCost) || figures[key];
+  const tools = byCost && toggle("By cost", view.byCost, switchAxis);
+  return chartCard(key, name, `${name} by ${noun()}`, chart, tools);
 }
 
 function front() {
   const names = objectives().map(({ name }) => name),
     { best } = study.parts.standing;
-  const pairs = names
-    .flatMap((_, second) => names.slice(0, second).map((_, first) => [first, second]))
-    .slice(0, 6);
   const picks = new Map(recommendations().map((pick) => [pick.number, pick]));
   const rows = memo("front rows", [study.version, study.feed], () =>
     [...new Set([...best, ...picks.keys()])].map((number) => study.rows[number]),
@@ -304,26 +266,11 @@ function front() {
       show: (row) => chance(row) != null && percent(chance(row)),
     },
   ];
-  const pair = ([first, second]) => {
-    const key = `front ${first} ${second}`;
-    return card(
-      key,
-      [names[second], h("small", " against "), names[first]],
-      scaleTools(key, wholeScale(first), wholeScale(second)),
-      plot(key, "Pareto front", () => frontFigure(first, second, plotState(key))),
-      legend([
-        ["disc", "best", "Pareto front"],
-        ["disc", "complete", "dominated"],
-        belowKey(),
-        infeasibleKey(),
-        ...levelKeys(objectives()[first], objectives()[second]),
-        ...flagKeys(first, second),
-        offScaleKey(key),
-      ]),
-    );
-  };
+  const pair = ([key, chart]) =>
+    key.startsWith("front") &&
+    chartCard(key, [chart.y.title, h("small", " against "), chart.x.title], "Pareto front", chart);
   return [
-    h(".grid.wide.fronts", pairs.map(pair)),
+    h(".grid.wide.fronts", Object.entries(study.parts.figures).map(pair)),
     names.length > 4 && h("p.note", "Only the first four objectives are drawn against each other."),
     rows.length
       ? table("front", columns.filter(Boolean), rows, { key: "result 0", sign: 1 })
@@ -339,29 +286,17 @@ function front() {
 }
 
 function curves() {
-  const rows = memo("curves", [study.rows, study.parts.standing], curveRows);
-  if (!rows.length) return null;
+  const { figures } = study.parts;
+  if (!figures["curves 0"]) return null;
   const all = memo("all curves", [study.rows], () => study.rows.filter((row) => row.curve).length);
-  const has = (state) => rows.some((row) => row.state === state) && ["stroke", state, state];
-  const cards = objectives().map(({ name }, k) => {
-    const key = `curves ${k}`;
-    return card(
-      key,
-      name,
-      scaleTools(key, study.parts.curveScales[k]),
-      plot(key, `Learning curves of ${name}`, () => curvesFigure(k, rows, plotState(key))),
-      legend([
-        ...["complete", "pruned", "running", "failed"].map(has),
-        rows.some((row) => bestNumbers().has(row.number)) && ["stroke", "best", "best"],
-        study.parts.model?.ends?.inSameUnits[k] && ["diamond ring", "pruned", "predicted end"],
-        offScaleKey(key),
-      ]),
-    );
-  });
+  const drawn = Object.values(figures["curves 0"].traces).filter(({ meta }) => meta).length;
+  const cards = objectives().map(({ name }, k) =>
+    chartCard(`curves ${k}`, name, `Learning curves of ${name}`, figures[`curves ${k}`]),
+  );
   return section(
     "curves",
     "Learning curves",
-    all > rows.length && h("small", `The latest ${LATEST_CURVES} of ${count(all)}, and the best`),
+    all > drawn && h("small", `${drawn} of ${count(all)}: the latest, and the best`),
     h(".grid.wide", cards),
   );
 }
@@ -389,20 +324,19 @@ function model() {
     .filter((param, rank) => showsAll || rank < FIRST_PARAMS || isZoomed(param))
     .sort((a, b) => order.indexOf(a.name) - order.indexOf(b.name));
   const label = (param) => paramName(byName.get(param.name) ?? param);
-  const heightFor = (param) => isTurned(param) && 40 + 17 * Math.min(param.choices.length, 32);
-  const slice = (param) =>
-    byName.has(param.name) &&
-    card(
-      param.name,
-      label(param),
-      null,
-      plot(
-        `slice ${k} ${param.name}`,
-        `${name} along ${param.name}`,
-        () => sliceFigure(k, param),
-        heightFor(byName.get(param.name)),
-      ),
-    );
+  const keyOf = (param) => `slice ${k} ${param.name}`;
+  const slice = (param) => {
+    const choices = byName.get(param.name)?.choices;
+    // Many or long choices are listed down the side.
+    const isTurned = choices?.join("  ").length > 36;
+    const height = isTurned && 40 + 17 * Math.min(choices.length, 32);
+    const chart = memo(keyOf(param), [param], () => ({
+      ...param.chart,
+      x: { ...param.chart.x, title: null }, // The card has it.
+    }));
+    const shown = plot(keyOf(param), `${name} along ${param.name}`, chart, { isTurned, height });
+    return card(param.name, label(param), null, shown);
+  };
   const stat = (value, words) => h("span", h("b", value), ` ${words}`);
   return section(
     "model",
@@ -430,9 +364,7 @@ function model() {
         "check",
         "How well it predicts",
         null,
-        plot(`check ${k}`, `Predictions of ${name} against its values`, () =>
-          checkFigure(k, check),
-        ),
+        plot(`check ${k}`, `Predictions of ${name} against its values`, check.chart),
         h(
           ".legend",
           stat(isNumber(check.explained) ? check.explained.toFixed(2) : check.explained, "R²"),
@@ -448,21 +380,15 @@ function model() {
       "p.note",
       `The estimate and its 95% interval, with the other parameters as in the ${noun()} that the model finds best${study.parts.layout.rules.length ? ", as far as the constraints allow" : ""}. The dots are all ${noun()}s, whatever their other settings.`,
     ),
-    legend([
-      ["stroke", "complete", "estimate"],
-      ["disc", "pruned", "complete"],
-      !hasOnlyLimits() && bestNumbers().size > 0 && ["disc", "best", "best"],
-      belowKey("pruned"),
-      infeasibleKey("pruned"),
-      totals.counts.pruned && ["diamond ring", "pruned", "pruned, at its predicted end"],
-      totals.counts.failed && ["cross", "failed", "failed"],
-      ...levelKeys(shownResults()[k]),
-    ]),
+    legend(
+      shown.map(keyOf),
+      shown.map(({ chart }) => chart),
+    ),
     h(".grid.narrow", shown.map(slice)),
     shown.length < params.length &&
       h(
         "button.toggle.more",
-        { onclick: choose(view, { allParams: true }) },
+        { onClick: choose(view, { allParams: true }) },
         `Show the other ${params.length - shown.length} parameters`,
       ),
   );
@@ -502,22 +428,15 @@ function trials() {
   );
 }
 
-function listPage() {
-  const entry = ({ name, results, counts, headline, active, problem }) =>
-    h(
-      "a.card.study",
-      { key: name, href: `page?${new URLSearchParams({ study: name })}` },
-      h("header", h("h2", name), active && h("small", moment(active))),
-      results && h("p.note", results.map(goalText).join(" · ")),
-      problem && h("p.caution", problem),
-      headline && h("p.hero", h("b", text(headline[0])), h("span", headline[1])),
-      !headline && !problem && h("p.hero", counts ? "No best trial yet" : "Loading…"),
-      counts && h("p.tally", tally(counts)),
-    );
-  const { studies } = study.parts;
-  return {
-    content: studies.length
-      ? h(".grid.narrow.studies", studies.toReversed().map(entry))
-      : h("p.note", "There is no study yet. It will appear here."),
-  };
+function studyCard({ name, results, counts, headline, active, problem }, href, title = name) {
+  return h(
+    "a.card.study",
+    { key: name, href },
+    h("header", h("h2", title), active && h("small", moment(active))),
+    results && h("p.note", results.map(goalText).join(" · ")),
+    problem && h("p.caution", problem),
+    headline && h("p.hero", h("b", text(headline[0])), h("span", headline[1])),
+    !headline && !problem && h("p.hero", counts ? "No best yet" : "Loading…"),
+    counts && h("p.tally", tally(counts)),
+  );
 }

@@ -20,15 +20,20 @@ function sorted(rows, column, sign) {
 }
 
 function table(id, columns, rows, firstOrder) {
-  if (!tables.has(id)) tables.set(id, { ...firstOrder, top: 0, rows: [] });
+  if (!tables.has(id)) tables.set(id, Vue.shallowReactive({ ...firstOrder, top: 0, rows: [] }));
   const state = tables.get(id);
   const column = columns.find(({ key }) => key === state.key) ?? columns[0];
   const ordered = memo(id, [rows, column.key, state.sign, study.parts.model], () =>
     sorted(rows, column, state.sign),
   );
   const order = `${column.key} ${state.sign} ${view.state}`;
-  const shift = ordered !== state.rows && order === state.order ? shiftOfTopRow(state, ordered) : 0;
-  Object.assign(state, { rows: ordered, order, top: state.top + shift });
+  const kept = Vue.toRaw(state); // Drawing the table must not call for drawing it again.
+  let shift = ordered !== kept.rows && order === kept.order ? shiftOfTopRow(kept, ordered) : 0;
+  Object.assign(kept, { rows: ordered, order, top: kept.top + shift });
+  const keepPlace = (element) => {
+    if (shift) element.scrollTop += shift;
+    shift = 0;
+  };
 
   const inView = Math.ceil(innerHeight / ROW_HEIGHT);
   const first = Math.max(
@@ -47,7 +52,7 @@ function table(id, columns, rows, firstOrder) {
         class: isText && "text",
         "aria-sort": isSorted ? (state.sign > 0 ? "ascending" : "descending") : null,
       },
-      h("button", { onclick: choose(state, { key, sign: isSorted ? -state.sign : 1 }) }, label),
+      h("button", { onClick: choose(state, { key, sign: isSorted ? -state.sign : 1 }) }, label),
     );
   };
   const line = (row, k) =>
@@ -58,7 +63,7 @@ function table(id, columns, rows, firstOrder) {
         "aria-rowindex": first + k + 2,
         class: bestNumbers().has(row.number) && id === "trials" && "best",
         "data-state": row.state,
-        onclick: () => getSelection().isCollapsed && openTrial(row.number),
+        onClick: () => getSelection().isCollapsed && openTrial(row.number),
       },
       columns.map(({ key, value, show, title, isText }) =>
         h(
@@ -68,15 +73,15 @@ function table(id, columns, rows, firstOrder) {
         ),
       ),
     );
-  const onscroll = ({ target }) => {
+  const onScroll = ({ target }) => {
     // A column never narrows, or it would jump as other rows scroll in.
     const cells = [...target.querySelectorAll("th")].map((cell) => [cell, cell.offsetWidth]);
     for (const [cell, width] of cells) cell.style.minWidth = `${width}px`;
-    choose(state, { top: target.scrollTop })();
+    state.top = target.scrollTop;
   };
   return h(
     ".card.scroll",
-    { key: id, id, onscroll, patched: (element) => shift && (element.scrollTop += shift) },
+    { key: id, id, onScroll, ...whenShown(keepPlace) },
     h(
       "table",
       { "aria-rowcount": ordered.length + 1 },
@@ -103,11 +108,11 @@ function shiftOfTopRow({ top, rows }, ordered) {
 }
 
 function idLink(row) {
-  const onclick = (event) => {
+  const onClick = (event) => {
     event.stopPropagation(); // It may stand in another trial's line.
     openTrial(row.number);
   };
-  return h("button.link", { onclick }, idOf(row));
+  return h("button.link", { onClick }, idOf(row));
 }
 
 const idColumn = () => ({

@@ -4,7 +4,7 @@ const MOST_AT_A_GLANCE = 8;
 
 /** Opens a trial or, with null, closes it. The address follows, so that it can be passed on. */
 function openTrial(number) {
-  document.getElementById("tooltip").hidden = true;
+  pointer.trial = null;
   if (location.protocol !== "about:") {
     // The first trial to be opened gets an entry in the history, so that Back only closes it.
     const isFirst = number != null && !history.state?.isForTrials;
@@ -15,7 +15,7 @@ function openTrial(number) {
     );
   }
   objectives().forEach((_, k) => (plotState(`curve ${k}`).zoom = {}));
-  choose(view, { trial: number })();
+  view.trial = number;
 }
 
 const paramName = ({ name, role }) => [name, role && h("span.badge", role)];
@@ -55,6 +55,17 @@ function neighbour(by) {
   return place < 0 ? study.rows[view.trial + by] : listed[place + by];
 }
 
+function Tooltip() {
+  const row = view.trial == null && study.rows[pointer.trial];
+  const side = (at, room, near, far) =>
+    at < room / 2 ? `${near}: ${at + 14}px` : `${far}: ${room - at + 14}px`;
+  const style = [
+    side(pointer.x, innerWidth, "left", "right"),
+    side(pointer.y, innerHeight, "top", "bottom"),
+  ].join(";");
+  return row && h("", { id: "tooltip", role: "tooltip", style }, glance(row));
+}
+
 function glance(row) {
   const settings = settingsOf(row, paramText),
     rest = settings.length - MOST_AT_A_GLANCE;
@@ -69,11 +80,11 @@ function glance(row) {
 
 function trialDialog() {
   const row = study.rows[view.trial];
-  const patched = (dialog) => (row ? dialog.open || dialog.showModal() : dialog.close());
+  const open = (dialog) => (row ? dialog.open || dialog.showModal() : dialog.close());
   const step = (by) => neighbour(by) && openTrial(neighbour(by).number);
-  const onkeydown = ({ key, target }) =>
+  const onKeydown = ({ key, target }) =>
     target.tagName !== "PRE" && { ArrowLeft: () => step(-1), ArrowRight: () => step(1) }[key]?.();
-  const button = (label, sign, onclick, isOff) =>
+  const button = (label, sign, onClick, isOff) =>
     h(
       "button.icon",
       {
@@ -81,7 +92,7 @@ function trialDialog() {
         "aria-label": label,
         title: label,
         "aria-disabled": isOff ? "true" : null,
-        onclick,
+        onClick,
       },
       sign,
     );
@@ -90,10 +101,10 @@ function trialDialog() {
     {
       id: "trial",
       "aria-labelledby": "trial-name",
-      patched,
-      onkeydown,
-      onclose: () => openTrial(null),
-      onclick: ({ target }) => target.tagName === "DIALOG" && openTrial(null),
+      ...whenShown(open),
+      onKeydown,
+      onClose: () => openTrial(null),
+      onClick: ({ target }) => target.tagName === "DIALOG" && openTrial(null),
     },
     row &&
       h(
@@ -112,6 +123,29 @@ function trialDialog() {
   );
 }
 
+/** One trial's learning curve by itself, and its way to its predicted end. */
+function ownCurve(row, k) {
+  const end = predictedEnd(row);
+  return memo(`own curve ${k}`, [row, study.parts.model], () => {
+    const { steps, values } = row.curve;
+    const color = colour(row.state === "failed" ? "failed" : "complete");
+    const traces = { own: { x: steps, y: values[k], mode: "lines+markers", line: { color } } };
+    if (steps.length > 30) traces.own.mode = "lines";
+    if (end?.step > steps.at(-1) && study.parts.model.ends.inSameUnits[k]) {
+      const [x, y] = [
+        [steps.at(-1), end.step],
+        [values[k].at(-1), end.values[k][0]],
+      ];
+      traces.lead = { x, y, mode: "lines", line: { color, dash: "dot" } };
+    }
+    const axis = (name) => {
+      const all = Object.values(traces).flatMap((trace) => trace[name].filter(isNumber));
+      return { range: all.length ? [Math.min(...all), Math.max(...all)] : [0, 1], margin: 0.05 };
+    };
+    return { x: { ...axis("x"), whole: true, title: "Step" }, y: axis("y"), traces };
+  });
+}
+
 function trialDetails(row) {
   const part = (heading, pairs) =>
     pairs?.some((pair) => pair && pair[1] != null) &&
@@ -120,7 +154,7 @@ function trialDetails(row) {
     row.state === "running" &&
     row.started &&
     link.isLive &&
-    Math.max(Date.now() / 1000 - row.started, 0);
+    Math.max(contact.time / 1000 - row.started, 0);
   return [
     row.reason && h("p.notice", { class: row.state === "failed" && "bad" }, row.reason),
     row.traceback &&
@@ -138,7 +172,7 @@ function trialDetails(row) {
           "section",
           { key: `curve ${k}` },
           h("h3", objectives().length > 1 ? `Learning curve of ${name}` : "Learning curve"),
-          plot(`curve ${k}`, "Learning curve", () => curvesFigure(k, [row], {})),
+          plot(`curve ${k}`, "Learning curve", ownCurve(row, k)),
           row.curve.count > row.curve.steps.length &&
             h(
               "p.note",

@@ -1,0 +1,297 @@
+"""What the API does with campaigns. Each answer is plain data, made by what the commands call."""
+
+import hashlib
+import math
+import threading
+from collections import defaultdict
+from collections.abc import Hashable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+import pydantic
+from pydantic import Field
+
+from upswing.app import setup
+from upswing.app.folder import Folder, Missing, Pair, text_in
+from upswing.campaign import Campaign, document, grid, sheets, writing
+from upswing.campaign.config import parse_toml
+from upswing.campaign.grid import Cell, Change, Grid
+from upswing.campaign.sheets import CellError
+from upswing.exceptions import CampaignError
+from upswing.numerics import progress
+from upswing.report.contents import Json
+from upswing.report.readers import stamp_of
+from upswing.report.remarks import collected_remarks
+from upswing.study.ask import MAX_BATCH
+
+MOST_CHANGES = 2000
+
+
+class Body(pydantic.BaseModel, extra="forbid", strict=True):
+    """The JSON of a request."""
+
+
+class NewCampaign(Body):
+    table: str
+    sections: dict[str, Any]
+    closed: bool = False
+
+
+class EditedCampaign(Body):
+    sections: dict[str, Any]
+    was: dict[str, Any]
+    keep: Literal["mine", "theirs"] | None = None
+    closed: bool = False
+
+
+class Changes(Body):
+    changes: list[Change] = Field(min_length=1, max_length=MOST_CHANGES)
+    closed: bool = False
+
+
+class Conditions(Body):
+    given: dict[str, Cell] = Field(default_factory=dict)
+
+
+class Order(Conditions):
+    n: int = Field(default=1, ge=1, le=MAX_BATCH)
+    seed: int = Field(default=0, ge=0)
+    candidates: str | None = None
+    append: bool = False
+    closed: bool = False
+    job: str | None = Field(default=None, max_length=100)
+
+
+class Settings(Body):
+    settings: list[dict[str, Cell]] = Field(min_length=1, max_length=MOST_CHANGES)
+
+
+class Cancelled(CampaignError):
+    """The planning of a batch was cancelled."""
+
+
+class Mistakes(CampaignError):
+    """The sections of a campaign are wrong. ``mistakes`` says at which fields."""
+
+    def __init__(self, error: CampaignError, sections: Json) -> None:
+        super().__init__(str(error))
+        self.mistakes = setup.mistakes(error, sections)
+
+
+class Job:
+    """The planning of one batch, which another request may watch or cancel."""
+
+    def __init__(self) -> None:
+        self.done = 0
+        self.total = 0
+        self.is_cancelled = False
+
+    def report(self, done: int, total: int) -> None:
+        if self.is_cancelled:
+            raise Cancelled("The batch was cancelled, and nothing was added.")
+        self.done = done
+        self.total = total
+
+
+class Campaigns:
+    """The campaigns of a folder. Any number of threads may use it."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._jobs: dict[str, Job] = {}
+        self._turns: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
+        """By table. Robots that write at once take turns, so that none has to start again."""
+        self._grid = lru_cache(maxsize=4)(self._read_grid)
+
+    def listed(self) -> list[Json]:
+        return [self._named(pair) for pair in self._folder.pairs()]
+
+    def file(self, name: str) -> Json:
+        pair = self._folder.pair(name)
+        sections = document.spelt_out(parse_toml(text_in(pair.file)))
+        return self._named(pair) | {"sections": sections}
+
+    def check(self, body: NewCampaign) -> Json:
+        """What is wrong with some sections and, if nothing is, what keeps the table from use."""
+        table = self._folder.file(body.table, sheets.SUFFIXES)
+        sections = _with_infinity(body.sections)
+        try:
+            campaign = self._checked(table, sections)
+        except Mistakes as error:
+            return {"mistakes": error.mistakes, "warnings": []}
+        try:
+            content = grid.with_all_columns(campaign, table, _content(table))
+            campaign.study(campaign.table_in(content, table.name))
+        except CampaignError as error:
+            return {"mistakes": [], "warnings": setup.mistakes(error, sections)}
+        return {"mistakes": [], "warnings": []}
+
+    def create(self, body: NewCampaign) -> Json:
+        """Write a campaign file beside a table and of its name. The table is made if need be."""
+        table = self._folder.file(body.table, sheets.SUFFIXES)
+        file = self._folder.file(table.with_suffix(".toml"), [".toml"])
+        if file.exists():
+            raise CampaignError(f"{file.name} exists, and was left as it is. Choose another name.")
+        if ":" in self._folder.name_of(table):
+            raise CampaignError("A campaign's name cannot hold a colon.")
+        sections = document.merged("", {}, _with_infinity(body.sections))
+        self._save(Pair("", file, table), b"", sections, body.closed)
+        return self.file(f"{self._folder.name_of(file)}:{table.name}")
+
+    def edit(self, name: str, body: EditedCampaign) -> Json:
+        pair = self._folder.pair(name)
+        content = sheets.content_of(pair.file)
+        was, wanted = _with_infinity(body.was), _with_infinity(body.sections)
+        sections = document.merged(sheets.text_of(content)[0], was, wanted, body.keep)
+        self._save(pair, content, sections, body.closed)
+        return self.file(pair.name)
+
+    def rows(self, name: str, known: str | None = None) -> Json:
+        """The table or, while its version is the known one, only that."""
+        pair = self._folder.pair(name)
+        found = self._grid(pair.name, (stamp_of(pair.file), stamp_of(pair.table)))
+        version = _version(pair, found)
+        return {"version": version} | ({} if version == known else _rows(found))
+
+    def change(self, name: str, body: Changes) -> Json:
+        pair = self._folder.pair(name)
+        campaign = self._folder.load(pair.file)
+        with self._turns[pair.table]:
+            changed = grid.save(campaign, pair.table, body.changes, pair.sheet, body.closed)
+        undo = [each.model_dump(exclude_defaults=True) for each in changed.undo]
+        table = {"version": _version(pair, changed.grid)} | _rows(changed.grid)
+        return {"ids": changed.ids, "undo": undo, "table": table}
+
+    def suggest(self, name: str, body: Order) -> Json:
+        pair = self._folder.pair(name)
+        campaign = self._folder.load(pair.file)
+        options = body.model_dump(exclude={"n", "append", "closed", "job"})
+        options["sheet"] = pair.sheet
+        if body.candidates is not None:
+            options["candidates"] = self._folder.file(body.candidates, sheets.SUFFIXES)
+        job = self._jobs.setdefault(body.job, Job()) if body.job else Job()
+        try:
+            with collected_remarks() as remarks, progress.watched(job.report):
+                if body.append:
+                    with self._turns[pair.table]:
+                        writing.check_writable(pair.table, body.closed or not pair.table.exists())
+                        plan = campaign.append(pair.table, body.n, closed=body.closed, **options)
+                else:
+                    results = pair.table if _content(pair.table).strip() else None
+                    plan = campaign.plan(results, body.n, **options)
+        finally:
+            self._jobs.pop(body.job or "", None)
+        batch = [
+            {"cells": {k: v for k, v in cells.items() if v is not None}, "predicted": record}
+            for cells, record in zip(plan.batch.rows, plan.batch.records, strict=True)
+        ]
+        if plan.written and plan.written.obstacle:
+            remarks.append(f"{pair.table.name} {plan.written.obstacle}.")
+            remarks.append(f"The batch is in {plan.written.path.name}.")
+        elif plan.written:
+            _give_ids(batch, Grid.read(campaign, pair.table, pair.sheet))
+        return {"batch": batch, "remarks": remarks}
+
+    def job(self, name: str, cancel: bool = False) -> Json:
+        if name not in self._jobs:
+            raise Missing("No such batch is being planned.")
+        job = self._jobs.get(name, Job())
+        job.is_cancelled |= cancel
+        return {"done": job.done, "total": job.total}
+
+    def best(self, name: str, body: Conditions) -> Json:
+        pair = self._folder.pair(name)
+        campaign = self._folder.load(pair.file)
+        with collected_remarks() as remarks:
+            study = campaign.study(Grid.read(campaign, pair.table, pair.sheet).table, review=True)
+            return {"best": campaign.recommended(study, body.given), "remarks": remarks}
+
+    def _named(self, pair: Pair) -> Json:
+        file, table = map(self._folder.name_of, (pair.file, pair.table))
+        return {"name": pair.name, "file": file, "table": table}
+
+    def _read_grid(self, name: str, stamps: Hashable) -> Grid:
+        pair = self._folder.pair(name)
+        return Grid.read(self._folder.load(pair.file), pair.table, pair.sheet)
+
+    def _checked(self, beside: Path, sections: Json) -> Campaign:
+        try:
+            return self._folder.campaign(beside, sections)
+        except CampaignError as error:
+            raise Mistakes(error, sections) from None
+
+    def _save(self, pair: Pair, old: bytes, sections: Json, closed: bool) -> None:
+        """The table gets any new column first, so the two files fit together at every moment."""
+        campaign = self._checked(pair.file, sections)
+        text = document.edited(sheets.text_of(old)[0], sections)
+        content = _content(pair.table)
+        wider = grid.with_all_columns(campaign, pair.table, content)
+        if wider != content:
+            writing.check_writable(pair.table, closed or not content)
+            writing.update(pair.table, content, wider)
+        writing.update(pair.file, old, text.encode())
+
+
+def _content(table: Path) -> bytes:
+    return sheets.content_of(table) if table.exists() else b""
+
+
+def _version(pair: Pair, found: Grid) -> str:
+    return hashlib.sha256(found.content + pair.file.read_bytes()).hexdigest()[:16]
+
+
+def _rows(found: Grid) -> Json:
+    config = found.campaign.config
+    is_read = not isinstance(found.reading, CampaignError)
+    experiments = [] if isinstance(found.reading, CampaignError) else found.reading
+    states = {}
+    for each in experiments:
+        is_whole = each.results.keys() >= config.objectives.keys() & set(config.result_columns)
+        state = "pending" if each.is_pending else "measured" if is_whole else "partly measured"
+        states[each.table.sheet.title, each.row[0]] = "failed" if each.failed else state
+
+    def column(name: str) -> Json:
+        parameter = config.parameters.get(name)
+        if parameter:
+            return {"name": name, "kind": "setting"} | parameter.model_dump(exclude_defaults=True)
+        if name in config.result_columns:  # A detail is a standard error, or the cost.
+            return {"name": name, "kind": "result" if name in config.measured else "detail"}
+        return {"name": name, "kind": "notes" if name == found.notes else "other"}
+
+    rows = [
+        {
+            "id": row.id,
+            "row": row.number,
+            "sheet": row.sheet if row.table.is_one_of_many else None,
+            "state": states.get((row.sheet, row.number), "left out" if is_read else None),
+            "cells": row.values,
+        }
+        for row in found.rows
+    ]
+    mistake: Json | None = None if is_read else {"message": str(found.reading)}
+    if mistake and isinstance(found.reading, CellError):
+        mistake |= {"row": found.reading.row, "column": found.reading.column}
+    columns = [column(name) for name in dict.fromkeys([*found.columns, found.notes])]
+    sheet_names = [part.sheet.title for part in found.table.parts if part.sheet.title]
+    return {"columns": columns, "rows": rows, "sheets": sheet_names, "mistake": mistake}
+
+
+def _give_ids(batch: list[Json], found: Grid) -> None:
+    """Each experiment is the last row with its settings that no later one has taken."""
+    rows = list(found.rows)
+    for each in reversed(batch):
+        setting = {name: each["cells"].get(name) for name in found.campaign.space}
+        row = next((r for r in reversed(rows) if r.values.items() >= setting.items()), None)
+        if row:
+            rows.remove(row)
+            each |= {"id": row.id, "row": row.number}
+
+
+def _with_infinity(value: Any, key: str = "") -> Any:
+    """JSON has no infinity, so an open end of a range comes as text."""
+    if isinstance(value, dict):
+        return {name: _with_infinity(each, name) for name, each in value.items()}
+    if key == "range" and isinstance(value, list):
+        return [{"inf": math.inf, "-inf": -math.inf}.get(str(end), end) for end in value]
+    return value
