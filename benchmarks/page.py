@@ -1,22 +1,25 @@
-"""The page of a long study: its size, how soon it opens, and what an update costs.
+"""The page of a long study: its size, how soon it opens, and what an update costs. Then the app.
 
-python -m benchmarks.page
+python -m benchmarks.page [page] [app]
 
 It needs Playwright, and Chromium on the PATH.
 """
 
+import argparse
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import median
 
+import numpy as np
+import pandas as pd
 from playwright.sync_api import Browser, Page, sync_playwright
 
 import upswing
@@ -30,6 +33,18 @@ DRAWN = """async () => {
     while (!document.querySelector(".plot .point")) await new Promise((go) => setTimeout(go, 20));
 }"""
 
+APP_ROWS = 200
+MIXTURE = Path(__file__).parents[1] / "examples/lab/campaign.toml"
+MOVES = 20
+MOVED = """async ([slider, value]) => {
+    const shown = () => slider.ariaValueText;  // It changes together with the results.
+    const [before, began] = [shown(), performance.now()];
+    slider.value = value;
+    slider.dispatchEvent(new Event("input"));
+    while (shown() === before) await new Promise((go) => setTimeout(go, 1));
+    return performance.now() - began;
+}"""
+
 
 def objective(trial: upswing.Trial, parameters: int, reports: int) -> float:
     loss = sum((trial.suggest_float(f"x{k}", 0, 1) - 0.3) ** 2 for k in range(parameters))
@@ -41,7 +56,8 @@ def objective(trial: upswing.Trial, parameters: int, reports: int) -> float:
 @contextmanager
 def command(folder: str, *arguments: str) -> Iterator["subprocess.Popen[str]"]:
     words = [sys.executable, "-m", "upswing", *arguments]
-    with subprocess.Popen(words, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(words, cwd=folder, text=True, **pipes) as process:
         try:
             yield process
         finally:
@@ -118,21 +134,88 @@ def measure(browser: Browser, folder: str, trials: int, *shape: int) -> dict[str
     return figures
 
 
+def mixture(folder: Path) -> None:
+    """The lab walk-through's campaign, with simulated rows."""
+    rng = np.random.default_rng(0)
+    a, b, c = rng.multinomial(100, rng.dirichlet([1, 1, 1], APP_ROWS)).T / 100
+    heat, is_water = rng.integers(20, 91, APP_ROWS), rng.random(APP_ROWS) < 0.5
+    peak = np.exp(-3 * (a - 0.5) ** 2 - 3 * (b - 0.3) ** 2 - ((heat - 68) / 35) ** 2)
+    table = {"A": a, "B": b, "C": c, "temperature": heat}
+    table["solvent"] = np.where(is_water, "water", "ethanol")
+    table["Yield (%)"] = rng.normal(85 * peak - 8 * is_water, 1.5).round(1)
+    table["viscosity"] = rng.normal(30 + 40 * a + 10 * b, 1).round(1)
+    pd.DataFrame(table).to_excel(folder / "c.xlsx", index=False)
+    shutil.copy(MIXTURE, folder / "c.toml")
+
+
+def trade_off(folder: Path) -> None:
+    x = np.random.default_rng(0).random((APP_ROWS, 8)).round(3)
+    table = pd.DataFrame(x, columns=[f"x{k}" for k in range(8)])
+    lines = [f"parameters.{name} = {{ low = 0, high = 1 }}" for name in table]
+    for name, centre in (("y", 0.3), ("z", 0.7)):
+        table[name] = ((x - centre) ** 2).sum(axis=1).round(3)
+        lines.append(f'objectives.{name} = "minimize"')
+    table.to_csv(folder / "c.csv", index=False)
+    (folder / "c.toml").write_text("\n".join(lines))
+
+
+CAMPAIGNS = {"A mixture with a limit, xlsx": mixture, "8 settings, 2 goals, CSV": trade_off}
+
+
+def measure_app(browser: Browser, folder: str, name: str) -> dict[str, float]:
+    """What a user waits for in a new process, each for the first time."""
+    CAMPAIGNS[name](Path(folder))
+    table = next(path.name for path in Path(folder).iterdir() if path.suffix != ".toml")
+    figures = {}
+    began = time.monotonic()
+    with command(folder, "app", "--no-browser", "--port", "0") as server:
+        address = f"{server.stdout.readline().strip()}&campaign=c.toml:{table}"
+        figures["`app` prints its address, s"] = time.monotonic() - began
+        page, figures["A campaign opens, s"] = opened(browser, address)
+
+        page.get_by_role("button", name="Explore").click()
+        slider = page.get_by_role("slider").first.element_handle()
+        page.locator("[data-plot=contour]").wait_for()
+        waits = [page.evaluate(MOVED, [slider, (k + 0.8) / MOVES]) for k in range(MOVES)]
+        figures["A slider answers, median ms"] = median(waits)
+        figures["The slowest of 20 moves, ms"] = max(waits)
+
+        page.get_by_role("button", name="Plan").click()
+        page.get_by_label("Experiments").fill("8")
+        began = time.monotonic()
+        page.keyboard.press("Enter")
+        page.wait_for_function("() => document.querySelector('#batch')")
+        figures["A batch of 8, s"] = time.monotonic() - began
+        page.close()
+    return figures
+
+
+def by_column(heading: str, columns: dict[str, dict[str, float]]) -> Iterator[dict]:
+    for label in next(iter(columns.values())):
+        yield {heading: label} | {head: column[label] for head, column in columns.items()}
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("tables", nargs="*", default=["page", "app"])
+    tables = parser.parse_args().tables
     upswing.logging.set_verbosity(upswing.logging.ERROR)
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-        columns = {}
-        for study in STUDIES:
+
+        def in_a_folder(work: Callable[..., dict[str, float]], *inputs: object) -> dict[str, float]:
             with tempfile.TemporaryDirectory() as folder:
-                columns["{:,}; {}; {}".format(*study)] = figures = measure(browser, folder, *study)
-    rows = (
-        {"Trials; parameters; reports of each": label}
-        | {head: column[label] for head, column in columns.items()}
-        for label in figures
-    )
-    records.keep("page", rows)
+                return work(browser, folder, *inputs)
+
+        if "page" in tables:
+            columns = {
+                "{:,}; {}; {}".format(*each): in_a_folder(measure, *each) for each in STUDIES
+            }
+            records.keep("page", by_column("Trials; parameters; reports of each", columns))
+        if "app" in tables:
+            columns = {name: in_a_folder(measure_app, name) for name in CAMPAIGNS}
+            records.keep("app", by_column(f"With {APP_ROWS} rows", columns))
 
 
 if __name__ == "__main__":

@@ -2,18 +2,19 @@
 
 import math
 import sys
+from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
-from oracles import run, until
+from oracles import bowl, run, unit_point, until
 from playwright.sync_api import expect
 
 import upswing
 from upswing import Measurement, Metric, Problem
 from upswing.report import render
 from upswing.report.feed import Feed
-from upswing.report.page import assemble
+from upswing.report.page import as_json, assemble
 from upswing.samplers import RandomSampler
 
 TAG = "</script><img src=x onerror=alert(1)><a href='x'>é</a>"
@@ -84,6 +85,9 @@ def column(page, table, heading):
 def test_on_a_laptop_points_lead_to_trials_tables_sort_and_text_stays_text(page, study, address):
     page.goto(address)
     expect(page.locator("h1")).to_have_text(TAG)
+    expect(drawn(page, "front 0 1").locator(".xtitle, .ytitle")).to_have_count(2)
+    assert page.locator("#front th", has_text="of sixty").bounding_box()["x"] < 1000
+    expect(page.locator("#model > .legend")).to_contain_text("failed")
     page.mouse.move(*(place := middle(drawn(page, "front 0 1").locator(".point").last)))
     last = study.best_trials[-1]
     expect(page.locator("#tooltip")).to_contain_text(f"Trial {last.number}")
@@ -237,3 +241,78 @@ def test_a_viewer_that_runs_no_script_gets_the_gist():
     study = run(lambda trial: np.float32(trial.suggest_int(TAG, 3, 3)), 2)
     gist = BeautifulSoup(render(study), "html.parser").noscript.pre.text
     assert gist == f"2 complete\nBest: trial 0, with value = 3.0, {TAG} = 3"
+
+
+def test_a_few_diverged_trials_bring_no_caution_but_noise_does(rng):
+    def check(objective):
+        feed = Feed("")
+        feed.take(run(objective, 30, sampler=RandomSampler(0)).snapshot())
+        feed.fit(wait=True)
+        found = feed.since()["parts"]["model"]["results"][0]["check"]
+        return found["isPoor"], found["diverged"]
+
+    def diverging(loss):
+        return lambda trial: loss(trial) * (1e4 * trial.number if trial.number % 13 == 5 else 1)
+
+    assert check(diverging(lambda trial: 1 + bowl(trial))) == (False, 2)
+    assert check(diverging(lambda trial: 1 + 0 * bowl(trial) + rng.random())) == (True, 2)
+
+
+def test_a_table_is_shown_with_its_remarks_and_notes(page, cli, tmp_path):
+    (tmp_path / "c.toml").write_text(
+        "parameters.x = { low = 0, high = 1 }\n"
+        'objectives.y = { direction = "maximize", range = [0, 100] }'
+    )
+    (tmp_path / "t.csv").write_text("x,y,note\n0.1,10,\n0.2,573,<b>cloudy\n0.3,>55,\n,4,\n")
+    remarks = [line for line in cli("best", "c.toml", "t.csv")[1].splitlines() if "Row " in line]
+    cli("report", "c.toml", "t.csv")
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.get_by_label("Remarks").locator("li")).to_have_text(remarks)
+    assert len(remarks) == 2
+    expect(page.locator("#trials tr", has_text="573")).to_contain_text("<b>cloudy")
+
+
+def test_a_followed_page_keeps_its_plots_through_new_fits_and_a_restart(page):
+    def objective(trial):
+        """At first the last parameters matter most, and later the first."""
+        x = unit_point(trial, 12)
+        return sum(x[6:]) if trial.number < 20 else 50 * sum(x[:6])
+
+    study = run(objective, 20, sampler=RandomSampler(0))
+    feeds = []
+
+    def serve(is_fitted, is_restarted):
+        feed = Feed("s", is_local=True) if is_restarted else feeds[-1]
+        feed.take(study.snapshot())
+        if is_fitted:
+            feed.fit(wait=True)
+        feeds.append(feed)
+
+    def answer(route):
+        query = dict(parse_qsl(urlsplit(route.request.url).query))
+        update = feeds[-1].since(int(query["since"]) if query.get("feed") == feeds[-1].name else 0)
+        html = assemble(update, {"poll": "?", "home": "/"}) if not query else None
+        route.fulfill(body=html or as_json(update), content_type="text/html")
+
+    serve(is_fitted=True, is_restarted=True)
+    page.route("http://localhost/**", answer)
+    page.goto("http://localhost/")
+    names = page.locator(".narrow h3")
+    zoomed = names.last.inner_text()
+    plot = drawn(page, f"slice 0 {zoomed}")
+    plot.evaluate("plot => Plotly.relayout(plot, {'xaxis.range': [0.2, 0.4]})")
+    study.optimize(objective, 40)
+    serve(is_fitted=True, is_restarted=False)
+    expect(names.first).to_have_text("x0")
+    order = names.all_inner_texts()
+    assert (zoomed in order, order) == (True, sorted(order, key=lambda name: int(name[1:])))
+    assert plot.evaluate("plot => plot.layout.xaxis.range") == [0.2, 0.4]
+
+    scroll = page.evaluate("scrollY")
+    study.optimize(objective, 1)
+    serve(is_fitted=False, is_restarted=True)
+    expect(page.locator(".tally")).to_have_text("61 complete")
+    assert (names.all_inner_texts(), page.evaluate("scrollY")) == (order, scroll)
+    study.optimize(objective, 2)
+    serve(is_fitted=False, is_restarted=False)
+    expect(drawn(page, "progress 0").locator(".point")).to_have_count(63)

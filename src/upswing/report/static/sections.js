@@ -370,6 +370,7 @@ function model() {
           stat(isNumber(check.explained) ? check.explained.toFixed(2) : check.explained, "R²"),
           stat(text(check.error, 3), "typical error"),
           stat(percent(check.covered), "inside their 95% intervals"),
+          check.diverged > 0 && stat(check.diverged, "wildly poor, and not counted"),
         ),
       ),
     ),
