@@ -1,10 +1,12 @@
 """A quick pass through every part of an installed Upswing, for other versions and platforms."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import pytest
 from scipy import stats
@@ -106,6 +108,32 @@ def test_the_commands_tune_a_program():
     assert "Usage" in command("run", "--help")
     assert "Missing argument 'CAMPAIGN" in command("run", status=2)
     assert "--jobs" in command("run", "c.toml", "--jobs", "0", "--", "{x}", status=2)
+
+
+def test_the_app_serves_its_page_and_edits_both_files():
+    Path("c.toml").write_text(f"# Kept\n{CAMPAIGN}")
+    words = [sys.executable, "-m", "upswing", "app", "--no-browser", "--port", "0"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as app:
+        try:
+            address = app.stdout.readline().strip()
+
+            def ask(method, path, body=None):
+                url = address.replace("/?", f"/api/campaigns/c{path}?")
+                with urlopen(
+                    Request(url, body and json.dumps(body).encode(), method=method)
+                ) as got:
+                    return json.load(got)
+
+            with urlopen(address) as page:
+                assert b"var Vue" in page.read()
+            was = ask("GET", "")["sections"]
+            ask("PUT", "", {"was": was, "sections": was | {"outcomes": {"mass": {"max": 1}}}})
+            [row] = ask("POST", "/suggest", {"append": True})["batch"]
+            ask("POST", "/rows", {"changes": [{"id": row["id"], "cells": {"loss": 7}}]})
+        finally:
+            app.kill()
+    assert Path("c.toml").read_text().startswith("# Kept")
+    assert Path("c.csv").read_text().endswith(",7,\n")
 
 
 def test_the_commands_work_on_tables():

@@ -33,7 +33,7 @@ html_copy_source = False
 
 CONTENTS = {
     "Studies": ["guide", "features", "storage", "report", "optuna", "recipes"],
-    "Campaigns": ["lab", "command", "init", "appending", "run"],
+    "Campaigns": ["lab", "app", "command", "init", "appending", "run"],
     "How it works": ["method", "engine", "architecture", "format", "bibliography"],
     "Measurements": ["benchmarks", "paper"],
     "API reference": [

@@ -20,7 +20,7 @@ from starlette.types import ASGIApp
 from upswing.report.feed import Feed
 from upswing.report.page import assemble
 from upswing.report.readers import Reader
-from upswing.report.shelf import NoSuchStudy, Shelf
+from upswing.report.shelf import Shelf
 
 ADDRESS = "127.0.0.1"
 HEADERS = {
@@ -43,6 +43,7 @@ class Dashboard:
         self._shelf = Shelf(reader)
         self._lock = threading.Lock()
         names = self._shelf.names()
+        self._known = set(names)
         if len(names) == 1:  # Its page is about to be opened, so get that ready.
             self._update({"study": names[0]})
             self._page({"study": names[0]})
@@ -65,15 +66,21 @@ class Dashboard:
             if not self._lock.acquire(timeout=_PATIENCE):
                 raise HTTPException(503, "The database does not answer.")
             try:
+                self._check_known(request.query_params.get("study"))
                 response = answer(request.query_params)
-            except NoSuchStudy as error:
-                raise HTTPException(404, str(error)) from None
             finally:
                 self._lock.release()
             response.headers.update(HEADERS)
             return response
 
         return endpoint
+
+    def _check_known(self, name: str | None) -> None:
+        """A study that has gone since keeps its page, which says so."""
+        if name is not None and name not in self._known:
+            self._known.update(self._shelf.names())
+            if name not in self._known:
+                raise HTTPException(404, "There is no such study.")
 
     def _start(self, query: Mapping[str, str]) -> Response:
         """The only study, or else the list."""
@@ -89,7 +96,6 @@ class Dashboard:
             title = self._title
             link = {"poll": "update?"}
         else:
-            self._shelf.feed(title)  # Refuses an unknown study.
             link = {"poll": f"update?{urlencode({'study': title})}", "home": "page"}
         return Response(assemble(Feed(title, is_local=True).since(), link), media_type="text/html")
 
@@ -100,10 +106,13 @@ class Dashboard:
 def listen(port: int) -> socket.socket:
     """A socket on this machine alone. Port 0 takes any that is free."""
     try:
-        return socket.create_server((ADDRESS, port))
+        listening = socket.create_server((ADDRESS, port))
     except OSError as error:
         cause = os.strerror(error.errno or 0)
         raise OSError(f"Port {port} cannot be used: {cause}. Choose another with --port.") from None
+    # Otherwise a short answer waits 40 ms for its header to be acknowledged.
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listening
 
 
 def serve(app: ASGIApp, listening: socket.socket) -> None:

@@ -210,9 +210,9 @@ def test_the_profiler_keeps_a_mixture_and_its_rules_and_agrees_with_predict(api)
     cells = zip(
         traces["surface"]["x"], traces["surface"]["z"][9], traces["limits"]["z"][9], strict=True
     )
-    for a, viscosity, chance in cells:
+    for a, viscosity, risk in cells:
         assert (viscosity is None) == (a > 0.8)
-        assert viscosity is None or (chance > 0.5) == (viscosity < 55)
+        assert viscosity is None or (risk < 0.5) == (viscosity < 55)
 
 
 def test_the_command_prints_its_address_opens_it_once_and_listens_here_only(

@@ -166,7 +166,11 @@ def test_on_a_dark_tablet_sliders_keep_a_mixture_and_studies_are_overlaid(browse
         page.get_by_role("slider", name="A", exact=True).press("PageUp")
         expect(page.locator("[data-result=viscosity] output")).not_to_have_text(before)
         assert sum(float(box.input_value()) for box in boxes) == pytest.approx(1)
-        expect(page.locator("#contour .contourlayer .contour")).to_have_count(2)
+        page.locator("[data-plot=contour]").scroll_into_view_if_needed()
+        surface, veil = (page.locator(".contourlayer .contour").nth(k) for k in (0, 1))
+        whole, grey = surface.bounding_box(), veil.locator(".contourfill path").bounding_box()
+        assert grey["y"] == pytest.approx(whole["y"], abs=2)  # Much A makes it too viscous.
+        assert grey["height"] < 0.7 * whole["height"]
         assert page.evaluate("document.documentElement.scrollWidth") == 768
 
         page.get_by_role("link", name="Upswing").tap()

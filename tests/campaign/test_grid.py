@@ -221,8 +221,10 @@ def test_a_key_that_both_have_changed_is_a_conflict():
         assert document.merged(theirs, was, mine, keep)["parameters"]["a"]["high"] == high
 
 
-def test_a_file_of_dotted_keys_takes_a_new_entry():
-    text = 'parameters.x = { low = 0, high = 1 }\nobjectives.y = "minimize"'
+def test_a_file_of_dotted_keys_takes_changes():
+    text = "".join(f"parameters.{name} = {{ low = 0, high = 1 }}\n" for name in ("x", "a.b"))
+    text += 'objectives.y = "minimize"'
     sections = document.spelt_out(tomllib.loads(text)) | {"outcomes": {"z": {"max": 1}}}
+    sections["parameters"]["a.b"]["high"] = 2
     sections["parameters"]["w"] = {"choices": [1, 2]}
     assert document.spelt_out(tomllib.loads(document.edited(text, sections))) == sections

@@ -334,6 +334,25 @@ def test_a_stored_study_is_copied_only_when_its_log_has_grown(sqlite_url, monkey
     assert len(copies) == 2
 
 
+def test_the_trial_of_a_worker_that_has_gone_silent_stops_showing_as_running(sqlite_url, tmp_path):
+    reader, feed = DatabaseReader(lambda: RDBStorage(sqlite_url), None, None), Feed("")
+    states = []
+
+    def look():
+        states.append([row["state"] for row in followed(reader, feed)["rows"]])
+
+    def objective(trial):
+        look()
+        with closing(sqlite3.connect(tmp_path / "study.db")) as database, database:
+            database.execute("UPDATE upswing_leases SET due = 0")
+        look()
+        return 1
+
+    opened(RDBStorage(sqlite_url, heartbeat_interval=600)).optimize(objective, 1)
+    look()
+    assert states == [["running"], ["discarded"], ["complete"]]
+
+
 def test_a_database_is_awaited_and_may_be_made_anew(sqlite_url, tmp_path):
     reader, feed = DatabaseReader(lambda: RDBStorage(sqlite_url), None, None), Feed("")
     assert follow(reader, None, feed) == "study.db has no study."

@@ -15,9 +15,12 @@ from pydantic import Field
 from upswing.app import setup
 from upswing.app.folder import Folder, Missing, Pair, text_in
 from upswing.campaign import Campaign, document, grid, sheets, writing
-from upswing.campaign.config import parse_toml
+from upswing.campaign.campaign import Plan
+from upswing.campaign.choices import as_cell
+from upswing.campaign.config import Config, parse_toml
 from upswing.campaign.grid import Cell, Change, Grid
 from upswing.campaign.sheets import CellError
+from upswing.campaign.xlsx import CannotAppend
 from upswing.exceptions import CampaignError
 from upswing.numerics import progress
 from upswing.report.contents import Json
@@ -135,7 +138,8 @@ class Campaigns:
             raise CampaignError(f"{file.name} exists, and was left as it is. Choose another name.")
         if ":" in self._folder.name_of(table):
             raise CampaignError("A campaign's name cannot hold a colon.")
-        sections = document.merged("", {}, _with_infinity(body.sections))
+        in_order = dict.fromkeys(Config.model_fields) | _with_infinity(body.sections)
+        sections = document.merged("", {}, in_order)
         self._save(Pair("", file, table), b"", sections, body.closed)
         return self.file(f"{self._folder.name_of(file)}:{table.name}")
 
@@ -173,25 +177,21 @@ class Campaigns:
         job = self._jobs.setdefault(body.job, Job()) if body.job else Job()
         try:
             with collected_remarks() as remarks, progress.watched(job.report):
-                if body.append:
-                    with self._turns[pair.table]:
-                        writing.check_writable(pair.table, body.closed or not pair.table.exists())
-                        plan = campaign.append(pair.table, body.n, closed=body.closed, **options)
-                else:
+                if not body.append:
                     results = pair.table if _content(pair.table).strip() else None
-                    plan = campaign.plan(results, body.n, **options)
+                    batch = _batch(campaign.plan(results, body.n, **options))
+                    return {"batch": batch, "remarks": remarks}
+                with self._turns[pair.table]:
+                    writing.check_writable(pair.table, body.closed or not pair.table.exists())
+                    plan = campaign.append(pair.table, body.n, closed=body.closed, **options)
+                    found = Grid.read(campaign, pair.table, pair.sheet)
         finally:
             self._jobs.pop(body.job or "", None)
-        batch = [
-            {"cells": {k: v for k, v in cells.items() if v is not None}, "predicted": record}
-            for cells, record in zip(plan.batch.rows, plan.batch.records, strict=True)
-        ]
         if plan.written and plan.written.obstacle:
-            remarks.append(f"{pair.table.name} {plan.written.obstacle}.")
-            remarks.append(f"The batch is in {plan.written.path.name}.")
-        elif plan.written:
-            _give_ids(batch, Grid.read(campaign, pair.table, pair.sheet))
-        return {"batch": batch, "remarks": remarks}
+            raise CannotAppend(
+                f"{plan.written.obstacle}, so the batch is in {plan.written.path.name}"
+            )
+        return {"batch": _with_ids(_batch(plan), found), "remarks": remarks}
 
     def job(self, name: str, cancel: bool = False) -> Json:
         if name not in self._jobs:
@@ -233,6 +233,14 @@ class Campaigns:
         writing.update(pair.file, old, text.encode())
 
 
+def warm_up() -> None:
+    """Plan a small batch. The first loads compiled code, for which no user should have to wait."""
+    parameters = {"x": {"low": 0, "high": 1}, "kind": {"choices": ["a", "b"]}}
+    campaign = Campaign(parameters=parameters, objectives={"y": "maximize"})
+    table = campaign.table_in(b"x,kind,y\n0,a,1\n0.3,b,3\n0.6,a,4\n1,b,2\n", "")
+    campaign.plan(table, 2)
+
+
 def _content(table: Path) -> bytes:
     return sheets.content_of(table) if table.exists() else b""
 
@@ -254,7 +262,9 @@ def _rows(found: Grid) -> Json:
     def column(name: str) -> Json:
         parameter = config.parameters.get(name)
         if parameter:
-            return {"name": name, "kind": "setting"} | parameter.model_dump(exclude_defaults=True)
+            choices = parameter.choices and list(map(as_cell, parameter.choices))
+            described = parameter.model_dump(exclude_defaults=True) | {"choices": choices}
+            return {"name": name, "kind": "setting"} | described
         if name in config.result_columns:  # A detail is a standard error, or the cost.
             return {"name": name, "kind": "result" if name in config.measured else "detail"}
         return {"name": name, "kind": "notes" if name == found.notes else "other"}
@@ -277,7 +287,14 @@ def _rows(found: Grid) -> Json:
     return {"columns": columns, "rows": rows, "sheets": sheet_names, "mistake": mistake}
 
 
-def _give_ids(batch: list[Json], found: Grid) -> None:
+def _batch(plan: Plan) -> list[Json]:
+    return [
+        {"cells": {k: cell for k, cell in cells.items() if cell is not None}, "predicted": record}
+        for cells, record in zip(plan.batch.rows, plan.batch.records, strict=True)
+    ]
+
+
+def _with_ids(batch: list[Json], found: Grid) -> list[Json]:
     """Each experiment is the last row with its settings that no later one has taken."""
     rows = list(found.rows)
     for each in reversed(batch):
@@ -286,6 +303,7 @@ def _give_ids(batch: list[Json], found: Grid) -> None:
         if row:
             rows.remove(row)
             each |= {"id": row.id, "row": row.number}
+    return batch
 
 
 def _with_infinity(value: Any, key: str = "") -> Any:

@@ -21,6 +21,7 @@ from upswing.study import Snapshot
 DATABASES = (".db", ".sqlite", ".sqlite3")
 _DEPTH = 3
 _MOST_FOLDERS = 500
+_CAMPAIGN = re.compile(r"^\s*\[?\s*parameters\s*[].=]", re.MULTILINE)
 _BY_PRODUCT = re.compile(r"^~\$|\.(batch\d+|backup-\w+)\.\w+$")
 """A spreadsheet's lock, a batch that waits to be pasted in, or the copy made during a save."""
 
@@ -107,8 +108,12 @@ class Folder:
         return pairs[0]
 
     def pairs(self) -> list[Pair]:
-        files = (each for each in self._files([".toml"]) if _is_campaign(each))
-        return [pair for file in files for pair in self._pairs_of(file)]
+        pairs = []
+        for file in self._files([".toml"]):
+            with suppress(*TROUBLES):  # One that cannot be read must not hide the others.
+                if _CAMPAIGN.search(text_in(file)):
+                    pairs += self._pairs_of(file)
+        return pairs
 
     def tables(self) -> list[Path]:
         return [each for each in self._files(sheets.SUFFIXES) if not _BY_PRODUCT.search(each.name)]
@@ -163,8 +168,8 @@ class Folder:
         level = [self.path]
         for _ in range(_DEPTH):
             yield from level
-            inner = (each for folder in level for each in _entries(folder) if each.is_dir())
-            level = [e for e in inner if not (e.is_symlink() or os.path.exists(e / "pyvenv.cfg"))]  # noqa: PTH110
+            inner = (each for folder in level for each in _entries(folder))
+            level = list(filter(_may_hold_campaigns, inner))
 
     def _files_in(self, folder: Path, suffixes: Sequence[str]) -> list[Path]:
         paths = (path for path in _entries(folder) if path.suffix.lower() in suffixes)
@@ -194,9 +199,9 @@ def _entries(folder: Path) -> list[Path]:
     return []
 
 
-def _is_campaign(file: Path) -> bool:
-    with suppress(*TROUBLES):
-        return bool(re.search(r"^\s*\[?\s*parameters\s*[].=]", text_in(file), re.MULTILINE))
+def _may_hold_campaigns(path: Path) -> bool:
+    with suppress(OSError):
+        return path.is_dir() and not path.is_symlink() and not (path / "pyvenv.cfg").exists()
     return False
 
 

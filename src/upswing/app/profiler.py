@@ -69,7 +69,7 @@ class Profiler:
     Args:
         study: The study.
         at: The setting. What it lacks is as in the recommended one.
-        held: The parameters that must not make room for another.
+        held: The parameters that must not make room for another. Choices never do.
     """
 
     def __init__(self, study: Snapshot, at: Mapping[str, Any], held: list[str]) -> None:
@@ -80,7 +80,8 @@ class Profiler:
         self._model = model
         self._encoder = model.encoder
         self._contents = Contents(study, is_local=True)
-        self._held = self._encoder.columns([*held, *study.problem.unchosen])
+        choices = [name for name, axis in self._contents.axes.items() if axis.choices]
+        self._held = self._encoder.columns([*held, *choices, *study.problem.unchosen])
         is_whole = frozenset(at) in study.history.branches
         setting = {} if is_whole else self._start()
         setting |= {name: self._value(name, value) for name, value in at.items()}

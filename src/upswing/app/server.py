@@ -31,7 +31,6 @@ from upswing.report import page
 from upswing.report.contents import Json
 from upswing.report.feed import Feed
 from upswing.report.readers import TROUBLES, cause_of
-from upswing.report.shelf import NoSuchStudy
 
 MOST_UPLOAD = 20_000_000
 """Bytes in the body of any request."""
@@ -39,7 +38,6 @@ _SCRIPTS = ("api", "forms", "setup", "plan", "sheets", "saving", "record", "expl
 _STATUSES: list[tuple[type[Exception], int]] = [
     (Outside, HTTPStatus.FORBIDDEN),
     (Missing, HTTPStatus.NOT_FOUND),
-    (NoSuchStudy, HTTPStatus.NOT_FOUND),
     (FileNotFoundError, HTTPStatus.NOT_FOUND),
     (FileExistsError, HTTPStatus.CONFLICT),
     (Conflict, HTTPStatus.CONFLICT),
@@ -170,7 +168,7 @@ class App:
         if not any(sheet.top for sheet in sheets.readings(path.name, call.content)):
             raise CampaignError(f"{path.name} is empty.")
         if path.exists() and sheets.content_of(path) != call.content:
-            raise Conflict(f"The folder has another {path.name}, which was left as it is.", [])
+            raise Conflict(f"The folder has another {path.name}. Give yours another name.", [])
         if not path.exists():
             writing.update(path, b"", call.content)
         return {"name": self._folder.name_of(path)}
@@ -179,20 +177,23 @@ class App:
 def _endpoint(answer: Callable[[Call], Any]) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
         content = bytearray()
-        async for chunk in request.stream():  # A client only hears a refusal once it has sent all.
-            if len(content) <= MOST_UPLOAD:
-                content += chunk
-        if len(content) > MOST_UPLOAD:
-            cause = f"That is over the limit of {MOST_UPLOAD // 10**6} MB."
-            raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, cause)
+        _check_size(int(request.headers.get("content-length", 0)))
+        async for chunk in request.stream():
+            content += chunk
+            _check_size(len(content))
         try:
             found = await run_in_threadpool(answer, Call(request, bytes(content)))
-        except (*TROUBLES, NoSuchStudy) as error:
+        except TROUBLES as error:
             statuses = (status for kind, status in _STATUSES if isinstance(error, kind))
             return _json(_refusal(error), next(statuses, HTTPStatus.BAD_REQUEST))
         return found if isinstance(found, Response) else _json(found)
 
     return endpoint
+
+
+def _check_size(size: int) -> None:
+    if size > MOST_UPLOAD:
+        raise HTTPException(413, f"That is over the limit of {MOST_UPLOAD // 10**6} MB.")
 
 
 def _refusal(error: Exception) -> Json:

@@ -37,10 +37,14 @@ _WORDS = {
     "error": ("Column of standard errors", ""),
     "weight": ("Weight", "How much it counts beside the other goals."),
     "formula": ("Formula", "If the settings give it exactly, as in: 3 * loading + 0.1 * hours"),
-    "pattern": ("Pattern", "For upswing run: where a program prints this result."),
+    "pattern": ("Pattern", "Where a program prints this result."),
+    "file": ("Program's file", "The file that a program writes it to."),
+    "key": ("Program's name for it", "Its column or key, if that is another."),
+    "keep": ("Value to keep", "Which of a program's values counts."),
     "cost": ("Column of costs", "What each experiment has cost, such as its hours."),
 }
 """A label and a hint for each key. One that is not listed goes by its own name."""
+_FOR_PROGRAMS = ("pattern", "file", "key", "keep")
 _NUMBERS = ("low", "high", "step")
 _REWORDED = {
     r"input should be a (valid|finite) number.*": "it must be a number",
@@ -70,6 +74,7 @@ def form() -> Json:
         for key, kind in model["properties"].items():
             label, hint = _WORDS.get(key, (key.replace("_", " ").capitalize(), ""))
             described = {"key": key, "label": label, "hint": hint, "default": kind.get("default")}
+            described["isForPrograms"] = key in _FOR_PROGRAMS
             found.append(described | _kind(key, kind))
         return found
 

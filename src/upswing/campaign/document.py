@@ -9,7 +9,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Array
 
-from upswing.campaign.config import parse_toml
+from upswing.campaign.config import _flattened, parse_toml
 from upswing.campaign.grid import Conflict
 from upswing.exceptions import CampaignError
 
@@ -32,7 +32,7 @@ def spelt_out(sections: Mapping[str, Any]) -> Sections:
     if isinstance(long.get("objectives"), dict):
         long["objectives"] = {n: as_table(v, "direction") for n, v in long["objectives"].items()}
     if isinstance(long.get("parameters"), dict):
-        long["parameters"] = dict(long["parameters"])
+        long["parameters"] = _flattened(long["parameters"])
         for name, entry in long["parameters"].items():
             if isinstance(entry, dict) and "descriptors" in entry:
                 file = as_table(entry["descriptors"], "source")
@@ -115,9 +115,10 @@ def _with(table: Any, key: Key, value: Any) -> Any:
     return {name: each for name, each in table.items() if each is not None}
 
 
-def _update(table: Any, old: Sections, new: Sections, depth: int) -> None:
-    for name in dict.fromkeys(key[0] for key, _, _ in _differences(old, new, ())):
-        value = new.get(name)
+def _update(section: Any, old: Sections, new: Sections, depth: int) -> None:
+    for whole in dict.fromkeys(key[0] for key, _, _ in _differences(old, new, ())):
+        value = new.get(whole)
+        table, name = _place(section, whole) if whole in old else (section, whole)
         present = table.get(name)
         if value is None and depth == 0 and isinstance(present, dict):
             value = {}  # An empty section keeps its comments in place.
@@ -127,11 +128,19 @@ def _update(table: Any, old: Sections, new: Sections, depth: int) -> None:
             table[name] = tomlkit.table()
             _update(table[name], {}, value, 1)
         elif isinstance(value, dict) and isinstance(present, dict) and not _is_inline(present):
-            _update(present, old[name], value, depth + 1)
+            _update(present, old[whole], value, depth + 1)
         elif isinstance(present, Array) and "#" in present.as_string() and isinstance(value, list):
-            _update_list(present, old[name], value)
+            _update_list(present, old[whole], value)
         else:
             table[name] = tomlkit.value(as_value(_shortened(value)))
+
+
+def _place(table: Any, name: str) -> tuple[Any, str]:
+    """The table that has a name, and its key there. One with dots may be a table in a table."""
+    if name in table:
+        return table, name
+    [group] = (key for key in table if name.startswith(f"{key}."))
+    return _place(table[group], name.removeprefix(f"{group}."))
 
 
 def _is_inline(table: Any) -> bool:

@@ -18,7 +18,7 @@ import pydantic
 
 from upswing.campaign import experiments, sheets, workbook, writing
 from upswing.campaign.campaign import Campaign
-from upswing.campaign.choices import matching_name
+from upswing.campaign.choices import as_cell, matching_name
 from upswing.campaign.experiments import Experiment
 from upswing.campaign.numbers import meanings
 from upswing.campaign.sheets import CellError, Row, Uncalculated, cell_of, is_blank
@@ -170,7 +170,7 @@ class Grid:
         if parameter and parameter.choices is not None:
             matches = part.choices_for(cell, name, parameter.known)
             if len(matches) == 1:
-                return matches[0]
+                return as_cell(matches[0])
         elif name in part.columns:
             with suppress(ValueError):
                 return part.numbers.read(cell, name)

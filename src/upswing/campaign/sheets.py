@@ -167,6 +167,8 @@ def path_in(folder: Path, name: str) -> Path:
 
 def text_of(content: bytes) -> tuple[str, str]:
     """The text, and its encoding."""
+    if not content:
+        return "", "utf-8"
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
     return decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
 

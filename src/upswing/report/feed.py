@@ -60,7 +60,7 @@ class Feed:
     def take(self, study: Snapshot, origin: Hashable = None) -> None:
         """Bring the rows up to date. A snapshot of the same origin continues the one before."""
         old = self._contents if origin == self._origin else None
-        if old is not None and old.study.cursor == study.cursor:
+        if old is not None and _moment(old.study) == _moment(study):
             return
         new = Contents(study, self._is_local)
         trials = study.history.trials
@@ -74,8 +74,7 @@ class Feed:
         standing = new.standing()
         self.set("standing", standing)
         best = standing["best"][:1]
-        if old is None:
-            del self._rows[len(trials) :]
+        del self._rows[len(trials) :]
         outdated = self._outdated(old, new) if old else range(len(trials))
         for number in sorted({*outdated, *former[:1], *best}):  # The best keeps its whole curve.
             self._put(number, new.row(trials[number], number in best))
@@ -128,6 +127,7 @@ class Feed:
     def _outdated(self, old: Contents, new: Contents) -> Iterable[int]:
         """The trials that have changed, and those whose curves may now be thinned further."""
         yield from new.history.changed_since(old.study.cursor)
+        yield from (number for number in _moment(old.study)[1] if number < len(new.history.trials))
         first = max(len(old.history.trials) - LATEST_CURVES, 0)
         yield from range(first, len(new.history.trials) - LATEST_CURVES)
         most = new.older_reports
@@ -157,6 +157,11 @@ class Feed:
                 self._rest_until = fitting.ended + REST * min(fitting.took, self._took)
             self._fitting = None
             self._took = fitting.took
+
+
+def _moment(study: Snapshot) -> tuple[int, list[int]]:
+    """Its place in the log, and the trials that it shows as lapsed though the log does not yet."""
+    return study.cursor, study.history.changed_since(study.cursor)
 
 
 def _edits(old: Any, new: Any, path: list[str]) -> Iterator[list[Any]]:

@@ -165,14 +165,18 @@ class _Followed:
         self._take_snapshot()
 
     def catch_up(self) -> bool:
-        """Take a new snapshot if the log has grown. False if another log has taken its place."""
+        """Take a new snapshot if the log has grown, or a worker has gone silent.
+
+        It is False if another log has taken this one's place.
+        """
         try:
             events = self._events_from(self.snapshot)
         except StorageInternalError:  # It is shorter, or else loading it anew gives the cause.
             return False
         if events[:1] != self._last_seen:
             return False
-        if events[1:]:
+        leases = self.snapshot.history.roster.leases.values()
+        if events[1:] or self._storage.silent_leases(set(leases)):
             self._take_snapshot()
         return True
 

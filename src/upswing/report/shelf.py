@@ -15,10 +15,6 @@ _LISTING = 0.3
 """Seconds for which one request for the list loads further studies."""
 
 
-class NoSuchStudy(LookupError):
-    """A page has asked for a study that its reader does not have."""
-
-
 class Shelf:
     """A reader's studies, which are read only when a page asks. One thread at a time may use it."""
 
@@ -35,7 +31,7 @@ class Shelf:
             self._list_studies()
             feed = self._list
         else:
-            feed = self.feed(name)
+            feed = self._feed(name)
             follow(self._reader, name, feed)
         since = query.get("since", "")
         is_known = query.get("feed") == feed.name and since.isdecimal() and len(since) < 19
@@ -43,10 +39,8 @@ class Shelf:
             feed.fit()
         return as_json(feed.since(int(since) if is_known else 0))
 
-    def feed(self, name: str) -> Feed:
+    def _feed(self, name: str) -> Feed:
         if name not in self._feeds:
-            if name not in self.names():
-                raise NoSuchStudy("There is no such study.")
             self._feeds[name] = Feed(name, is_local=True)
         return self._feeds[name]
 

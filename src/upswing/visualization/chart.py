@@ -66,7 +66,7 @@ class Chart:
                 keys["best"] = ["circle", ORANGE]
         for _, kind, colour in [*self.x.get("levels", ()), *self.y.get("levels", ())]:
             keys[kind] = ["line dashed", colour]
-        return [[*key, name[0].lower() + name[1:]] for name, key in keys.items() if name]
+        return [[*key, name.lower()] for name, key in keys.items() if name]
 
 
 def dots(

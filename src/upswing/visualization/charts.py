@@ -81,7 +81,7 @@ def history(
         if quantity.has_best:
             best = quantity.best_so_far()
             own["best"] = line(x[quantity.numbers], best, ORANGE if is_alone else colour)
-            own["best"] |= {"name": "Best so far", "line": own["best"]["line"] | {"shape": "hv"}}
+            own["best"] |= {"name": "Best Value", "line": own["best"]["line"] | {"shape": "hv"}}
         own |= _unfinished(quantity, x, ends or {})
         for key, trace in own.items():
             if not is_alone:
@@ -251,21 +251,23 @@ def contour(quantity: Quantity, slices: Slices | None, x: Axis, y: Axis) -> Char
             traces["surface"] |= {"line": {"width": 0}, "ncontours": 20}
         if quantity.metric and slices.model.data.limits:
             chances = gaps + slices.model.chance_feasible(points).reshape(gaps.shape)
-            traces["limits"] = cells | _veil(chances, is_smooth)
+            traces["limits"] = cells | _veil(1 - chances, is_smooth)
     part = quantity.having(x.name, y.name)
     across, up = x.of(part.trials), y.of(part.trials)
     traces["dots"] = part.dots(across, up, ORANGE, marks_best=False, size=5)
     return Chart(x.scale(across) | {"margin": 0.01}, y.scale(up) | {"margin": 0.01}, traces)
 
 
-def _veil(chances: Array, is_smooth: bool) -> Json:
+def _veil(risks: Array, is_smooth: bool) -> Json:
+    """Grey where the chance of missing a limit is over a half, and clear elsewhere."""
+    clear = "rgba(0,0,0,0)"
     grey = "rgba(128,134,146,0.72)"
-    veil: Json = {"z": chances, "showscale": False, "hoverinfo": "skip"}
+    veil: Json = {"z": risks, "zmin": 0, "zmax": 1, "showscale": False, "hoverinfo": "skip"}
+    veil["colorscale"] = [[0, clear], [0.5, clear], [0.5, grey], [1, grey]]
     if is_smooth:
-        veil["contours"] = {"type": "constraint", "operation": "<", "value": 0.5}
-        return veil | {"fillcolor": grey, "line": {"color": RED, "width": 2}}
-    unlikely = np.where(chances < 0.5, 1, np.nan)
-    return veil | {"z": unlikely, "colorscale": [[0, grey], [1, grey]]}
+        veil["contours"] = {"start": 0.5, "end": 0.5, "size": 0.5}
+        veil |= {"autocontour": False, "line": {"color": RED, "width": 2}}
+    return veil
 
 
 def _unfinished(quantity: Quantity, x: Array, ends: Ends) -> dict[str, Json]:

@@ -50,7 +50,7 @@ def plot_optimization_history(
         _draw_spread(figure, quantities, lambda each: each.values, name="Value", marker_color=GREY)
         if all(each.has_best for each in quantities):
             _draw_spread(
-                figure, quantities, Quantity.best_so_far, name="Best so far", marker_color=ORANGE
+                figure, quantities, Quantity.best_so_far, name="Best Value", marker_color=ORANGE
             )
         figure.update_xaxes(title="Trial")
     else:

@@ -108,4 +108,6 @@ addEventListener("beforeunload", (event) => {
   document.activeElement.blur(); // A cell that is being typed in is then on its way too.
   if (saving.queue.length || isSetupEdited()) event.preventDefault();
 });
+// Plotly starts while the server reads the study.
+if (opened && ["understand", null].includes(tab.value)) loading ??= loadPlotly();
 start(AppPage);

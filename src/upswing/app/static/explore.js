@@ -207,7 +207,8 @@ function sliderCard(slider) {
   const typed = ({ target }) =>
     isNumber(typedNumber(target.value)) && slide(name, typedNumber(target.value), true);
   const label = { "aria-label": `The value of ${name}` };
-  const isRuled = study.parts.layout.rules.some((rule) => rule.includes(name));
+  const isRuled =
+    slider.low != null && study.parts.layout.rules.some((rule) => rule.includes(name));
   return card(
     `slider ${name}`,
     name,

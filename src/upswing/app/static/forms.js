@@ -8,9 +8,18 @@ function typedNumber(typed) {
   return isNumeric && !isUnclear ? Number(plain.replace(",", ".")) : plain || undefined;
 }
 
+/** A choice as text. A list is written as in JSON. */
+const choiceText = (value) => (Array.isArray(value) ? JSON.stringify(value) : String(value));
+
 /** A choice as it is typed. It is a number only if that keeps every character of it. */
-const typedValue = (typed) =>
-  Number.isFinite(Number(typed)) && String(Number(typed)) === typed ? Number(typed) : typed;
+function typedChoice(typed) {
+  try {
+    const value = JSON.parse(typed);
+    return Array.isArray(value) || (value !== null && String(value) === typed) ? value : typed;
+  } catch {
+    return typed;
+  }
+}
 
 /** A text box that shows what is being typed, whatever is made of that meanwhile. */
 const Box = {
@@ -34,14 +43,15 @@ const textBox = (value, take, props) =>
 const numberBox = (value, take, props) =>
   Vue.h(Box, { text: value, take: (typed) => take(typedNumber(typed)), ...props });
 
-/** One value to a line. A line that has not changed keeps its value, such as `true`. */
+/** One value to a line. A line that has not changed keeps its value, such as the text "1". */
 function listBox(values = [], take, props) {
-  const read = (line) => values.find((value) => String(value) === line) ?? typedValue(line);
+  const read = (line) => values.find((value) => choiceText(value) === line) ?? typedChoice(line);
   const lines = (typed) => typed.split("\n").map((line) => line.trim());
   return Vue.h(Box, {
     tag: "textarea",
+    wrap: "off",
     rows: Math.min(Math.max(values.length, 2), 8),
-    text: values.join("\n"),
+    text: values.map(choiceText).join("\n"),
     take: (typed) => take(lines(typed).filter(Boolean).map(read)),
     ...props,
   });
@@ -49,13 +59,13 @@ function listBox(values = [], take, props) {
 
 /** A drop-down list of [value, label] pairs. Until one of them is the value, it asks. */
 function menu(value, options, take, props) {
-  const chosen = options.findIndex(([each]) => each === value);
+  const chosen = options.findIndex(([each]) => JSON.stringify(each) === JSON.stringify(value));
   const onChange = ({ target }) => take(options[target.selectedIndex - (chosen < 0)][0]);
   return h(
     "select",
     { ...props, onChange, ...whenShown((list) => (list.selectedIndex = Math.max(chosen, 0))) },
     chosen < 0 && h("option", { disabled: true, value: "" }, "Choose…"),
-    options.map(([, label]) => h("option", String(label))),
+    options.map(([, label]) => h("option", choiceText(label))),
   );
 }
 

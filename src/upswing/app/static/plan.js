@@ -31,7 +31,8 @@ async function planBatch() {
     if (!job.isCancelled) Object.assign(plan, { batch: lines, remarks });
   });
   clearInterval(timer);
-  if (!job.isCancelled) Object.assign(plan, { job: null, error: outcome.error });
+  const error = outcome.error && { message: outcome.error.message.replace("--given ", "") };
+  if (!job.isCancelled) Object.assign(plan, { job: null, error });
 }
 
 function cancelBatch() {

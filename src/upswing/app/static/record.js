@@ -35,6 +35,7 @@ const Cell = {
         delete saving.refused[cellKey(change.id, name)];
       else save(`${name} of row ${rowName(props.row)}`, [{ ...change, cells: { [name]: text } }]);
     };
+    Vue.onBeforeUnmount(commit); // Its row may be deleted elsewhere.
     const onKeydown = (event) => {
       const isUndo = (event.ctrlKey || event.metaKey) && event.key === "z";
       if (isUndo && draft.value) event.stopPropagation(); // The box takes back its own typing.
@@ -55,7 +56,7 @@ const Cell = {
         value: draft.value?.text ?? props.refused?.text ?? props.value ?? "",
         "aria-label": `${props.column.name}, row ${rowName(props.row)}`,
         "aria-invalid": Boolean(props.refused || props.isWrong) || null,
-        title: props.refused?.cause,
+        title: props.refused?.cause ?? (String(props.value).length > 10 ? props.value : null),
         autocomplete: "off",
         spellcheck: false,
         enterkeyhint: "next",
@@ -200,6 +201,12 @@ function NewLine() {
   );
 }
 
+/** Scrolls a table that is too wide so that its results are in view. */
+function showResults(frame) {
+  const last = [...frame.querySelectorAll("th.result")].at(-1);
+  if (last) frame.scrollLeft = last.offsetLeft + last.offsetWidth + 24 - frame.clientWidth;
+}
+
 function Record() {
   const { table } = grid;
   if (!table) return errorNotice(grid) ?? h("p.note", "Loading…");
@@ -237,6 +244,7 @@ function Record() {
       ),
     h(
       ".card.scroll",
+      { onVnodeMounted: ({ el }) => showResults(el) },
       h(
         "table.sheet",
         { id: "grid", onKeydown: moveInGrid },

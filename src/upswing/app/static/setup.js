@@ -36,7 +36,8 @@ const roleOf = (name) =>
 
 /** Sets the value at some keys of the sections. With no value, it removes the key. */
 function put([key, ...rest], value, table = setup.sections) {
-  if (rest.length) put(rest, value, (table[key] ??= {}) && table[key]);
+  if (rest.length) table[key] ??= {};
+  if (rest.length) put(rest, value, table[key]);
   else if (value === undefined) delete table[key];
   else table[key] = value;
   setup.isSaved = false;
@@ -279,7 +280,14 @@ function entry(keys) {
       "details",
       { open: hasMistake || undefined },
       h("summary", inUse.length ? `More: ${inUse.join(", ")}` : "More"),
-      h(".fields.rare", rare.map(control)),
+      h(".fields.rare", rare.filter(({ isForPrograms }) => !isForPrograms).map(control)),
+      kind !== "parameters" &&
+        h(
+          "details",
+          { open: hasMistake || undefined },
+          h("summary", "If a program gives it, under upswing run"),
+          h(".fields.rare", rare.filter(({ isForPrograms }) => isForPrograms).map(control)),
+        ),
     ),
   );
 }

@@ -124,6 +124,11 @@ function plateMaps(runs, noun, { size, places }, varied, coloured) {
       ? `hsl(215 85% 55% / ${0.06 + (0.4 * levels.indexOf(value)) / levels.length})`
       : `hsl(${215 + 137 * levels.indexOf(value)} 75% 55% / 0.25)`;
   const shown = size > 96 ? [coloured] : varied;
+  // A long choice, such as a SMILES, would not fit in a well, so it gets a number.
+  const values = runs.flatMap(({ cells }) => shown.map((name) => `${cells[name] ?? "–"}`));
+  const long = [...new Set(values.filter((value) => value.length > 14))];
+  const short = (value) => (long.includes(value) ? `[${long.indexOf(value) + 1}]` : value);
+  const hasNames = size < 48 && shown.every((name) => name.length <= 12);
   const well = (run) =>
     run
       ? h(
@@ -131,7 +136,7 @@ function plateMaps(runs, noun, { size, places }, varied, coloured) {
           { style: { background: tint(run.cells[coloured]) } },
           h("b", `${noun === "Row" ? "Row " : "#"}${run.name}`),
           shown.map((name) =>
-            h("", size < 48 && h("small", `${name} `), `${run.cells[name] ?? "–"}`),
+            h("", hasNames && h("small", `${name} `), short(`${run.cells[name] ?? "–"}`)),
           ),
         )
       : h("td");
@@ -139,7 +144,7 @@ function plateMaps(runs, noun, { size, places }, varied, coloured) {
     h(
       "table.plate",
       { "data-wells": size },
-      size >= 48 && h("caption", `In each well: ${shown.join(", ")}`),
+      !hasNames && h("caption", `In each well: ${shown.join(", ")}`),
       h(
         "thead",
         h(
@@ -159,5 +164,6 @@ function plateMaps(runs, noun, { size, places }, varied, coloured) {
         ),
       ),
     );
-  return [...new Set(places.map(([number]) => number))].map(plate);
+  const key = long.map((value) => h("span", `${short(value)} ${value}`));
+  return [[...new Set(places.map(([number]) => number))].map(plate), h("p.note", key)];
 }

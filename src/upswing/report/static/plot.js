@@ -224,7 +224,6 @@ function inPlotlysTerms({ chart, isTurned }, state, { width, height }) {
   };
   const level = (axis, other) => (line) => ({
     type: "line",
-    layer: "below",
     opacity: 1,
     [`${other}ref`]: "paper",
     ...{ [`${other}0`]: 0, [`${other}1`]: 1, [`${axis}0`]: line[0], [`${axis}1`]: line[0] },

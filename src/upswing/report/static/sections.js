@@ -52,7 +52,7 @@ function introduction() {
 
 /** What `upswing best` would remark on the table. */
 function remarks() {
-  const said = [...study.parts.layout.remarks, ...(study.parts.model?.remarks ?? [])];
+  const said = study.parts.layout.remarks;
   const items = said.map((remark) => h("li", remark));
   return said.length > 0 && h("ul.notice.remarks", { "aria-label": "Remarks", tabindex: 0 }, items);
 }
@@ -93,19 +93,15 @@ function overview() {
 
 /** What to make of the study so far, in plain sentences. */
 function verdict() {
-  const { comparison, advice = [] } = study.parts.model ?? {};
+  const { sentences = [], remarks = [] } = study.parts.model ?? {};
   const picks = recommendations();
-  if (!picks.length && !comparison && !advice.length) return null;
+  if (!picks.length && !sentences.length) return null;
   return h(
     ".card.verdict",
     { id: "verdict" },
     picks.length > 0 && h("p", recommendation(picks)),
-    comparison && h("p", comparison),
-    advice.length > 0 &&
-      h(
-        "ul",
-        advice.map((sentence) => h("li", sentence)),
-      ),
+    sentences.map((sentence) => h("p", sentence)),
+    remarks.length > 0 && h("p.note", remarks.join(" ")),
   );
 }
 
@@ -234,6 +230,7 @@ function front() {
   const names = objectives().map(({ name }) => name),
     { best } = study.parts.standing;
   const picks = new Map(recommendations().map((pick) => [pick.number, pick]));
+  const ranks = new Map([...picks.keys()].map((number, k) => [number, k + 1]));
   const rows = memo("front rows", [study.version, study.feed], () =>
     [...new Set([...best, ...picks.keys()])].map((number) => study.rows[number]),
   );
@@ -250,6 +247,7 @@ function front() {
   const columns = [
     idColumn(),
     ...resultColumns(),
+    { key: "rank", label: "Rank", value: (row) => ranks.get(row.number) },
     {
       key: "why",
       label: "Standing",
@@ -273,7 +271,7 @@ function front() {
     h(".grid.wide.fronts", Object.entries(study.parts.figures).map(pair)),
     names.length > 4 && h("p.note", "Only the first four objectives are drawn against each other."),
     rows.length
-      ? table("front", columns.filter(Boolean), rows, { key: "result 0", sign: 1 })
+      ? table("front", columns.filter(Boolean), rows, { key: "rank", sign: 1 })
       : noBest(),
     picks.size > 0 && [
       h(
