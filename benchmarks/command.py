@@ -1,6 +1,6 @@
 """`upswing run`: how well it tunes beside a loop in Python, and what watching a program costs.
 
-python -m benchmarks.command search --data FOLDER [--seeds 8] [--jobs 8]
+python -m benchmarks.command search --data FOLDER [--seeds 8] [--jobs 3]
 python -m benchmarks.command watching
 """
 
@@ -108,8 +108,8 @@ def serve(table: socket.socket, training: Training) -> None:
                 script.sendall(json.dumps(losses).encode() + b"\n")
 
 
-def by_command(task: str, seed: int, data: Path) -> Curve:
-    """Each new best, by the steps that the scripts have printed, wanted or not."""
+def by_command(task: str, seed: int, data: Path) -> tuple[Curve, float]:
+    """Each new best, by the steps that were printed; and the share of those that came too late."""
     training = TASKS[task].training(seed, data)
     upswing.logging.set_verbosity(upswing.logging.ERROR)
     with (
@@ -133,27 +133,33 @@ def by_command(task: str, seed: int, data: Path) -> Curve:
                 raise RuntimeError(end.code) from None
         curve: list[tuple[float, float]] = []
         spent = 0
+        late = 0
         for trial in upswing.load_study(storage="sqlite:///c.db").trials:
-            spent += Path(f"c.runs/c/{trial.number}/stdout.txt").read_text().count("val_loss")
+            steps = Path(f"c.runs/c/{trial.number}/stdout.txt").read_text().count("val_loss")
+            spent += steps
+            late += steps - trial.system_attrs.get("pruned", {"step": steps})["step"]
             if trial.state.name == "COMPLETE" and (not curve or trial.value < curve[-1][1]):
                 curve.append((spent / training.steps, trial.value))
-        return curve
+        return curve, late / spent
 
 
-def duel(task: str, seed: int, data: Path) -> tuple[str, Curve, Curve, float]:
+def duel(task: str, seed: int, data: Path) -> tuple[tuple[str, Curve, Curve, float], float]:
     in_python = runs.run("upswing", task, seed, data, budget=BUDGET)["curve"]
-    return task, by_command(task, seed, data), in_python, BUDGET
+    curve, late = by_command(task, seed, data)
+    return (task, curve, in_python, BUDGET), late
 
 
 def search(data: Path, seeds: int, jobs: int) -> Iterator[Row]:
     tasks = [task.name for task in SUITES["confirming"] if task.kind in ("lcbench", "taskset")]
     calls = (delayed(duel)(task, seed, data.absolute()) for task in tasks for seed in range(seeds))
-    duels = Duels.of(Parallel(jobs)(calls))
+    pairs, late = zip(*Parallel(jobs)(calls), strict=True)
+    duels = Duels.of(pairs)
     yield {
         "Against": "The same loop in Python",
         "Tasks": len(tasks),
         "Pairs of studies": len(duels),
         "Share won": duels.won,
+        "Steps after the one that was pruned, %": 100 * statistics.mean(late),
     }
 
 
@@ -238,7 +244,7 @@ def main() -> None:
     parser.add_argument("part", choices=["search", "watching"])
     parser.add_argument("--data", type=Path, default=Path())
     parser.add_argument("--seeds", type=int, default=8)
-    parser.add_argument("--jobs", type=int, default=8, help="studies at once; they mostly sleep")
+    parser.add_argument("--jobs", type=int, default=3, help="studies at once; keep a core idle")
     args = parser.parse_args()
     upswing.logging.set_verbosity(upswing.logging.ERROR)
     rows = watching() if args.part == "watching" else search(args.data, args.seeds, args.jobs)

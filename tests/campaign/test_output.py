@@ -153,6 +153,12 @@ def test_a_file_that_is_written_anew_with_more_columns_goes_on(tmp_path):
     assert add(readings, path, "1,1,0.8\n") == {2: 0.8}
 
 
+def test_json_lines_in_a_file_are_not_taken_for_a_table(tmp_path):
+    readings = started(tmp_path, file=str(tmp_path / "m.jsonl"))
+    lines = '{"logged": ["a", "val_loss", "b"]}\n{"val_loss": 0.5, "sizes": [64, 32]}\n'
+    assert add(readings, tmp_path / "m.jsonl", lines) == {1: 0.5}
+
+
 def test_a_json_document_and_a_nested_key(tmp_path):
     readings = started(tmp_path, file=str(tmp_path / "r.json"), key="eval.loss")
     add(readings, tmp_path / "r.json", '{\n  "eval": {\n    "loss": 0.25\n  }\n}', is_whole=True)

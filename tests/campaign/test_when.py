@@ -42,6 +42,13 @@ def test_a_cell_that_does_not_apply_is_not_read(cli, tmp_path, blank):
     assert "Row " not in remarks
 
 
+def test_blanks_that_go_with_one_choice_bring_advice(cli, tmp_path):
+    rule = '''when = "Additive != 'none'"'''
+    (tmp_path / "c.toml").write_text(LAB.replace(f", {rule}", ""))
+    (tmp_path / "t.csv").write_text(lab_table())
+    assert f"give it {rule}." in cli("best", "c.toml", "t.csv")[1]
+
+
 def test_a_blank_that_applies_leaves_its_row_out(cli, tmp_path):
     (tmp_path / "c.toml").write_text(LAB)
     (tmp_path / "t.csv").write_text(lab_table() + "70,99,LiCl,\n")

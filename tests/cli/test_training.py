@@ -135,6 +135,7 @@ def test_a_script_that_is_mended_is_run_again(cli, tmp_path):
         (tmp_path / "train.sh").write_text(line)
         cli("run", "c.toml", "--trials", 2, "--", "sh", "train.sh", "{x}")
     assert states(stored(tmp_path)) == ["FAIL", "COMPLETE", "COMPLETE"]
+    assert stored(tmp_path).trials[1].params == {"x": 0.5}
 
 
 @pytest.mark.parametrize(
@@ -210,6 +211,18 @@ def test_the_terminal_is_redrawn_while_trials_are_logged(spawn):
         while terminal.read(1 << 16):
             pass
     assert run.wait(60) == 0
+
+
+def test_a_run_that_a_scheduler_stops_along_with_the_command_is_not_complete(command, tmp_path):
+    script = """trap 'sleep 0.05; exit 0' TERM; echo val_loss=3; echo val_loss=2; echo $$ >>pids
+        while :; do sleep 0.01; done"""
+    run = command("run", "c.toml", "--jobs", 2, *shell(script))
+    pids = tmp_path / "pids"
+    until(lambda: pids.exists() and len(pids.read_text().split()) == 2)
+    for pid in [run.pid, *map(int, pids.read_text().split())]:
+        os.kill(pid, signal.SIGTERM)
+    assert run.wait(60) == 130
+    assert states(stored(tmp_path)) == ["FAIL"] * 2
 
 
 def test_after_kill_9_no_process_keeps_a_device_and_no_trial_shows_as_running(command, tmp_path):

@@ -87,6 +87,8 @@ def read(table: Table, config: Config, where: str = "") -> list[Experiment]:
     readers = [_Reader(part, config) for part in parts]
     sheets = [reader.experiments() for reader in readers]
     remarks.on_rows((each for reader in readers for each in reader.remarks), where)
+    for line in (each for reader in readers for each in reader.advice):
+        remarks.logger.warning("%s%s", where, line)
     if parts and not any(sheets):
         row, cause = readers[0].remarks[-1]
         raise CampaignError(f"{parts[0].sheet.label}: no row can be used. Row {row} {cause}.")
@@ -141,6 +143,9 @@ class _Reader:
         self._errors = config.error_columns
         self._unchosen = config.unchosen
         self._activation = config.activation()
+        self._left_out: dict[str, list[Row]] = defaultdict(list)
+        """By parameter, the rows that lack it."""
+        self.advice: list[str] = []
         self.remarks: list[tuple[RowName, str]] = []
 
     def experiments(self) -> list[Experiment]:
@@ -149,7 +154,23 @@ class _Reader:
             self._remark(row, "is passed over, as it holds units or types")
         for row in self._table.summaries:
             self._remark(row, "is passed over, as it sums up other rows")
-        return [each for each in map(self._experiment, self._table.rows) if each is not None]
+        found = [each for each in map(self._experiment, self._table.rows) if each is not None]
+        for name, rows in self._left_out.items():
+            if len(rows) > 1 and found and not self._config.parameters[name].when:
+                self._advise_a_rule(name, rows, found)
+        return found
+
+    def _advise_a_rule(self, name: str, rows: list[Row], others: list[Experiment]) -> None:
+        """Say how to keep rows that lack a parameter, if one choice sets them apart."""
+        for parent, column in self._table.columns.items():
+            known = self._config.parameters[parent].known if parent in self._distributions else []
+            texts = {str(cell_of(row, column)).strip() for row in rows}
+            choices = matching_choices(texts.pop(), known) if len(texts) == 1 else []
+            if len(choices) == 1 and all(e.params.get(parent) != choices[0] for e in others):
+                rule = f"{parent if parent.isidentifier() else f'`{parent}`'} != {choices[0]!r}"
+                line = 'If %s does not apply to those rows, give it when = "%s".'
+                self.advice.append(line % (name, rule))
+                return
 
     def _remark(self, row: Row, text: str) -> None:
         self.remarks.append((self._table.name_of(row), text))
@@ -171,6 +192,7 @@ class _Reader:
             if found.is_pending or not missing:
                 return found
         name = (lacking or missing)[0]
+        self._left_out[name].append(row)
         content = "empty" if is_blank(cells.get(name)) else repr(cells[name].strip())
         self._remark(row, f"is left out, as its {name} is {content}")
         return None

@@ -171,7 +171,8 @@ class _Table:
             line = next(lines, None)
             if line is None:
                 return
-            for separator in _SEPARATORS:
+            is_json = line.rstrip().endswith("}")
+            for separator in "" if is_json else _SEPARATORS:
                 with suppress(csv.Error):
                     self._try_header(next(csv.reader([line], delimiter=separator)), separator)
         with suppress(csv.Error):  # A cell is too long, so it is no table after all.

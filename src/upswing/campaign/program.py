@@ -24,7 +24,7 @@ from upswing.exceptions import TrialPruned
 from upswing.executors import Lost
 from upswing.executors.devices import variables_for
 from upswing.executors.process_tree import ProcessTrees, new_mark
-from upswing.history import Measurement
+from upswing.history import Measurement, TrialState
 from upswing.logging import get_logger
 from upswing.trial import Trial
 
@@ -34,10 +34,11 @@ GRACE = 10.0
 HAD_CHECKPOINT = "had a checkpoint"
 """The system attribute of a trial whose folder of checkpoints was not empty when it started."""
 
-_LONGEST_PAUSE = 0.25
+_LONGEST_PAUSE = 0.3
 _SHORTEST_PAUSE = 0.005
-_PAUSE_SHARE = 0.05
-"""Between two looks at a young run lies this share of its age, so that it overruns by no more."""
+_SHARE_OF_AGE = 0.03
+_SHARE_OF_A_RUN = 0.002
+"""A quick run is looked at more often, so that it overruns its stop by only a small share."""
 _SIGNALS = (1, signal.SIGINT, signal.SIGTERM)  # Windows has no name for SIGHUP.
 _STOPPED = {0xC000013A} if os.name == "nt" else {c for n in _SIGNALS for c in (-n, 128 + n)}
 """The exit codes of a program that was told to stop, as Python and as a shell give them."""
@@ -91,6 +92,7 @@ class Program:
         self._trees = ProcessTrees()
         self._lock = threading.Condition()
         self._closed = False
+        self._was_signalled = False
         self._above_checkpoints: Sequence[Path] = ()
         """The study's folder of them, and its root. A program that saves none leaves neither."""
 
@@ -121,6 +123,8 @@ class Program:
         if is_pruned:
             return self._results_of_pruned(job, code)
         self._check_exit(code, folder / STREAMS[1])
+        if self._was_signalled and job.step and not self._has_come_to_its_end(job, code):
+            raise Lost.interrupted()
         try:
             return self._results(job)
         except NoResult as lack:
@@ -133,6 +137,10 @@ class Program:
         if template := self._command.template:
             values[CONFIG] = str((self._folder / str(number) / template.name).absolute())
         return {n: v for n, v in values.items() if n not in self._config.parameters} | dict(params)
+
+    def notice_signal(self) -> None:
+        """A scheduler signals every process, so a program that ends now may only have saved."""
+        self._was_signalled = True
 
     def close(self) -> None:
         """End what still runs. Another Ctrl-C cuts its time to save short."""
@@ -205,6 +213,7 @@ class Program:
 
     def _watch(self, job: Job, process: "subprocess.Popen[bytes]") -> bool:
         """Report values as they come, until the program ends or, with True, is to be pruned."""
+        shortest = self._shortest_pause(job.trial)
         while process.returncode is None:
             age = time.monotonic() - job.began
             if self._closed:
@@ -214,8 +223,16 @@ class Program:
             job.readings.output.read()
             if self._report(job) and self._prunes and job.trial.should_prune():
                 return process.returncode is None
-            job.wake.wait(min(max(_PAUSE_SHARE * age, _SHORTEST_PAUSE), _LONGEST_PAUSE))
+            job.wake.wait(min(max(_SHARE_OF_AGE * age, shortest), _LONGEST_PAUSE))
         return False
+
+    def _shortest_pause(self, trial: Trial) -> float:
+        """No trial is pruned before one is complete, so until then there is no hurry."""
+        complete = trial.study.get_trials(False, [TrialState.COMPLETE]) if self._prunes else []
+        if not complete or complete[-1].duration is None:
+            return _LONGEST_PAUSE
+        seconds: float = complete[-1].duration.total_seconds()
+        return max(_SHARE_OF_A_RUN * seconds, _SHORTEST_PAUSE)
 
     def _report(self, job: Job, is_last: bool = False) -> bool:
         """Log the new reports and the cost so far, and return whether there were any."""
@@ -250,15 +267,19 @@ class Program:
         if code:
             raise Lost(f"It exited with code {code}: {''.join(lines[-1:])[:200]!r}")
 
-    def _results_of_pruned(self, job: Job, code: int) -> dict[str, Measurement]:
-        """Raises ``TrialPruned``, unless the program had come to its end before it stopped."""
+    def _has_come_to_its_end(self, job: Job, code: int) -> bool:
+        """Whether a program that was told to stop has as many steps as the complete ones."""
         from upswing.surrogate.reports import Reports
 
         with job.trial.study.reading() as history:
             reports = Reports.of(history)
-            record = history.trials[job.trial.number]
-            is_done = reports and reports.horizon.share(record) >= 1
-        if is_done and reports and (code == 0 or reports.horizon.is_known):
+            if reports is None or (code and not reports.horizon.is_known):
+                return False
+            return reports.horizon.share(history.trials[job.trial.number]) >= 1
+
+    def _results_of_pruned(self, job: Job, code: int) -> dict[str, Measurement]:
+        """Raises ``TrialPruned``, unless the program had come to its end before it stopped."""
+        if self._has_come_to_its_end(job, code):
             with suppress(NoResult):
                 return self._results(job)
         if (cost := job.readings.cost_so_far() or job.readings.cost(job.params, {})) is not None:

@@ -48,8 +48,17 @@ def catch_up(study: Study, config: Config, program: Program, folder: Path) -> No
             )
     if not study.count_trials([TrialState.COMPLETE]):
         for trial in filter(_had_no_result, study.get_trials(states=[TrialState.FAIL])):
-            if not trial.discarded:  # That says nothing about its setting.
-                study.discard_trial(trial, _GIVEN_UP)
+            forget(study, trial, _GIVEN_UP)
+
+
+def forget(study: Study, trial: FrozenTrial, reason: str) -> None:
+    """Discard a failure that says nothing about its setting. The baseline is queued again."""
+    if not trial.discarded:
+        study.discard_trial(trial, reason)
+        with study.reading() as history:
+            baseline = history.problem.baseline
+            if baseline and history.own_values(trial.number) == baseline:
+                study.enqueue_trial(baseline)
 
 
 def _read_all(study: Study, config: Config, program: Program, folder: Path) -> str | None:

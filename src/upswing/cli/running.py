@@ -112,7 +112,7 @@ def run(
     _take_up(opened, words, same_job, "DATABASE" if storage else f"{campaign_file.stem}.db")
     declare(campaign, opened, sources)
     rereading.catch_up(opened, config, program, folder)
-    treat_signals_as_ctrl_c()
+    treat_signals_as_ctrl_c(program.notice_signal)
     try:
         if prune:
             _load_the_pruner()
@@ -261,8 +261,7 @@ def _take_up(study: Study, command: Command, same_job: bool, database: str) -> N
             )
         # The former command never worked, which says nothing about the settings.
         for trial in study.get_trials(states=[TrialState.FAIL]):
-            if not trial.discarded:
-                study.discard_trial(trial, "It ran another command.")
+            rereading.forget(study, trial, "It ran another command.")
         study.set_system_attr(rereading.FIRST_OF_THE_JOB, study.count_trials(_ENDED))
     study.set_system_attr(_FINGERPRINT, fingerprint)
 
