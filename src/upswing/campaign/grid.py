@@ -181,6 +181,8 @@ class Grid:
         columns = [*self.columns, self.notes]
 
         def named(cells: Mapping[str, Any]) -> dict[str, Any]:
+            if not matching_name("Notes", columns):
+                cells = {self.notes if key == "Notes" else key: c for key, c in cells.items()}
             for key in cells:
                 if not matching_name(key, columns):
                     raise CampaignError(f"The table has no column {key!r}.{hint(key, columns)}")

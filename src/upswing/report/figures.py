@@ -1,7 +1,7 @@
 """The page's charts that need no model, and so follow every trial at once."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 
@@ -24,11 +24,7 @@ def figures(study: Snapshot, rows: Sequence[Json], found: Json | None) -> dict[s
     if is_of_a_table(study) and "sheet" not in rows[0]:
         places = np.array([row["id"] for row in rows])
     drawn = {}
-    curved = [row for row in rows if "curve" in row]
-    older = (
-        r for r in curved[:-LATEST_CURVES] if r["state"] == "running" or r["number"] in best[:1]
-    )
-    curved = [*older, *curved[-LATEST_CURVES:]]
+    curved = _curved_rows(study, rows, best[:1])
     for k, metric in enumerate(study.problem.metrics):
         quantity = Quantity.of_metric(study, metric)
         ends = ends_in(study, metric, found)
@@ -46,13 +42,25 @@ def figures(study: Snapshot, rows: Sequence[Json], found: Json | None) -> dict[s
     return {key: chart.plain() for key, chart in drawn.items()}
 
 
+def _curved_rows(study: Snapshot, rows: Sequence[Json], best: Sequence[int]) -> list[Json]:
+    """Those whose learning curves are drawn: the latest, the running ones and the best."""
+    if not study.history.has_reports:
+        return []
+    latest = islice((row for row in reversed(rows) if "curve" in row), LATEST_CURVES)
+    running = np.flatnonzero(study.history.roster.in_state(TrialState.RUNNING)).tolist()
+    numbers = {*(row["number"] for row in latest), *running, *best}
+    return [rows[number] for number in sorted(numbers) if "curve" in rows[number]]
+
+
 def ends_in(study: Snapshot, metric: Metric, found: Json | None) -> Ends:
     """Where pruned and running trials would end in a metric: as the pruner saw it, or by now."""
     if metric not in study.objectives:
         return {}
     k = study.objectives.index(metric)
     ends = {}
-    for trial in study.get_trials(False, [TrialState.PRUNED, TrialState.RUNNING]):
+    in_state = study.history.roster.in_state
+    for number in np.flatnonzero(in_state(TrialState.PRUNED) | in_state(TrialState.RUNNING)):
+        trial = study.history.trials[number]
         latest = found["trials"].get(trial.number, {}) if found else {}
         values = pruners_end(trial, len(study.objectives)) or latest.get("values")
         if values and not isinstance(values[k][0], str):

@@ -58,7 +58,8 @@ def without_paths(data: Any) -> Any:
     if isinstance(data, str):
         return _LOCATION.sub(_shortened, data) if "/" in data or "\\" in data else data
     if isinstance(data, dict):
-        return {key: without_paths(value) for key, value in data.items()}
+        # A chart's traces are long, and are only numbers and styles.
+        return {key: v if key == "traces" else without_paths(v) for key, v in data.items()}
     if isinstance(data, list | tuple):
         return list(map(without_paths, data))
     return data

@@ -44,8 +44,9 @@ class Chart:
     traces: dict[str, Json]
 
     def plain(self) -> Json:
-        """It as JSON can hold it, with its legend."""
-        return {"x": self.x, "y": self.y, "traces": _plain(self.traces), "legend": self._legend()}
+        """It as JSON can hold it. Its traces' names go to a legend, so they hold no user's text."""
+        traces = {key: _plain(trace | {"name": None}) for key, trace in self.traces.items()}
+        return {"x": self.x, "y": self.y, "traces": traces, "legend": self._legend()}
 
     def _legend(self) -> list[list[str]]:
         """The sign, the colour and the meaning of each kind of mark."""

@@ -269,7 +269,7 @@ function turned({ x, y, error_y, marker, ...rest }) {
 }
 
 /** A trace as it fits the axes. The page names a trial under the pointer itself. */
-function inView({ name, ...trace }, { x, y }, width, height) {
+function inView({ ...trace }, { x, y }, width, height) {
   if (trace.z) return structuredClone(trace);
   if (trace.customdata || trace.meta?.trial != null)
     trace.hoverinfo = study.rows.length ? "none" : "x+y";
