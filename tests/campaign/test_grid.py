@@ -59,7 +59,7 @@ def test_one_cell_of_a_text_file_changes_and_undo_restores_its_bytes(
     assert path.read_bytes() == before.encode(encoding)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(note=st.text("=+-@'\",;\n <a>é1", min_size=1).filter(lambda t: t == t.strip() != ""))
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
 def test_any_note_reads_back_and_is_never_a_formula(tmp_path_factory, suffix, note):

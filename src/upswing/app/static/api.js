@@ -30,6 +30,8 @@ async function attempt(state, work) {
   }
 }
 
+const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
 /** A function that runs some work one call at a time. Of the calls that wait, only the last is made. */
 function latestOnly(work) {
   let isRunning = false;

@@ -33,15 +33,14 @@ function slide(name, value, isReleased) {
 
 const drawCurves = latestOnly(() =>
   attempt(explore, async () => {
-    const { sliders, ...expected } = await api("POST", "/profile", { ...place(), sliders: true });
-    explore.sliders = sliders;
-    explore.expected ??= expected;
+    if (explore.moving) await pause(300); // The results themselves come first.
+    explore.sliders = (await api("POST", "/profile", { ...place(), sliders: true })).sliders;
     if (!explore.moving) drawContour();
   }),
 );
 
 const drawContour = latestOnly(async () => {
-  await new Promise((resolve) => setTimeout(resolve, 250)); // It must not hold up the next move.
+  await pause(250); // It must not hold up the next move.
   if (explore.sliders.length < 2 || explore.moving) return;
   await attempt(explore, async () => {
     explore.contour = await api("POST", "/contour", { ...place(), ...contourChoices() });

@@ -50,7 +50,7 @@ const SetUp = {
     const loading = Vue.reactive({ error: null });
     keepDoing(() => attempt(loading, readSetup));
     const check = latestOnly(async () => {
-      await new Promise((resolve) => setTimeout(resolve, 200));
+      await pause(200);
       const { table, sections } = setup;
       const found = await api("POST", "/api/check", { table, sections }).catch(() => ({}));
       Object.assign(setup, found);
