@@ -217,7 +217,8 @@ def _add_other_cells(study: Snapshot, table: Table) -> None:
             for name, cell in part.other_cells(row).items():
                 if not is_blank(cell):
                     shown = unescape_formula(cell) if isinstance(cell, str) else cell
-                    trial.user_attrs.setdefault(name, shown)
+                    is_taken = name in trial.user_attrs or name in ("sheet", "doubted")
+                    trial.user_attrs[f"{name} (column)" if is_taken else name] = shown
 
 
 @lru_cache(maxsize=1)

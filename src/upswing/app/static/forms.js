@@ -105,7 +105,8 @@ const question = (heading, content, ...answers) =>
       onClose: ({ target }) => target.isConnected && target.showModal(),
       ...whenShown((dialog) => dialog.open || dialog.showModal()),
     },
-    h("h2", heading),
+    // An Enter that was meant for a cell must not answer it.
+    h("h2", { tabindex: -1, autofocus: "" }, heading),
     content,
     h(".actions", answers),
   );
