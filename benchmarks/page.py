@@ -30,7 +30,12 @@ STUDIES = [(100, 10, 0), (10_000, 10, 0), (10_000, 30, 20)]
 """Trials, parameters, and reports of each trial."""
 UPDATES = 8
 DRAWN = """async () => {
-    while (!document.querySelector(".plot .point")) await new Promise((go) => setTimeout(go, 20));
+    const shown = async (part) => {
+        while (!document.querySelector(part)) await new Promise((go) => setTimeout(go, 20));
+        return performance.now() / 1000;
+    };
+    window.tableSeconds = await shown("#trials");
+    await shown(".plot .point");
 }"""
 
 APP_ROWS = 200
@@ -171,7 +176,9 @@ def measure_app(browser: Browser, folder: str, name: str) -> dict[str, float]:
     with command(folder, "app", "--no-browser", "--port", "0") as server:
         address = f"{server.stdout.readline().strip()}&campaign=c.toml:{table}"
         figures["`app` prints its address, s"] = time.monotonic() - began
-        page, figures["A campaign opens, s"] = opened(browser, address)
+        page, seconds = opened(browser, address)
+        figures["A campaign shows its best row and its table, s"] = page.evaluate("tableSeconds")
+        figures["And its first plot, s"] = seconds
 
         page.get_by_role("button", name="Explore").click()
         slider = page.get_by_role("slider").first.element_handle()

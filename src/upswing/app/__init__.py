@@ -1,6 +1,5 @@
 """The app: a local web server on a folder of campaigns, with its page and its JSON API."""
 
-from upswing.app.campaigns import warm_up
 from upswing.app.server import App
 
-__all__ = ["App", "warm_up"]
+__all__ = ["App"]

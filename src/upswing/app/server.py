@@ -89,6 +89,11 @@ class App:
         handlers: Any = {HTTPException: lambda _, error: _json(_refusal(error), error.status_code)}
         self._app = Starlette(routes=routes, exception_handlers=handlers)
 
+    def warm_up(self) -> None:
+        """Do what the first page and the first batch would otherwise wait for."""
+        self._studies.update({})
+        campaigns.warm_up()
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._guard.refusal(Request(scope))
         if refusal is None:

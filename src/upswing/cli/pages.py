@@ -100,7 +100,7 @@ def app(
     browser: Annotated[bool, Option(help="Open the address in a browser.")] = True,
 ) -> None:
     """Set up, plan, record and understand the campaigns of a folder, in a browser."""
-    from upswing.app import App, warm_up
+    from upswing.app import App
     from upswing.dashboard import listen, serve
 
     if not folder.is_dir():
@@ -118,7 +118,7 @@ def app(
         remark(f"Serving {folder.resolve()} at that address, until Ctrl-C.")
         if browser:  # A browser in the terminal would not return before it has its page.
             Thread(target=webbrowser.open, args=[served.address_for_once], daemon=True).start()
-        Thread(target=warm_up, daemon=True).start()
+        Thread(target=served.warm_up, daemon=True).start()
         serve(served, listening)
 
 
