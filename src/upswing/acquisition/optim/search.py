@@ -17,6 +17,9 @@ _FEW = 2048
 """This many points are scored in full."""
 _LISTABLE = 100_000
 """This many are checked against known constraints, in case few remain."""
+_FEW_RIVALS = 3
+_MIXTURE_RIVALS = 12
+"""How many points compete to be the farthest from those that are taken."""
 _MAX_HOPS = 20
 _HOPPERS = 3
 """How many of the best starts go on to other pieces of a region that has several."""
@@ -71,7 +74,7 @@ class Search:
             pools.append(near if self.region is None else self.region.feasible(near))
         pools = [pool for pool in pools if len(pool)]
         # In a continuous domain, a sample almost never hits a tried point, so none is looked for.
-        score = self._score if self._can_hop else in_blocks
+        score = self._score if self._can_hop or self.tried.spacing else in_blocks
         scores = [score(acquisition.rough, pool) for pool in pools]
         picks = [initializers.boltzmann(each, self._effort.starts, self.rng) for each in scores]
         starts = np.vstack([pool[rows] for pool, rows in zip(pools, picks, strict=True)])
@@ -91,11 +94,14 @@ class Search:
         allowed = self.region is None or self.region.holds(preferred[None])[0]
         if allowed and self.pool is None and not self.tried.holds(preferred[None])[0]:
             return preferred
-        points = self._listed()
-        if points is None:
-            points = self._untried(self.rng.permutation(self._spread()))
         # Only a few compete, because the farthest of all would always be a corner.
-        points = points[:3]
+        points = self._listed()
+        if points is not None:
+            points = points[:_FEW_RIVALS]
+        else:
+            points = self._on_the_equalities() if len(taken) else taken
+        if not len(points):
+            points = self._untried(self.rng.permutation(self._spread()))[:_FEW_RIVALS]
         gaps = np.minimum(np.abs(points[:, None] - taken), 1.0)
         return points[np.argmax((gaps**2).sum(axis=2).min(axis=1, initial=np.inf))]
 
@@ -163,8 +169,23 @@ class Search:
         return self._untried(self.rng.permutation(points)) if len(points) <= few else None
 
     def _untried(self, points: Array) -> Array:
+        """Those of the points that are new or, failing that, no exact repeats; or else all."""
         new = ~self.tried.holds(points)
+        if not new.any():
+            new = ~self.tried.holds_exactly(points)
         return points[new] if new.any() else points
+
+    def _on_the_equalities(self) -> Array:
+        """Some untried points that have been moved straight onto a region's equalities, if any.
+
+        Samples of a mixture gather in its middle. These reach the ends of its ranges.
+        """
+        if self.region is None or not self.region.equal.any():
+            return self.domain.bounds[:0]
+        shares = self.rng.uniform(-0.1, 1.1, (_MIXTURE_RIVALS, len(self.domain.axes)))
+        points = self.domain.spread(shares.clip(0, 1 - 1e-12))
+        points = self.region.feasible(self.region.scatter(points, self.rng), self.rng)
+        return points[~self.tried.holds(points)]
 
     def _spread(self) -> Array:
         if self.region is None:

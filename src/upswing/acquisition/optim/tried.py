@@ -1,5 +1,6 @@
 """Telling new points from old ones."""
 
+import copy
 from functools import cache
 
 import numpy as np
@@ -9,21 +10,44 @@ from upswing.numerics import Array, Mask
 
 
 class Tried:
-    """A set of points, for telling quickly which of many others are new."""
+    """A set of points, for telling quickly which of many others are new.
+
+    Attributes:
+        spacing: A point that is added by `plus` also rules out its *twins*, which lie within this
+            distance of it in every coordinate.
+    """
 
     def __init__(self, points: Array | None = None) -> None:
         self._keys = np.empty(0, np.int64) if points is None else np.sort(self._key(points))
+        self._spaced: Array | None = None
+        self.spacing = 0.0
 
     def __len__(self) -> int:
         return len(self._keys)
 
+    def with_spacing(self, spacing: float) -> "Tried":
+        changed = copy.copy(self)
+        changed.spacing = spacing
+        return changed
+
     def plus(self, points: Array) -> "Tried":
         """The set with these points too."""
-        larger = Tried(points)
-        larger._keys = np.union1d(larger._keys, self._keys)
+        larger = copy.copy(self)
+        larger._keys = np.union1d(self._key(points), self._keys)
+        if self.spacing and len(points):
+            larger._spaced = points if self._spaced is None else np.vstack([self._spaced, points])
         return larger
 
     def holds(self, points: Array) -> Mask:
+        """Whether each point is in the set, or is a twin of one that has a spacing."""
+        held = self.holds_exactly(points)
+        if self._spaced is not None:
+            from scipy.spatial.distance import cdist  # It is slow to import, and seldom needed.
+
+            held |= (cdist(points, self._spaced, "chebyshev") < self.spacing).any(axis=1)
+        return held
+
+    def holds_exactly(self, points: Array) -> Mask:
         """Whether each point is in the set, to 30 binary places."""
         if not len(self._keys):
             return np.zeros(len(points), bool)
@@ -31,10 +55,10 @@ class Tried:
         return self._keys.take(self._keys.searchsorted(keys), mode="clip") == keys
 
     def is_repeated_by(self, batch: Array) -> bool:
-        """Whether a batch holds a point of the set, or any point twice."""
+        """Whether a batch has a point that the set `holds`, or would with the earlier members."""
         if self.holds(batch).any():
             return True
-        return len(batch) > 1 and len(set(self._key(batch).tolist())) < len(batch)
+        return any(self.plus(batch[:j]).holds(batch[j : j + 1])[0] for j in range(1, len(batch)))
 
     @staticmethod
     def _key(points: Array) -> NDArray[np.int64]:

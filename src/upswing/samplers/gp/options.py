@@ -11,6 +11,8 @@ from upswing.samplers.base import BaseSampler, ConstraintsFunc, unsupported
 
 IMPROVEMENTS = ("logei", "ei", "logpi", "pi")
 _ACQUISITIONS = (*IMPROVEMENTS, "ucb", "thompson", "gibbon", "jes")
+DOSABLE = 0.02
+"""Settings that differ by less than this share of every range are twins in a lab."""
 _STARTUP = 10
 _STARTUP_IF_AVERAGING = 3
 
@@ -32,6 +34,7 @@ class GPOptions(BaseSampler):
         reference_point: Sequence[float] | None = None,
         trust_region: bool = False,
         saas: bool | Literal["nuts"] = False,
+        spacing: float | None = None,
         independent_sampler: None = None,
         warn_independent_sampling: bool = True,
     ) -> None:
@@ -64,6 +67,7 @@ class GPOptions(BaseSampler):
         self.reference_point = None if reference_point is None else as_values(reference_point)
         self.trust_region = trust_region
         self.saas = saas
+        self.spacing = spacing
         self.model_options = {
             "deterministic": deterministic_objective,
             "saas": bool(saas),
@@ -72,5 +76,7 @@ class GPOptions(BaseSampler):
         for name in ("xi", "kappa", "n_startup_trials"):
             if not 0 <= getattr(self, name) < math.inf:
                 raise ValueError(f"{name} must be a number from 0 up, not {getattr(self, name)}.")
+        if spacing is not None and not 0 <= spacing < 1:
+            raise ValueError(f"spacing is a share of a range, from 0 to below 1, not {spacing}.")
         if not all(map(math.isfinite, self.reference_point or ())):
             raise ValueError(f"reference_point must be finite, not {self.reference_point}.")

@@ -30,6 +30,8 @@ class GPSampler(GPOptions):
         trust_region: Search only a box around the best point, which grows and shrinks (TuRBO-1).
         saas: Assume that few of the parameters matter. ``True`` fits an ensemble under the SAAS
             prior. ``"nuts"`` draws one from the posterior, and needs the extra ``nuts``.
+        spacing: Trials that run together differ in a choice, or by this share of some range. The
+            default is 0.02 in a batch of more than 8, and otherwise 0.
         warn_independent_sampling: The model covers every parameter, so nothing warns.
     """
 

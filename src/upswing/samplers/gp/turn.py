@@ -18,7 +18,7 @@ from upswing.numerics import Array
 from upswing.samplers.base import Request
 from upswing.samplers.gp import failures, near_baseline, sharing, weights
 from upswing.samplers.gp.acquisition_factory import AcquisitionFactory
-from upswing.samplers.gp.options import IMPROVEMENTS, GPOptions
+from upswing.samplers.gp.options import DOSABLE, IMPROVEMENTS, GPOptions
 from upswing.samplers.gp.trust_region import TrustRegion
 from upswing.search_space.encoder import Encoder
 from upswing.search_space.known_constraints import KnownConstraints
@@ -39,6 +39,8 @@ _BOLDNESS = 0.15
 
 It is in standard deviations of the levels.
 """
+_LARGEST_UNSPACED = 8
+"""A larger batch is a plate. Smaller ones may come close together, to polish a result."""
 _MOST_GIVEN_UP = 64
 _CENTRES = 5
 """The search looks closely around this many of the best trials, and around any Pareto front."""
@@ -59,11 +61,11 @@ class Turn:
         # Candidates have been checked already.
         known = () if request.candidates else history.known_constraints
         self.constraints = KnownConstraints.of(known, self.encoder, request.companions)
-        self.search = acq.Search(
-            self.encoder.domain, self.rng, tried=self.encoder.tried, pool=self._pool(request)
-        )
         self.shared = self.encoder.shared if len(requests) > 1 else []
         """The coordinates that have one value in the whole batch."""
+        self.search = acq.Search(
+            self.encoder.domain, self.rng, tried=self._tried(), pool=self._pool(request)
+        )
         self.inputs = ModelInputs(ModelFitter(self.encoder, history.memos, self.rng))
         self.memos = self.inputs.fitter.memos
         """What is to be logged with the plans."""
@@ -259,6 +261,19 @@ class Turn:
             return False
         has_one_incumbent = len(self.history.problem.objectives) == 1 and not self.encoder.context
         return has_one_incumbent and not self.model.data.rows.violations().all()
+
+    def _tried(self) -> acq.Tried:
+        """The points to leave out: those tried, and any twins of the trials that run together."""
+        encoder = self.encoder
+        spacing = self.options.spacing
+        if spacing is None:
+            spacing = DOSABLE if len(self.numbers) > _LARGEST_UNSPACED else 0.0
+        if not spacing:
+            return encoder.tried
+        running = encoder.x[encoder.in_state(TrialState.RUNNING)]
+        dimensions = max(np.count_nonzero(encoder.domain.ordered) - len(self.shared), 1)
+        room = 0.5 * (len(running) + len(self.numbers)) ** (-1 / dimensions)
+        return encoder.tried.with_spacing(min(spacing, room)).plus(running)
 
     def _pool(self, request: Request) -> Array | None:
         if not request.candidates:
