@@ -4,7 +4,9 @@ import pytest
 from oracles import finite_differences
 from scipy import stats
 
+from upswing import gp
 from upswing.acquisition import EI, PI, UCB, LogEI, LogPI
+from upswing.acquisition.utility import UtilityImprovement
 
 Z = np.concatenate(
     [np.linspace(-12, 40, 521), -np.logspace(0.5, 12, 300), np.nextafter(-4.0, [-5, 0])]
@@ -56,3 +58,18 @@ def test_plain_ei_goes_flat_where_log_ei_still_has_a_slope():
     far = np.array([-50.0]), np.array([1.0])
     assert EI(0.0)(*far)[1] == 0
     assert LogEI(0.0)(*far)[1] > 50
+
+
+def test_the_improvement_of_a_utility_has_its_closed_form_and_its_gradient(rng):
+    x = rng.random((8, 2))
+    kernel = gp.Matern(np.full(2, 0.4), 1.0, np.zeros(2, bool))
+    models = [gp.GaussianProcess.given(x, rng.normal(size=8), kernel, 1e-4) for _ in range(2)]
+    linear = UtilityImprovement.over(models, [lambda f: 2 * f, lambda f: -f], x[:1], rng)
+    points = rng.random((20, 2))
+    (mean, sd), (other_mean, other_sd) = (model.predict(points) for model in models)
+    exact = EI(linear.best)(2 * mean - other_mean, np.hypot(2 * sd, other_sd))[0]
+    assert np.exp(linear.value(points)) == pytest.approx(exact, rel=0.1, abs=0.03)
+    curved = UtilityImprovement.over(models, [np.tanh, np.sin], x[:1], rng)
+    steps = 1e-6 * np.eye(2)
+    slopes = [(curved.value(points + h) - curved.value(points - h)) / 2e-6 for h in steps]
+    assert curved.value_and_grad(points)[1] == pytest.approx(np.transpose(slopes), rel=1e-3)

@@ -8,6 +8,7 @@ import pytest
 from upswing.campaign import Campaign
 from upswing.campaign.tolerance import Bounds
 from upswing.distributions import IntDistribution
+from upswing.history import Problem
 
 CAMPAIGN = Campaign(
     parameters={name: {"low": 0, "high": 1} for name in "abc"}
@@ -47,7 +48,7 @@ def test_a_dosing_error_is_forgiven_but_nothing_is_switched_on_or_off(written, c
 )
 def test_rounding_switches_nothing_on_or_off(amounts):
     setting = dict(zip("abc", amounts, strict=True)) | {"T": 65.9999999, "solvent": "THF"}
-    [rounded] = Bounds(CAMPAIGN.space, CAMPAIGN.config.parameter_constraints).round([setting])
+    [rounded] = Bounds(CAMPAIGN.problem).round([setting])
     written = [Decimal(str(rounded[name])) for name in "abc"]
     assert [each > 0 for each in written] == [each > 0 for each in amounts]
     assert (sum(written), rounded["T"]) == (1, 66)
@@ -58,4 +59,4 @@ def test_rounding_switches_nothing_on_or_off(amounts):
 def test_a_row_that_no_dosing_error_explains_stays_as_it_is(text):
     space = CAMPAIGN.space | {"n": IntDistribution(0, 10)}
     written = {"a": 0.0, "b": 0.5, "c": 0.5, "T": 50.0, "solvent": "DMF", "n": 1}
-    assert Bounds(space, [text]).snap(written) == written
+    assert Bounds(Problem(space, parameter_constraints=[text])).snap(written) == written

@@ -10,6 +10,7 @@ import pytest
 from upswing.campaign import Campaign
 from upswing.campaign.tolerance import Bounds
 from upswing.exceptions import CampaignError
+from upswing.history import Problem
 
 UNIT = {"low": 0, "high": 1}
 LOTS = {"choices": ["A", "C=O"], "retired": ["Z"], "context": True}
@@ -94,7 +95,7 @@ def test_a_pool_gives_one_plate_under_the_given_conditions(table, log):
     "constraints", [["a + b + s + g == 1"], ["a + b + s + g == 1", "sum(a) <= 9"], ["s + t == 1"]]
 )
 def test_rounding_keeps_a_shared_value_shared_and_a_given_one_exact(constraints, rng):
-    bounds = Bounds(dict.fromkeys("abstg", PLATE.space["x"]), constraints)
+    bounds = Bounds(Problem(dict.fromkeys("abstg", PLATE.space["x"]), [], constraints))
     for s in rng.uniform(0.1, 0.5, 4).tolist():
         held = {"s": s, "t": 1 - s, "g": 0.123457}
         batch = [{"a": a, "b": 1 - a - s - held["g"]} | held for a in (rng.random(5) / 4).tolist()]

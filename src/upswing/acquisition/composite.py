@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from upswing.acquisition.base import Acquisition
-from upswing.numerics import Array
+from upswing.numerics import Array, Mask
 from upswing.numerics.smooth import log_sum_exp
 
 _NEGLIGIBLE = -12.0
@@ -99,3 +99,17 @@ def _weighed_in_logs(values: Array) -> tuple[Array, Array]:
 def _weighed_plainly(values: Array) -> tuple[Array, Array]:
     weight = np.where(values[0] > 0, np.exp(values[1]), 1.0)
     return values[0] * weight, np.array([weight, np.maximum(values[0], 0) * weight])
+
+
+def with_differences(
+    function: Callable[[Array], Array], x: Array, free: Mask, step: float = 1e-6
+) -> tuple[Array, Array]:
+    """A function's values (m,), and its gradients (m, d) by steps towards the middle."""
+    columns = np.flatnonzero(free)
+    steps = np.where(x[:, columns] > 0.5, -step, step).T
+    probes = np.tile(x, (len(columns) + 1, 1, 1))
+    probes[1 + np.arange(len(columns)), :, columns] += steps
+    values = function(probes.reshape(-1, x.shape[1])).reshape(len(probes), -1)
+    gradient = np.zeros_like(x)
+    gradient[:, columns] = ((values[1:] - values[0]) / steps).T
+    return values[0], gradient

@@ -56,7 +56,7 @@ def cross_validations(model: StudyModel | None) -> dict[str, CrossValidation]:
     """`leave_one_out` of each metric that has enough differing values, outcomes included."""
     if model is None:
         return {}
-    names = (metric.name for metric in model.metrics)
+    names = (metric.name for metric in model.metrics if metric.formula is None)
     return {name: leave_one_out(model, name) for name in names if model.data.varies(name)}
 
 

@@ -26,6 +26,8 @@ class Slices:
     model: StudyModel
     metric: str
     constraints: Sequence[Constraint] = ()
+    centre: Array | None = None
+    """The point (d,) that they pass through, if not the incumbent."""
 
     def line(self, name: str, count: int) -> tuple[list[Any], Array]:
         """Up to so many values of a parameter, and their coordinates."""
@@ -56,9 +58,9 @@ class Slices:
         if activation:
             keys.append(activation.active(rows.x)[:, columns].sum(axis=1))
         best = np.lexsort(-np.array(keys))[0]
-        points = encoder.under_the_conditions(
-            rows.x[[best] * len(next(iter(coordinates.values())))]
-        )
+        centre = rows.x[best] if self.centre is None else self.centre
+        count = len(next(iter(coordinates.values())))
+        points = encoder.under_the_conditions(np.tile(centre, (count, 1)))
         points[:, columns] = np.transpose(list(coordinates.values()))
         equalities = self._equalities(set(coordinates))
         if equalities:

@@ -100,7 +100,7 @@ class Studies:
         pair = self._folder.pair(name)
         campaign = self._folder.load(pair.file)
         study = self._read(pair.name)
-        bounds = Bounds(campaign.space, campaign.config.parameter_constraints)
+        bounds = Bounds(campaign.problem)
         found = []
         for cells in body.settings:
             record: Json = {"predicted": None, "problems": []}

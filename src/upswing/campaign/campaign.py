@@ -1,31 +1,48 @@
 """A campaign: from a table of results to the next experiments."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, cast
 
 from upswing.analysis.chains import is_below_the_top
-from upswing.campaign import checks, experiments, fidelity, records, related, sheets, writing
+from upswing.campaign import (
+    checks,
+    experiments,
+    fidelity,
+    records,
+    related,
+    rounds,
+    sheets,
+    verdicts,
+    what_if,
+    writing,
+)
 from upswing.campaign.choices import as_cell
-from upswing.campaign.conditions import read_conditions
+from upswing.campaign.conditions import read_conditions, read_values
 from upswing.campaign.config import Config, parse_toml
 from upswing.campaign.descriptors import choice_distribution
 from upswing.campaign.experiments import Experiment
 from upswing.campaign.pool import choose_from
-from upswing.campaign.priorities import first_settings
+from upswing.campaign.priorities import Repeats, priorities
 from upswing.campaign.records import Record
 from upswing.campaign.remarks import logger
 from upswing.campaign.table import Table
 from upswing.campaign.tolerance import Bounds
+from upswing.campaign.xlsx import CannotAppend
 from upswing.constraints.spelling import normalise
 from upswing.distributions import CategoricalDistribution
 from upswing.exceptions import CampaignError
 from upswing.history import FrozenTrial, Parameter, Problem, TrialState
 from upswing.logging import quiet
-from upswing.study import Prediction, Snapshot, Study, create_study, feasibility
+from upswing.samplers import GPSampler
+from upswing.samplers.gp.options import DOSABLE
+from upswing.study import Snapshot, Study, create_study, feasibility
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,12 +124,14 @@ class Campaign:
         try:
             study = self._empty_study(0)
         except ValueError as error:
-            is_on_a_rule = any(str(error).startswith(f"{name}.when: ") for name in self.space)
-            key = "parameters." if is_on_a_rule else "parameter_constraints: "
-            raise CampaignError(f"{key}{error}") from None
+            keys = {f"{name}.when: ": "parameters." for name in self.space}
+            for name in config.results:
+                keys[f"{name}.formula: "] = config.key_of(name).removesuffix(name)
+            fitting = (key for start, key in keys.items() if str(error).startswith(start))
+            raise CampaignError(f"{next(fitting, 'parameter_constraints: ')}{error}") from None
         self._activation = self.problem.activation
         self._check_fidelity(study.snapshot())
-        self._bounds = Bounds(self.space, config.parameter_constraints)
+        self._bounds = Bounds(self.problem)
         if self.problem.baseline:
             self._check_baseline(study.snapshot())
 
@@ -149,6 +168,9 @@ class Campaign:
         seed: int = 0,
         candidates: "TableLike | None" = None,
         given: Mapping[str, Any] | None = None,
+        replicates: int = 1,
+        controls: int = 0,
+        confirm: int = 0,
     ) -> "pd.DataFrame":
         """Choose the next experiments.
 
@@ -158,17 +180,24 @@ class Campaign:
             seed: The same seed and table give the same batch.
             candidates: A table of settings to choose from. If it is the table of results itself,
                 its rows with no result are candidates, and are not pending.
-            given: The value of each parameter that has ``context``, such as ``{"humidity": 41}``.
+            given: The value of each parameter that has ``context``, such as ``{"humidity": 41}``,
+                and of any that is ``shared`` and is not to be chosen.
+            replicates: How often each new setting is run.
+            controls: How many of the n experiments run the baseline.
+            confirm: How many of them run the leaders and the baseline again.
 
         Returns:
             A row for each experiment: its parameters; ``NAME predicted``, ``NAME low`` and
             ``NAME high`` (a 95% interval) for each result; and ``chance feasible``. The predictions
-            are empty until there are enough results.
+            are empty until there are enough results. With repeats, ``purpose`` marks them.
 
         Example:
             >>> batch = campaign.suggest("results.csv", n=4)
         """
-        plan = self.plan(results, n, seed=seed, candidates=candidates, given=given)
+        repeats = {"replicates": replicates, "controls": controls, "confirm": confirm}
+        plan = self.plan(
+            results, n, seed=seed, candidates=candidates, given=given, sheet=None, **repeats
+        )
         return _frame(plan.batch.records)
 
     def plan(
@@ -180,6 +209,7 @@ class Campaign:
         candidates: "TableLike | None" = None,
         given: Mapping[str, Any] | None = None,
         sheet: SheetNames = None,
+        **repeats: int,
     ) -> Plan:
         """`suggest`, as plain records.
 
@@ -190,6 +220,7 @@ class Campaign:
             candidates: As for `suggest`.
             given: As for `suggest`.
             sheet: As for `table`. It is for the candidates if only they are a workbook.
+            **repeats: ``replicates``, ``controls`` and ``confirm``, as for `suggest`.
 
         Returns:
             The batch, and a count of the table's rows.
@@ -204,7 +235,7 @@ class Campaign:
             candidates = self.table(candidates, results=False, sheet=None if is_workbook else sheet)
         study = self.study(table, seed, review=True, pending=not is_pool)
         counts = None if table is None else count_rows(study)
-        return Plan(self.next_batch(study, n, candidates, given), counts)
+        return Plan(self.next_batch(study, n, candidates, given, **repeats), counts)
 
     def append(
         self,
@@ -213,6 +244,7 @@ class Campaign:
         *,
         sheet: SheetNames = None,
         closed: bool = False,
+        record: bool = False,
         **options: Any,
     ) -> Plan:
         """Plan a batch and add it to a table's file. If that changes meanwhile, plan again.
@@ -222,7 +254,9 @@ class Campaign:
             n: How many experiments to choose.
             sheet: As for `table`.
             closed: Whether the table is known not to be open. In a synced folder, none can tell.
-            **options: ``seed``, ``candidates`` and ``given``, as for `suggest`.
+            record: Add columns for the round, the well and the predictions. Once a table has
+                them, every batch fills them, and `best` says how well the last was foreseen.
+            **options: ``seed``, ``candidates`` and the others of `suggest`.
 
         Returns:
             The batch, and where it was written. That is a file beside the table if the table
@@ -247,8 +281,16 @@ class Campaign:
                     f"{pending:,} rows are pending, and {n} more would pass the limit of "
                     f"{MOST_PENDING:,}, so nothing was added. Fill in or remove some first."
                 )
+            rows = plan.batch.rows
+            is_recorded = record or rounds.is_recorded(table, self.measured)
+            if is_recorded:
+                rows = rounds.with_record(rows, plan.batch.records, table, self.measured)
             try:
-                written = writing.append(path, content, table, plan.batch.rows, closed)
+                if is_recorded and table is not None:
+                    added = [name for name in rows[0] if name not in plan.batch.rows[0]]
+                    content = _widened(path, content, table, added, closed)
+                    table = self.table_in(content, path.name, sheet=sheet)
+                written = writing.append(path, content, table, rows, closed)
                 break
             except writing.TableChanged:
                 if attempts == _ATTEMPTS:
@@ -283,6 +325,59 @@ class Campaign:
         """
         given = self.conditions(given)
         return _frame(self.recommended(self.study(results, review=True), given))
+
+    def predict(
+        self,
+        results: "TableLike | Snapshot",
+        settings: "TableLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]",
+    ) -> "pd.DataFrame":
+        """Say what some settings would give, whether or not they have been tried.
+
+        Args:
+            results: The experiments so far.
+            settings: A dict of values, a list of those, or a table. What a dict leaves out is as
+                in the recommended setting.
+
+        Returns:
+            A row for each setting, with the columns of `suggest`.
+
+        Example:
+            >>> what_if = campaign.predict("results.csv", {"temperature": 60})
+        """
+        if isinstance(settings, Mapping):
+            return _frame(self.predictions(results, settings))
+        if isinstance(settings, list | tuple):
+            return _frame(self.predictions(results, {}, settings))
+        return _frame(self.predictions(results, {}, cast(TableLike, settings)))
+
+    def predictions(
+        self,
+        results: "TableLike | Snapshot",
+        values: Mapping[str, Any] | Sequence[str],
+        settings: "TableLike | Sequence[Mapping[str, Any]]" = ({},),
+    ) -> list[Record]:
+        """`predict`, as plain records.
+
+        Args:
+            results: The experiments so far, or a stored study of the campaign.
+            values: By name or as texts such as ``"hours=6"``, values that all the settings get.
+            settings: A table, or a list of dicts.
+
+        Returns:
+            A record for each setting.
+        """
+        read = partial(
+            read_values, space=self._with_retired, option="--at", expected=list(self.space)
+        )
+        if isinstance(settings, list | tuple):
+            rows = [read(each) for each in settings]
+        else:
+            table = self.table(cast(TableLike, settings), results=False)
+            rows = [each.params for each in experiments.read(table, self.config, "Settings: ")]
+        rows = [each | read(values) for each in rows]
+        if not isinstance(results, Snapshot):
+            results = self.study(results, review=True).snapshot()
+        return what_if.predictions(results, self._bounds, rows)
 
     def study(
         self,
@@ -321,7 +416,9 @@ class Campaign:
             rows = [each for each in rows if not each.is_pending]
         self._snap(rows)
         checks.on_settings(self.config, self._bounds, rows)
-        for metric in self.problem.metrics:
+        if foresight := rounds.foresight(rows, self.measured):
+            study.set_system_attr(verdicts.FORESIGHT, foresight)
+        for metric in map(self.problem.metric, self.measured):
             checks.on_results(metric, self._with_retired, self.config.fidelities, rows, review)
         for row in rows:
             row.setting = {n: v for n, v in row.setting.items() if n not in row.inactive}
@@ -370,7 +467,7 @@ class Campaign:
         return study if problem == stored else _under(problem, study)
 
     def conditions(self, given: Mapping[str, Any] | Sequence[str] | None) -> dict[str, Any]:
-        """Check the values of the parameters that have ``context``.
+        """Check the values of the parameters that have ``context``, and of any shared ones.
 
         Args:
             given: The values by name, or texts such as ``"humidity=41"``.
@@ -378,7 +475,7 @@ class Campaign:
         Returns:
             Each condition's number or choice.
         """
-        return read_conditions(given or {}, self.space, self.config.context)
+        return read_conditions(given or {}, self.space, self.config.context, self.problem.shared)
 
     def check_batch(self, n: int, given: Mapping[str, Any]) -> None:
         """Raise ``ValueError`` if no batch can meet the constraints, before any study is stored.
@@ -432,6 +529,7 @@ class Campaign:
         n: int,
         candidates: "TableLike | None" = None,
         given: Mapping[str, Any] | None = None,
+        **repeats: int,
     ) -> Batch:
         """`suggest`, as plain records.
 
@@ -440,6 +538,7 @@ class Campaign:
             n: How many experiments to choose.
             candidates: A table of settings to choose from.
             given: As for `suggest`.
+            **repeats: As for `plan`.
 
         Returns:
             The batch, both with predictions and as rows to add to the table.
@@ -451,22 +550,38 @@ class Campaign:
                 "--candidates as well."
             )
         given = self.conditions(given)
-        first = first_settings(self.problem, study, n, given)
+        wanted = Repeats(**repeats)
+        wanted.check(self.problem, n)
+        leading = priorities(self.problem, study, n, given, wanted)
+        first = [each.values for each in leading]
+        free = n - sum(each.copies for each in leading)
+        count = len(first) + math.ceil(free / wanted.replicates)
         if candidates is None:
-            settings = self._ask(study, n, given, first)
+            settings = self._ask(study, count, given, first)
             cells = settings
         else:
             table = self.table(candidates, results=False)
-            settings, cells = choose_from(table, self.config, self._bounds, study, n, given, first)
+            settings, cells = choose_from(
+                table, self.config, self._bounds, study, count, given, first
+            )
         fidelity.remark_on_promotions(study, len(settings))
         blanks = dict.fromkeys([*self.space, *self.config.result_columns])
-        rows = [blanks | {name: as_cell(v) for name, v in each.items()} for each in cells]
-        predictions = _predictions(study, settings)
-        shown = [
-            {name: own.get(name) for name in self.space} | records.predicted(self.problem, found)
-            for own, found in zip(cells, predictions, strict=True)
-        ]
-        return Batch(shown, rows)
+        predictions = records.predictions(study.snapshot(), settings)
+        batch = Batch([], [])
+        for k, (own, found) in enumerate(zip(cells, predictions, strict=True)):
+            shown = {name: own.get(name) for name in self.space}
+            shown |= records.predicted(self.problem, found)
+            purposes = ["new", *["replicate"] * (wanted.replicates - 1)]
+            if k < len(leading):
+                purposes = [leading[k].purpose] * leading[k].copies
+            for purpose in purposes[: n - len(batch.rows)]:
+                batch.records.append(
+                    shown
+                    if wanted == Repeats()
+                    else shown | {"purpose": shown.get("purpose", purpose)}
+                )
+                batch.rows.append(blanks | {name: as_cell(value) for name, value in own.items()})
+        return batch
 
     def recommended(self, study: Study, given: Mapping[str, Any] | None = None) -> list[Record]:
         """`best`, as plain records.
@@ -518,7 +633,8 @@ class Campaign:
 
     def _check_baseline(self, empty: Snapshot) -> None:
         """Refuse one that no allowed setting has. A constraint on a whole batch does not count."""
-        texts = [each.text for each in empty.history.known_constraints if not each.sums]
+        summed = {each.text for each in empty.history.known_constraints if each.sums}
+        texts = [text for text in self.problem.parameter_constraints if text not in summed]
         history = empty.within(self.space, texts).history
         try:
             feasibility.check_batch(history, 1, self.problem.baseline)
@@ -567,22 +683,21 @@ class Campaign:
     def _empty_study(self, seed: int) -> Study:
         """It has the problem without the baseline."""
         with quiet():
-            study = create_study(seed=seed)
+            study = create_study(seed=seed, sampler=GPSampler(spacing=DOSABLE))
         study.declare(self.problem.with_baseline({}), retired=self.config.retired)
         return study
 
 
-def _predictions(study: Study, settings: Sequence[Record]) -> list[Prediction | None]:
-    """None for a setting of a kind that has no result yet, and for all while results are few."""
-    snapshot = study.snapshot()
-    known = [k for k, each in enumerate(settings) if frozenset(each) in snapshot.history.branches]
-    try:
-        found = dict(zip(known, snapshot.predict([settings[k] for k in known]), strict=True))
-    except ValueError:
-        found = {}
-        if study.best_trials:
-            logger.warning("There are too few distinct results for predictions yet.")
-    return [found.get(k) for k in range(len(settings))]
+def _widened(path: Path, content: bytes, table: Table, names: Sequence[str], closed: bool) -> bytes:
+    """Give a table's file any of these columns that it lacks, if it can take them."""
+    lacking = [name for name in names if rounds.column_of(table, name) is None]
+    with suppress(CannotAppend):
+        if lacking:
+            writing.check_writable(path, closed)
+            wider = writing.with_columns(content, table, lacking)
+            writing.update(path, content, wider)
+            return wider
+    return content
 
 
 def _under(problem: Problem, study: Snapshot) -> Snapshot:

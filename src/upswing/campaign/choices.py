@@ -7,8 +7,8 @@ from typing import Any
 
 from upswing.campaign.numbers import meanings
 from upswing.campaign.sheets import escape_formula
-from upswing.campaign.tolerance import DOSING_ERROR
 from upswing.constraints.spelling import hint, normalise
+from upswing.distributions.nearness import DOSING_ERROR
 
 
 def matching_name(text: str, names: Collection[str]) -> str | None:

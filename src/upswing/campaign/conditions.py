@@ -1,4 +1,4 @@
-"""The values of measured conditions, as a person gives them."""
+"""The values of measured conditions and other parameters, as a person gives them."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,27 +15,22 @@ def read_conditions(
     given: Mapping[str, Any] | Sequence[str],
     space: Mapping[str, BaseDistribution],
     context: Sequence[str],
+    shared: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """A value for each name in the context, from a dict or from texts such as ``humidity=41``."""
-    values: dict[str, Any] = {}
-    pairs = given.items() if isinstance(given, Mapping) else _pairs(given, space)
-    for key, value in pairs:
-        name = matching_name(key, space)
-        if name is None:
-            advice = hint(key, context) or f" The conditions are {list(context) or 'none'}."
-            raise CampaignError(f"--given: there is no parameter {key!r}.{advice}")
-        if name not in context:
+    """A value for each name in the context, and for any of the shared settings."""
+    values = read_values(given, space, "--given", [*context, *shared])
+    for name, value in values.items():
+        distribution = space[name]
+        if name not in context and name not in shared:
             raise CampaignError(
                 f"--given: {name!r} is chosen, not measured. To give it, add context = true to "
-                "it in the campaign file."
+                "it in the campaign file or, if a batch has one value of it, shared = true."
             )
-        if name in values:
-            raise CampaignError(f"--given: {name!r} is there twice.")
-        try:
-            values[name] = _value(name, value, space[name])
-        except (TypeError, ValueError) as error:
-            stop = "" if str(error).endswith((".", "?")) else "."
-            raise CampaignError(f"--given {name}: {error}{stop}") from None
+        if isinstance(distribution, NumericDistribution) and not distribution.spans(value):
+            raise CampaignError(
+                f"--given {name}: {value:g} is not within {distribution.low:g} to "
+                f"{distribution.high:g}. If it is right, widen that range."
+            )
     if missing := [name for name in context if name not in values]:
         flags = " ".join(f"--given {shlex.quote(f'{name}=VALUE')}" for name in missing)
         entries = ", ".join(f"{name!r}: ..." for name in missing)
@@ -43,15 +38,44 @@ def read_conditions(
             f"{missing[0]!r} is measured, not chosen, so its value is needed. "
             f"Add {flags} or, in Python, given={{{entries}}}."
         )
-    return {name: values[name] for name in context}
+    return {name: values[name] for name in (*context, *shared) if name in values}
 
 
-def _pairs(texts: Sequence[str], space: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def read_values(
+    given: Mapping[str, Any] | Sequence[str],
+    space: Mapping[str, BaseDistribution],
+    option: str,
+    expected: Sequence[str],
+) -> dict[str, Any]:
+    """Parameters' values, from a dict or from texts such as ``humidity=41``.
+
+    An error names the ``option``, and the ``expected`` names.
+    """
+    values: dict[str, Any] = {}
+    pairs = given.items() if isinstance(given, Mapping) else _pairs(given, space, option)
+    for key, value in pairs:
+        name = matching_name(key, space)
+        if name is None:
+            advice = hint(key, expected) or f" It takes {list(expected) or 'none'}."
+            raise CampaignError(f"{option}: there is no parameter {key!r}.{advice}")
+        if name in values:
+            raise CampaignError(f"{option}: {name!r} is there twice.")
+        try:
+            values[name] = _value(name, value, space[name])
+        except (TypeError, ValueError) as error:
+            stop = "" if str(error).endswith((".", "?")) else "."
+            raise CampaignError(f"{option} {name}: {error}{stop}") from None
+    return values
+
+
+def _pairs(
+    texts: Sequence[str], space: Mapping[str, Any], option: str
+) -> Iterator[tuple[str, str]]:
     """Split each NAME=VALUE. Either may hold an equals sign, as a SMILES does."""
     for text in [texts] if isinstance(texts, str) else texts:
         splits = [(text[:k].strip(), text[k + 1 :]) for k, sign in enumerate(text) if sign == "="]
         if not splits:
-            raise CampaignError("--given takes NAME=VALUE, as in --given humidity=41.")
+            raise CampaignError(f"{option} takes NAME=VALUE, as in {option} humidity=41.")
         yield next((pair for pair in splits if matching_name(pair[0], space)), splits[0])
 
 
@@ -65,8 +89,4 @@ def _value(name: str, value: Any, distribution: BaseDistribution) -> Any:
     if isinstance(value, str):
         in_percent = {name} if "%" in name else set()
         value = Numbers({name: [value]}, None, in_percent).read(value, name)
-    value = distribution.cast(value)
-    if isinstance(distribution, NumericDistribution) and not distribution.spans(value):
-        ends = f"{distribution.low:g} to {distribution.high:g}"
-        raise ValueError(f"{value:g} is not within {ends}. If it is right, widen that range.")
-    return value
+    return distribution.cast(value)

@@ -226,6 +226,14 @@ class Result(_Strict):
 
     range: Annotated[tuple[float, float], BeforeValidator(_range)] = as_range(None)
     """The values that are physically possible."""
+    min: FiniteFloat | None = None
+    """The least that is acceptable."""
+    max: FiniteFloat | None = None
+    """The most that is acceptable."""
+    log: bool = False
+    """Whether it is positive and spans decades, and so is modelled on a log scale."""
+    formula: str | None = Field(default=None, min_length=1)
+    """Arithmetic on the parameters that gives it exactly. It then needs no column."""
     error: str | None = Field(default=None, min_length=1)
     """The column, or the key of a program's output, that holds its standard error."""
     pattern: Annotated[str, AfterValidator(_pattern)] | None = None
@@ -237,6 +245,11 @@ class Result(_Strict):
     keep: Literal["last", "best"] = "last"
     """Which of the values that a program gives is the result."""
 
+    def metric(self, name: str) -> Metric:
+        return Metric(
+            name, None, self.min, self.max, self.range, log=self.log, formula=self.formula
+        )
+
 
 def _american(word: Any) -> Any:
     return word.lower().replace("mise", "mize") if isinstance(word, str) else word
@@ -247,6 +260,8 @@ class Objective(Result):
 
     direction: Annotated[Literal["maximize", "minimize"] | None, BeforeValidator(_american)] = None
     target: FiniteFloat | None = None
+    weight: FiniteFloat | None = Field(default=None, gt=0)
+    """How much it counts beside the other objectives, which have 1 unless they say."""
 
     @model_validator(mode="before")
     @classmethod
@@ -267,16 +282,16 @@ class Objective(Result):
             return Target(self.target)
         return StudyDirection[str(self.direction).upper()]
 
+    def metric(self, name: str) -> Metric:
+        return replace(super().metric(name), goal=self.goal, weight=self.weight)
+
 
 class Outcome(Result):
     """A result that is not optimised, but must stay within limits."""
 
-    min: FiniteFloat | None = None
-    max: FiniteFloat | None = None
-
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.min is None and self.max is None:
+        if self.min is None and self.max is None and self.formula is None:
             raise ValueError("it needs min, max or both")
         return self
 
@@ -340,20 +355,19 @@ class Config(_Strict):
         return [*self.context, *self.fidelities]
 
     @property
-    def measured(self) -> dict[str, Result]:
+    def results(self) -> dict[str, Result]:
         """The objectives, and then the other outcomes. A name in both gives its objective."""
         return {**self.objectives, **self.outcomes, **self.objectives}
 
     @property
+    def measured(self) -> dict[str, Result]:
+        """The results that have no formula."""
+        return {name: each for name, each in self.results.items() if each.formula is None}
+
+    @property
     def metrics(self) -> list[Metric]:
         """One for each result. Its objective and its outcome make one metric."""
-        metrics = []
-        for name, result in self.measured.items():
-            goal = self.objectives[name].goal if name in self.objectives else None
-            outcome = self.outcomes.get(name)
-            limits = (outcome.min, outcome.max) if outcome else (None, None)
-            metrics.append(Metric(name, goal, *limits, result.range))
-        return metrics
+        return [each.metric(name) for name, each in self.results.items()]
 
     @property
     def error_columns(self) -> dict[str, str]:
@@ -378,7 +392,7 @@ class Config(_Strict):
             for key, value in entry:
                 values = value if isinstance(value, list | tuple) else [value]
                 numbers = [x for x in values if type(x) in (int, float) and math.isfinite(x)]
-                if numbers:
+                if numbers and key != "weight":
                     found[key] = max(numbers, key=abs)
         return found
 
@@ -396,7 +410,7 @@ def _flattened(parameters: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_parameters(config: Config) -> None:
-    if both := sorted(config.parameters.keys() & config.measured.keys()):
+    if both := sorted(config.parameters.keys() & config.results.keys()):
         raise CampaignError(f"parameters.{both[0]}: it is listed as a result too. Remove one.")
     if config.context == list(config.parameters):
         raise CampaignError("parameters: all have context = true. Add one that is chosen.")
@@ -416,22 +430,31 @@ def _check_parameters(config: Config) -> None:
 
 
 def _check_results(config: Config) -> None:
-    """Check the results. An objective takes the range and error of the outcome of its name."""
-    if not config.measured:
+    """Check the results. An objective takes all that is said of the outcome of its name."""
+    if not config.results:
         raise CampaignError(
             "objectives: a section [objectives] or [outcomes] with at least one entry is "
             f"needed. For example: {_EXAMPLES['objectives']}.{_IN_A_DRAFT}"
         )
     for name, outcome in config.outcomes.items():
-        result = config.measured[name]
+        result = config.results[name]
         for key in outcome.model_fields_set & Result.model_fields.keys():
             if key in result.model_fields_set and getattr(result, key) != getattr(outcome, key):
                 raise CampaignError(f"outcomes.{name}.{key}: the objective has another.")
             setattr(result, key, getattr(outcome, key))
+    for name, result in config.results.items():
+        place = f"outcomes.{name}" if name in config.outcomes else config.key_of(name)
         try:
-            Metric(name, None, outcome.min, outcome.max, result.range)
+            result.metric(name)
         except ValueError as error:
-            raise CampaignError(f"outcomes.{name}: {str(error).rpartition(': ')[2]}") from None
+            raise CampaignError(f"{place}: {str(error).rpartition(': ')[2]}") from None
+        for key in ("error", "pattern", "file", "key") if result.formula else ():
+            if getattr(result, key):
+                raise CampaignError(f"{place}: it has a formula, so it cannot have {key}.")
+        if result.formula and name == config.cost:
+            raise CampaignError(f"cost: {name!r} has a formula. Name a column, or give it a max.")
+    if not config.measured:
+        raise CampaignError("objectives: every result has a formula. Add one that is measured.")
     for name, result in config.measured.items():
         place = config.key_of(name)
         if result.error and result.error in (*config.parameters, *config.measured, config.cost):

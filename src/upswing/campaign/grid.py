@@ -21,7 +21,7 @@ from upswing.campaign.campaign import Campaign
 from upswing.campaign.choices import as_cell, matching_name
 from upswing.campaign.experiments import Experiment
 from upswing.campaign.numbers import meanings
-from upswing.campaign.sheets import CellError, Row, Uncalculated, cell_of, is_blank
+from upswing.campaign.sheets import CellError, Uncalculated, cell_of, is_blank
 from upswing.campaign.table import Table
 from upswing.campaign.xlsx import Place
 from upswing.constraints.spelling import hint
@@ -254,7 +254,7 @@ class Grid:
         content = self._start
         for part in self.table.parts:
             if any(part is each for each in noted) and self.notes not in _places(part):
-                content = _with_columns(content, part, [self.notes])
+                content = writing.with_columns(content, part, [self.notes])
         return content
 
     def _cells_to_write(
@@ -395,17 +395,8 @@ def with_all_columns(campaign: Campaign, path: Path, content: bytes) -> bytes:
         raise CampaignError(f"{path.name} has none of the campaign's columns.")
     for part in table.parts:
         if lacking := [name for name in names if name not in part.columns]:
-            content = _with_columns(content, part, lacking)
+            content = writing.with_columns(content, part, lacking)
     return content
-
-
-def _with_columns(content: bytes, part: Table, names: Sequence[str]) -> bytes:
-    """They take the first empty columns to the right of the campaign's."""
-    rows: list[Row] = [part.header, *part.units, *part.rows, *part.summaries]
-    columns = range(max(part.columns.values()) + 1, sheets.MOST_COLUMNS)
-    empty = (k for k in columns if all(is_blank(cell_of(row, k)) for row in rows))
-    headings = {(part.header[0], k + 1): name for name, k in zip(names, empty, strict=False)}
-    return writing.with_cells(content, part, headings)
 
 
 def _inverse(change: Change, before: GridRow | None, after: GridRow | None) -> Change:

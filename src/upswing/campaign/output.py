@@ -34,7 +34,7 @@ class Output:
         self._config = config
         self._folder = folder
         by_file: dict[str | None, dict[str, Wanted]] = {None: {}}
-        for metric in config.metrics:
+        for metric in (each for each in config.metrics if each.formula is None):
             result = config.measured[metric.name]
             pattern = re.compile(result.pattern, re.MULTILINE) if result.pattern else None
             score = metric.score if result.keep == "best" else None

@@ -8,11 +8,11 @@ from upswing.campaign import experiments, fidelity
 from upswing.campaign.choices import as_cell
 from upswing.campaign.config import Config
 from upswing.campaign.experiments import Experiment
-from upswing.campaign.priorities import has_values
 from upswing.campaign.remarks import listed, logger
 from upswing.campaign.table import Table
 from upswing.campaign.tolerance import Bounds, Setting
 from upswing.constraints.spelling import normalise
+from upswing.distributions.nearness import has_values
 from upswing.exceptions import CampaignError
 from upswing.study import Study
 
@@ -94,13 +94,18 @@ def _allowed(
 ) -> list[Experiment]:
     """The candidates that are allowed, each with its allowed setting at the top of any fidelity.
 
-    A given number replaces a candidate's own, but one that names another choice is passed over.
+    A measured number replaces a candidate's own. One with another choice, or another value of a
+    shared setting, is passed over.
     """
     allowed = []
     top = fidelity.top_of(study.problem)
     activation = study.problem.activation
     outside = []
-    choices = {name: v for name, v in given.items() if config.parameters[name].choices}
+    choices = {
+        name: v
+        for name, v in given.items()
+        if config.parameters[name].choices or name in study.problem.shared
+    }
     has_results = not table.columns.keys().isdisjoint(config.measured)
     for each in experiments.read(table, config, "" if has_results else "Candidates: "):
         if given and not each.is_pending:

@@ -87,7 +87,11 @@ class Readings:
 
     def new_reports(self, is_last: bool = False) -> Reports:
         """Those that no earlier call has given, by step."""
-        curves = [self.output.curve(name) for name in self._config.objectives]
+        curves = [
+            self.output.curve(name)
+            for name in self._config.objectives
+            if name in self._config.measured
+        ]
         columns = [c.points[self._given :] + (c.tail() if is_last else []) for c in curves]
         rows = list(zip(*columns, strict=False))
         self._given += len(rows)

@@ -2,10 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from upswing.analysis.estimates import Estimate
+from upswing.campaign.remarks import logger
 from upswing.distributions.categorical import choice_key
 from upswing.history import FrozenTrial, Measurement, Metric, Problem, TrialState
 from upswing.study import Prediction, Snapshot
@@ -38,6 +39,18 @@ def predicted(problem: Problem, prediction: Prediction | None) -> Record:
     return record
 
 
+def predictions(study: Snapshot, settings: Sequence[Record]) -> list[Prediction | None]:
+    """None for a setting of a kind that has no result yet, and for all while results are few."""
+    known = [k for k, each in enumerate(settings) if frozenset(each) in study.history.branches]
+    try:
+        found = dict(zip(known, study.predict([settings[k] for k in known]), strict=True))
+    except ValueError:
+        found = {}
+        if study.pareto_front():
+            logger.warning("There are too few distinct results for predictions yet.")
+    return [found.get(k) for k in range(len(settings))]
+
+
 def recommended(study: Snapshot, given: Mapping[str, Any]) -> list[Recommended]:
     """The settings that the model believes best under these conditions, with their trials."""
 
@@ -64,7 +77,8 @@ def record_of(found: Recommended, problem: Problem, unit: str) -> Record:
     first = found.trials[0]
     added = predicted(problem, found.prediction)
     for metric in _shown_metrics(problem):
-        added[f"{metric.name} measured"] = as_written(first.measurements.get(metric.name))
+        if metric.formula is None:
+            added[f"{metric.name} measured"] = as_written(first.measurements.get(metric.name))
     added |= {f"{name} measured": first.params.get(name) for name in problem.measured}
     if unit == "row" and "sheet" in first.user_attrs:
         added["sheet"] = first.user_attrs["sheet"]

@@ -4,6 +4,7 @@ A slip is a lone result that is far from what the others predict for its setting
 whole range. It is not lone if a replicate agrees with it, or else the row with the nearest setting.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -44,6 +45,10 @@ def find_slips(
     """
     if len(results) < _FEWEST_ROWS:
         return {}
+    if metric.log:  # There, a result is far by its ratio to the others.
+        logs = [Measurement(math.log(r.value), (r.error or 0) / r.value, r.bound) for r in results]
+        found = find_slips(Metric(metric.name), space, settings, logs)
+        return {k: math.exp(expected) for k, expected in found.items()}
     values = np.array([each.value for each in results])
     suspects = [k for k in _suspects(space, settings, values) if results[k].bound is None]
     if not suspects:

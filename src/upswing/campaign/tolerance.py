@@ -8,19 +8,21 @@ changes a choice, or switches on or off an amount that a count or other logic is
 import math
 from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from upswing.constraints import Constraint, parse_constraints
+from upswing.constraints import Constraint
 from upswing.constraints.formula import SLACK
 from upswing.constraints.program import IntegerProgram, Leeway
-from upswing.distributions import BaseDistribution, NumericDistribution
+from upswing.distributions import NumericDistribution
+from upswing.distributions.nearness import DOSING_ERROR
+from upswing.history import Problem
 
-DOSING_ERROR = 0.01
-"""As a share of the amount or, if that is smaller, of its range."""
-_DIGITS = (5, 6, 8, 10)
-"""Of a range. No one can set a dial to more than five, but an equality may need more."""
+_STEPS = (200, 10**4, 10**5, 10**7, 10**9)
+"""A number has the fewest digits that give its range so many steps. A batch is dosed by hand, and
+starts with the first. A lone setting starts with the second, and an equality may need more."""
 
 Setting = dict[str, Any]
 
@@ -28,9 +30,10 @@ Setting = dict[str, Any]
 class Bounds:
     """The ranges and parameter constraints of a campaign."""
 
-    def __init__(self, space: Mapping[str, BaseDistribution], constraints: Sequence[str]) -> None:
+    def __init__(self, problem: Problem) -> None:
+        space = problem.space
         self._ranges = {n: d for n, d in space.items() if isinstance(d, NumericDistribution)}
-        self._constraints = parse_constraints(constraints, space)
+        self._constraints = problem.known_constraints
         self._own = [c for c in self._constraints if not c.sums]
         self._constrained = {name for c in self._constraints for name in c.names}
         self._switched = {name for c in self._constraints if c.has_logic for name in c.names}
@@ -101,18 +104,23 @@ class Bounds:
         constraints = self._constraints
         fixed = {*given, *shared}
         groups = [batch] if any(c.sums for c in constraints) else [[each] for each in batch]
-        first = self._round_together(self._own, batch[:1], given) if shared else []
+        round_together = partial(self._round_together, _STEPS if len(batch) > 1 else _STEPS[1:])
+        first = round_together(self._own, batch[:1], given) if shared else []
         if first:
             held = {name: first[0][name] for name in shared}
             fitted = [[setting | held for setting in group] for group in groups]
-            found = [self._round_together(constraints, group, fixed) for group in fitted]
+            found = [round_together(constraints, group, fixed) for group in fitted]
             if all(found):
                 return [setting for group in found for setting in group]
-        found = [self._round_together(constraints, group, fixed) or list(group) for group in groups]
+        found = [round_together(constraints, group, fixed) or list(group) for group in groups]
         return [setting for group in found for setting in group]
 
     def _round_together(
-        self, constraints: Sequence[Constraint], batch: Sequence[Setting], fixed: Collection[str]
+        self,
+        fineness: Sequence[int],
+        constraints: Sequence[Constraint],
+        batch: Sequence[Setting],
+        fixed: Collection[str],
     ) -> list[Setting]:
         """The rounded settings, or none if neither they nor any rounding meet the constraints."""
         free = {
@@ -121,19 +129,19 @@ class Bounds:
             if d.step is None and not d.single() and name not in fixed
         }
         loose = free.keys() - self._constrained
-        batch = [s | {n: _round(s[n], free[n], _DIGITS[0])[0] for n in loose} for s in batch]
+        batch = [s | {n: _round(s[n], free[n], fineness[0])[0] for n in loose} for s in batch]
         names = [name for name in free if name not in loose]
-        for digits in _DIGITS:
-            leeways = [{n: self._around_rounded(n, s[n], digits) for n in names} for s in batch]
+        for steps in fineness:
+            leeways = [{n: self._around_rounded(n, s[n], steps) for n in names} for s in batch]
             found = self._nearest(constraints, batch, leeways)
             if found:
                 return found
         return batch if _meet(batch, constraints) else []
 
-    def _around_rounded(self, name: str, value: float, digits: int) -> Leeway:
+    def _around_rounded(self, name: str, value: float, steps: int) -> Leeway:
         """The rounded value, which may move by its last digit. A zero is the last to move."""
         d = self._ranges[name]
-        rounded, unit = _round(value, d, digits)
+        rounded, unit = _round(value, d, steps)
         if name in self._switched and rounded <= 0 < value:
             rounded = min(unit, d.high)
         return self._leeway(name, rounded, 100 * unit, unit, unit if value else unit / 1000)
@@ -203,10 +211,14 @@ def _likely_error(written: float, d: NumericDistribution, is_exact: bool) -> flo
     return DOSING_ERROR * min(abs(written), scale) + rounding
 
 
-def _round(value: float, d: NumericDistribution, digits: int) -> tuple[float, float]:
-    """The nearest value in the range that has so many digits of it, and the last one's unit."""
+def _round(value: float, d: NumericDistribution, steps: int) -> tuple[float, float]:
+    """The nearest value in the range by a unit that gives it so many steps, and that unit.
+
+    A small value keeps two digits of its own, as far as a lone setting would.
+    """
     size = min(d.high - d.low, value if d.log else math.inf)
-    places = digits - 1 - math.floor(math.log10(size))
+    largest = min(size / steps, max(abs(value) / 10, size / _STEPS[1]) if value else math.inf)
+    places = -math.floor(math.log10(largest) + 1e-12)
     unit = 10.0**-places
     short = round(value, places)
     if not d.spans(short):

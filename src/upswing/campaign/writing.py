@@ -16,7 +16,17 @@ from typing import Any, NamedTuple
 
 from upswing.campaign import workbook
 from upswing.campaign.numbers import meanings
-from upswing.campaign.sheets import MOST_BYTES, MOST_ROWS, escape_formula, is_workbook, text_of
+from upswing.campaign.sheets import (
+    MOST_BYTES,
+    MOST_COLUMNS,
+    MOST_ROWS,
+    Row,
+    cell_of,
+    escape_formula,
+    is_blank,
+    is_workbook,
+    text_of,
+)
 from upswing.campaign.table import Table
 from upswing.campaign.xlsx import CannotAppend, Place
 from upswing.constraints.spelling import normalise
@@ -148,6 +158,15 @@ def with_cells(content: bytes, table: Table, cells: Mapping[Place, Any]) -> byte
     if not content.endswith(old):
         raise CannotAppend("has characters that would be damaged. Save it as UTF-8")
     return content.removesuffix(old) + _encoded(edited, table)  # What is left is a byte order mark.
+
+
+def with_columns(content: bytes, part: Table, names: Sequence[str]) -> bytes:
+    """A table's content with more headings. They take the first empty columns after its own."""
+    rows: list[Row] = [part.header, *part.units, *part.rows, *part.summaries]
+    columns = range(max(part.columns.values()) + 1, MOST_COLUMNS)
+    empty = (k for k in columns if all(is_blank(cell_of(row, k)) for row in rows))
+    headings = {(part.header[0], k + 1): name for name, k in zip(names, empty, strict=False)}
+    return with_cells(content, part, headings)
 
 
 def _records(text: str, separator: str) -> list[tuple[list[str], str]]:

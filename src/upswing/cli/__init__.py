@@ -24,6 +24,7 @@ for command in (
     drafting.init,
     tables.suggest,
     studies.best,
+    studies.predict,
     running.run,
     asking.ask,
     asking.tell,

@@ -36,7 +36,7 @@ def open_study(
     stored = Study(name, storage).snapshot() if name in storage.study_ids() else None
     sources = related.read(campaign.config, campaign.folder, stored)
     with suppress(DuplicatedStudyError):
-        problem = Problem(metrics=campaign.problem.metrics)
+        problem = Problem(metrics=[replace(m, formula=None) for m in campaign.problem.metrics])
         create_study(storage=storage, study_name=name, problem=problem)
     return Study(name, storage, GPSampler(seed=seed)), sources
 

@@ -13,15 +13,16 @@ from urllib.parse import quote
 from typer import Argument, Option
 
 import upswing
-from upswing.campaign import Campaign, sheets
+from upswing.campaign import Campaign, sheets, verdicts
 from upswing.campaign.campaign import count_rows
 from upswing.campaign.conditions import read_conditions
 from upswing.campaign.fidelity import lack_of_a_top
 from upswing.campaign.records import recommended, record_of
 from upswing.campaign.related import optuna_study
+from upswing.campaign.table import Table
 from upswing.cli.logins import no_login, url_or_file
 from upswing.cli.output import emit, plain_remarks, remark, show
-from upswing.cli.tables import Given, SheetNames, census
+from upswing.cli.tables import CampaignFile, Given, SheetNames, census
 from upswing.exceptions import CampaignError
 from upswing.storages import BaseStorage, get_storage
 from upswing.study import Snapshot, Study
@@ -61,7 +62,8 @@ def best(
             opened = Campaign.load(source).judged(opened)
         history = opened.history
         space = {name: column.distribution for name, column in history.columns.items()}
-        show_best(opened, read_conditions(given or (), space, history.problem.measured))
+        conditions = read_conditions(given or (), space, history.problem.measured, history.shared)
+        show_best(opened, conditions)
     else:
         campaign = Campaign.load(no_login(source))
         conditions = campaign.conditions(given)
@@ -69,9 +71,39 @@ def best(
         remark(census(count_rows(tabled)))
         show(campaign.recommended(tabled, conditions))
         opened = tabled.snapshot()
+        remark_on_verdicts(opened, conditions)
     for name, accuracy in cross_validations(opened.model()).items():
         remark(f"{name}: {accuracy}.")
     remark_on_trust(opened)
+
+
+@plain_remarks()
+def predict(
+    campaign_file: CampaignFile,
+    table: TableFile = None,
+    at: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE|TABLE", help="A value, or a table of settings. Repeatable."),
+    ] = None,
+    study: StudyName = None,
+    sheet: SheetNames = None,
+) -> None:
+    """Say what a setting would give. What it leaves out is as in the recommended one."""
+    campaign = Campaign.load(campaign_file)
+    files = [
+        each
+        for each in at or ()
+        if Path(each).suffix.lower() in sheets.SUFFIXES and "=" not in each
+    ]
+    values = [each for each in at or () if each not in files]
+    if len(files) > 1 or not at:
+        raise CampaignError("Give --at NAME=VALUE for some parameters, or --at with one table.")
+    results: Table | Snapshot
+    if table is None:
+        results = campaign.judged(_stored_study(str(campaign_file), study).snapshot())
+    else:
+        results = campaign.table(table, sheet=sheet)
+    show(campaign.predictions(results, values, *map(no_login, files)))
 
 
 def studies(storage: Storage, format: Format | None = None) -> None:
@@ -154,6 +186,12 @@ def show_best(study: Snapshot, given: Mapping[str, Any]) -> None:
     if lack := lack_of_a_top(study, "trial"):
         raise CampaignError(lack)
     show([record_of(each, study.problem, "trial") for each in recommended(study, given)])
+    remark_on_verdicts(study, given)
+
+
+def remark_on_verdicts(study: Snapshot, given: Mapping[str, Any]) -> None:
+    for sentence in verdicts.sentences(study, given):
+        remark(sentence)
 
 
 def remark_on_trust(snapshot: Snapshot) -> None:

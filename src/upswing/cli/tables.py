@@ -20,7 +20,9 @@ SheetNames = Annotated[
 ]
 Given = Annotated[
     list[str] | None,
-    Option(metavar="NAME=VALUE", help="A measured condition, such as humidity=41. Repeatable."),
+    Option(
+        metavar="NAME=VALUE", help="A measured or shared setting, as in humidity=41. Repeatable."
+    ),
 ]
 
 
@@ -30,7 +32,10 @@ def suggest(
     table: Annotated[
         Path | None, Argument(help="The results so far, if there are any.", callback=no_login)
     ] = None,
-    n: Annotated[int, Option("-n", min=1, max=MAX_BATCH, help="How many experiments.")] = 1,
+    n: Annotated[
+        int | None,
+        Option("-n", min=1, max=MAX_BATCH, help="How many experiments in all.  [default: 1]"),
+    ] = None,
     seed: Annotated[int, Option(min=0, help="The same seed and table give the same batch.")] = 0,
     append: Annotated[bool, Option("--append", help="Add the batch to the table.")] = False,
     closed: Annotated[
@@ -42,11 +47,23 @@ def suggest(
     ] = None,
     given: Given = None,
     sheet: SheetNames = None,
+    replicates: Annotated[int, Option(min=1, help="Run each new setting so many times.")] = 1,
+    controls: Annotated[int, Option(min=0, help="So many experiments run the baseline.")] = 0,
+    confirm: Annotated[
+        int, Option(min=0, help="So many run the leaders and the baseline again.")
+    ] = 0,
+    record: Annotated[
+        bool, Option("--record", help="With --append: add the round, wells and predictions.")
+    ] = False,
 ) -> None:
     """Give the next experiments, with what is predicted for each."""
     campaign = Campaign.load(campaign_file)
     options: dict[str, Any] = {"seed": seed, "candidates": candidates, "sheet": sheet}
     options["given"] = campaign.conditions(given)
+    options |= {"replicates": replicates, "controls": controls, "confirm": confirm}
+    n = n or controls + confirm or replicates
+    if record and not append:
+        raise CampaignError("--record writes to the table, so it goes with --append.")
     if not append:
         has_rows = table is not None and table.exists() and sheets.content_of(table).strip()
         plan = campaign.plan(table if has_rows else None, n, **options)
@@ -54,7 +71,7 @@ def suggest(
         raise CampaignError("--append needs the name of a table, which it will create.")
     else:
         check_folder(table)
-        plan = campaign.append(table, n, closed=closed, **options)
+        plan = campaign.append(table, n, closed=closed, record=record, **options)
     if plan.counts is None:
         basis = ", led by the related results" if campaign.config.related else ""
         remark(f"{table or 'The table'} is missing or empty, so this is a start-up design{basis}.")

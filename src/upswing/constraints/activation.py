@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from upswing.constraints.formula import Formula, Junction
+from upswing.constraints.expression import Expression
+from upswing.constraints.formula import Formula, Junction, indicator, joined
 from upswing.constraints.known import Constraint, check_spelling, parse_constraints
 from upswing.distributions import BaseDistribution
 
@@ -71,6 +72,14 @@ class ActivationRules:
         """The values, and a middle one for each parameter that has a rule and lacks a value."""
         lacking = [name for name in self.names if name not in values]
         return {**values, **{name: self._space[name].quantile(0.5) for name in lacking}}
+
+    def indicators(self) -> dict[str, Expression]:
+        """For each parameter that has a rule, what is 1 where it applies and else 0."""
+        found: dict[str, Expression] = {}
+        for name in self.names:
+            rule = joined((part.formula for part in self._parts[name]), is_any=False)
+            found[name] = indicator(rule, found)
+        return found
 
     def check_spelling(self, retired: Mapping[str, Iterable[Any]]) -> None:
         """Raise ``ValueError`` for a choice that is neither in the space nor retired from it."""

@@ -1,9 +1,19 @@
 """Comparisons, joined by and and or. A formula holds no ``not``: negation goes to its leaves."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from upswing.constraints.expression import Among, Expression, Switch
+from upswing.constraints.expression import (
+    Among,
+    Expression,
+    Switch,
+    apply,
+    greatest,
+    least,
+    names_in,
+    product,
+)
 
 STRICT = 1e-8
 """How far ``<`` stays from equality, as a share of the usual size of the two sides."""
@@ -11,6 +21,12 @@ SLACK = STRICT / 2
 """By how much a setting from a user may miss a comparison."""
 
 _OPPOSITE = {"<=": "<", "<": "<=", "==": "!=", "!=": "=="}
+_TESTS: dict[str, Any] = {
+    "<=": lambda excess: 1.0 * (excess <= SLACK),
+    "<": lambda excess: 1.0 * (excess < -SLACK),
+    "==": lambda excess: 1.0 * (abs(excess) <= SLACK),
+    "!=": lambda excess: 1.0 * (abs(excess) > SLACK),
+}
 
 
 @dataclass(frozen=True)
@@ -52,6 +68,20 @@ Formula = Comparison | Junction
 def indicates(indicator: Among | Switch) -> Comparison:
     """That a term which is 0 or 1 is 1."""
     return Comparison(Expression(1.0, {indicator: -2.0}), "<=")
+
+
+def indicator(formula: Formula, applies: Mapping[str, Expression]) -> Expression:
+    """1 where the formula holds, and else 0.
+
+    ``applies`` has the indicator of each parameter that applies only sometimes. A comparison is
+    false if it names one that does not.
+    """
+    if isinstance(formula, Junction):
+        parts = (indicator(part, applies) for part in formula.parts)
+        return apply(greatest if formula.is_any else least, *parts)
+    is_met = apply(_TESTS[formula.sign], formula.excess)
+    gates = [applies[name] for name in names_in(formula.excess.inputs) if name in applies]
+    return apply(product, is_met, *gates)
 
 
 def parts_of(formula: Formula, *, is_any: bool) -> tuple[Formula, ...]:

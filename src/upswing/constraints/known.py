@@ -28,6 +28,8 @@ class Constraint:
 
     text: str
     formula: Formula = field(compare=False)
+    fillers: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """A value for each parameter that a setting may lack, because it then has no say."""
 
     @cached_property
     def rows(self) -> Rows:
@@ -59,6 +61,7 @@ class Constraint:
 
     def allows(self, params: Mapping[str, Any]) -> bool:
         """Whether one trial meets it. A sum over a batch is not a single trial's to break."""
+        params = {**self.fillers, **params} if self.fillers else params
         return self.sums or (params.keys() >= self.names and self.rows.allow([params]))
 
 

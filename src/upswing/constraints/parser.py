@@ -25,7 +25,7 @@ from upswing.constraints.expression import (
     single,
     total,
 )
-from upswing.constraints.formula import Comparison, Formula, indicates, joined
+from upswing.constraints.formula import Comparison, Formula, indicates, indicator, joined
 from upswing.constraints.spelling import unknown_name
 from upswing.distributions import BaseDistribution, CategoricalDistribution, NumericDistribution
 
@@ -73,15 +73,32 @@ _Part = float | Amount | _Choice | Expression | Formula
 
 def parse(text: str, space: Mapping[str, BaseDistribution]) -> Formula:
     """Raises ``ValueError``. The space says which names are choices, and which words are names."""
-    if len(text) > MAX_LENGTH:
-        raise ValueError(f"it is longer than {MAX_LENGTH} characters")
     return _Parser(text, space).formula()
+
+
+def parse_number(
+    text: str, space: Mapping[str, BaseDistribution], applies: Mapping[str, Expression]
+) -> Expression:
+    """The same for arithmetic, in which a comparison counts as 1 or 0.
+
+    A parameter is multiplied by its indicator in ``applies``, if it has one there.
+    """
+    return _Parser(text, space, applies).number()
 
 
 class _Parser:
     """Recursive descent, with Python's precedence. No word is reserved: `or` may be a name."""
 
-    def __init__(self, text: str, space: Mapping[str, BaseDistribution]) -> None:
+    def __init__(
+        self,
+        text: str,
+        space: Mapping[str, BaseDistribution],
+        applies: Mapping[str, Expression] | None = None,
+    ) -> None:
+        if len(text) > MAX_LENGTH:
+            raise ValueError(f"it is longer than {MAX_LENGTH} characters")
+        self._applies = applies
+        """Only for `number`."""
         self._tokens = list(_TOKEN.finditer(text))[::-1]
         """Those that are left, with the next one last."""
         self._space = space
@@ -93,6 +110,12 @@ class _Parser:
         if self._tokens:
             self._fail("an operator, `and` or `or`")
         return formula
+
+    def number(self) -> Expression:
+        expression = self._arithmetic(self._disjunction())
+        if self._tokens:
+            self._fail("an operator")
+        return expression
 
     def _disjunction(self) -> _Part:
         return self._junction("or", lambda: self._junction("and", self._negation))
@@ -150,7 +173,7 @@ class _Parser:
                 return same if sign == "==" else same.negated()
         if ">" in sign:
             left, right = right, left
-        excess = _excess(self._arithmetic(left), self._arithmetic(right), self._space)
+        excess = relative_excess(self._arithmetic(left), self._arithmetic(right), self._space)
         return Comparison(excess, sign.replace(">", "<"))
 
     def _mention(self, parameter: _Part, items: Sequence[_Part]) -> Formula | None:
@@ -203,7 +226,11 @@ class _Parser:
         if isinstance(part, _Choice):
             raise ValueError(f"{part.value!r} can only be compared with a choice, by == or !=")
         if isinstance(part, Formula):
-            raise ValueError("a comparison is no number; count(a, b) counts amounts above zero")
+            if self._applies is None:
+                raise ValueError("a comparison is no number; count(a, b) counts amounts above zero")
+            return indicator(part, self._applies)
+        if isinstance(part, Amount) and self._applies and part.name in self._applies:
+            return apply(product, single(part), self._applies[part.name])
         if isinstance(part, Amount):
             return single(part)
         return part if isinstance(part, Expression) else Expression(part)
@@ -314,7 +341,7 @@ def _switch(argument: Expression) -> Expression:
     return single(Switch(tuple(names_in(argument.slopes))))
 
 
-def _excess(
+def relative_excess(
     small: Expression, large: Expression, space: Mapping[str, BaseDistribution]
 ) -> Expression:
     """``small - large``, as a share of the median size of the two sides over the space."""
@@ -323,7 +350,8 @@ def _excess(
     if not inputs:
         raise ValueError("it names no parameter")
     rng = np.random.default_rng(0)
-    amounts = {n: _amounts(n, space, rng.random((65, 1))) for n in names_in(inputs)}
+    numbers = names_in(term for term in inputs if not isinstance(term, Among))
+    amounts = {n: _amounts(n, space, rng.random((65, 1))) for n in numbers}
     # Switches count as on, so that the size of a count is how many amounts it has.
     samples = [amounts[t.name] if isinstance(t, Amount) else np.ones((65, 1)) for t in inputs]
     values = np.stack(samples, axis=-1)

@@ -156,6 +156,9 @@ class RemoteTrial(_Proxy, BaseTrial):
     def _set_cost(self, cost: float) -> None:
         self._ask("set_cost", (cost,))
 
+    def _set_standard_error(self, errors: list[float | None]) -> None:
+        self._ask("set_standard_error", (errors,))
+
     def _set_constraint(self, key: str, value: float) -> None:
         self._ask("set_constraint", (key, value))
 

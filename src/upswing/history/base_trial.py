@@ -16,11 +16,21 @@ from upswing.distributions import (
     NormalDistribution,
 )
 from upswing.distributions.base import naming
-from upswing.history.validation import as_constraints, as_cost, as_report, as_step
+from upswing.history.validation import (
+    as_constraints,
+    as_cost,
+    as_report,
+    as_standard_errors,
+    as_step,
+    items_of,
+)
 
 Choice = TypeVar("Choice")
 FidelityRange = FloatDistribution | IntDistribution
 _PLAIN = {int, float, bool, type(None)}
+
+STANDARD_ERROR = "standard_error"
+"""The system attribute that `BaseTrial.set_standard_error` sets."""
 
 
 class BaseTrial(ABC):
@@ -132,6 +142,10 @@ class BaseTrial(ABC):
         """Say what the trial has cost so far, in all, in any unit. The latest call stands."""
         self._set_cost(as_cost(cost))
 
+    def set_standard_error(self, error: float | Sequence[float | None]) -> None:
+        """Give the known noise of the result that is to be returned, one for each objective."""
+        self._set_standard_error(list(as_standard_errors(error, len(items_of(error))) or ()))
+
     def set_constraint(self, key: str, value: float) -> None:
         """Report an outcome constraint, which is met at 0 and below. A key's first value stands."""
         value = as_constraints({key: value})[key]
@@ -169,6 +183,9 @@ class BaseTrial(ABC):
 
     @abstractmethod
     def _set_cost(self, cost: float) -> None: ...
+
+    @abstractmethod
+    def _set_standard_error(self, errors: list[float | None]) -> None: ...
 
     @abstractmethod
     def _set_constraint(self, key: str, value: float) -> None: ...

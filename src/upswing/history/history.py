@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from upswing.constraints import Constraint, parse_constraints
+from upswing.constraints import Constraint
 from upswing.distributions import BaseDistribution, check_distribution_compatibility
 from upswing.distributions.base import check_is_distribution, naming
 from upswing.distributions.categorical import choice_key
@@ -79,7 +79,7 @@ class History:
         self.space: dict[str, BaseDistribution] = {}
         """The declared space, which may be empty."""
         self.known_constraints: Sequence[Constraint] = []
-        """The problem's ``parameter_constraints``, parsed."""
+        """The problem's, which are parsed again only when they may have changed."""
         self.sources: tuple[Source, ...] = ()
         """The related studies."""
         self.sources_version = 0
@@ -237,7 +237,7 @@ class History:
         self._check_count(seen.values)
         if state is TrialState.COMPLETE and seen.values is None:
             for name in self.problem.objective_names:
-                if name not in seen.measurements:
+                if name not in seen.measurements and name not in self.problem.calculations:
                     raise ValueError(f"A COMPLETE trial needs a value for {name!r}.")
         for key in seen.constraint_errors:
             if key not in seen.constraints and key not in trial.constraints:
@@ -340,10 +340,12 @@ class History:
         self.problem = problem
         self.metrics_so_far.update(problem.by_name)
         self.costs.is_time = problem.cost == "time"
-        if (problem.space, problem.parameter_constraints) != (old.space, old.parameter_constraints):
+        has_formulas = bool(problem.calculations or old.calculations)
+        bounds = (problem.space, problem.parameter_constraints)
+        if has_formulas or bounds != (old.space, old.parameter_constraints):
             self._declare_space(problem.space)
-            self.known_constraints = parse_constraints(problem.parameter_constraints, self.space)
-        if problem.metrics != old.metrics:
+            self.known_constraints = problem.known_constraints
+        if has_formulas or problem.metrics != old.metrics:
             self._show_anew(optuna_form.new_names(old, problem))
         self.outcomes = Outcomes(self.trials, problem, self.known_constraints)
 
@@ -508,10 +510,10 @@ class History:
         trial.system_attrs["corrections"] = [*trial.system_attrs.get("corrections", ()), former]
         self.outcomes.remove(trial)
         trial.discarded = event.observation.discarded
-        self._observe(trial, event.observation, has_values=not trial.discarded)
         for name, setting in event.settings.items():
             self.columns[name].put(trial.number, setting)
             trial.params[name] = setting.value
+        self._observe(trial, event.observation, has_values=not trial.discarded)
         if event.reports is not None:
             curve = {step: v[0] if len(v) == 1 else v for step, v in event.reports.items()}
             trial.intermediate_values = LearningCurve(curve)

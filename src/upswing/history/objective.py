@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -99,6 +99,11 @@ class Metric:
         range: The values that are physically possible. A result far outside is no evidence.
         optional: Whether a trial that does not report it is free of its limits. Otherwise, such a
             trial is not known to be feasible.
+        weight: How much an objective counts beside the others, which have 1 unless they say. With
+            any weight, the search goes to the most desirable part of the Pareto front.
+        log: Whether it is positive and spans decades, and so is modelled and judged by its log.
+        formula: Arithmetic on the declared parameters that gives it exactly, as ``"3 * a + b"``.
+            Trials then need not report it.
 
     Examples:
         >>> Metric("loss", "minimize").score(3.0), Metric("pH", Target(7)).score(9.0)
@@ -111,6 +116,9 @@ class Metric:
     max: float
     range: tuple[float, float]
     optional: bool
+    weight: float | None
+    log: bool
+    formula: str | None
 
     def __init__(
         self,
@@ -120,6 +128,9 @@ class Metric:
         max: float | None = math.inf,
         range: Sequence[float | None] | None = (-math.inf, math.inf),
         optional: bool = False,
+        weight: float | None = None,
+        log: bool = False,
+        formula: str | None = None,
     ) -> None:
         if not isinstance(name, str):
             raise TypeError(f"A metric's name must be a string, not {name!r}.")
@@ -133,9 +144,18 @@ class Metric:
         if optional and goal is not None:
             raise ValueError(f"Metric {name!r}: an objective cannot be optional.")
         goal = None if goal is None else as_direction(goal)
-        vars(self).update(
-            name=name, goal=goal, min=least, max=most, range=(low, high), optional=optional
-        )
+        vars(self).update(name=name, goal=goal, min=least, max=most, range=(low, high))
+        vars(self).update(optional=optional, weight=weight, log=bool(log), formula=formula)
+        self._check_scale()
+
+    def _check_scale(self) -> None:
+        if self.weight is not None and not (self.goal and finite("A weight", self.weight) > 0):
+            raise ValueError(f"Metric {self.name!r}: a weight is above 0, and needs a goal.")
+        if not isinstance(self.formula, str | None):
+            raise TypeError(f"Metric {self.name!r}: a formula is a text, not {self.formula!r}.")
+        target = math.inf if self.target is None else self.target
+        if self.log and min(target, self.max, self.range[1]) <= 0:
+            raise ValueError(f"Metric {self.name!r}: on a log scale, a target or max is above 0.")
 
     @property
     def direction(self) -> Direction:
@@ -173,20 +193,45 @@ class Metric:
         return signed if self.target is None else -abs(signed)
 
     def signed_score(self, values: Values) -> Values:
-        """The score or, for a target, the value less the target."""
+        """The score or, for a target, the value less the target. Both are as `scaled`."""
+        scaled = self.scaled(values)
         if self.target is not None:
-            return values - self.target
-        return values if self.maximises else -values
+            return scaled - self.scaled(self.target)
+        return scaled if self.maximises else -scaled
 
     def value(self, scores: Values) -> Values:
         """The inverse of `signed_score`."""
-        return self.signed_score(scores) if self.target is None else scores + self.target
+        if self.target is not None:
+            return self.unscaled(scores + self.scaled(self.target))
+        return self.unscaled(scores if self.maximises else -scores)
+
+    def scaled(self, values: Values) -> Values:
+        """The values or, with ``log``, their logs. That of 0 or less is minus infinity."""
+        if not self.log:
+            return values
+        with np.errstate(divide="ignore"):
+            return cast(Values, np.log(np.maximum(values, 0.0)))
+
+    def unscaled(self, scaled: Values) -> Values:
+        """The inverse of `scaled`."""
+        if not self.log:
+            return scaled
+        with np.errstate(over="ignore"):
+            return cast(Values, np.exp(scaled))
+
+    def modelled(self, values: Array) -> Array:
+        """The values, fit for `scaled`: with ``log``, 0 or less is half the least positive one."""
+        if not self.log:
+            return values
+        is_positive = values > 0
+        floor = values[is_positive].min() / 2 if is_positive.any() else 1.0
+        return np.where(values <= 0, min(floor, self.max / 2), values)
 
     def may_be_worse(self, bounds: Array) -> Mask:
         """Which of these `Measured.bounds` leave an objective open to be worse than its value."""
         if self.target is not None:
             return np.not_equal(bounds, 0)
-        return self.score(bounds) < 0
+        return bounds < 0 if self.maximises else bounds > 0
 
     def slack(self, measured: Measured) -> Array:
         """How far each measurement lies inside the limits. Below 0, it misses them.

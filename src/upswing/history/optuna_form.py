@@ -72,7 +72,9 @@ def _measurements(
 
 
 def show(problem: Problem, trial: FrozenTrial, has_values: bool, partial: bool) -> None:
-    """Fill in Optuna's form of a trial's measurements."""
+    """Fill in Optuna's form of a trial's measurements, and what formulas add to those."""
+    if trial.measurements and problem.calculations:
+        trial.measurements = trial.measurements | problem.calculated(trial.params)
     found = [trial.measurements.get(name) for name in problem.objective_names]
     values = [None if each is None else each.value for each in found]
     errors = tuple(None if each is None else each.error for each in found)

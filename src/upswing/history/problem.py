@@ -1,16 +1,20 @@
 """The problem that a study declares: its parameters, metrics, known constraints and cost."""
 
 import enum
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self, get_args
 
+from upswing.constraints import Constraint, parse_constraints
 from upswing.constraints.activation import ActivationRules
+from upswing.constraints.calculation import Calculation
 from upswing.constraints.spelling import hint
 from upswing.distributions import BaseDistribution, FloatDistribution, IntDistribution
 from upswing.distributions.base import check_is_distribution, naming
 from upswing.history.objective import CONSTRAINT_SUFFIX, Direction, Metric
+from upswing.history.observation import Measurement
 from upswing.history.rungs import Fidelity
 
 Role = Literal["chosen", "measured", "shared", "fidelity"]
@@ -160,6 +164,43 @@ class Problem:
         space = self.space
         rules = {name: each.when for name, each in self.parameters.items() if name in space}
         return ActivationRules({name: text for name, text in rules.items() if text}, space)
+
+    @cached_property
+    def calculations(self) -> dict[str, Calculation]:
+        """By name, the formula of each metric that has one, once there is a `space`."""
+        space = self.space
+        return {
+            metric.name: Calculation(metric.name, metric.formula, space, self.activation)
+            for metric in self.metrics
+            if metric.formula is not None and space
+        }
+
+    def calculated(self, params: Mapping[str, Any]) -> dict[str, Measurement]:
+        """What the formulas give for a setting. One that has no value there is infinitely poor."""
+        found = {}
+        for name, calculation in self.calculations.items():
+            metric = self.by_name[name]
+            is_low_poor = metric.maximises or (metric.goal is None and metric.max == math.inf)
+            value = calculation.at(params)
+            if value is not None:
+                poor = -math.inf if is_low_poor else math.inf
+                found[name] = Measurement(poor if math.isnan(value) else value)
+        return found
+
+    @cached_property
+    def known_constraints(self) -> tuple[Constraint, ...]:
+        """The parsed ``parameter_constraints``, and the limits of the metrics with a formula."""
+        limits = [
+            calculation.limit(limit.sign, limit.at)
+            for name, calculation in self.calculations.items()
+            for limit in self.by_name[name].limits
+        ]
+        return (*parse_constraints(self.parameter_constraints, self.space), *limits)
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        """Whether there are several objectives, and weights that say how to rank a front."""
+        return len(self.objectives) > 1 and any(each.weight for each in self.objectives)
 
     @cached_property
     def fidelity(self) -> Fidelity | None:

@@ -247,6 +247,9 @@ class FrozenTrial(BaseTrial):
     def _set_cost(self, cost: float) -> None:
         self.cost = cost
 
+    def _set_standard_error(self, errors: list[float | None]) -> None:
+        self.standard_errors = tuple(errors) or None
+
     def _set_constraint(self, key: str, value: float) -> None:
         self.constraints[key] = value
 

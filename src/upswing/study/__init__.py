@@ -1,6 +1,6 @@
 """Studies: an objective's trials, and the loop that runs them."""
 
-from upswing.analysis.estimates import Estimate, Prediction
+from upswing.analysis.estimates import Advice, Comparison, Estimate, Prediction
 from upswing.history import StudyDirection
 from upswing.study.callbacks import ConvergenceCallback, MaxTrialsCallback
 from upswing.study.lifecycle import (
@@ -16,6 +16,8 @@ from upswing.study.snapshot import Snapshot
 from upswing.study.study import Study
 
 __all__ = [
+    "Advice",
+    "Comparison",
     "ConvergenceCallback",
     "Estimate",
     "MaxTrialsCallback",

@@ -161,7 +161,8 @@ def _declare_roles(
     if is_new and not isinstance(shared, str):
         roles.check_names(shared, known)
     fidelity = history.problem.fidelity
-    context = [n for n in (*history.context, *given) if fidelity is None or n != fidelity.name]
+    not_measured = [*shared, fidelity.name] if fidelity else shared
+    context = [*history.context, *(name for name in given if name not in not_measured)]
     roles.declare(journal, history, context, shared, known.union(given) if is_new else known)
 
 

@@ -31,7 +31,10 @@ def check_sampler(
     if not isinstance(sampler, BaseSampler):
         raise TypeError(f"sampler must be one of upswing.samplers, not {sampler!r}.")
     name = type(sampler).__name__
-    if problem.parameter_constraints and not sampler.honours_parameter_constraints:
+    has_known_limits = any(each.formula is not None for each in problem.limited)
+    if (
+        problem.parameter_constraints or has_known_limits
+    ) and not sampler.honours_parameter_constraints:
         raise ValueError(f"{name} cannot keep to parameter_constraints.")
     if len(problem.objectives) > sampler.most_objectives:
         raise ValueError(f"{name} cannot handle {len(problem.objectives)} objectives.")
@@ -67,11 +70,17 @@ def check_problem(problem: Problem, former: Problem, retired: Mapping[str, Seque
                 if not space[name].spans(space[name].cast(value)):
                     raise ValueError(f"the baseline {value!r} lies outside {space[name]}")
     _check_activation(problem, retired)
-    texts = problem.parameter_constraints
-    if texts and (space, texts) != (former.space, former.parameter_constraints):
+    for metric in problem.metrics:
+        if metric.formula is not None and not space:
+            raise ValueError(f"{metric.name}.formula needs its parameters declared in space.")
+    for calculation in problem.calculations.values():
+        calculation.check_spelling(retired)
+    bounds = (space, problem.parameter_constraints)
+    is_new = problem.calculations or bounds != (former.space, former.parameter_constraints)
+    if is_new and problem.known_constraints:
         from upswing.constraints.satisfiability import check_satisfiable
 
-        check_satisfiable(parse_constraints(texts, space), space, retired)
+        check_satisfiable(problem.known_constraints, space, retired)
 
 
 def _check_activation(problem: Problem, retired: Mapping[str, Sequence[Any]]) -> None:

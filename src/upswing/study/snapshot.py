@@ -2,18 +2,23 @@
 
 import copy
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from upswing.analysis.estimates import Prediction
+from upswing.analysis.estimates import Advice, Comparison, Prediction
 from upswing.distributions import BaseDistribution
 from upswing.history import FrozenTrial, History, Metric, TrialState
 from upswing.study import roles
 
 if TYPE_CHECKING:
     from upswing.surrogate import StudyModel
+
+SettingLike = Mapping[str, Any] | FrozenTrial | Prediction | int
+"""Values by name, anything with ``params``, or the number of a trial."""
 
 
 class Snapshot:
@@ -124,13 +129,85 @@ class Snapshot:
         self, level: float = 0.95, given: Mapping[str, Any] | None = None
     ) -> list[Prediction]:
         """The tried settings that the model believes best: `Study.recommend`, always as a list."""
-        from upswing.analysis.prediction import recommend
+        from upswing.analysis.recommendation import recommend
 
-        history = self.history
-        conditions = roles.conditions(history, given, history.space)
-        roles.check_names(conditions, history.columns)
-        roles.check_given(history, conditions)
-        return recommend(history, self._model, level, conditions)
+        return recommend(self.history, self._model, level, self._conditions(given))
+
+    def best_untried(
+        self, level: float = 0.95, given: Mapping[str, Any] | None = None
+    ) -> Prediction | None:
+        """The untried setting that the model believes best, or None if it has none to name."""
+        from upswing.analysis.untried import best_untried
+        from upswing.surrogate import ModelOptions, StudyModel
+
+        conditions = self._conditions(given)
+        model = self._model
+        if model is not None and conditions:
+            options = ModelOptions(**self.model_options)
+            memos = model.inputs.fitter.memos
+            model = StudyModel.of(self.history, options, memos=memos, given=conditions)
+        params = None if model is None else best_untried(model)
+        if params is None or frozenset(params) not in self.history.branches:
+            return None
+        return self.predict([params], level)[0]
+
+    def baseline_setting(self, given: Mapping[str, Any] | None = None) -> dict[str, Any] | None:
+        """The baseline with all its values, as it was run. None until it has a result."""
+        from upswing.analysis.recommendation import baseline_setting
+
+        return baseline_setting(self.history, self._conditions(given))
+
+    def compare(
+        self,
+        a: SettingLike | None = None,
+        b: SettingLike | None = None,
+        *,
+        level: float = 0.95,
+        given: Mapping[str, Any] | None = None,
+    ) -> Comparison | list[Comparison]:
+        """The difference between two settings' mean results, as in `Study.compare`."""
+        from upswing.analysis.comparison import compare
+
+        conditions = self._conditions(given)
+        first = self.recommendations(level, given)[0].params if a is None else self._setting(a)
+        second = self.baseline_setting(given) if b is None else self._setting(b)
+        if second is None:
+            raise ValueError(
+                "There is no baseline with a result. Name the setting to compare with, as in "
+                "compare(b=study.trials[0]), or give one to set_baseline and run it."
+            )
+        first, second = (
+            each.params for each in self.predict([first | conditions, second | conditions], level)
+        )
+        if self._model is None or not self.objectives:
+            raise ValueError("A comparison needs an objective, and 3 complete trials that differ.")
+        other = "the baseline" if b is None else "the other setting"
+        found = [
+            replace(compare(self._model, name, first, second, level), other=other)
+            for name in self.objective_names
+        ]
+        return found if len(found) > 1 else found[0]
+
+    def confirmations(
+        self, count: int, given: Mapping[str, Any] | None = None
+    ) -> list[dict[str, Any]]:
+        """The settings that `Study.confirm` would run next: the leaders and the baseline."""
+        from upswing.analysis.recommendation import to_confirm
+
+        return to_confirm(self.history, self._model, count, self._conditions(given))
+
+    def advice(self, given: Mapping[str, Any] | None = None) -> list[Advice]:
+        """What to change in the study, as in `Study.advice`."""
+        from upswing.analysis.advice import advise
+
+        if self._model is None or not self.objectives:
+            return []
+        conditions = self._conditions(given or self.latest_conditions)
+        try:
+            best = self.recommendations(given=conditions)[0]
+        except ValueError:  # Nothing is feasible yet.
+            return []
+        return advise(self._model, best.params)
 
     def trust(self) -> dict[str, float]:
         """Each related study's share in the model, as in `Study.trust`."""
@@ -146,6 +223,21 @@ class Snapshot:
         trials = reversed(self.history.trials)
         params = next((t.params for t in trials if t.params.keys() >= set(names)), {})
         return {name: params[name] for name in names if name in params}
+
+    def _conditions(self, given: Mapping[str, Any] | None) -> dict[str, Any]:
+        history = self.history
+        conditions = roles.conditions(history, given, history.space)
+        roles.check_names(conditions, history.columns)
+        roles.check_given(history, conditions)
+        return conditions
+
+    def _setting(self, source: SettingLike) -> dict[str, Any]:
+        if isinstance(source, Integral):
+            return dict(self.history.roster.get(int(source)).params)
+        params = getattr(source, "params", source)
+        if not isinstance(params, Mapping):
+            raise TypeError(f"A setting is a dict, a trial or a trial's number, not {source!r}.")
+        return dict(params)
 
     @cached_property
     def _model(self) -> "StudyModel | None":

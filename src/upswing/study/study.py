@@ -4,11 +4,13 @@ import copy
 import gc
 import operator
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from upswing.analysis.estimates import Prediction
+from numpy.linalg import LinAlgError
+
+from upswing.analysis.estimates import Advice, Comparison, Prediction
 from upswing.distributions import BaseDistribution
 from upswing.distributions.base import naming
 from upswing.exceptions import UpdateFinishedTrialError
@@ -28,17 +30,18 @@ from upswing.history import (
 from upswing.history.history import other_objectives
 from upswing.history.source import Source
 from upswing.history.validation import as_report, as_step
+from upswing.logging import INFO, get_logger
 from upswing.planner import Allowance
 from upswing.pruners import BasePruner, GPPruner, MedianPruner
 from upswing.samplers import BaseSampler, GPSampler
 from upswing.storages import BaseStorage, get_storage
 from upswing.storages.journal import Journal
-from upswing.study import checkpoints, dataframe, leases, loop, roles, tell
+from upswing.study import checkpoints, confirming, dataframe, leases, loop, roles, tell
 from upswing.study.ask import Order, start_trials
 from upswing.study.checks import check_problem, check_pruner, check_sampler, with_baseline
 from upswing.study.params_index import ParamsIndex
 from upswing.study.related import Related, sources_of
-from upswing.study.snapshot import Snapshot
+from upswing.study.snapshot import SettingLike, Snapshot
 from upswing.study.summary import summary_html
 from upswing.trial import Trial
 from upswing.trial.additions import additions
@@ -47,6 +50,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Callback = Callable[["Study", FrozenTrial], None]
+
+_logger = get_logger(__name__)
+_FEWEST_FOR_ADVICE = 5
 
 
 class Study:
@@ -72,6 +78,7 @@ class Study:
         self._journal = Journal(storage, storage.study_id(study_name), study_name)
         self._params_index = ParamsIndex()
         self._loops: list[loop.Loop] = []
+        self._advised: set[tuple[str, str]] = set()
         check_pruner(pruner)
         self._pruner = pruner
         self.sampler = sampler or GPSampler()
@@ -261,12 +268,53 @@ class Study:
     ) -> Prediction | list[Prediction]:
         """The tried setting that the model believes best; with several objectives, a Pareto set.
 
+        That is ranked by desirability, with the objectives' weights.
         Under noise this is a better bet than `best_trial`, which is partly the luckiest. It is
         always a setting that the present ranges and choices allow. If the study has measured
         conditions, each tried setting is judged under those that are ``given``.
         """
         front = self.snapshot().recommendations(level, given)
         return front if len(self.directions) > 1 else front[0]
+
+    def compare(
+        self,
+        a: SettingLike | None = None,
+        b: SettingLike | None = None,
+        *,
+        level: float = 0.95,
+        given: Mapping[str, Any] | None = None,
+    ) -> Comparison | list[Comparison]:
+        """The mean result at one setting less that at another, and the chance that it is a gain.
+
+        It allows for a winner having been picked for its luck. With several objectives, it gives
+        a list.
+
+        Args:
+            a: A dict of values, a trial or its number. By default, the recommendation.
+            b: The same. By default, the baseline.
+            level: The chance that the true difference lies in the interval.
+            given: The measured conditions, under which both are judged.
+
+        Raises:
+            ValueError: There is no baseline with a result, or there are too few results.
+        """
+        return self.snapshot().compare(a, b, level=level, given=given)
+
+    def confirm(self, func: loop.ObjectiveFunc, n_trials: int = 12, **options: Any) -> None:
+        """Run the leaders and the baseline again, so that `recommend` and `compare` are surer.
+
+        The trials join the study, and are never pruned. ``options`` are those of `optimize`.
+        """
+        workers = max(options.get("n_jobs") or 1, len(options.get("devices") or ()))
+        run = partial(self.optimize, func, **options)
+        confirming.confirm(self, run, n_trials, workers, options.get("given"))
+
+    def advice(self, *, given: Mapping[str, Any] | None = None) -> list[Advice]:
+        """What to change: a range or its scale, a parameter that does not matter, or the noise.
+
+        Each prints as a sentence. Upswing acts on none of it by itself.
+        """
+        return self.snapshot().advice(given)
 
     def optimize(
         self,
@@ -322,12 +370,14 @@ class Study:
 
         lender = None if devices is None else Devices(devices)
         run = loop.Loop(self._journal, start, self.tell, budget, catch, hooks, lender)
+        before = self.count_trials()
         self._loops.append(run)
         try:
             workers = executor_for(func, executor, n_jobs, trial_timeout, lender)
             run.run(func, workers, show_progress_bar)
         finally:
             self._loops.remove(run)
+        self._log_advice(before)
 
     def stop(self) -> None:
         """From an objective or a callback: end `optimize` once the running trials have finished."""
@@ -669,6 +719,17 @@ class Study:
             check_sampler(self.sampler, history.problem, sources)
             if sources != history.sources:
                 self._journal.record(events.SourcesSet(sources))
+
+    def _log_advice(self, before: int) -> None:
+        """Say each piece once. It takes a fit, so it waits for a loop that adds a quarter."""
+        count = self.count_trials()
+        is_due = count - before >= max(_FEWEST_FOR_ADVICE, count / 4)
+        if is_due and self.sampler.fits_gps and _logger.isEnabledFor(INFO):
+            with suppress(LinAlgError):
+                for each in self.advice():
+                    if (each.kind, each.name) not in self._advised:
+                        self._advised.add((each.kind, each.name))
+                        _logger.info("%s", each)
 
     def _number_of(self, trial: Trial | FrozenTrial | int) -> int:
         if isinstance(trial, Trial) and trial.study.study_name != self.study_name:

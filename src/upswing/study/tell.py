@@ -16,6 +16,7 @@ from upswing.history import (
     now,
     optuna_form,
 )
+from upswing.history.base_trial import STANDARD_ERROR
 from upswing.history.events import TrialFinished
 from upswing.history.observation import as_measurements
 from upswing.history.validation import (
@@ -44,8 +45,16 @@ def beside_values(constraints: Any, constraint_errors: Any, cost: Any = None) ->
 
 
 def by_name(problem: Problem, result: Any) -> Any:
-    """A result with a `Measurement` in it as a dict by metric name. Any other stays as it is."""
+    """A result as a dict by metric name, if it has a `Measurement` or leaves out the formulas.
+
+    Any other stays as it is.
+    """
+    if isinstance(result, Mapping):
+        return result
     items = items_of(result)
+    measured = [name for name in problem.objective_names if name not in problem.calculations]
+    if len(items) == len(measured) < len(problem.objectives):
+        return dict(zip(measured, items, strict=True))
     if not any(isinstance(item, Measurement) for item in items):
         return result
     if len(items) != len(problem.objectives):
@@ -69,8 +78,13 @@ def told(
     if state not in (None, TrialState.COMPLETE):
         raise ValueError(f"A trial ends as COMPLETE, PRUNED or FAIL, not as {state}.")
     problem = history.problem
+    trial = history.roster.get(number)
+    is_open = history.roster.is_open(number)
+    if errors is None:
+        errors = trial.system_attrs.get(STANDARD_ERROR) if is_open else None
     result = by_name(problem, result)
     if isinstance(result, Mapping):
+        result = {**result, **problem.calculated(trial.params)}
         # A metric that the problem has dropped is kept, in case it is declared again.
         for name in result.keys() - history.metrics_so_far:
             problem.metric(name)

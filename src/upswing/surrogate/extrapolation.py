@@ -34,7 +34,7 @@ def doubt(model: MetricModel, x: Array, categorical: Mask) -> Doubt:
     is_exact = model.observed.bounds == 0
     tried = model.observed.x[is_exact] if is_exact.any() else model.observed.x
     # Where nothing is known, a result may be off by its own size.
-    unknown = max(np.abs(model.observed.values).max() / model.slope, _LEAST_UNKNOWN)
+    unknown = max(model.own_size, _LEAST_UNKNOWN)
     beyond = np.maximum(tried.min(axis=0) - x, x - tried.max(axis=0)).clip(min=0)
     sds = beyond / np.maximum(np.ptp(tried, axis=0) / _PER_SPAN, _FAR / unknown)
     for k in np.flatnonzero(categorical):

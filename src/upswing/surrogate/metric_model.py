@@ -33,14 +33,21 @@ class MetricModel:
         centre = metric.target
         if metric.goal is None and metric.limits:
             edges = [_edge(limit.at, limit.sign, observed.values) for limit in metric.limits]
-            centre = float(np.mean(edges))
-        turned = observed._replace(values=sign * observed.values, bounds=sign * observed.bounds)
-        model = fitter.surrogate(recipe, turned, None if centre is None else sign * centre)
+            scaled = metric.scaled(np.array(edges))
+            if np.isfinite(scaled).any():
+                centre = metric.unscaled(float(scaled[np.isfinite(scaled)].mean()))
+        observed = observed._replace(values=metric.modelled(observed.values))
+        errors = observed.errors / observed.values if metric.log else observed.errors
+        turned = Observed(
+            observed.x, _turned(metric, observed.values), errors, sign * observed.bounds
+        )
+        threshold = None if centre is None else float(_turned(metric, centre))
+        model = fitter.surrogate(recipe, turned, threshold)
         return cls(metric, observed, model.process, model.warp)
 
     def levels(self, values: Array | float) -> Array:
         """Values in the units of the process."""
-        return self.warp(_sign(self.metric) * np.asarray(values))
+        return self.warp(_turned(self.metric, values))
 
     def score_levels(self, scores: Array) -> Array:
         """An objective's scores in the units of the process. A target's is taken to lie below."""
@@ -80,7 +87,7 @@ class MetricModel:
     def straight_levels(self, values: Array | float) -> Array:
         """Like `levels`, but along straight lines beyond the observed values."""
         ends, slope = self._tails
-        turned = _sign(self.metric) * np.asarray(values)
+        turned = _turned(self.metric, values)
         inside = turned.clip(*self.warp.inverse(ends))
         return self.warp(inside) + (turned - inside) / slope
 
@@ -89,12 +96,14 @@ class MetricModel:
         ends, slope = self._tails
         inside = levels.clip(*ends)
         with np.errstate(over="ignore"):
-            return _sign(self.metric) * (self.warp.inverse(inside) + slope * (levels - inside))
+            turned = self.warp.inverse(inside) + slope * (levels - inside)
+        return self.metric.unscaled(_sign(self.metric) * turned)
 
     @property
-    def slope(self) -> float:
-        """How much the value changes with the level, on average."""
-        return self._tails[1]
+    def own_size(self) -> float:
+        """How many levels a result is off by, if it is off by its own size."""
+        size = 1.0 if self.metric.log else float(np.abs(self.observed.values).max())
+        return size / self._tails[1]
 
     @cached_property
     def _tails(self) -> tuple[Array, float]:
@@ -127,6 +136,11 @@ def log_chances_to_lead(models: list[MetricModel], x: Array, rivals: Array) -> A
         ]
         logs = np.minimum(logs, np.max(gains, axis=0))
     return logs
+
+
+def _turned(metric: Metric, values: Array | float) -> Array:
+    """Values on the metric's scale, where up is good."""
+    return _sign(metric) * metric.scaled(np.asarray(values))
 
 
 def _sign(metric: Metric) -> int:

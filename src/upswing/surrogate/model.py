@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from upswing import acquisition as acq
+from upswing.constraints.calculation import Calculation
 from upswing.gp.additive_prior import USUAL_NOISE
 from upswing.gp.model import WeightedSum
 from upswing.gp.noise import ANY_NOISE, NO_NOISE
@@ -19,6 +20,7 @@ from upswing.search_space.encoder import Encoder
 from upswing.surrogate.exemption import Exemption
 from upswing.surrogate.extrapolation import doubt
 from upswing.surrogate.fitting import Recipe
+from upswing.surrogate.formulas import calculated, exactly
 from upswing.surrogate.inputs import ModelInputs
 from upswing.surrogate.methods import Averaged, Beliefs, Method, MostProbable, Sparse, SparseByNuts
 from upswing.surrogate.metric_model import MetricModel
@@ -190,6 +192,8 @@ class StudyModel:
 
     def predict(self, name: str, x: Array, level: float = 0.95) -> PredictiveInterval:
         """What a new measurement at each point (m, d) would give, if the trial does not fail."""
+        if formula := self._formulas.get(name):
+            return PredictiveInterval(*[calculated(self.encoder, formula, x)] * 3)
         return self.as_measured(name, self._predictive(name, x).interval(level))
 
     def chance_feasible(self, x: Array) -> Array:
@@ -254,7 +258,7 @@ class StudyModel:
             )
             recipe = Recipe(
                 data.role(name),
-                self._method(len(observed.x)),
+                MostProbable() if metric.formula else self._method(len(observed.x)),
                 beliefs._replace(offset=_NEARLY_LINEAR) if self.linear else beliefs,
                 data.omitted,
                 data.local,
@@ -266,8 +270,15 @@ class StudyModel:
             model = MetricModel.fit(self.inputs.fitter, recipe, metric, observed)
             related = self.inputs.related if self.is_informed and not data.local else None
             no_shares = np.zeros(len(self.inputs.history.sources))
+            if formula := self._formulas.get(name):
+                model = exactly(model, self.encoder, formula)
+                related = None
             self._fits[name] = related.informing(model) if related else (model, no_shares)
         return self._fits[name]
+
+    @property
+    def _formulas(self) -> Mapping[str, Calculation]:
+        return self.inputs.history.problem.calculations
 
     def _method(self, rows: int) -> Method:
         if self.options.saas:

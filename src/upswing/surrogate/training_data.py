@@ -128,6 +128,7 @@ class TrainingData:
         towers = {}
         is_hopeless = np.zeros(len(numbers), bool)
         for metric, (values, _, bounds) in zip(columns, measured.transpose(1, 2, 0), strict=True):
+            values[:] = metric.modelled(values)
             if metric.goal is None:
                 values[:] = gp.clipped(values)
                 continue
@@ -184,6 +185,7 @@ class TrainingData:
         its width. The first of them then has both limits, and the second is left out.
         """
         limited = [m for m in self.metrics if m.limits and len(self.observed(m.name).x)]
+        limited = [m for m in limited if m.formula is None]  # Those are known constraints.
         limits = {metric.name: (metric.min, metric.max) for metric in limited}
         names = [metric.name for metric in limited if metric.is_constraint]
         for first, second in itertools.combinations(names, 2):

@@ -101,6 +101,8 @@ def measured_trial(
         if problem is None:
             raise ValueError("Results by name need problem=, which says what the objectives are.")
         found = as_measurements({problem.metric(name).name: v for name, v in values.items()})
+        if found:
+            found |= problem.calculated(params)
         trial.measurements = found
         values = [found[name].value if name in found else None for name in problem.objective_names]
     numbers = tuple(None if value is None else as_value(value) for value in values)

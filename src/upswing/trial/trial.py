@@ -11,11 +11,14 @@ from typing import TYPE_CHECKING, Any
 from upswing.distributions import BaseDistribution
 from upswing.distributions.categorical import detached
 from upswing.history import BaseTrial, FrozenTrial, Observation, events
-from upswing.history.base_trial import FidelityRange
-from upswing.history.validation import as_cost, as_report, as_step
+from upswing.history.base_trial import STANDARD_ERROR, FidelityRange
+from upswing.history.validation import as_cost, as_report, as_standard_errors, as_step
 from upswing.missing import refuse
 from upswing.storages.journal import Journal
 from upswing.trial import planning
+
+CONFIRMATION = "confirmation"
+"""The system attribute of a trial that repeats a setting to measure it, and so is not pruned."""
 
 
 class Trial(BaseTrial):
@@ -103,6 +106,8 @@ class Trial(BaseTrial):
         with self._journal.reading() as history:
             # Copying a long learning curve at every step would take longer than the training.
             known = history.trials[self.number].system_attrs
+            if CONFIRMATION in history.trials[history.roster.origin(self.number)].system_attrs:
+                return False
             trial = replace(history.trials[self.number], system_attrs=dict(known))
             verdict: bool = self.study.pruner.judge(self.study, trial)
             notes = [item for item in trial.system_attrs.items() if item[0] not in known]
@@ -120,11 +125,24 @@ class Trial(BaseTrial):
     def _report(self, step: int, values: tuple[float, ...]) -> None:
         if step in self._record().intermediate_values:
             warnings.warn(f"Step {step} is already reported, so this is ignored.", stacklevel=3)
-        else:
-            self._journal.record(events.ValueReported(self.number, step, values))
+            return
+        with self._journal.reading(fresh=False) as history:
+            problem = history.problem
+            measured = [n for n in problem.objective_names if n not in problem.calculations]
+            if len(values) == len(measured) < len(problem.objectives):
+                known = problem.calculated(history.trials[self.number].params)
+                by_name = {n: m.value for n, m in known.items()} | dict(
+                    zip(measured, values, strict=True)
+                )
+                values = tuple(by_name[name] for name in problem.objective_names if name in by_name)
+        self._journal.record(events.ValueReported(self.number, step, values))
 
     def _set_cost(self, cost: float) -> None:
         self._journal.record(events.TrialObserved(self.number, Observation(cost=cost)))
+
+    def _set_standard_error(self, errors: list[float | None]) -> None:
+        as_standard_errors(errors or None, len(self.study.directions))
+        self._journal.record(events.TrialAttrSet(self.number, STANDARD_ERROR, errors or None, True))
 
     def _set_constraint(self, key: str, value: float) -> None:
         seen = Observation(constraints={key: value})

@@ -1,6 +1,6 @@
 """Telling new points from old ones."""
 
-import copy
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -9,50 +9,48 @@ from numpy.typing import NDArray
 from upswing.numerics import Array, Mask
 
 
+@dataclass(frozen=True, init=False, eq=False)
 class Tried:
-    """A set of points, for telling quickly which of many others are new.
+    """A set of points, for telling quickly which of many others are new."""
 
-    Attributes:
-        spacing: A point that is added by `plus` also rules out its *twins*, which lie within this
-            distance of it in every coordinate.
-    """
+    keys: NDArray[np.int64]
+    """The sorted hashes of the points."""
+    spacing: float
+    """A point that `plus` adds also rules out its *twins*: those this near in every coordinate."""
+    spaced: Array | None
+    """Those points."""
 
-    def __init__(self, points: Array | None = None) -> None:
-        self._keys = np.empty(0, np.int64) if points is None else np.sort(self._key(points))
-        self._spaced: Array | None = None
-        self.spacing = 0.0
+    def __init__(self, points: Array | None = None, spacing: float = 0.0) -> None:
+        keys = np.empty(0, np.int64) if points is None else np.sort(self._key(points))
+        vars(self).update(keys=keys, spacing=spacing, spaced=None)
 
     def __len__(self) -> int:
-        return len(self._keys)
-
-    def with_spacing(self, spacing: float) -> "Tried":
-        changed = copy.copy(self)
-        changed.spacing = spacing
-        return changed
+        return len(self.keys)
 
     def plus(self, points: Array) -> "Tried":
         """The set with these points too."""
-        larger = copy.copy(self)
-        larger._keys = np.union1d(self._key(points), self._keys)
+        spaced = self.spaced
         if self.spacing and len(points):
-            larger._spaced = points if self._spaced is None else np.vstack([self._spaced, points])
+            spaced = points if spaced is None else np.vstack([spaced, points])
+        larger = Tried(spacing=self.spacing)
+        vars(larger).update(keys=np.union1d(self._key(points), self.keys), spaced=spaced)
         return larger
 
     def holds(self, points: Array) -> Mask:
         """Whether each point is in the set, or is a twin of one that has a spacing."""
         held = self.holds_exactly(points)
-        if self._spaced is not None:
+        if self.spaced is not None:
             from scipy.spatial.distance import cdist  # It is slow to import, and seldom needed.
 
-            held |= (cdist(points, self._spaced, "chebyshev") < self.spacing).any(axis=1)
+            held |= (cdist(points, self.spaced, "chebyshev") < self.spacing).any(axis=1)
         return held
 
     def holds_exactly(self, points: Array) -> Mask:
         """Whether each point is in the set, to 30 binary places."""
-        if not len(self._keys):
+        if not len(self.keys):
             return np.zeros(len(points), bool)
         keys = self._key(points)
-        return self._keys.take(self._keys.searchsorted(keys), mode="clip") == keys
+        return self.keys.take(self.keys.searchsorted(keys), mode="clip") == keys
 
     def is_repeated_by(self, batch: Array) -> bool:
         """Whether a batch has a point that the set `holds`, or would with the earlier members."""

@@ -7,11 +7,13 @@ import numpy as np
 
 from upswing import acquisition as acq
 from upswing.acquisition.fantasies import is_noisy
+from upswing.acquisition.utility import UtilityImprovement
 from upswing.history import scores_of
 from upswing.numerics import Array
 from upswing.samplers.gp.options import IMPROVEMENTS, GPOptions
 from upswing.surrogate import StudyModel
 from upswing.surrogate.curves import CurveModel
+from upswing.surrogate.desirability import Desirability
 
 _JOINT_SAMPLES = 2048
 _JOINT_VOLUME_SAMPLES = 128
@@ -58,6 +60,8 @@ class AcquisitionFactory:
     def of_point(self, chosen: Array) -> acq.Acquisition:
         """The acquisition of one more point, after those chosen for the same batch."""
         pending = np.vstack([self._pending, chosen])
+        if self._is_weighted:
+            return self._weighed(self._more_desirable(pending))
         is_improvement = self._options.acquisition in IMPROVEMENTS
         return self._weighed(self._improvement(pending) if is_improvement else self._other(pending))
 
@@ -78,6 +82,8 @@ class AcquisitionFactory:
 
     def of_batch(self, size: int) -> acq.Acquisition | None:
         """The acquisition of flattened batches, unless that would take too long to work out."""
+        if self._is_weighted:
+            return None
         samples = _JOINT_SAMPLES
         if len(self._objectives) > 1:
             front = len(self._goal.baseline) + len(self._pending) + 1
@@ -101,6 +107,29 @@ class AcquisitionFactory:
 
     def _weighed(self, gain: acq.Acquisition) -> acq.Acquisition:
         return acq.weighed(gain, self._log_weight) if self._log_weight else gain
+
+    @property
+    def _is_weighted(self) -> bool:
+        return len(self._objectives) > 1 and self._model.inputs.history.problem.is_weighted
+
+    def _more_desirable(self, pending: Array) -> acq.Acquisition:
+        """LogEI of the desirability. While no trial is feasible, only the limits count."""
+        model = self._model
+        rows = model.data.rows
+        chances = [
+            gate._replace(model=gate.model.observing(pending)).log_chance for gate in self._gates
+        ]
+        is_feasible = rows.violations() == 0
+        if chances and not is_feasible.any() and not len(pending):
+            return acq.total(chances)
+        rivals = model.encoder.under_the_conditions(rows.x[is_feasible | ~is_feasible.any()])
+        gain = UtilityImprovement.over(
+            [process.observing(pending) for process in self._objectives],
+            Desirability.of(model.inputs.history).utilities(model.model_list.objectives),
+            np.vstack([rivals, pending]),
+            self._search.rng,
+        )
+        return acq.total([gain, *chances])
 
     def _improvement(self, pending: Array) -> acq.Acquisition:
         """EI, PI or their logs."""

@@ -54,6 +54,10 @@ class GPSampler(GPOptions):
                 "reference_point needs one value for each of several objectives, but it has "
                 f"{len(self.reference_point)} and the study has {objectives} objective(s)."
             )
+        if self.reference_point is not None and history.problem.is_weighted:
+            raise ValueError(
+                "With weights, give the objectives limits in place of a reference_point."
+            )
         request = requests[0]
         is_first_sight = not (history.branches or request.wanted.keys() & history.columns.keys())
         if is_first_sight and not (

@@ -78,7 +78,7 @@ def _may_leave_a_flat_branch(turn: Turn) -> bool:
 
 def _is_probe_due(turn: Turn) -> bool:
     data = _data(turn)
-    if len(data.objectives) == 1 or len(data.rows.x) < _FEWEST_FOR_A_PROBE:
+    if len(data.objectives) == 1 or turn.desirability or len(data.rows.x) < _FEWEST_FOR_A_PROBE:
         return False
     return _last_member_is_free(turn) and any(n % _PROBE_EVERY == 0 for n in turn.numbers)
 

@@ -25,6 +25,7 @@ from upswing.search_space.known_constraints import KnownConstraints
 from upswing.surrogate import ModelOptions, StudyModel, TrainingData
 from upswing.surrogate.baseline import FIRST_PLANNED
 from upswing.surrogate.cost import CostModel
+from upswing.surrogate.desirability import Desirability
 from upswing.surrogate.fitting import ModelFitter
 from upswing.surrogate.inputs import ModelInputs
 from upswing.surrogate.model import FOR_SEARCH, Averaging
@@ -100,10 +101,15 @@ class Turn:
         count = len(data.objectives)
         is_improvement = self.options.acquisition in IMPROVEMENTS
         takes_several = is_improvement or self.options.acquisition == "jes"
-        is_mixed = count > 1 and not (
-            takes_several and len(data.rows.incumbents()) <= _LARGEST_FRONT.get(count, 0)
-        )
-        if is_mixed:
+        if self.desirability is not None:
+            is_mixed = self.options.acquisition != "logei"
+        else:
+            is_mixed = count > 1 and not (
+                takes_several and len(data.rows.incumbents()) <= _LARGEST_FRONT.get(count, 0)
+            )
+        if is_mixed and self.desirability is not None:
+            data = data.with_scores(self.desirability.log(data.rows.scores)[:, None])
+        elif is_mixed:
             data = data.scalarised(self.rng)
         elif not is_improvement and any(each.target is not None for each in data.objectives):
             data = data.with_scores(data.rows.scores)  # They can only model the distance.
@@ -113,6 +119,11 @@ class Turn:
         averaging = FOR_SEARCH if self.options.averages else Averaging(0)
         options = ModelOptions(**self.options.model_options)
         return StudyModel(self.inputs, data.subsample(), options, averaging, refit=is_mixed or None)
+
+    @cached_property
+    def desirability(self) -> Desirability | None:
+        """What the search maximises, if the objectives have weights."""
+        return Desirability.of(self.history) if self.history.problem.is_weighted else None
 
     @cached_property
     def rung(self) -> float | None:
@@ -156,9 +167,12 @@ class Turn:
         """The search, told where the best points are and how fast the models change."""
         rows = model.estimates
         objectives = model.model_list.objectives
+        is_weighted = self.desirability is not None and len(objectives) > 1
+        if self.desirability is not None and is_weighted:
+            rows = rows._replace(scores=self.desirability.log(model.data.rows.scores)[:, None])
         centres = rows.ranked()[:_CENTRES]
         effort = acq.Effort()
-        if len(objectives) > 1:
+        if len(objectives) > 1 and not is_weighted:
             centres = np.append(self.rng.permutation(rows.incumbents()), centres)
             effort = ALONG_A_FRONT
         elif not model.data.limits and not self.constraints:  # More finds no better trials.
@@ -271,9 +285,10 @@ class Turn:
         if not spacing:
             return encoder.tried
         running = encoder.x[encoder.in_state(TrialState.RUNNING)]
-        dimensions = max(np.count_nonzero(encoder.domain.ordered) - len(self.shared), 1)
+        dimensions = max(int(encoder.domain.ordered.sum()) - len(self.shared), 1)
         room = 0.5 * (len(running) + len(self.numbers)) ** (-1 / dimensions)
-        return encoder.tried.with_spacing(min(spacing, room)).plus(running)
+        tried = encoder.x[~self.history.roster.discarded[encoder.numbers]]
+        return acq.Tried(tried, min(spacing, room)).plus(running)
 
     def _pool(self, request: Request) -> Array | None:
         if not request.candidates:

@@ -145,6 +145,9 @@ _METRIC = _record(
     max=_PLAIN,
     range=_TUPLE,
     optional=_PLAIN,
+    weight=_PLAIN,
+    log=_PLAIN,
+    formula=_PLAIN,
 )
 _PROBLEM = _record(
     Problem,
