@@ -23,9 +23,9 @@ from benchmarks.suite.synthetic import Bbob
 from benchmarks.suite.tables import Objective
 from upswing.distributions import FloatDistribution, NumericDistribution
 from upswing.history import scores_of
-from upswing.surrogate.desirability import Desirability
 from upswing.importance import get_param_importances
 from upswing.samplers import GPSampler
+from upswing.surrogate.desirability import Desirability
 
 Case = tuple[Objective, dict[str, Any]]
 """An objective whose trials have the user attribute "truth", and a baseline."""

@@ -45,6 +45,13 @@ def log(caplog):
     logger.removeHandler(caplog.handler)
 
 
+@pytest.fixture(autouse=True)
+def _advice_only_where_asked(request, monkeypatch):
+    """The log's advice takes a fit at the end of every study, which most tests can do without."""
+    if not request.node.get_closest_marker("advised"):
+        monkeypatch.setattr("upswing.study.study._FEWEST_FOR_ADVICE", np.inf)
+
+
 NO_SERVER = "PostgreSQL tests are skipped: set UPSWING_TEST_POSTGRES to the URL of a test server."
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import mpmath
 import numpy as np
 import pytest
@@ -65,10 +67,11 @@ def test_the_improvement_of_a_utility_has_its_closed_form_and_its_gradient(rng):
     kernel = gp.Matern(np.full(2, 0.4), 1.0, np.zeros(2, bool))
     models = [gp.GaussianProcess.given(x, rng.normal(size=8), kernel, 1e-4) for _ in range(2)]
     linear = UtilityImprovement.over(models, [lambda f: 2 * f, lambda f: -f], x[:1], rng)
+    linear = replace(linear, base_samples=rng.normal(size=(2, 40_000)))
     points = rng.random((20, 2))
     (mean, sd), (other_mean, other_sd) = (model.predict(points) for model in models)
     exact = EI(linear.best)(2 * mean - other_mean, np.hypot(2 * sd, other_sd))[0]
-    assert np.exp(linear.value(points)) == pytest.approx(exact, rel=0.1, abs=0.03)
+    assert np.exp(linear.value(points)) == pytest.approx(exact, rel=0.03, abs=0.01)
     curved = UtilityImprovement.over(models, [np.tanh, np.sin], x[:1], rng)
     steps = 1e-6 * np.eye(2)
     slopes = [(curved.value(points + h) - curved.value(points - h)) / 2e-6 for h in steps]

@@ -12,6 +12,7 @@ def kinds(study):
     return {(each.kind, each.name) for each in study.advice()}
 
 
+@pytest.mark.advised
 def test_a_rate_on_its_ceiling_is_named_once_in_the_log_and_the_range_is_kept(log):
     def objective(trial):
         rate = trial.suggest_float("rate", 1e-5, 1e-3, log=True)
@@ -74,6 +75,13 @@ def test_noise_that_hides_the_gains(sd, is_named):
 
     study = run(objective, 25, sampler=RandomSampler(0))
     assert kinds(study) == ({("noise", "value")} if is_named else set())
+
+
+def test_numbers_too_large_for_a_float_get_none():
+    def objective(trial):
+        return trial.suggest_int("n", 10**20, 10**20 + 30) % 100
+
+    assert kinds(run(objective, 10)) == set()
 
 
 def test_too_few_results_give_none():

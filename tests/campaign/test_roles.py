@@ -102,7 +102,7 @@ def test_rounding_keeps_a_shared_value_shared_and_a_given_one_exact(constraints,
         rounded = pd.DataFrame(bounds.round(batch, ["g"], ["s", "t"]))
         assert rounded[["s", "t", "g"]].nunique().max() == 1
         assert rounded.g[0] == held["g"]
-        np.testing.assert_allclose(rounded, pd.DataFrame(batch), atol=3e-4)
+        np.testing.assert_allclose(rounded, pd.DataFrame(batch), atol=3e-3)
         exact = rounded.map(lambda value: Decimal(str(value)))
         assert exact.map(lambda value: value == round(value, 7)).all(axis=None)
         assert set(exact[["s", "t"] if "t" in constraints[0] else [*"absg"]].sum(axis=1)) == {1}

@@ -70,6 +70,14 @@ def test_roles_are_stored_and_asking_without_a_condition_loses_nothing(sqlite_ur
     assert len(values(study.ask_batch(3), "heat")) == 3
 
 
+def test_a_shared_setting_may_be_given_but_is_not_measured_too():
+    study = upswing.create_study(space=SPACE)
+    assert set(values(study.ask_batch(2, shared=["wet"], given={"wet": 0.5}), "wet")) == {0.5}
+    assert len(values(study.ask_batch(2), "wet")) == 1
+    with pytest.raises(ValueError, match="cannot be both"):
+        study.declare_roles(context=["wet"], shared=["wet"])
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -79,7 +87,6 @@ def test_roles_are_stored_and_asking_without_a_condition_loses_nothing(sqlite_ur
         ({"given": [("wet", 0.5)]}, "must be a dict"),
         ({"shared": "heat"}, "lists of names"),
         ({"shared": ["cold"]}, "no parameter 'cold'"),
-        ({"shared": ["wet"], "given": {"wet": 0.5}}, "cannot be both"),
     ],
 )
 def test_a_bad_role_is_refused_and_not_kept(arguments, message):

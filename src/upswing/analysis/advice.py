@@ -92,6 +92,8 @@ class _Adviser:
         value = self.best[name]
         ends = np.array([distribution.low, distribution.high], float)
         first, last = distribution.to_unit(ends)
+        if first == last:  # Its whole numbers are too large for a float to tell apart.
+            return
         share = (self._centre[self.model.encoder.columns([name])[0]] - first) / (last - first)
         side = round(share)
         is_cut = abs(share - side) <= _AT_AN_END and self._prefers(name, ends[side], side)

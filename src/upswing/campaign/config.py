@@ -315,7 +315,7 @@ class Config(_Strict):
     @classmethod
     def _with_dotted_names(cls, given: dict[str, Any]) -> dict[str, Any]:
         if isinstance(given.get("parameters"), dict):
-            return given | {"parameters": _flattened(given["parameters"])}
+            return given | {"parameters": flattened(given["parameters"])}
         return given
 
     @classmethod
@@ -397,13 +397,13 @@ class Config(_Strict):
         return found
 
 
-def _flattened(parameters: dict[str, Any]) -> dict[str, Any]:
+def flattened(parameters: dict[str, Any]) -> dict[str, Any]:
     """TOML reads ``model.depth = {...}`` as a table in a table. It is one name, as in Hydra."""
     flat: dict[str, Any] = {}
     for name, entry in parameters.items():
         is_group = isinstance(entry, dict) and entry and "descriptors" not in entry
         if is_group and all(isinstance(each, dict) for each in entry.values()):
-            flat |= {f"{name}.{key}": each for key, each in _flattened(entry).items()}
+            flat |= {f"{name}.{key}": each for key, each in flattened(entry).items()}
         else:
             flat[name] = entry
     return flat

@@ -9,7 +9,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Array
 
-from upswing.campaign.config import _flattened, parse_toml
+from upswing.campaign.config import flattened, parse_toml
 from upswing.campaign.grid import Conflict
 from upswing.exceptions import CampaignError
 
@@ -32,7 +32,7 @@ def spelt_out(sections: Mapping[str, Any]) -> Sections:
     if isinstance(long.get("objectives"), dict):
         long["objectives"] = {n: as_table(v, "direction") for n, v in long["objectives"].items()}
     if isinstance(long.get("parameters"), dict):
-        long["parameters"] = _flattened(long["parameters"])
+        long["parameters"] = flattened(long["parameters"])
         for name, entry in long["parameters"].items():
             if isinstance(entry, dict) and "descriptors" in entry:
                 file = as_table(entry["descriptors"], "source")

@@ -325,7 +325,11 @@ class Encoder:
 def reachable_trials(history: History) -> Mask:
     """By trial number, which settings could be suggested now."""
     activation = history.problem.activation
-    reachable = np.array([not activation.lacking(t.params) for t in history.trials], bool)
+    names = history.space.keys()
+    are_whole = (
+        t.params.keys() >= names or not activation.lacking(t.params) for t in history.trials
+    )
+    reachable = np.fromiter(are_whole, bool)
     if any(history.branches):
         encoder = Encoder.whole(history)
         reachable &= np.isin(np.arange(len(reachable)), encoder.numbers[encoder.reachable])

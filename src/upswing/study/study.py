@@ -4,11 +4,9 @@ import copy
 import gc
 import operator
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any
-
-from numpy.linalg import LinAlgError
 
 from upswing.analysis.estimates import Advice, Comparison, Prediction
 from upswing.distributions import BaseDistribution
@@ -724,12 +722,17 @@ class Study:
         """Say each piece once. It takes a fit, so it waits for a loop that adds a quarter."""
         count = self.count_trials()
         is_due = count - before >= max(_FEWEST_FOR_ADVICE, count / 4)
-        if is_due and self.sampler.fits_gps and _logger.isEnabledFor(INFO):
-            with suppress(LinAlgError):
-                for each in self.advice():
-                    if (each.kind, each.name) not in self._advised:
-                        self._advised.add((each.kind, each.name))
-                        _logger.info("%s", each)
+        if not (is_due and self.sampler.fits_gps and _logger.isEnabledFor(INFO)):
+            return
+        try:
+            advice = self.advice()
+        except Exception:  # It must not end a program that has yet to save its results.
+            _logger.warning("No advice could be worked out.", exc_info=True)
+            return
+        for each in advice:
+            if (each.kind, each.name) not in self._advised:
+                self._advised.add((each.kind, each.name))
+                _logger.info("%s", each)
 
     def _number_of(self, trial: Trial | FrozenTrial | int) -> int:
         if isinstance(trial, Trial) and trial.study.study_name != self.study_name:

@@ -78,13 +78,10 @@ def told(
     if state not in (None, TrialState.COMPLETE):
         raise ValueError(f"A trial ends as COMPLETE, PRUNED or FAIL, not as {state}.")
     problem = history.problem
-    trial = history.roster.get(number)
-    is_open = history.roster.is_open(number)
-    if errors is None:
-        errors = trial.system_attrs.get(STANDARD_ERROR) if is_open else None
+    if errors is None and 0 <= number < len(history.trials) and history.roster.is_open(number):
+        errors = history.trials[number].system_attrs.get(STANDARD_ERROR)
     result = by_name(problem, result)
     if isinstance(result, Mapping):
-        result = {**result, **problem.calculated(trial.params)}
         # A metric that the problem has dropped is kept, in case it is declared again.
         for name in result.keys() - history.metrics_so_far:
             problem.metric(name)
@@ -111,7 +108,7 @@ def _told_by_name(
     measurements = as_measurements(results)
     seen = replace(seen, measurements=measurements)
     for name in problem.objective_names:
-        if name not in measurements:
+        if name not in measurements and name not in problem.calculations:
             reason = f"The results have no number for the objective {name!r}."
             if state is not None or name not in results:
                 raise ValueError(reason)

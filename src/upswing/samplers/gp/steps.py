@@ -112,8 +112,7 @@ def _is_noisy(turn: Turn) -> bool:
     """
     if not turn.model.is_averaged:
         return False
-    process = replace(turn.model, refit=False).model_list.objectives[0].process
-    return bool(np.median(process.noise) > _NOISY)
+    return bool(np.median(turn.model.model_list.objectives[0].process.noise) > _NOISY)
 
 
 def _always(turn: Turn) -> bool:
