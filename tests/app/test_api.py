@@ -41,6 +41,16 @@ def test_a_robot_asks_and_tells_and_gets_what_the_commands_give(api):
     assert (status, answer["conflicts"]) == (409, [conflict])
 
 
+def test_a_prediction_is_that_of_the_command_and_names_what_is_not_allowed(api):
+    settings = [{"temperature": "60,0"}, {"A": 0.9}, {"A": None}, {"solvent": "oil"}]
+    found = api("POST", f"{ONE}/predict", {"settings": settings})["predictions"]
+    campaign = Campaign.load(api.folder / "campaign.toml")
+    [expected] = campaign.predictions(api.folder / "results.csv", {"temperature": 60})
+    assert found[0] == {"predicted": expected, "problems": []}
+    for each, words in zip(found[1:], ["== 1 is not met", "A is empty", "'oil'"], strict=True):
+        assert words in each["problems"][0]
+
+
 def test_robots_that_ask_and_tell_at_once_lose_nothing(api):
     api("POST", "/api/campaigns", {"table": "new.xlsx", "sections": SECTIONS})
     batch = api("POST", "/api/campaigns/new/suggest", {"n": 6, "append": True})["batch"]

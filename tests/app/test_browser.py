@@ -124,6 +124,37 @@ def test_a_spreadsheet_becomes_a_campaign_whose_file_can_be_edited_by_both(
     assert file.read_text() == re.sub(r"(temperature.*high = )\d+", r"\g<1>99", text)
 
 
+def test_a_plate_has_controls_and_a_record_and_the_page_says_what_best_says(page, api, cli):
+    (api.folder / "c.toml").write_text("""
+        parameters.x = { low = 0, high = 1, baseline = 0.1 }
+        objectives.y = "maximize"
+        outcomes.price = { formula = "3 * x" }
+    """)
+    rows = "".join(
+        f"{x},{10 * x + 0.01 * (-1) ** k}\n" for k, x in enumerate([0.1, 0.3, 0.5, 0.7] * 2)
+    )
+    (table := api.folder / "c.csv").write_text(f"x,y\n{rows}")
+    page.goto(api.address(campaign="c.toml:c.csv", tab="plan"))
+    page.get_by_text("More").click()
+    page.get_by_label("Record the round").check()
+    type_into(page, "Controls", "1")
+    expect(page.locator("#batch .badge")).to_have_text(["control"])
+    page.get_by_label("x, experiment 2").fill("0.6")
+    expect(page.locator("#batch tbody tr").nth(1).locator("td").nth(2)).to_have_text("1.8")
+    press(page, "Add 4 experiments to the table")
+    press(page, "Record results")
+    type_into(page, "y, row 11", "6")
+    saved(page)
+    row = pd.read_csv(table).iloc[9]
+    assert (row["Well"], row["y predicted"]) == ("A2", pytest.approx(6, abs=0.2))
+    press(page, "Understand")
+    sentences = api("GET", "/api/campaigns/c/best")["sentences"]
+    expect(page.locator("#verdict p:not(.note)").nth(1)).to_contain_text("baseline")
+    expect(page.locator("#verdict p:not(.note)")).to_contain_text(["Use Row", *sentences])
+    said = cli("best", api.folder / "c.toml", table)[1]
+    assert [each for each in sentences if each in said and "Round 1" in each]
+
+
 def test_typing_takes_turns_with_a_spreadsheet_and_loses_nothing(page, api):
     table = api.folder / "results.csv"
     head, *rows = table.read_text().splitlines()

@@ -14,8 +14,7 @@ from pydantic import Field
 
 from upswing.app import setup
 from upswing.app.folder import Folder, Missing, Pair, text_in
-from upswing.campaign import Campaign, document, grid, sheets, writing
-from upswing.campaign.campaign import Plan
+from upswing.campaign import Campaign, document, grid, rounds, sheets, verdicts, writing
 from upswing.campaign.choices import as_cell
 from upswing.campaign.config import Config, parse_toml
 from upswing.campaign.grid import Cell, Change, Grid
@@ -50,6 +49,7 @@ class EditedCampaign(Body):
 
 class Changes(Body):
     changes: list[Change] = Field(min_length=1, max_length=MOST_CHANGES)
+    columns: list[str] = Field(default_factory=list, max_length=sheets.MOST_COLUMNS)
     closed: bool = False
 
 
@@ -61,6 +61,10 @@ class Order(Conditions):
     n: int = Field(default=1, ge=1, le=MAX_BATCH)
     seed: int = Field(default=0, ge=0)
     candidates: str | None = None
+    replicates: int = 1
+    controls: int = 0
+    confirm: int = 0
+    record: bool = False
     append: bool = False
     closed: bool = False
     job: str | None = Field(default=None, max_length=100)
@@ -162,7 +166,9 @@ class Campaigns:
         pair = self._folder.pair(name)
         campaign = self._folder.load(pair.file)
         with self._turns[pair.table]:
-            changed = grid.save(campaign, pair.table, body.changes, pair.sheet, body.closed)
+            changed = grid.save(
+                campaign, pair.table, body.changes, pair.sheet, body.closed, body.columns
+            )
         undo = [each.model_dump(exclude_defaults=True) for each in changed.undo]
         table = {"version": _version(pair, changed.grid)} | _rows(changed.grid)
         return {"ids": changed.ids, "undo": undo, "table": table}
@@ -170,7 +176,7 @@ class Campaigns:
     def suggest(self, name: str, body: Order) -> Json:
         pair = self._folder.pair(name)
         campaign = self._folder.load(pair.file)
-        options = body.model_dump(exclude={"n", "append", "closed", "job"})
+        options = body.model_dump(exclude={"n", "record", "append", "closed", "job"})
         options["sheet"] = pair.sheet
         if body.candidates is not None:
             options["candidates"] = self._folder.file(body.candidates, sheets.SUFFIXES)
@@ -178,12 +184,12 @@ class Campaigns:
         try:
             with collected_remarks() as remarks, progress.watched(job.report):
                 if not body.append:
-                    results = pair.table if _content(pair.table).strip() else None
-                    batch = _batch(campaign.plan(results, body.n, **options))
+                    batch = _proposed(campaign, pair, body, options)
                     return {"batch": batch, "remarks": remarks}
                 with self._turns[pair.table]:
                     writing.check_writable(pair.table, body.closed or not pair.table.exists())
-                    plan = campaign.append(pair.table, body.n, closed=body.closed, **options)
+                    options |= {"closed": body.closed, "record": body.record}
+                    plan = campaign.append(pair.table, body.n, **options)
                     found = Grid.read(campaign, pair.table, pair.sheet)
         finally:
             self._jobs.pop(body.job or "", None)
@@ -191,7 +197,7 @@ class Campaigns:
             raise CannotAppend(
                 f"{plan.written.obstacle}, so the batch is in {plan.written.path.name}"
             )
-        return {"batch": _with_ids(_batch(plan), found), "remarks": remarks}
+        return {"batch": _with_ids(_batch(*plan.batch), found), "remarks": remarks}
 
     def job(self, name: str, cancel: bool = False) -> Json:
         if name not in self._jobs:
@@ -205,7 +211,10 @@ class Campaigns:
         campaign = self._folder.load(pair.file)
         with collected_remarks() as remarks:
             study = campaign.study(Grid.read(campaign, pair.table, pair.sheet).table, review=True)
-            return {"best": campaign.recommended(study, body.given), "remarks": remarks}
+            given = campaign.conditions(body.given)
+            best = campaign.recommended(study, given)
+            sentences = verdicts.sentences(study.snapshot(), given)
+        return {"best": best, "sentences": sentences, "remarks": remarks}
 
     def _named(self, pair: Pair) -> Json:
         file, table = map(self._folder.name_of, (pair.file, pair.table))
@@ -287,10 +296,20 @@ def _rows(found: Grid) -> Json:
     return {"columns": columns, "rows": rows, "sheets": sheet_names, "mistake": mistake}
 
 
-def _batch(plan: Plan) -> list[Json]:
+def _proposed(campaign: Campaign, pair: Pair, body: Order, options: Json) -> list[Json]:
+    """A batch with the cells that `Campaign.append` would write."""
+    results = pair.table if _content(pair.table).strip() else None
+    shown, rows = campaign.plan(results, body.n, **options).batch
+    table = Grid.read(campaign, pair.table, pair.sheet).table
+    if body.record or rounds.is_recorded(table, campaign.measured):
+        rows = rounds.with_record(rows, shown, table, campaign.measured)
+    return _batch(shown, rows)
+
+
+def _batch(shown: list[Json], rows: list[Json]) -> list[Json]:
     return [
         {"cells": {k: cell for k, cell in cells.items() if cell is not None}, "predicted": record}
-        for cells, record in zip(plan.batch.rows, plan.batch.records, strict=True)
+        for cells, record in zip(rows, shown, strict=True)
     ]
 
 

@@ -29,14 +29,13 @@ _STOPS = 40
 class _Through(Slices):
     """Slices through any point. Whatever is not moved or held makes room, as far as it must."""
 
-    point: Array = field(kw_only=True)
     held: list[int] = field(kw_only=True)
 
     def through_incumbent(self, coordinates: Mapping[str, Array]) -> Array:
         encoder = self.model.encoder
         columns = [list(encoder.space).index(name) for name in coordinates]
         moves = np.transpose(list(coordinates.values()))
-        points = np.tile(self.point, (len(moves), 1))
+        points = np.tile(np.asarray(self.centre), (len(moves), 1))
         points[:, columns] = moves
         points = encoder.domain.snap(points)
         region = self.region
@@ -60,7 +59,7 @@ class _Through(Slices):
     def region(self) -> Region | None:
         encoder = self.model.encoder
         known = KnownConstraints.of(self._known, encoder, ())
-        return known.region(encoder.domain, 1, self.point[None][:0]) if known else None
+        return known.region(encoder.domain, 1, encoder.x[:0]) if known else None
 
 
 class Profiler:
@@ -154,7 +153,7 @@ class Profiler:
 
     def _slices(self, metric: str) -> _Through:
         known = self._study.history.known_constraints
-        return _Through(self._model, metric, known, point=self._point, held=self._held)
+        return _Through(self._model, metric, known, self._point, held=self._held)
 
     def _start(self) -> dict[str, Any]:
         """The recommended setting or, while none is feasible, the latest."""

@@ -34,7 +34,19 @@ from upswing.report.readers import TROUBLES, cause_of
 
 MOST_UPLOAD = 20_000_000
 """Bytes in the body of any request."""
-_SCRIPTS = ("api", "forms", "setup", "plan", "sheets", "saving", "record", "explore", "home", "app")
+_SCRIPTS = (
+    "api",
+    "forms",
+    "entries",
+    "setup",
+    "plan",
+    "sheets",
+    "saving",
+    "record",
+    "explore",
+    "home",
+    "app",
+)
 _STATUSES: list[tuple[type[Exception], int]] = [
     (Outside, HTTPStatus.FORBIDDEN),
     (Missing, HTTPStatus.NOT_FOUND),

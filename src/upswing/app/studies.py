@@ -2,15 +2,13 @@
 
 import threading
 from collections.abc import Mapping
-from contextlib import suppress
 
 from pydantic import Field
 
 from upswing.app.campaigns import Body, Settings
 from upswing.app.folder import Folder
 from upswing.app.profiler import Profiler
-from upswing.campaign import records
-from upswing.campaign.conditions import read_conditions
+from upswing.campaign.conditions import read_values
 from upswing.campaign.grid import Cell
 from upswing.campaign.tolerance import Bounds
 from upswing.exceptions import CampaignError
@@ -101,21 +99,24 @@ class Studies:
         campaign = self._folder.load(pair.file)
         study = self._read(pair.name)
         bounds = Bounds(campaign.problem)
-        found = []
-        for cells in body.settings:
-            record: Json = {"predicted": None, "problems": []}
+        rules = campaign.problem.activation
+
+        def judged(cells: Json) -> Json:
+            filled = {name: cell for name, cell in cells.items() if cell is not None}
             try:
-                setting = read_conditions(cells, campaign.space, list(cells))
-                record["problems"] = bounds.violations(bounds.snap(setting))
-                with suppress(ValueError):  # There may be no model yet.
-                    [prediction] = study.predict([setting])
-                    record["predicted"] = setting | records.predicted(study.problem, prediction)
+                setting = read_values(filled, campaign.space, "", list(campaign.space))
             except CampaignError as error:
-                record["problems"] = [str(error).removeprefix("--given").strip(" :.")]
-            except KeyError as error:
-                record["problems"] = [f"{error.args[0]} is empty"]
-            found.append(record)
-        return {"predictions": found}
+                return {"predicted": None, "problems": [str(error).strip(" :.")]}
+            if empty := sorted(rules.lacking(setting) & cells.keys()):
+                return {"predicted": None, "problems": [f"{name} is empty" for name in empty]}
+            predicted = None
+            if study.model() is not None:
+                [predicted] = campaign.predictions(study, setting)
+                setting = {n: predicted[n] for n in campaign.space if predicted[n] is not None}
+            problems = [] if rules.lacking(setting) else bounds.violations(rules.filled(setting))
+            return {"predicted": predicted, "problems": problems}
+
+        return {"predictions": list(map(judged, body.settings))}
 
     def _read(self, name: str) -> Snapshot:
         with self._lock:

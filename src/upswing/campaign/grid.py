@@ -121,17 +121,17 @@ class Grid:
         except CampaignError as error:
             return error
 
-    def changed(self, changes: Sequence[Change]) -> "Changed":
-        """The table after some changes. Nothing is saved.
+    def changed(self, changes: Sequence[Change], columns: Sequence[str] = ()) -> "Changed":
+        """The table after some changes, which may add these columns. Nothing is saved.
 
         Raises:
             Conflict: If a row has gone, or a cell holds neither what it was nor what it is to be.
             CellError: If a cell could then not be read.
         """
-        changes = [self._by_column(change) for change in changes]
+        changes = [self._by_column(change, columns) for change in changes]
         rows = [self._find(change) for change in changes]
         self._check_conflicts(changes, rows)
-        content = self._with_notes(changes, rows)
+        content = self._widened(changes, rows)
         for part in self._holding(content).table.parts:
             pairs = zip(changes, rows, strict=True)
             own = [(c, row) for c, row in pairs if row and row.sheet == part.sheet.title]
@@ -176,9 +176,10 @@ class Grid:
                 return part.numbers.read(cell, name)
         return _text(cell)
 
-    def _by_column(self, change: Change) -> Change:
+    def _by_column(self, change: Change, new: Sequence[str]) -> Change:
         """The change with the table's own names for its columns."""
         columns = [*self.columns, self.notes]
+        columns += [name for name in new if not matching_name(name, columns)]
 
         def named(cells: Mapping[str, Any]) -> dict[str, Any]:
             if not matching_name("Notes", columns):
@@ -247,14 +248,17 @@ class Grid:
         if len(set(found)) < len(found):
             raise CampaignError("Two changes name the same row. Give its cells in one.")
 
-    def _with_notes(self, changes: Sequence[Change], rows: Sequence[GridRow | None]) -> bytes:
-        """The content with a column for notes, on each worksheet that is about to get its first."""
-        pairs = zip(changes, rows, strict=True)
-        noted = [row.table if row else self.table for c, row in pairs if c.cells.get(self.notes)]
+    def _widened(self, changes: Sequence[Change], rows: Sequence[GridRow | None]) -> bytes:
+        """The content with each column that a worksheet lacks, and is about to get a cell in."""
         content = self._start
         for part in self.table.parts:
-            if any(part is each for each in noted) and self.notes not in _places(part):
-                content = writing.with_columns(content, part, [self.notes])
+            pairs = zip(changes, rows, strict=True)
+            own = (change for change, row in pairs if (row.table if row else self.table) is part)
+            names = {
+                n: None for each in own for n, cell in each.cells.items() if not is_blank(cell)
+            }
+            if lacking := [name for name in names if name not in _places(part)]:
+                content = writing.with_columns(content, part, lacking)
         return content
 
     def _cells_to_write(
@@ -362,13 +366,14 @@ def save(
     changes: Sequence[Change],
     sheet: Sequence[str] | None = None,
     closed: bool = False,
+    columns: Sequence[str] = (),
 ) -> Changed:
     """Make all the changes to a table's file, or none. If it is saved meanwhile, start again."""
     attempts = 1
     while True:
         grid = Grid.read(campaign, path, sheet)
         writing.check_writable(path, closed or not grid.content)
-        changed = grid.changed(changes)
+        changed = grid.changed(changes, columns)
         try:
             writing.update(path, grid.content, changed.grid.content)
         except writing.TableChanged:

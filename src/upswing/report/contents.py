@@ -260,6 +260,8 @@ def description(metric: Metric) -> Json:
     described: Json = {"name": metric.name}
     if metric.goal is not None:
         described |= {"goal": str(metric.goal), "target": metric.target}
+    if metric.weight is not None:
+        described["weight"] = metric.weight
     if metric.optional:
         described["optional"] = True
     return described | {"max" if limit.sign > 0 else "min": limit.at for limit in metric.limits}

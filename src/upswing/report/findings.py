@@ -7,7 +7,7 @@ import numpy as np
 from upswing.analysis.cross_validation import CrossValidation, cross_validations
 from upswing.analysis.sensitivity import total_effects
 from upswing.analysis.slices import Slices
-from upswing.campaign import checks
+from upswing.campaign import checks, verdicts
 from upswing.campaign.fidelity import top_of
 from upswing.campaign.records import recommended
 from upswing.history import TrialState
@@ -45,6 +45,7 @@ def findings(contents: Contents) -> Json:
                     for name, check in cross_validations(model).items()
                 }
                 found["results"] = [modelled.get(metric.name) for metric in contents.results]
+                found["sentences"] = verdicts.sentences(study, given)
     except ValueError as error:  # The trials are worth showing even so.
         found["error"] = str(error)
     return found

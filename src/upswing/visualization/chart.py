@@ -110,7 +110,7 @@ def scale(values: Array, metric: Metric | None = None, others: Array | None = No
     axis: Json = {"range": [low, high], "all": whole, "levels": levels, "margin": 0.08}
     if whole[0] > 0 and whole[1] >= 10 * whole[0]:
         is_crowded = len(values) > 0 and high > 50 * float(np.median(values))
-        axis |= {"ticks": log_ticks(low, high), "log": is_crowded}
+        axis |= {"ticks": log_ticks(low, high), "log": is_crowded or bool(metric and metric.log)}
     return axis
 
 

@@ -1,5 +1,11 @@
 // Planning the next batch, which can be adjusted before it goes into the table.
 
+const REPEATS = {
+  replicates: ["Replicates", "How often each new setting is run."],
+  controls: ["Controls", "How many of them run the baseline."],
+  confirm: ["Confirmations", "How many run the leaders and the baseline again."],
+};
+
 /** `order` is what the server is asked for, and `batch` its answer as the user has adjusted it. */
 const plan = Vue.reactive({
   order: { n: 4, given: {} },
@@ -27,13 +33,26 @@ async function planBatch() {
       ...plan.order,
       job: id,
     });
-    const lines = batch.map((line, key) => ({ ...line, key, problems: [] }));
+    const lines = batch.map((line, key) => ({
+      ...line,
+      key,
+      purpose: line.predicted.purpose,
+      problems: [],
+    }));
     if (!job.isCancelled) Object.assign(plan, { batch: lines, remarks });
   });
   clearInterval(timer);
-  const error = outcome.error && { message: outcome.error.message.replace("--given ", "") };
+  const error = outcome.error && { message: inFormsWords(outcome.error.message) };
   if (!job.isCancelled) Object.assign(plan, { job: null, error });
 }
+
+/** The server's messages name the options of `upswing suggest`. */
+const inFormsWords = (message) =>
+  message
+    .replace(/--given | -n sets that size\./g, "")
+    .replace("Raise -n.", "Ask for more experiments.")
+    .replace(/Give the parameters one.*/, "Give the settings one, in Set up.")
+    .replace(/--(replicates|controls|confirm)/g, (_, key) => `“${REPEATS[key][0]}”`);
 
 function cancelBatch() {
   plan.job.isCancelled = true;
@@ -42,6 +61,12 @@ function cancelBatch() {
 
 const settingOf = (cells) =>
   Object.fromEntries(columnsOf("setting").map(({ name }) => [name, cells[name] ?? null]));
+
+/** Whether a column records what was predicted for a result. */
+const isPrediction = (column) =>
+  columnsOf("result").some(({ name }) =>
+    ["predicted", "low", "high"].some((part) => column === `${name} ${part}`),
+  );
 
 const predictAgain = latestOnly(() =>
   attempt(plan, async () => {
@@ -55,9 +80,16 @@ const predictAgain = latestOnly(() =>
 
 async function takeBatch() {
   const { batch } = plan;
-  const changes = batch.map(({ cells }) => ({ cells: { ...cells } }));
+  // A prediction that is recorded is that of the setting as it has been adjusted.
+  const current = ({ cells, predicted }) =>
+    Object.entries(cells).map(([name, cell]) => [
+      name,
+      isPrediction(name) ? predicted?.[name] : cell,
+    ]);
+  const changes = batch.map((line) => ({ cells: Object.fromEntries(current(line)) }));
+  const columns = [...new Set(batch.flatMap(({ cells }) => Object.keys(cells)))];
   plan.batch = [];
-  if (await save("the new batch", changes)) plan.added = batch.length;
+  if (await save("the new batch", changes, { columns })) plan.added = batch.length;
   else plan.batch = batch;
 }
 
@@ -68,12 +100,20 @@ function settingBox({ name, choices }, value, take, props) {
 
 function orderForm() {
   const { order, job } = plan;
-  const given = (column) =>
+  const given = (column) => {
+    const take = (value) => (order.given[column.name] = value);
+    const value = order.given[column.name];
+    if (column.context)
+      return field(column.name, settingBox(column, value, take, { required: true }));
+    const choices = column.choices && [[undefined, ""], ...plainOptions(column.choices)];
+    const box = choices ? menu(value, choices, take) : numberBox(value, take);
+    return field(column.name, box, "For the whole batch. If it is empty, Upswing chooses.");
+  };
+  const repeat = ([key, [label, hint]]) =>
     field(
-      column.name,
-      settingBox(column, order.given[column.name], (value) => (order.given[column.name] = value), {
-        required: column.context,
-      }),
+      label,
+      numberBox(order[key], (count) => (order[key] = count), { type: "number", min: 0 }),
+      hint,
     );
   const size = numberBox(order.n, (n) => (order.n = n), {
     type: "number",
@@ -123,6 +163,16 @@ function orderForm() {
       h("summary", "More"),
       h(
         ".fields.rare",
+        columnsOf("setting")
+          .filter(({ shared }) => shared)
+          .map(given),
+        Object.entries(REPEATS).map(repeat),
+        field(
+          "Record the round",
+          tickBox(order.record, (isOn) => (order.record = isOn)),
+          "Adds columns for the round, the well and the predictions, to be checked against the results.",
+          { class: "of-switch" },
+        ),
         field(
           "Choose among",
           menu(order.candidates, tables, (name) => (order.candidates = name)),
@@ -168,7 +218,12 @@ function batchCard() {
       h(
         "tr",
         { key: each.key },
-        h("th", { scope: "row" }, k + 1),
+        h(
+          "th",
+          { scope: "row" },
+          k + 1,
+          ![undefined, "new"].includes(each.purpose) && h("span.badge", each.purpose),
+        ),
         settings.map(box),
         results.map(expected),
         hasChance && h("td", chance != null && percent(chance)),

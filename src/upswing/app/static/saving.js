@@ -1,6 +1,6 @@
 // The campaign's table as the server last sent it, and the edits that are on their way there.
 //
-// An edit is {label, changes, isUndo}. Edits are saved in turn. One that cannot be saved yet, as while
+// An edit is {label, changes, isUndo, columns}. Edits are saved in turn. One that cannot be saved yet, as while
 // Excel has the table open, waits with all those behind it, so nothing that was typed is lost.
 
 const grid = Vue.shallowReactive({ table: null, error: null, refusal: null });
@@ -53,19 +53,19 @@ const changeOf = (row, cells) => ({
 });
 
 /** Promises whether the changes were saved. */
-function save(label, changes, isUndo = false) {
+function save(label, changes, { isUndo, columns } = {}) {
   for (const { id, cells = {} } of changes)
     for (const column of Object.keys(cells)) delete saving.refused[cellKey(id, column)];
   grid.refusal = null;
   return new Promise((done) => {
-    saving.queue.push({ label, changes, isUndo, done });
+    saving.queue.push({ label, changes, isUndo, columns, done });
     saveInTurn();
   });
 }
 
 function undo() {
   const last = !saving.queue.length && saving.undo.pop();
-  if (last) save(last.label, last.changes, true);
+  if (last) save(last.label, last.changes, { isUndo: true });
 }
 
 const saveInTurn = latestOnly(async () => {
@@ -73,7 +73,7 @@ const saveInTurn = latestOnly(async () => {
     const [edit] = saving.queue;
     const changes = edit.changes.map((change) => ({ ...change, id: currentId(change.id) }));
     await attempt(saving, async () => {
-      if (changes.length) takeSaved(edit, changes, await postChanges(changes));
+      if (changes.length) takeSaved(edit, changes, await postChanges(changes, edit.columns));
       saving.queue.shift().done(true);
     });
     if (!saving.error) continue;
@@ -84,10 +84,10 @@ const saveInTurn = latestOnly(async () => {
   }
 });
 
-async function postChanges(changes) {
+async function postChanges(changes, columns) {
   saveCount++;
   try {
-    return await api("POST", campaignPath("/rows"), { changes, closed: saving.closed });
+    return await api("POST", campaignPath("/rows"), { changes, columns, closed: saving.closed });
   } finally {
     saveCount++;
   }

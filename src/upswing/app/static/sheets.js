@@ -4,14 +4,11 @@
 const PLATES = { 6: [2, 3], 12: [3, 4], 24: [4, 6], 48: [6, 8], 96: [8, 12], 384: [16, 24] };
 const printing = Vue.reactive({ isPlate: false, wells: null, byColumn: false, coloured: null });
 
-const wellColumn = () =>
-  grid.table.columns.find(({ name, kind }) => kind === "other" && /^well$/i.test(name));
+const wellOf = (cells) => Object.entries(cells).find(([name]) => /^well$/i.test(name))?.[1] ?? "";
 
 /** Each run's plate, row and column. Wells that the table gives are kept, if all runs have their own. */
 function wellsOf(runs) {
-  const given = runs.map(({ cells }) =>
-    /^([A-P])0*([1-9]\d?)$/i.exec(cells[wellColumn()?.name] ?? ""),
-  );
+  const given = runs.map(({ cells }) => /^([A-P])0*([1-9]\d?)$/i.exec(wellOf(cells)));
   const places = given.map(
     (well) => well && [0, well[1].toUpperCase().charCodeAt(0) - 65, well[2] - 1],
   );
@@ -92,9 +89,9 @@ function printouts(runs, noun) {
 }
 
 function runSheet(runs, noun) {
-  const isFilled = ({ name, kind }) =>
-    kind !== "other" || runs.some(({ cells }) => cells[name] != null);
-  const columns = grid.table.columns.filter(isFilled);
+  const isWanted = ({ name, kind }) =>
+    kind !== "other" || (!isPrediction(name) && runs.some(({ cells }) => cells[name] != null));
+  const columns = grid.table.columns.filter(isWanted);
   const line = ({ name, cells }) =>
     h(
       "tr",

@@ -38,7 +38,7 @@ const percent = (share) => (share > 0.995 && share < 1 ? ">99%" : `${Math.round(
 
 /** An estimate and its interval, with the digits that the interval's width calls for. */
 function interval([estimate, low, high]) {
-  if (!isNumber(low) || !isNumber(high)) return [text(estimate, 4)];
+  if (!isNumber(low) || !isNumber(high) || low === high) return [text(estimate, 4)];
   const decimals = 1 - Math.floor(Math.log10((high - low) / 3));
   const isPlain =
     decimals <= 5 && Math.max(-low, high) < 1e9 && high - low < 10 * Math.abs(estimate);
@@ -104,7 +104,8 @@ function goalText(result) {
     : target != null
       ? `${name} closest to ${text(target)}`
       : `${goal} ${name}`;
-  return [aim, limitText(result)].filter(Boolean).join(goal ? ", " : " ");
+  const weight = result.weight && `weight ${text(result.weight)}`;
+  return [aim, limitText(result), weight].filter(Boolean).join(goal ? ", " : " ");
 }
 
 /** Whether a trial's result is known to miss a limit. A bound may leave that open. */
