@@ -177,3 +177,22 @@ def test_a_formulas_mistake_names_its_key():
             objectives={"y": "maximize"},
             outcomes={"Price": {"max": 1, "formula": "2 * hour"}},
         )
+
+
+@pytest.mark.parametrize("given", [{}, {"heat": 70}])
+def test_a_formulas_limit_holds_beside_a_setting_that_applies_only_sometimes(given):
+    campaign = Campaign(
+        parameters={
+            "additive": {"choices": ["none", "salt"], "baseline": "none"},
+            "loading": {"low": 0, "high": 2, "when": "additive != 'none'"},
+            "hours": {"low": 1, "high": 24, "baseline": 22},
+            "heat": {"low": 20, "high": 90, "shared": True, "baseline": 40},
+        },
+        objectives={"y": "maximize"},
+        outcomes={"Price": {"max": 2, "formula": "3 * loading + 0.1 * hours"}},
+    )
+    batch = campaign.suggest(n=8, given=given)
+    prices = 3 * batch["loading"].fillna(0) + 0.1 * batch["hours"]
+    assert set(batch["heat"]) == {given.get("heat", 40)}
+    assert list(prices > 2 + 1e-9) == [not given] + [False] * 7  # Only the baseline is dearer.
+    assert set(batch["additive"]) == {"none", "salt"}

@@ -13,6 +13,7 @@ import upswing
 from upswing import Measurement, Metric, Problem
 from upswing import visualization as vis
 from upswing.distributions import FloatDistribution
+from upswing.numerics.usual_range import usual_range
 from upswing.samplers import RandomSampler
 from upswing.visualization import labels
 
@@ -288,7 +289,7 @@ def test_one_wild_value_is_named_and_flattens_nothing(plot):
 
 def test_a_converged_study_keeps_its_early_values_in_view(rng):
     values = [*rng.uniform(1, 9, 10), *10 ** rng.uniform(-9, -8, 90)]
-    assert labels.usual_range(values) == (min(values), max(values))
+    assert usual_range(values) == (min(values), max(values))
 
 
 @pytest.mark.parametrize("ends", [(16, 512), (2e-4, 8e-4), (1e-12, 1), (0.9, 0.999), (3, 300)])

@@ -12,26 +12,31 @@ from scipy import special
 from upswing.acquisition import exponentiated
 from upswing.acquisition.fantasies import folded
 from upswing.analysis.comparison import true_means
-from upswing.analysis.cross_validation import leave_one_out
 from upswing.analysis.estimates import Advice
 from upswing.analysis.slices import Slices
 from upswing.distributions import NumericDistribution
+from upswing.gp.model import over_draws
 from upswing.numerics import Array
 from upswing.numerics.sequences import sobol
 from upswing.numerics.threads import one_blas_thread
 from upswing.surrogate import StudyModel
+from upswing.surrogate.metric_model import MetricModel
+from upswing.surrogate.predictive import Predictive
 
 FEWEST_TRIALS = 8
 _AT_AN_END = 0.1
 _INWARD = 0.2
 """Both are shares of a range. An end is compared with the point so far inside it."""
 _SURE = 0.85
+_MUCH = 0.5
+"""In standard deviations of the levels."""
 _WIDE = 100.0
 """A range whose ends differ by this factor may need a log scale."""
 _CROWDED = 0.05
 """It does if its best value lies in so low a share of it."""
-_IDLE = 0.01
-"""A parameter does not matter if it explains under this share of the variance of the levels."""
+_IDLE = (0.02, 0.05)
+"""A parameter is idle below this share of the levels' variance: anywhere, and at the leaders."""
+_WELL_EXPLAINED = 0.5
 _TRIALS_PER_PARAMETER = 3
 _LEADERS = 5
 
@@ -119,30 +124,23 @@ class _Adviser:
     def _prefers(self, name: str, value: float, side: int) -> bool:
         """Whether going inward from a value, near the end on this side, would make things worse.
 
-        That is so if some objective would surely lose, and none would surely gain.
+        That is so if some objective would surely lose, and lose much by the middle of the range,
+        while none would surely gain.
         """
         encoder = self.model.encoder
         [column] = encoder.columns([name])
         outer = encoder.encode([{name: value}])[0, column]
-        stride = max(_INWARD, 1 / encoder.space[name].size)
-        slices = Slices(
-            self.model, self._objectives[0], encoder.history.known_constraints, self._centre
-        )
-        inner = outer - stride if side else outer + stride
-        points = encoder.domain.snap(slices.through_incumbent({name: np.array([outer, inner])}))
+        strides = np.maximum([_INWARD, 0.5], 1 / encoder.space[name].size)
+        places = np.append(outer, outer - strides if side else outer + strides)
+        known = encoder.history.known_constraints
+        slices = Slices(self.model, self._objectives[0], known, self._centre)
+        points = encoder.domain.snap(slices.through_incumbent({name: places}))
         if not slices.allows(points[:1])[0]:
             return False
-        chances = [self._chance_better(each, points) for each in self._objectives]
-        return max(chances) > _SURE and min(chances) > 1 - _SURE
-
-    def _chance_better(self, name: str, points: Array) -> float:
-        """The chance that the first of two points is the better one."""
-        fitted = self.model.metric(name)
-        mean, covariance = fitted.process.predict_jointly(points)
-        merits = folded(mean, fitted.target)
-        variance = np.array([1, -1]) @ covariance @ np.array([1, -1])
-        gain = merits[..., 0] - merits[..., 1]
-        return float(special.ndtr(gain / np.sqrt(np.maximum(variance, 1e-12))).mean())
+        fits = [self.model.metric(each) for each in self._objectives]
+        chances = np.array([_chance_better(each, points[:2]) for each in fits])
+        losses = np.array([each.merits(points) @ [1, 0, -1] for each in fits])
+        return bool(((chances > _SURE) & (losses > _MUCH)).any() and chances.min() > 1 - _SURE)
 
     def _is_idle(self, name: str) -> bool:
         """Whether drawing it anew changes no metric, neither at random nor at the best trials."""
@@ -166,11 +164,11 @@ class _Adviser:
         functions = [each.process.mean for each in fits]
         if model.log_success:
             functions.append(exponentiated(model.log_success).value)
-        for base in (anywhere, leaders):
+        for base, most in zip((anywhere, leaders), _IDLE, strict=True):
             moved = base.copy()
             moved[:, column] = others[:, column]
             moved = encoder.domain.snap(moved)
-            if any(np.mean((f(moved) - f(base)) ** 2) / 2 > _IDLE for f in functions):
+            if any(np.mean((f(moved) - f(base)) ** 2) / 2 > most for f in functions):
                 return False
         return bool(is_varied)
 
@@ -181,7 +179,11 @@ class _Adviser:
         if len(model.data.rows.x) < FEWEST_TRIALS + _TRIALS_PER_PARAMETER * len(self.best):
             return False
         names = [m.name for m in model.metrics if not m.formula and model.data.varies(m.name)]
-        return not any(leave_one_out(model, name).is_poor for name in names)
+        for fitted in map(model.metric, names):
+            misses = over_draws(Predictive.left_out(fitted).mean - fitted.process.targets)
+            if 1 - np.mean(misses**2) < _WELL_EXPLAINED:  # The levels have a variance of 1.
+                return False
+        return True
 
     @cached_property
     def _centre(self) -> Array:
@@ -190,6 +192,14 @@ class _Adviser:
     @cached_property
     def _objectives(self) -> list[str]:
         return list(self.model.encoder.history.problem.objective_names)
+
+
+def _chance_better(model: MetricModel, points: Array) -> float:
+    """The chance that the first of two points is the better one."""
+    mean, covariance = model.process.predict_jointly(points)
+    contrast = np.array([1, -1])
+    sd = np.sqrt(np.maximum(contrast @ covariance @ contrast, 1e-12))
+    return float(special.ndtr(folded(mean, model.target) @ contrast / sd).mean())
 
 
 def _is_crowded(distribution: NumericDistribution, value: float, share: float) -> bool:

@@ -1,11 +1,13 @@
 """Leave-one-out cross-validation of a study's model."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from upswing.history import TrialState
+from upswing.history import Metric, TrialState
 from upswing.numerics import Array, Indices
+from upswing.numerics.usual_range import usual_range
 from upswing.surrogate import PredictiveInterval, StudyModel
 from upswing.surrogate.predictive import Predictive
 
@@ -14,6 +16,7 @@ from upswing.surrogate.predictive import Predictive
 class CrossValidation:
     """Each complete trial's value, beside what the trials with other settings predict for it."""
 
+    metric: Metric
     numbers: Indices
     observed: Array
     predicted: PredictiveInterval
@@ -21,10 +24,11 @@ class CrossValidation:
 
     @property
     def explained(self) -> float:
-        """R², the share of the values' variance that the predictions explain."""
-        span = np.ptp(self.observed) or 1.0
-        errors = (self.predicted.estimate - self.observed) / span
-        return float(1 - np.mean(errors**2) / (np.var(self.observed / span) or 1.0))
+        """R², the share of the variance that the predictions explain, on the metric's scale."""
+        observed = self.metric.scaled(self.observed)
+        span = np.ptp(observed) or 1.0
+        errors = (self.metric.scaled(self.predicted.estimate) - observed) / span
+        return float(1 - np.mean(errors**2) / (np.var(observed / span) or 1.0))
 
     @property
     def error(self) -> float:
@@ -41,6 +45,17 @@ class CrossValidation:
     def is_poor(self) -> bool:
         """Whether the predictions are hardly better than the mean of the values."""
         return self.explained < 0.2
+
+    def without_diverged(self) -> Self:
+        """Less the few wildly poor results. R² would be about those alone, which no one wants."""
+        scaled = self.metric.scaled(self.observed)
+        low, high = usual_range(scaled) or (-np.inf, np.inf)
+        kept = scaled <= high if self.metric.is_high_poor else scaled >= low
+        if kept.all():
+            return self
+        ends = self.metric.unscaled(np.array([low, high]))
+        predicted = PredictiveInterval(*np.array(self.predicted)[:, kept].clip(*ends))
+        return type(self)(self.metric, self.numbers[kept], self.observed[kept], predicted)
 
     def __str__(self) -> str:
         text = (
@@ -88,6 +103,7 @@ def leave_one_out(model: StudyModel, name: str) -> CrossValidation:
     is_shown[:count] &= fitted.observed.bounds[:count] == 0
     predicted = np.array(model.as_measured(name, predictive.interval()))
     return CrossValidation(
+        fitted.metric,
         rows.numbers[is_shown],
         data.as_measured(name, data.values(name, rows)[is_shown]),
         PredictiveInterval(*predicted[:, is_shown]),

@@ -11,6 +11,11 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    def written(self, sign: str = "") -> list[str]:
+        """The three as text, with three digits or as many as tell the ends apart."""
+        digits = next((n for n in range(3, 16) if f"{self.low:.{n}g}" != f"{self.high:.{n}g}"), 6)
+        return [f"{float(f'{value:.{digits}g}'):{sign}.15g}" for value in self]
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -63,8 +68,7 @@ class Comparison:
             verdict = "It is worse"
         else:
             verdict = "It is too early to tell whether it is better"
-        digits = next((n for n in range(3, 16) if f"{self.low:.{n}g}" != f"{self.high:.{n}g}"), 6)
-        difference, low, high = (f"{x:+.{digits}g}" for x in (self.difference, self.low, self.high))
+        difference, low, high = Estimate(self.difference, self.low, self.high).written("+")
         chance = f"{self.chance_better:.0%}".replace("100%", "over 99%")
         return (
             f"Against {self.other}, this setting changes the mean {self.metric} by {difference} "

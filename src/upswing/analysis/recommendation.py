@@ -115,7 +115,7 @@ def to_confirm(
     settings = {}
     shares = []
     baseline = baseline_setting(history, given)
-    if baseline is not None and is_allowed(history, baseline):
+    if baseline is not None and _may_be_run(history, baseline):
         settings[_key(baseline)] = baseline
         shares.append(1.0)
     options = [
@@ -138,6 +138,12 @@ def to_confirm(
         runs[key] += 1
         chosen.append(dict(settings[key]))
     return chosen
+
+
+def _may_be_run(history: History, params: Params) -> bool:
+    """Whether a setting lies within the present ranges and known constraints."""
+    space = {name: column.distribution for name, column in history.columns.items()} | history.space
+    return is_allowed(history, params) and all(space[n].spans(v) for n, v in params.items())
 
 
 def _scores(history: History, options: list[Prediction]) -> Array:

@@ -4,7 +4,6 @@ import math
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,7 +22,7 @@ from upswing.campaign import (
     what_if,
     writing,
 )
-from upswing.campaign.choices import as_cell
+from upswing.campaign.batch import Batch, ask, laid_out
 from upswing.campaign.conditions import read_conditions, read_values
 from upswing.campaign.config import Config, parse_toml
 from upswing.campaign.descriptors import choice_distribution
@@ -34,7 +33,6 @@ from upswing.campaign.records import Record
 from upswing.campaign.remarks import logger
 from upswing.campaign.table import Table
 from upswing.campaign.tolerance import Bounds
-from upswing.campaign.xlsx import CannotAppend
 from upswing.constraints.spelling import normalise
 from upswing.distributions import CategoricalDistribution
 from upswing.exceptions import CampaignError
@@ -55,15 +53,6 @@ _LEFT_OUT = "pending rows left out"
 """The system attribute of a study whose table has too many pending rows."""
 _ATTEMPTS = 5
 """How often a batch is planned afresh, if the table keeps changing before it can be added."""
-
-
-class Batch(NamedTuple):
-    """The next experiments."""
-
-    records: list[Record]
-    """The settings, each with what is predicted for it."""
-    rows: list[Record]
-    """The same as rows for the table: no results yet, but a candidate's other columns."""
 
 
 class Plan(NamedTuple):
@@ -288,7 +277,7 @@ class Campaign:
             try:
                 if is_recorded and table is not None:
                     added = [name for name in rows[0] if name not in plan.batch.rows[0]]
-                    content = _widened(path, content, table, added, closed)
+                    content = rounds.widen(path, content, table, added, closed)
                     table = self.table_in(content, path.name, sheet=sheet)
                 written = writing.append(path, content, table, rows, closed)
                 break
@@ -557,7 +546,11 @@ class Campaign:
         free = n - sum(each.copies for each in leading)
         count = len(first) + math.ceil(free / wanted.replicates)
         if candidates is None:
-            settings = self._ask(study, count, given, first)
+            if study.count_trials() or first:  # An empty study would queue the baseline by itself.
+                for values in first:
+                    study.enqueue_trial(values)
+                self.declare(study)
+            settings = ask(study, self._bounds, count, given, first)
             cells = settings
         else:
             table = self.table(candidates, results=False)
@@ -565,23 +558,8 @@ class Campaign:
                 table, self.config, self._bounds, study, count, given, first
             )
         fidelity.remark_on_promotions(study, len(settings))
-        blanks = dict.fromkeys([*self.space, *self.config.result_columns])
-        predictions = records.predictions(study.snapshot(), settings)
-        batch = Batch([], [])
-        for k, (own, found) in enumerate(zip(cells, predictions, strict=True)):
-            shown = {name: own.get(name) for name in self.space}
-            shown |= records.predicted(self.problem, found)
-            purposes = ["new", *["replicate"] * (wanted.replicates - 1)]
-            if k < len(leading):
-                purposes = [leading[k].purpose] * leading[k].copies
-            for purpose in purposes[: n - len(batch.rows)]:
-                batch.records.append(
-                    shown
-                    if wanted == Repeats()
-                    else shown | {"purpose": shown.get("purpose", purpose)}
-                )
-                batch.rows.append(blanks | {name: as_cell(value) for name, value in own.items()})
-        return batch
+        columns = self.config.result_columns
+        return laid_out(study.snapshot(), settings, cells, columns, leading, wanted, n)
 
     def recommended(self, study: Study, given: Mapping[str, Any] | None = None) -> list[Record]:
         """`best`, as plain records.
@@ -635,7 +613,12 @@ class Campaign:
         """Refuse one that no allowed setting has. A constraint on a whole batch does not count."""
         summed = {each.text for each in empty.history.known_constraints if each.sums}
         texts = [text for text in self.problem.parameter_constraints if text not in summed]
-        history = empty.within(self.space, texts).history
+        # It may well miss a result's limit, as when it costs too much.
+        measured = [replace(each, formula=None) for each in self.problem.metrics]
+        problem = replace(
+            empty.problem, metrics=tuple(measured), parameter_constraints=tuple(texts)
+        )
+        history = _under(problem, empty).history
         try:
             feasibility.check_batch(history, 1, self.problem.baseline)
         except ValueError as error:
@@ -653,51 +636,12 @@ class Campaign:
             each.setting = self._bounds.snap(self._activation.filled(written))
             conditions = {name: written[name] for name in conditions}
 
-    def _ask(self, study: Study, n: int, given: Record, first: Sequence[Record]) -> list[Record]:
-        """Start a batch with these values first, and round all that was chosen for it.
-
-        A setting that is run again stays exactly as it was, and so does the top of a fidelity.
-        """
-        for values in first:
-            study.enqueue_trial(values)
-        self.declare(study)
-        trials = study.ask_batch(n, given=given)
-        asked = [trial.params for trial in trials]
-        top = fidelity.top_of(self.problem)
-        kept = [dict(top) if each.items() >= top.items() else {} for each in asked]
-        for k, trial in enumerate(trials):
-            if k < len(first):
-                kept[k] |= first[k]
-            elif trial.resumed_from is not None:
-                kept[k] |= {name: v for name, v in asked[k].items() if name not in top}
-        held = [name for name in self.problem.shared if any(name in each for each in kept)]
-        whole = [self._activation.filled(each) for each in asked]
-        rounded = self._bounds.round(whole, [*given, *held], self.problem.shared)
-        for k, values in enumerate(kept):
-            exact = self._activation.applicable(rounded[k] | values)
-            # Rounding may have carried a number across the threshold of an activation rule.
-            is_sound = exact.keys() == asked[k].keys() and (not values or study.allows(exact))
-            rounded[k] = exact if is_sound else asked[k]
-        return rounded if self._bounds.allow(rounded) else asked
-
     def _empty_study(self, seed: int) -> Study:
         """It has the problem without the baseline."""
         with quiet():
             study = create_study(seed=seed, sampler=GPSampler(spacing=DOSABLE))
         study.declare(self.problem.with_baseline({}), retired=self.config.retired)
         return study
-
-
-def _widened(path: Path, content: bytes, table: Table, names: Sequence[str], closed: bool) -> bytes:
-    """Give a table's file any of these columns that it lacks, if it can take them."""
-    lacking = [name for name in names if rounds.column_of(table, name) is None]
-    with suppress(CannotAppend):
-        if lacking:
-            writing.check_writable(path, closed)
-            wider = writing.with_columns(content, table, lacking)
-            writing.update(path, content, wider)
-            return wider
-    return content
 
 
 def _under(problem: Problem, study: Snapshot) -> Snapshot:

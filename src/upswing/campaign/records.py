@@ -13,7 +13,7 @@ from upswing.study import Prediction, Snapshot
 
 Record = dict[str, Any]
 
-_PARTS = ("predicted", "low", "high")
+PARTS = ("predicted", "low", "high")
 _BOUND_SIGNS = {"at least": ">", "at most": "<"}
 
 
@@ -32,7 +32,7 @@ def predicted(problem: Problem, prediction: Prediction | None) -> Record:
     for metric in _shown_metrics(problem):
         estimate = estimates.get(metric.name)
         numbers = [None] * 3 if estimate is None else _rounded(estimate, metric)
-        record |= {f"{metric.name} {part}": x for part, x in zip(_PARTS, numbers, strict=True)}
+        record |= {f"{metric.name} {part}": x for part, x in zip(PARTS, numbers, strict=True)}
     record["chance feasible"] = None
     if prediction and all(each.optional or each.name in estimates for each in problem.limited):
         record["chance feasible"] = round(prediction.chance_feasible, 3)

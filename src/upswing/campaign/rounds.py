@@ -5,19 +5,22 @@ import re
 import statistics
 import string
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+from upswing.campaign import writing
 from upswing.campaign.experiments import Experiment
 from upswing.campaign.numbers import meanings
-from upswing.campaign.records import Record
+from upswing.campaign.records import PARTS, Record
 from upswing.campaign.sheets import Row, cell_of
 from upswing.campaign.table import Table
+from upswing.campaign.xlsx import CannotAppend
 from upswing.constraints.spelling import normalise
 from upswing.exceptions import CampaignError
 
 ROUND = "Round"
 WELL = "Well"
-_PARTS = ("predicted", "low", "high")
 _PLATES = ((8, 12), (16, 24), (26, 48))
 """The rows and columns of each size."""
 
@@ -44,10 +47,22 @@ def with_record(
     recorded = []
     for k, (row, own) in enumerate(zip(rows, shown, strict=True)):
         well = f"{string.ascii_uppercase[k // width]}{k % width + 1}"
-        predicted = [f"{name} {part}" for name in results for part in _PARTS]
+        predicted = [f"{name} {part}" for name in results for part in PARTS]
         kept = {name: own[name] for name in ["purpose", *predicted] if name in own}
         recorded.append({WELL: well} | row | {ROUND: number} | kept)
     return [{name: each[name] for name in [*rows[0], *each] if name in each} for each in recorded]
+
+
+def widen(path: Path, content: bytes, table: Table, names: Sequence[str], closed: bool) -> bytes:
+    """Give a table's file any of these columns that it lacks, if it can take them."""
+    lacking = [name for name in names if column_of(table, name) is None]
+    with suppress(CannotAppend):
+        if lacking:
+            writing.check_writable(path, closed)
+            wider = writing.with_columns(content, table, lacking)
+            writing.update(path, content, wider)
+            return wider
+    return content
 
 
 def foresight(rows: Sequence[Experiment], results: Sequence[str]) -> list[str]:
@@ -84,7 +99,7 @@ def _checked(rows: Sequence[Experiment], name: str) -> Iterator[tuple[int, float
     for each in rows:
         table = each.table
         if id(table) not in columns:
-            columns[id(table)] = [column_of(table, f"{name} {part}") for part in _PARTS]
+            columns[id(table)] = [column_of(table, f"{name} {part}") for part in PARTS]
         result = each.results.get(name)
         if result is None or result.bound or None in columns[id(table)]:
             continue

@@ -27,15 +27,14 @@ def sentences(study: Snapshot, given: Mapping[str, Any]) -> list[str]:
 def _on_the_untried(study: Snapshot, prediction: Prediction) -> str:
     setting = ", ".join(f"{name} = {_shown(value)}" for name, value in prediction.params.items())
     results = []
-    for name, (estimate, low, high) in prediction.metrics.items():
-        digits = next((n for n in range(3, 16) if f"{low:.{n}g}" != f"{high:.{n}g}"), 6)
-        interval = f" ({_shown(low, digits)} to {_shown(high, digits)})" if low < high else ""
+    for name, estimate in prediction.metrics.items():
+        middle, low, high = estimate.written()
         if not study.problem.metric(name).optional:
-            results.append(f"{name} = {_shown(estimate, digits)}{interval}")
+            results.append(f"{name} = {middle}" + (f" ({low} to {high})" if low != high else ""))
     if study.problem.limited:
         results.append(f"a chance of {prediction.chance_feasible:.0%} to be feasible")
     return f"Untried: the model's best new setting is {setting}. It predicts {', '.join(results)}."
 
 
-def _shown(value: Any, digits: int = 10) -> str:
-    return f"{float(f'{value:.{digits}g}'):.12g}" if isinstance(value, float) else str(value)
+def _shown(value: Any) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(value)

@@ -73,7 +73,10 @@ def best(
         opened = tabled.snapshot()
         remark_on_verdicts(opened, conditions)
     for name, accuracy in cross_validations(opened.model()).items():
-        remark(f"{name}: {accuracy}.")
+        judged = accuracy.without_diverged()
+        diverged = len(accuracy.numbers) - len(judged.numbers)
+        aside = f" That leaves out {diverged} of the results, as wildly poor." if diverged else ""
+        remark(f"{name}: {judged}.{aside}")
     remark_on_trust(opened)
 
 

@@ -169,6 +169,11 @@ class Metric:
         return self.goal is StudyDirection.MAXIMIZE
 
     @property
+    def is_high_poor(self) -> bool:
+        """Whether a very high value is a poor one: by its goal or, without one, by a maximum."""
+        return self.max < math.inf if self.goal is None else not self.maximises
+
+    @property
     def target(self) -> float | None:
         """The value to come close to, if there is one."""
         return self.goal.value if isinstance(self.goal, Target) else None

@@ -179,11 +179,9 @@ class Problem:
         """What the formulas give for a setting. One that has no value there is infinitely poor."""
         found = {}
         for name, calculation in self.calculations.items():
-            metric = self.by_name[name]
-            is_low_poor = metric.maximises or (metric.goal is None and metric.max == math.inf)
             value = calculation.at(params)
             if value is not None:
-                poor = -math.inf if is_low_poor else math.inf
+                poor = math.inf if self.by_name[name].is_high_poor else -math.inf
                 found[name] = Measurement(poor if math.isnan(value) else value)
         return found
 

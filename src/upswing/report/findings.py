@@ -19,7 +19,6 @@ from upswing.report.remarks import collected_remarks
 from upswing.surrogate import PredictiveInterval, StudyModel
 from upswing.surrogate.inputs import ModelInputs
 from upswing.visualization import charts
-from upswing.visualization.labels import usual_range
 from upswing.visualization.quantity import Quantity, is_of_a_table
 
 _POINTS = 60
@@ -91,7 +90,7 @@ def _modelled(
         axis = contents.axes[parameter]
         return charts.model_slice(quantity, slices, axis, _POINTS, own_ends).plain()
 
-    judged = _without_diverged(check, quantity.is_high_poor)
+    judged = check.without_diverged()
     shares = ordered_shares(total_effects(model, name))
     return {
         "params": [
@@ -108,16 +107,6 @@ def _modelled(
             "diverged": len(check.numbers) - len(judged.numbers),
         },
     }
-
-
-def _without_diverged(check: CrossValidation, is_high_poor: bool) -> CrossValidation:
-    """Less the few wildly poor results. R² would be about those alone, which no one wants."""
-    low, high = usual_range(check.observed) or (-np.inf, np.inf)
-    kept = check.observed <= high if is_high_poor else check.observed >= low
-    if kept.all():
-        return check
-    predicted = PredictiveInterval(*np.array(check.predicted)[:, kept].clip(low, high))
-    return CrossValidation(check.numbers[kept], check.observed[kept], predicted)
 
 
 def _cells(intervals: PredictiveInterval) -> list[list[Any]]:

@@ -56,6 +56,8 @@ def check_member(history: History, held: Values, member: Member, is_alone: bool 
     """
     own = member.own_names(held)
     values = member.values(held)
+    rules = history.problem.activation
+    own |= {name for name in rules.inactive(values) if rules.parents[name] <= own}
     binding = [
         constraint
         for constraint in history.known_constraints

@@ -8,6 +8,7 @@ import numpy as np
 
 from upswing.history import Metric
 from upswing.numerics import Array
+from upswing.numerics.usual_range import usual_range
 from upswing.visualization import labels
 
 Json = dict[str, Any]
@@ -97,7 +98,7 @@ def scale(values: Array, metric: Metric | None = None, others: Array | None = No
     """
     values = values[np.isfinite(values)]
     others = values[:0] if others is None else others[np.isfinite(others)]
-    low, high = labels.usual_range(values) or labels.usual_range(others) or (0.0, 1.0)
+    low, high = usual_range(values) or usual_range(others) or (0.0, 1.0)
     levels: list[list[Any]] = (
         [[limit.at, "limit", RED] for limit in metric.limits] if metric else []
     )

@@ -13,6 +13,7 @@ from plotly.subplots import make_subplots
 
 from upswing.analysis.chains import earlier_trials, is_below_the_top
 from upswing.history import FrozenTrial, Measurement, Metric
+from upswing.numerics.usual_range import usual_range
 from upswing.study import Snapshot
 from upswing.visualization import labels
 from upswing.visualization.chart import Chart, Json
@@ -160,7 +161,7 @@ def _first_few(items: Sequence[str]) -> str:
 
 def without_wild(figure: Figure, values: Any, axis: str = "y") -> Figure:
     """Start zoomed in on the usual values if a few would flatten the rest, and say so."""
-    low, high = labels.usual_range(values) or (-math.inf, math.inf)
+    low, high = usual_range(values) or (-math.inf, math.inf)
     wild = sorted({v for v in values if math.isfinite(v) and not low <= v <= high})
     if wild:
         margin = (high - low) / 10

@@ -14,6 +14,7 @@ from upswing.distributions.categorical import ChoiceKey, choice_key
 from upswing.history import FrozenTrial, Metric, TrialState
 from upswing.importance import Target, checked_names
 from upswing.numerics import Array, Indices
+from upswing.numerics.usual_range import usual_range
 from upswing.study import Snapshot, Study
 from upswing.visualization import labels
 from upswing.visualization.chart import ORANGE, Json, dots, log_ticks
@@ -79,9 +80,7 @@ class Quantity:
 
     @property
     def is_high_poor(self) -> bool:
-        if self.metric and self.metric.goal is None:
-            return any(limit.sign > 0 for limit in self.metric.limits)
-        return not self.objective.maximises
+        return (self.metric or self.objective).is_high_poor
 
     @property
     def has_best(self) -> bool:
@@ -99,7 +98,7 @@ class Quantity:
     @property
     def usual(self) -> tuple[float, float]:
         """The range of the values, less any wild ones."""
-        return labels.usual_range(self.values) or (0.0, 1.0)
+        return usual_range(self.values) or (0.0, 1.0)
 
     def best_so_far(self) -> Array:
         """At each trial, the value of the best feasible one until then, or NaN."""
