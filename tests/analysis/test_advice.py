@@ -47,11 +47,14 @@ def test_a_sound_study_gets_none():
     assert kinds(run(objective, 25)) == set()
 
 
-def test_a_range_that_needs_a_log_scale():
+@pytest.mark.parametrize("low", [1e-5, 0])
+def test_a_range_that_needs_a_log_scale(low):
     def objective(trial):
-        return math.log10(trial.suggest_float("rate", 1e-5, 1) / 5e-3) ** 2
+        return math.log10(trial.suggest_float("rate", low, 1) / 5e-3 + 1e-3) ** 2
 
-    assert kinds(run(objective, 20)) == {("log", "rate")}
+    [advice] = run(objective, 20).advice()
+    assert (advice.kind, advice.name, advice.high) == ("log", "rate", 1)
+    assert 0 < advice.low < 1e-3
 
 
 def test_a_parameter_that_does_not_matter_unless_it_does_to_a_limit():

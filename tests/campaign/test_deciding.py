@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
 
+import upswing
 from upswing.campaign import Campaign
 from upswing.exceptions import CampaignError
 
@@ -196,3 +197,21 @@ def test_a_formulas_limit_holds_beside_a_setting_that_applies_only_sometimes(giv
     assert set(batch["heat"]) == {given.get("heat", 40)}
     assert list(prices > 2 + 1e-9) == [not given] + [False] * 7  # Only the baseline is dearer.
     assert set(batch["additive"]) == {"none", "salt"}
+
+
+def test_a_program_reports_only_what_has_no_formula(tmp_path, cli):
+    (tmp_path / "c.toml").write_text("""
+        [parameters]
+        x = { low = 0, high = 1 }
+        [objectives]
+        size = { direction = "minimize", formula = "10 * x" }
+        loss = { direction = "minimize", pattern = 'loss=(\\S+)' }
+    """)
+    program = ["sh", "-c", "echo loss=2; echo loss={x}"]
+    cli("run", "c.toml", "--trials", 2, "--", *program)
+    study = upswing.load_study(study_name="c", storage=f"sqlite:///{tmp_path / 'c.db'}")
+    assert len(study.trials) == 2
+    for trial in study.trials:
+        x = trial.params["x"]
+        assert trial.values == pytest.approx([10 * x, x])
+        assert trial.intermediate_values[1] == pytest.approx((10 * x, 2))

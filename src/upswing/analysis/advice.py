@@ -105,7 +105,8 @@ class _Adviser:
         low, high = (
             _widened(distribution, side) if is_cut else (distribution.low, distribution.high)
         )
-        if _is_crowded(distribution, value, share) and self._prefers(name, value, 0):
+        is_crowded = _is_crowded(distribution, value, share) and self._prefers(name, value, 0)
+        if is_crowded and (distribution.low > 0 or self._is_worse_below(name)):
             low = value / 10 if is_cut and value == distribution.low else distribution.low
             low = _outward(low or value / 100, math.floor, distribution)
             text = (
@@ -141,6 +142,14 @@ class _Adviser:
         chances = np.array([_chance_better(each, points[:2]) for each in fits])
         losses = np.array([each.merits(points) @ [1, 0, -1] for each in fits])
         return bool(((chances > _SURE) & (losses > _MUCH)).any() and chances.min() > 1 - _SURE)
+
+    def _is_worse_below(self, name: str) -> bool:
+        """Whether every trial with a lower value did much worse. If not, zero may be as good."""
+        [column] = self.model.encoder.columns([name])
+        fitted = self.model.metric(self._objectives[0])
+        merits = folded(fitted.levels(fitted.observed.values), fitted.target)
+        below = merits[fitted.observed.x[:, column] < self._centre[column] / 2]
+        return len(below) > 0 and bool(below.max() < merits.max() - _MUCH)
 
     def _is_idle(self, name: str) -> bool:
         """Whether drawing it anew changes no metric, neither at random nor at the best trials."""

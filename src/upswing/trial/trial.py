@@ -94,7 +94,7 @@ class Trial(BaseTrial):
     def report_all(self, reports: Mapping[int, Sequence[float]], cost: float | None = None) -> None:
         """`report` for several steps, and `set_cost` if one is given, with one write."""
         log: list[events.Event] = [
-            events.ValueReported(self.number, as_step(step), as_report(values))
+            events.ValueReported(self.number, as_step(step), self._whole(as_report(values)))
             for step, values in reports.items()
         ]
         if cost is not None:
@@ -125,17 +125,22 @@ class Trial(BaseTrial):
     def _report(self, step: int, values: tuple[float, ...]) -> None:
         if step in self._record().intermediate_values:
             warnings.warn(f"Step {step} is already reported, so this is ignored.", stacklevel=3)
-            return
+        else:
+            self._journal.record(events.ValueReported(self.number, step, self._whole(values)))
+
+    def _whole(self, report: tuple[float, ...]) -> tuple[float, ...]:
+        """A report, with the value of any objective that it leaves to its formula."""
         with self._journal.reading(fresh=False) as history:
             problem = history.problem
-            measured = [n for n in problem.objective_names if n not in problem.calculations]
-            if len(values) == len(measured) < len(problem.objectives):
-                known = problem.calculated(history.trials[self.number].params)
-                by_name = {n: m.value for n, m in known.items()} | dict(
-                    zip(measured, values, strict=True)
-                )
-                values = tuple(by_name[name] for name in problem.objective_names if name in by_name)
-        self._journal.record(events.ValueReported(self.number, step, values))
+            if not problem.calculations:
+                return report
+            known = problem.calculated(history.trials[self.number].params)
+        measured = [name for name in problem.objective_names if name not in known]
+        if len(report) != len(measured):
+            return report
+        values = {name: each.value for name, each in known.items()}
+        values.update(zip(measured, report, strict=True))
+        return tuple(values[name] for name in problem.objective_names)
 
     def _set_cost(self, cost: float) -> None:
         self._journal.record(events.TrialObserved(self.number, Observation(cost=cost)))
