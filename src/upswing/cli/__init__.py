@@ -42,7 +42,7 @@ def main() -> None:
     stderr: Any = WithoutLogins(sys.stderr, sys.argv[1:])
     # The libraries' objects live to the end. Searching them for garbage costs a command a second.
     usual = gc.get_threshold()
-    gc.set_threshold(50_000, *usual[1:])
+    gc.set_threshold(200_000, *usual[1:])
     atexit.register(gc.freeze)
     try:
         with redirect_stderr(stderr):

@@ -1,7 +1,9 @@
 """Fitting a GP: the maximum a posteriori (MAP) hyperparameters, given the data and a prior."""
 
+import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -19,6 +21,8 @@ from upswing.numerics import Array, Mask, lbfgs, linalg
 _MAX_EVALUATIONS = 50
 _TOLERANCE = 0.1
 """A gain in log density that is too small to matter."""
+_FEWEST_REMEMBERED = 500
+"""A fit to so many points is dear, and a suggestion and its prediction may ask for the same."""
 
 
 class Data:
@@ -177,6 +181,17 @@ def fit(
 ) -> Hyperparameters:
     """The most probable hyperparameters, climbing from each start or from the prior's guess."""
     prior = prior or Prior.default(data.x, data.categorical, embedding=data.embedding)
+    if len(data.y) >= _FEWEST_REMEMBERED and type(prior) is Prior:
+        return _remembered(pickle.dumps((data, prior, starts)))
+    return _climb(data, prior, starts)
+
+
+@lru_cache(maxsize=8)
+def _remembered(arguments: bytes) -> Hyperparameters:
+    return _climb(*pickle.loads(arguments))
+
+
+def _climb(data: Data, prior: Prior, starts: Sequence[Hyperparameters]) -> Hyperparameters:
     if data.y.min() == data.y.max():
         return Hyperparameters.from_vector(np.clip(prior.centre, *prior.bounds.T))
 

@@ -1,7 +1,8 @@
 """Compilation of hot loops for the user's own processor.
 
-Write them as plain loops: array expressions take Numba many times longer to compile. Keep a loop
-and the helpers that it calls in one file, because the cache notices changes to that file only.
+Write them as plain loops that allocate nothing: array expressions take Numba many times longer to
+compile. Keep a loop and the helpers that it calls in one file, because the cache notices changes to
+that file only.
 """
 
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,9 +45,11 @@ def _cached(function: Function, fastmath: bool) -> Function:
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
     """Numba's cache, in which a full disk or a damaged file costs only a compilation."""
 
-    def load_overload(self, *arguments: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(*arguments)
+            # Numba's own method would first load the whole compiler. A loop needs only the runtime.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # A damaged pickle can raise anything.
             with suppress(OSError):
                 self.flush()  # With a new, empty index, the loop can be saved again.

@@ -6,7 +6,6 @@ from functools import lru_cache, partial
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
 
 from upswing.acquisition.optim import initializers
 from upswing.acquisition.optim.domain import Domain, in_blocks
@@ -249,6 +248,7 @@ class Region:
         steps: int,
     ) -> Array:
         """The peak (d,) above one start, by moving its free coordinates."""
+        from scipy.optimize import Bounds, minimize  # It is slow to import, and seldom needed.
 
         def point_at(moved: Array) -> Array:
             point = start[None].copy()
