@@ -171,19 +171,21 @@ class Outlook:
         base = normals(samples, len(models) * batch + sum(widths), rng)
         of_batch, *parts = np.split(base, np.cumsum([len(models) * batch, *widths[:-1]]), axis=1)
         count = samples if any(widths) or (batch and draws > 1) else draws
-        values = np.empty((count, len(points), len(models)))
-        values[:, : len(goal.baseline)] = goal.means
-        outputs = []
-        for k, (model, first, part) in enumerate(zip(models, firsts, parts, strict=True)):
-            outputs.append(FantasyModel.draw(model, points[first:], part[:count]))
-            values[:, first:, k] = outputs[k].values
-        front = goal.scores(values)
-        feasible = goal.feasible(values)
-        if goal.front is not None:
-            front = np.hstack([front, np.tile(goal.front, (count, 1, 1))])
-            feasible = np.hstack([feasible, np.ones((count, len(goal.front)), bool)])
-        boxes = Boxes.above(front + margin, feasible, goal.reference)
-        return cls(goal, tuple(outputs), boxes, np.array(np.split(of_batch, len(models), axis=1)))
+        outputs = tuple(
+            FantasyModel.draw(model, points[first:], part[:count])
+            for model, first, part in zip(models, firsts, parts, strict=True)
+        )
+        boxes = _boxes(goal, outputs, len(pending), margin)
+        return cls(goal, outputs, boxes, np.array(np.split(of_batch, len(models), axis=1)))
+
+    def extended(self, pending: Array, rng: np.random.Generator, margin: float = 0.0) -> "Outlook":
+        """The same fantasies, continued to the last of the pending points. They have the others."""
+        base = normals(len(self.boxes.levels), len(self.fantasies), rng)
+        outputs = tuple(
+            each.extended(pending[-1:], base[:, [k]]) for k, each in enumerate(self.fantasies)
+        )
+        boxes = _boxes(self.goal, outputs, len(pending), margin)
+        return Outlook(self.goal, outputs, boxes, self.batch_samples)
 
     def first(self, count: int) -> "Outlook":
         """Only the first fantasies, with as many more as give each draw an equal share."""
@@ -206,6 +208,22 @@ def is_noisy(model: GaussianProcess) -> bool:
 def folded(values: Array, target: float | None) -> Array:
     """The scores of a model's values: minus their distances from the target, if there is one."""
     return values if target is None else -np.abs(values - target)
+
+
+def _boxes(goal: Goal, outputs: Sequence[FantasyModel], pending: int, margin: float) -> Boxes:
+    """What lies beyond each fantasy of the baseline and of so many pending points, by a margin."""
+    count = len(outputs[0].values)
+    points = len(goal.baseline) + pending
+    values = np.empty((count, points, len(outputs)))
+    values[:, : len(goal.baseline)] = goal.means
+    for k, output in enumerate(outputs):
+        values[:, points - output.values.shape[1] :, k] = output.values
+    front = goal.scores(values)
+    feasible = goal.feasible(values)
+    if goal.front is not None:
+        front = np.hstack([front, np.tile(goal.front, (count, 1, 1))])
+        feasible = np.hstack([feasible, np.ones((count, len(goal.front)), bool)])
+    return Boxes.above(front + margin, feasible, goal.reference)
 
 
 def _reference(front: Array, worst: Array) -> Array:

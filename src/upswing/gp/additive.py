@@ -89,7 +89,8 @@ class AdditiveMatern:
         def pullback(by_covariances: Array) -> Array:
             flat = gaps.reshape(len(gaps), -1)
             slopes = np.zeros(flat.shape)
-            _slopes(flat, *self._terms, by_covariances.reshape(len(by_covariances), -1), slopes)
+            weights = by_covariances.reshape(len(by_covariances), -1)
+            _slopes(flat, *self._terms, weights, np.empty(flat.shape[1]), slopes)
             differences = columns[:, None, :] - rows.T[:, :, None]
             gradient = np.vecdot(slopes.reshape(gaps.shape)[: len(columns)], differences)
             return np.where(self.gaps.categorical, 0.0, gradient.T)
@@ -102,6 +103,9 @@ class AdditiveMatern:
             joint_variance=factor * self.joint_variance,
             main_variances=factor * self.main_variances,
         )
+
+    def draw(self, k: int) -> Self:
+        return type(self)(self.gaps, *(each[k : k + 1] for each in self._terms))
 
     @property
     def _terms(self) -> tuple[Array, Array, Array, Array]:
@@ -138,12 +142,14 @@ def _slopes(
     mains: Array,
     main_rates: Array,
     weights: Array,
+    shared: Array,
     out: Array,
 ) -> None:
     """Fills ``out`` (D, pairs) with ``-(dk/dg) / g``, summed over the draws with these weights."""
     terms, pairs = gaps.shape
     for s in range(len(joint)):
-        shared = np.zeros(pairs)
+        for p in range(pairs):
+            shared[p] = 0.0
         for k in range(terms):
             rate = joint_rates[s, k]
             for p in range(pairs):

@@ -40,6 +40,13 @@ class FantasyModel:
         values = process.targets[..., known:, None] + factor @ _by_draw(normals.T, model)
         return cls(process, normals, _in_turn(values).T)
 
+    def extended(self, anchor: Array, normals: Array) -> Self:
+        """The same fantasies, continued to one more anchor (1, d) by standard normals (S, 1)."""
+        means, sds = self.predict(anchor)
+        process = self.process.observing(anchor, noise=_JITTER * self.process.kernel.variance)
+        values = np.hstack([self.values, means.T + sds.T * normals])
+        return type(self)(process, np.hstack([self.base_samples, normals]), values)
+
     def predict(self, x: Array) -> tuple[Array, Array]:
         """The means and the standard deviations, both (m, S), at the points x (m, d)."""
         v = self.process.whitened(x)

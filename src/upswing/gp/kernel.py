@@ -40,6 +40,9 @@ class Kernel(Protocol):
     def scaled(self, factor: float) -> Self:
         """The kernel with all its covariances multiplied by a factor."""
 
+    def draw(self, k: int) -> "Kernel":
+        """The kernel of one draw, which may keep a leading axis of length 1."""
+
 
 @dataclass(frozen=True)
 class KernelDraws:
@@ -71,6 +74,9 @@ class KernelDraws:
 
     def scaled(self, factor: float) -> Self:
         return type(self)([kernel.scaled(factor) for kernel in self.draws])
+
+    def draw(self, k: int) -> Kernel:
+        return self.draws[k]
 
 
 def correlations(kernel: Kernel, a: Array, b: Array) -> Array:

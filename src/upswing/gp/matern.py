@@ -84,6 +84,9 @@ class Matern:
         """The kernel with its variance multiplied by a factor."""
         return replace(self, variance=self.variance * factor)
 
+    def draw(self, k: int) -> Self:
+        return self
+
     def with_slope(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         """The covariances and ``-2 dk/d(t^2)``, which the two gradients need. Both (m, n)."""
         value = np.zeros((len(rows), columns.shape[1]))

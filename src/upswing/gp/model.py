@@ -8,7 +8,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from upswing.gp.kernel import Kernel, KernelDraws
+from upswing.gp.kernel import Kernel
 from upswing.numerics import Array, linalg
 from upswing.numerics.jit import vectorised
 
@@ -87,19 +87,22 @@ class GaussianProcess:
         return math.prod(self.targets.shape[:-1])
 
     def one_draw(self, rng: np.random.Generator) -> Self:
-        """The process of one of several `KernelDraws`, picked at random; or else itself."""
-        if not isinstance(self.kernel, KernelDraws):
+        """The process of one of its draws, picked at random."""
+        if self.draws == 1:
             return self
         k = int(rng.integers(self.draws))
+        kernel = self.kernel.draw(k)
+        rows = slice(k, k + 1) if np.ndim(kernel.variance) else k
         return replace(
             self,
-            kernel=self.kernel.draws[k],
+            kernel=kernel,
             noise=float(np.ravel(self.noise)[k]),
             prior_mean=float(np.resize(self.prior_mean, self.draws)[k]),
-            targets=self.targets[k],
-            noises=self.noises[k],
-            inverse_factor=self.inverse_factor[k],
-            whitened_residuals=self.whitened_residuals[k],
+            targets=self.targets[rows],
+            noises=self.noises[rows],
+            inverse_factor=self.inverse_factor[rows],
+            whitened_residuals=self.whitened_residuals[rows],
+            trend=self.trend and _DrawOfTrend(self.trend, k),
         )
 
     def predict(self, x: Array) -> tuple[Array, Array]:
@@ -254,6 +257,22 @@ class WeightedSum:
             value = value + weight * own
             gradient = gradient + weight * slopes
         return value, gradient
+
+
+@dataclass(frozen=True)
+class _DrawOfTrend:
+    """One draw of a `Trend`, or all of one that has no draws."""
+
+    trend: Trend
+    k: int
+
+    def value(self, x: Array) -> Array:
+        value = self.trend.value(x)
+        return value[self.k] if value.ndim > 1 else value
+
+    def value_and_grad(self, x: Array) -> tuple[Array, Array]:
+        value, gradient = self.trend.value_and_grad(x)
+        return (value[self.k], gradient[self.k]) if value.ndim > 1 else (value, gradient)
 
 
 def over_draws(values: Array) -> Array:

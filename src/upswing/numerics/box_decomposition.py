@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from upswing.numerics import Array, Indices, Mask
-from upswing.numerics.jit import compiled
+from upswing.numerics.jit import compiled, helper
 from upswing.numerics.pareto import undominated
 
 
@@ -79,25 +79,58 @@ def _carve(ranks: Indices) -> tuple[Indices, Indices, Indices]:
     Taking points in falling order of the first objective keeps the pieces few.
     """
     samples, count, objectives = ranks.shape
-    owner = np.arange(samples)
-    lower = np.zeros((samples, objectives), np.intp)
-    upper = lower + count + 1
-    for step in range(count):
-        hit = (lower < ranks[owner, step]).all(axis=1)
-        pieces = [(owner[~hit], lower[~hit], upper[~hit])]
-        owner = owner[hit]
-        lower = lower[hit]
-        upper = upper[hit]
-        for m, edge in enumerate(ranks[owner, step].T):
-            beyond = edge < upper[:, m]
-            # The part beyond the point in this objective is kept, and the rest is cut further.
-            raised = lower[beyond]
-            raised[:, m] = edge[beyond]
-            pieces.append((owner[beyond], raised, upper[beyond]))
-            upper[beyond, m] = edge[beyond]
-        owner, lower, upper = map(np.concatenate, zip(*pieces, strict=True))
-    order = np.argsort(owner, kind="stable")
-    return lower[order], upper[order], np.searchsorted(owner[order], np.arange(samples + 1))
+    starts = np.zeros(samples + 1, np.intp)
+    room = samples * objectives * (count + 1)
+    while True:
+        boxes = np.empty((2, room, objectives), np.intp)
+        if _carve_into(np.ascontiguousarray(ranks), boxes, np.empty_like(boxes), starts):
+            return boxes[0, : starts[-1]], boxes[1, : starts[-1]], starts
+        room *= 4
+
+
+@compiled
+def _carve_into(ranks: Indices, boxes: Indices, hit: Indices, starts: Indices) -> bool:
+    """Fill in the lower and upper corners (2, room, M), and the starts. False if room runs out."""
+    samples, count, objectives = ranks.shape
+    for s in range(samples):
+        end = starts[s] + 1
+        if end > boxes.shape[1]:
+            return False
+        for m in range(objectives):
+            boxes[0, end - 1, m] = 0
+            boxes[1, end - 1, m] = count + 1
+        for point in range(count):
+            hits = 0
+            for box in range(starts[s], end):
+                is_hit = True
+                for m in range(objectives):
+                    is_hit &= boxes[0, box, m] < ranks[s, point, m]
+                if is_hit:
+                    _copy(boxes, box, hit, hits)
+                    hits += 1
+                elif hits:
+                    _copy(boxes, box, boxes, box - hits)
+            end -= hits
+            if end + hits * objectives > boxes.shape[1]:
+                return False
+            for m in range(objectives):
+                edge = ranks[s, point, m]
+                for box in range(hits):
+                    # The part beyond the point in this objective is kept. The rest is cut further.
+                    if edge < hit[1, box, m]:
+                        _copy(hit, box, boxes, end)
+                        boxes[0, end, m] = edge
+                        hit[1, box, m] = edge
+                        end += 1
+        starts[s + 1] = end
+    return True
+
+
+@helper
+def _copy(source: Indices, box: int, target: Indices, place: int) -> None:
+    for m in range(source.shape[2]):
+        target[0, place, m] = source[0, box, m]
+        target[1, place, m] = source[1, box, m]
 
 
 @compiled

@@ -64,6 +64,27 @@ class Search:
         points = self._listed()
         if points is not None:
             return points[np.argmax(in_blocks(acquisition.value, points))]
+        finalists, _, _ = self._explore(acquisition)
+        return finalists[np.argmax(self._score(acquisition.value, finalists))]
+
+    def survey(self, acquisition: Acquisition) -> tuple[Array, Array]:
+        """All the points (m, d) that `maximize` would look at, and roughly their values (m,)."""
+        points = self._listed()
+        if points is not None:
+            return points, in_blocks(acquisition.value, points)
+        finalists, samples, scores = self._explore(acquisition)
+        values = in_blocks(acquisition.value, finalists)
+        return np.vstack([finalists, samples]), np.concatenate([values, scores])
+
+    def score(self, acquisition: Acquisition, points: Array) -> Array:
+        """The values (m,) at some points, or minus infinity where one is tried or not allowed."""
+        scores = self._score(acquisition.value, points)
+        if self.region is None:
+            return scores
+        return np.where(self.region.holds(points), scores, -np.inf)
+
+    def _explore(self, acquisition: Acquisition) -> tuple[Array, Array, Array]:
+        """The ends and starts of the climbs, then the raw samples, and the scores of those."""
         pools = [self._spread()]
         if self.around is not None and len(self.around):
             count = self._effort.candidates
@@ -79,7 +100,7 @@ class Search:
         picks = [initializers.boltzmann(each, self._effort.starts, self.rng) for each in scores]
         starts = np.vstack([pool[rows] for pool, rows in zip(pools, picks, strict=True)])
         finalists = np.vstack([self.climb(acquisition, starts), starts])
-        return finalists[np.argmax(self._score(acquisition.value, finalists))]
+        return finalists, np.vstack(pools), np.concatenate(scores)
 
     @property
     def centre(self) -> Array:

@@ -1,7 +1,9 @@
 """The acquisition factory: from the sampler's options and a study's model to acquisitions."""
 
+import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -19,6 +21,8 @@ _JOINT_SAMPLES = 2048
 _JOINT_VOLUME_SAMPLES = 128
 _MOST_JOINT_TERMS = 1000
 """Subsets of the batch times boxes. Past this, a batch for several objectives stays greedy."""
+_QUICK_SAMPLES = 32
+_QUICK_VOLUME_SAMPLES = 4
 _OPTIMA = 8
 """Samples of the maximum or of the Pareto front, for GIBBON and JES."""
 
@@ -56,6 +60,21 @@ class AcquisitionFactory:
         self._objectives = processes[: len(objectives)]
         pairs = zip(gates.values(), processes[len(objectives) :], strict=True)
         self._gates = [gate._replace(model=process) for gate, process in pairs]
+        self._is_quick = False
+        self._last_outlook: acq.Outlook | None = None
+
+    def quick(self) -> Self:
+        """A factory for a few successive members of a plate, with one draw of each GP.
+
+        Each call of its `of_point` must add one chosen point to those of the call before.
+        """
+        rng = self._search.rng
+        objectives = [process.one_draw(rng) for process in self._objectives]
+        gates = [gate._replace(model=gate.model.one_draw(rng)) for gate in self._gates]
+        goal = replace(self._goal, objectives=tuple(objectives), gates=tuple(gates))
+        quick = copy.copy(self)
+        vars(quick).update(_objectives=objectives, _gates=gates, _goal=goal, _is_quick=True)
+        return quick
 
     def of_point(self, chosen: Array) -> acq.Acquisition:
         """The acquisition of one more point, after those chosen for the same batch."""
@@ -136,13 +155,26 @@ class AcquisitionFactory:
         name = self._options.acquisition
         rule = acq.LogPI if name.endswith("pi") else acq.LogEI
         gain: acq.Acquisition
-        if len(pending) or self._best is None:
-            rng = self._search.rng
-            outlook = acq.Outlook.draw(self._goal, rng, pending, margin=self._options.xi)
-            gain = acq.Improvement(outlook, rule)
+        if len(pending) or self._is_quick or self._best is None:
+            gain = acq.Improvement(self._outlook(pending), rule)
         else:
             gain = acq.Pointwise(self._objectives[0], rule(self._best + self._options.xi))
         return gain if name.startswith("log") else acq.exponentiated(gain)
+
+    def _outlook(self, pending: Array) -> acq.Outlook:
+        """New fantasies or, in a quick factory, the last ones with one more point."""
+        rng = self._search.rng
+        margin = self._options.xi
+        if not self._is_quick:
+            return acq.Outlook.draw(self._goal, rng, pending, margin=margin)
+        # With nothing pending, there may have been only one fantasy.
+        if self._last_outlook is None or len(pending) == 1:
+            samples = _QUICK_VOLUME_SAMPLES if len(self._objectives) > 1 else _QUICK_SAMPLES
+            outlook = acq.Outlook.draw(self._goal, rng, pending, samples=samples, margin=margin)
+        else:
+            outlook = self._last_outlook.extended(pending, rng, margin)
+        self._last_outlook = outlook
+        return outlook
 
     @cached_property
     def _best(self) -> Array | None:

@@ -19,6 +19,7 @@ from upswing.samplers.base import Request
 from upswing.samplers.gp import failures, near_baseline, sharing, weights
 from upswing.samplers.gp.acquisition_factory import AcquisitionFactory
 from upswing.samplers.gp.options import DOSABLE, IMPROVEMENTS, GPOptions
+from upswing.samplers.gp.plate import Plate
 from upswing.samplers.gp.trust_region import TrustRegion
 from upswing.search_space.encoder import Encoder
 from upswing.search_space.known_constraints import KnownConstraints
@@ -42,6 +43,8 @@ It is in standard deviations of the levels.
 """
 _LARGEST_UNSPACED = 8
 """A larger batch is a plate. Smaller ones may come close together, to polish a result."""
+_LARGEST_UNSTAGED = 32
+"""In a larger batch, members share searches, and are moved together only to share out a sum."""
 _MOST_GIVEN_UP = 64
 _CENTRES = 5
 """The search looks closely around this many of the best trials, and around any Pareto front."""
@@ -215,15 +218,23 @@ class Turn:
             leader = self.for_the_leader(search).maximize(of_point(taken))
             search = sharing.pinned(search, self.shared, leader)
 
+        is_staged = size > _LARGEST_UNSTAGED and self.options.acquisition in IMPROVEMENTS
+        plate = Plate(factory) if is_staged and not curves else None
+
         def pick(member: acq.Search, chosen: Array) -> Array:
-            acquisition = of_point(np.vstack([taken, chosen]))
-            point = member.maximize(acquisition)
+            if plate:
+                point, acquisition = plate.next_member(member, np.vstack([taken, chosen]))
+            else:
+                acquisition = of_point(np.vstack([taken, chosen]))
+                point = member.maximize(acquisition)
             if baseline is None:
                 return point
             return near_baseline.with_fewest_changes(point, baseline, acquisition, member)
 
         points = acq.greedily(search, size, pick, self.constraints)
         if size == 1 or search.pool is not None or self.options.batch != "joint" or curves:
+            return points
+        if plate and not (self.constraints and self.constraints.couples):
             return points
         whole = factory.of_batch(size)
         return acq.jointly(search, whole, points, pick, self.constraints) if whole else points
