@@ -16,6 +16,7 @@ from upswing.cli.opening import Seed, StorageOption, database_of, declare, open_
 from upswing.cli.output import emit, plain_remarks, remark
 from upswing.cli.studies import StudyName
 from upswing.cli.tables import CampaignFile, Given
+from upswing.cli.waiting import waiting
 from upswing.constraints.spelling import hint
 from upswing.exceptions import CampaignError
 from upswing.history import Measurement, TrialState
@@ -41,7 +42,9 @@ def ask(
         database = database_of(campaign_file, storage)
         opened, sources = open_study(campaign, database, study or campaign_file.stem, seed)
     declare(campaign, opened, sources)
-    for trial in opened.ask_batch(n, given=conditions):
+    with waiting("Planning"):
+        trials = opened.ask_batch(n, given=conditions)
+    for trial in trials:
         emit(json.dumps({"number": trial.number, "params": trial.params}) + "\n")
 
 

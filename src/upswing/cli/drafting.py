@@ -17,6 +17,7 @@ from upswing.campaign.survey import Column, Survey
 from upswing.cli.logins import no_login
 from upswing.cli.output import emit, remark
 from upswing.cli.tables import SheetNames, check_folder
+from upswing.cli.waiting import waiting
 from upswing.exceptions import CampaignError
 
 Objectives = Annotated[
@@ -45,8 +46,9 @@ def init(
     check_folder(path)
     if path.exists() and (output or sys.stdout.isatty()):
         raise CampaignError(f"{path} exists, and was left as it is. Name another with -o.")
-    readings = sheets.readings(table.name, sheets.content_of(table), sheet)
-    draft = Draft(Survey(readings, table.name))
+    with waiting("Reading"):
+        readings = sheets.readings(table.name, sheets.content_of(table), sheet)
+        draft = Draft(Survey(readings, table.name))
     _take_options(draft, objective or [], parameter or [])
     if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() and not draft.is_settled:
         _interview(draft)

@@ -21,6 +21,7 @@ from upswing.cli.studies import (
     storage_of,
 )
 from upswing.cli.tables import SheetNames, check_folder
+from upswing.cli.waiting import waiting
 from upswing.exceptions import CampaignError
 
 if TYPE_CHECKING:  # The page brings in the engine, which `upswing --help` should not wait for.
@@ -50,12 +51,14 @@ def report(
     reader = _open(source, table, study, sheet, must_exist=not watch)
     feed = Feed(reader.title)
     try:
-        feed.take(*reader.read(None))
+        with waiting("Reading"):
+            feed.take(*reader.read(None))
     except NotYet:
         if not watch:
             raise
     if not watch:
-        files.write(output, feed)
+        with waiting("Drawing"):
+            files.write(output, feed)
         remark(f"Wrote {output}.")
         return
     treat_signals_as_ctrl_c()

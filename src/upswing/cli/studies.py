@@ -23,6 +23,7 @@ from upswing.campaign.table import Table
 from upswing.cli.logins import no_login, url_or_file
 from upswing.cli.output import emit, plain_remarks, remark, show
 from upswing.cli.tables import CampaignFile, Given, SheetNames, census
+from upswing.cli.waiting import waiting
 from upswing.exceptions import CampaignError
 from upswing.storages import BaseStorage, get_storage
 from upswing.study import Snapshot, Study
@@ -67,16 +68,16 @@ def best(
     else:
         campaign = Campaign.load(no_login(source))
         conditions = campaign.conditions(given)
-        tabled = campaign.study(campaign.table(table, sheet=sheet), review=True)
-        remark(census(count_rows(tabled)))
-        show(campaign.recommended(tabled, conditions))
+        with waiting("Modelling"):
+            tabled = campaign.study(campaign.table(table, sheet=sheet), review=True)
+            remark(census(count_rows(tabled)))
+            records = campaign.recommended(tabled, conditions)
+        show(records)
         opened = tabled.snapshot()
         remark_on_verdicts(opened, conditions)
-    for name, accuracy in cross_validations(opened.model()).items():
-        judged = accuracy.without_diverged()
-        diverged = len(accuracy.numbers) - len(judged.numbers)
-        aside = f" That leaves out {diverged} of the results, as wildly poor." if diverged else ""
-        remark(f"{name}: {judged}.{aside}")
+    with waiting("Checking the model"):
+        for name, accuracy in cross_validations(opened.model()).items():
+            remark(f"{name}: {accuracy}.")
     remark_on_trust(opened)
 
 
@@ -105,8 +106,11 @@ def predict(
     if table is None:
         results = campaign.judged(_stored_study(str(campaign_file), study).snapshot())
     else:
-        results = campaign.table(table, sheet=sheet)
-    show(campaign.predictions(results, values, *map(no_login, files)))
+        with waiting("Reading"):
+            results = campaign.table(table, sheet=sheet)
+    with waiting("Modelling"):
+        records = campaign.predictions(results, values, *map(no_login, files))
+    show(records)
 
 
 def studies(storage: Storage, format: Format | None = None) -> None:
@@ -155,7 +159,8 @@ def import_optuna(
         if name in target.study_ids():
             remark(f"Skipped {name!r}, which is there already.")
         else:
-            copy = from_optuna(optuna_study(source.url, name), storage=target)
+            with waiting("Importing"):
+                copy = from_optuna(optuna_study(source.url, name), storage=target)
             remark(f"Imported {name!r}, with {len(copy.get_trials(deepcopy=False))} trials.")
 
 
@@ -188,13 +193,16 @@ def show_best(study: Snapshot, given: Mapping[str, Any]) -> None:
     """Print the recommendations of a stored study."""
     if lack := lack_of_a_top(study, "trial"):
         raise CampaignError(lack)
-    show([record_of(each, study.problem, "trial") for each in recommended(study, given)])
+    with waiting("Modelling"):
+        found = recommended(study, given)
+    show([record_of(each, study.problem, "trial") for each in found])
     remark_on_verdicts(study, given)
 
 
 def remark_on_verdicts(study: Snapshot, given: Mapping[str, Any]) -> None:
-    for sentence in verdicts.sentences(study, given):
-        remark(sentence)
+    with waiting("Comparing"):
+        for sentence in verdicts.sentences(study, given):
+            remark(sentence)
 
 
 def remark_on_trust(snapshot: Snapshot) -> None:
@@ -215,7 +223,8 @@ def located(source: str, name: str | None) -> tuple[str, str | None]:
 
 def _stored_study(source: str, name: str | None) -> Study:
     source, name = located(source, name)
-    return upswing.load_study(study_name=name, storage=storage_of(source))
+    with waiting("Reading"):
+        return upswing.load_study(study_name=name, storage=storage_of(source))
 
 
 def _listing(records: list[dict[str, Any]], format: Format | None) -> None:

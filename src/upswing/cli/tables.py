@@ -9,6 +9,7 @@ from typer import Argument, Option
 from upswing.campaign import Campaign, sheets
 from upswing.cli.logins import no_login
 from upswing.cli.output import plain_remarks, remark, show
+from upswing.cli.waiting import waiting
 from upswing.exceptions import CampaignError
 from upswing.study.ask import MAX_BATCH
 
@@ -66,12 +67,14 @@ def suggest(
         raise CampaignError("--record writes to the table, so it goes with --append.")
     if not append:
         has_rows = table is not None and table.exists() and sheets.content_of(table).strip()
-        plan = campaign.plan(table if has_rows else None, n, **options)
+        with waiting("Planning"):
+            plan = campaign.plan(table if has_rows else None, n, **options)
     elif table is None:
         raise CampaignError("--append needs the name of a table, which it will create.")
     else:
         check_folder(table)
-        plan = campaign.append(table, n, closed=closed, record=record, **options)
+        with waiting("Planning"):
+            plan = campaign.append(table, n, closed=closed, record=record, **options)
     if plan.counts is None:
         basis = ", led by the related results" if campaign.config.related else ""
         remark(f"{table or 'The table'} is missing or empty, so this is a start-up design{basis}.")
