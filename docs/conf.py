@@ -35,7 +35,7 @@ CONTENTS = {
     "Studies": ["guide", "features", "storage", "report", "optuna", "recipes"],
     "Campaigns": ["lab", "app", "command", "init", "appending", "run"],
     "How it works": ["method", "engine", "architecture", "format", "bibliography"],
-    "Measurements": ["benchmarks", "paper"],
+    "Measurements": ["benchmarks", "speed", "paper"],
     "API reference": [
         f"api/{page}"
         for page in ("study", "samplers", "results", "connections", "engine", "history")
