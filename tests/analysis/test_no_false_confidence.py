@@ -182,3 +182,12 @@ def test_an_impossible_result_is_no_prediction_where_there_is_no_model():
     assert study.predict([study.trials[1].params])[0].value.estimate == 50
     with pytest.raises(ValueError, match="Predictions need"):
         study.predict([study.trials[0].params])
+
+
+def test_the_worst_trial_is_not_recommended_for_lying_beside_the_best():
+    def objective(trial):
+        return np.log10(trial.suggest_float("rate", 0, 1) / 5e-3 + 1e-3) ** 2
+
+    study = run(objective, 20)
+    assert 0 in [trial.params["rate"] for trial in study.trials]
+    assert study.recommend().params["rate"] == pytest.approx(5e-3, rel=0.3)

@@ -96,7 +96,7 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_it_is_safe_with(shape):
-    assert best_end(runs=20, **SHAPES[shape]) < 0.01
+    assert best_end(runs=14, **SHAPES[shape]) < 0.01
 
 
 def test_it_works_inside_optuna():

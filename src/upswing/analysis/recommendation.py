@@ -69,6 +69,10 @@ def contenders(
     is_sound = (outcomes.scores()[numbers] > -np.inf).all(axis=1)
     if model is not None:
         is_sound &= ~np.isin(numbers, model.data.failed.numbers)
+    if len(history.directions) == 1 and not given and is_sound.any():
+        # A model that takes a cliff for noise would credit a poor trial with its surroundings.
+        own = outcomes.scores()[numbers, 0]
+        is_sound &= own >= np.quantile(own[is_sound], 0.25, method="lower")
     trials = [history.trials[n] for n in (numbers[is_sound] if is_sound.any() else numbers)]
     if model is None:
         options = [as_measured(history, t) for t in trials if t.params.items() >= given.items()]

@@ -122,7 +122,10 @@ class Search:
         else:
             points = self._on_the_equalities() if len(taken) else taken
         if not len(points):
-            points = self._untried(self.rng.permutation(self._spread()))[:_FEW_RIVALS]
+            points = self._untried(self.rng.permutation(self._spread()))
+            # A choice that the constraints leave little room would otherwise hardly be tried.
+            changes = (points != preferred)[:, self.domain.categorical].sum(axis=1)
+            points = points[np.argsort(changes, kind="stable")[:_FEW_RIVALS]]
         gaps = np.minimum(np.abs(points[:, None] - taken), 1.0)
         return points[np.argmax((gaps**2).sum(axis=2).min(axis=1, initial=np.inf))]
 
