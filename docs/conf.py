@@ -32,7 +32,7 @@ html_show_copyright = False
 html_copy_source = False
 
 CONTENTS = {
-    "Studies": ["guide", "features", "storage", "report", "optuna", "recipes"],
+    "Studies": ["guide", "features", "deciding", "storage", "report", "optuna", "recipes"],
     "Campaigns": ["lab", "app", "command", "init", "appending", "run"],
     "How it works": ["method", "engine", "architecture", "format", "bibliography"],
     "Measurements": ["benchmarks", "speed", "paper"],

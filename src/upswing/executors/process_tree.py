@@ -115,6 +115,7 @@ else:
     import select
 
     _PAUSE = 0.02
+    _LOOKS = 3
     _GRACE_OF_ORPHANS = 1.0
     """Enough for ``srun`` or ``docker`` to cancel its job, and over before a new run can start."""
 
@@ -210,12 +211,16 @@ else:
             self._sessions.discard(self._owners_session)  # A worker is in it until it detaches.
 
         def kill(self) -> None:
-            self.find_daemons()
-            # A process may fork before it is killed, and a GPU's can take seconds to go.
-            while members := self.members():
+            # A process may fork before it is killed, and a GPU's can take seconds to go. One that
+            # is just becoming a daemon can slip through a single look.
+            empty_looks = 0
+            while empty_looks < (_LOOKS if self._mark else 1):
+                self.find_daemons()
+                members = self.members()
+                empty_looks = 0 if members else empty_looks + 1
                 # All are stopped first: one that outlived its child might report that as a result.
                 _signal(members, signal.SIGSTOP)
-                _signal(self.members(), signal.SIGKILL)
+                _signal(self.members() if members else (), signal.SIGKILL)
                 time.sleep(_PAUSE / 4)
 
     def _terminate(trees: Sequence[_Tree], grace: float) -> None:
