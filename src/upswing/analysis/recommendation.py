@@ -31,7 +31,12 @@ def recommend(
 
     Of settings that are as good, the one that changes fewer parameters of a baseline wins.
     """
-    options = contenders(history, model, level, given)
+    return _recommended_among(history, model, contenders(history, model, level, given))
+
+
+def _recommended_among(
+    history: History, model: StudyModel | None, options: list[Prediction]
+) -> list[Prediction]:
     objectives = history.problem.objectives
     if not objectives:
         return options[:1]
@@ -122,10 +127,8 @@ def to_confirm(
     if baseline is not None and _may_be_run(history, baseline):
         settings[_key(baseline)] = baseline
         shares.append(1.0)
-    options = [
-        *recommend(history, model, 0.95, given)[:1],
-        *contenders(history, model, 0.95, given),
-    ]
+    ranked = contenders(history, model, 0.95, given)
+    options = [*_recommended_among(history, model, ranked)[:1], *ranked]
     shares += _LEADERS_SHARES
     for option in options:
         if len(settings) < len(shares):

@@ -335,8 +335,6 @@ class Campaign:
         """
         if isinstance(settings, Mapping):
             return _frame(self.predictions(results, settings))
-        if isinstance(settings, list | tuple):
-            return _frame(self.predictions(results, {}, settings))
         return _frame(self.predictions(results, {}, cast(TableLike, settings)))
 
     def predictions(
